@@ -6,8 +6,8 @@ import numpy as np
 
 from benchmarks.harness import data_folder
 from docause.formats.files import load
-from docause.networks.mechanisms import ConditionalTable, LinearGaussian
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable, LinearGaussian
+from docause.models.network import Network
 
 
 def named(name, seed=0):

@@ -5,10 +5,10 @@ Each takes a number of rows and a generator, and returns a table and the true co
 
 import numpy as np
 
-from docause.effects.answering import answer
+from docause.estimation.answering import answer
 from docause.graphs.graph import Graph
-from docause.networks.mechanisms import ConditionalTable
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable
+from docause.models.network import Network
 from docause.tables.table import Categorical, Continuous, Table
 
 CONTRAST = "E(Y | do(X=1)) - E(Y | do(X=0))"

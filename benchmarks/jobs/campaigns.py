@@ -34,15 +34,15 @@ from typing import NamedTuple
 from benchmarks.harness import print_table, wrong_edges
 from benchmarks.networks import named
 from docause.base.experiment import Experiment
-from docause.discovery.learning import learn_table
+from docause.design.campaigns import run_campaign
+from docause.design.costs import read_costs
+from docause.design.labs import SimulatedLab
+from docause.design.planning import plan_graph
+from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
-from docause.evidence.testing.independence import make_test
-from docause.experiments.campaigns import run_campaign
-from docause.experiments.costs import read_costs
-from docause.experiments.labs import SimulatedLab
-from docause.experiments.planning import plan_graph
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members, node_set
+from docause.stats.independence.independence import make_test
 from docause.tables.combining import concat
 from docause.tables.table import Table
 
@@ -120,7 +120,7 @@ def thesis_loop(graph, lab, costs, times=1, limit=math.inf):
         for name in sorted(measure, key=p_values.get):
             if pdag.neighbours[node] >> (other := graph.place(name)) & 1:
                 pdag.orient(*((node, other) if p_values[name] < LEVEL else (other, node)))
-                pdag.close()
+                pdag.apply_meek_rules()
         graph, spent = Graph.from_pdag(graph.nodes, pdag), spent + times * plan[0].cost
     return graph, spent
 

@@ -16,11 +16,11 @@ import numpy as np
 
 from benchmarks.harness import geometric_mean, print_table, timed, wrong_edges
 from benchmarks.networks import named
-from docause.discovery.learning import learn_table
+from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
-from docause.evidence.testing.independence import make_test
 from docause.graphs.ancestral import to_pag
-from docause.graphs.classes import cpdag
+from docause.graphs.markov_equivalence import cpdag
+from docause.stats.independence.independence import make_test
 from docause.tables.table import Categorical
 from tests.oracles.systems import table_of
 

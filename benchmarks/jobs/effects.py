@@ -13,10 +13,10 @@ import numpy as np
 from benchmarks.harness import data_folder, print_table, timed
 from benchmarks.jobs.inference import load_network
 from benchmarks.systems import CONTRAST, SYSTEMS, confounded_by, table_of
-from docause.effects.answering import answer
-from docause.effects.identification import is_identified
+from docause.estimation.answering import answer
 from docause.graphs.graph import Graph
-from docause.networks.parameters.fitting import fit
+from docause.identification.identify import is_identified
+from docause.models.fitting.fitting import fit
 from docause.tables.reading import read_table
 
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from benchmarks.harness import print_table, wrong_edges
 from benchmarks.networks import named
-from docause.discovery import learning
-from docause.discovery.constraint.pc import learn_pc
-from docause.discovery.functions.augmenting import Functions
-from docause.discovery.functions.choices import Rules
+from docause.discovery import pipeline
+from docause.discovery.constraint_based.pc import learn_pc
+from docause.discovery.deterministic.augmenting import Functions
+from docause.discovery.deterministic.choices import Rules
 from docause.discovery.settings import Settings
-from docause.evidence.testing.independence import make_test
-from docause.graphs.classes import cpdag
+from docause.graphs.markov_equivalence import cpdag
+from docause.stats.independence.independence import make_test
 from tests.oracles import deterministic
 
 TIMED = (
@@ -154,18 +154,18 @@ def _sample(case, seed):
 
 
 def _learn(table, **options):
-    return learning.learn_table(table, Settings(jobs=1, **options))
+    return pipeline.learn_table(table, Settings(jobs=1, **options))
 
 
 def _blind(table, **options):
     def unaware(table, constraints, settings, learn):
         return learn(Functions(table, settings, Rules(table.names, constraints)))
 
-    usual, learning.learn_augmented = learning.learn_augmented, unaware
+    usual, pipeline.learn_augmented = pipeline.learn_augmented, unaware
     try:
         return _learn(table, **options)
     finally:
-        learning.learn_augmented = usual
+        pipeline.learn_augmented = usual
 
 
 def _processor_time(work):

@@ -16,8 +16,8 @@ import numpy as np
 
 import docause
 from benchmarks.networks import named
-from docause.experiments.costs import read_costs
-from docause.experiments.labs import SimulatedLab
+from docause.design.costs import read_costs
+from docause.design.labs import SimulatedLab
 from docause.graphs.ancestral import canonical_dag, to_pag
 from docause.graphs.checks import Check, Trial
 from docause.graphs.graph import Graph

@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.harness import data_folder, geometric_mean, print_table, timed
 from docause.formats import objects
 from docause.formats.files import load
-from docause.networks.network import Network
+from docause.models.network import Network
 
 SLOW_FOR_PYAGRUM = {"link", "munin1"}
 SOME = ["asia", "alarm", "insurance", "hepar2", "andes", "pigs"]

@@ -14,10 +14,10 @@ import numpy as np
 
 from benchmarks.harness import data_folder, geometric_mean, print_table, timed, wrong_edges
 from benchmarks.networks import KINDS, named
-from docause.discovery.learning import learn_table
+from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
-from docause.graphs.classes import cpdag
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import cpdag
 from docause.tables.reading import read_table
 
 NETWORKS = ("alarm", "insurance", "child", "hepar2", *(f"{kind}-35" for kind in KINDS))

@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks.harness import geometric_mean, print_table, timed, wrong_edges
 from benchmarks.jobs.constraint import MARKS, sample
 from benchmarks.networks import named
-from docause.discovery.incomplete.gaps import experiments_shown
-from docause.discovery.learning import learn_table
+from docause.discovery.missing_values.gaps import experiments_shown
+from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
-from docause.graphs.classes import cpdag, essential
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import cpdag, essential
 from docause.tables.combining import concat
 from docause.tables.table import Categorical
 from tests.oracles.simulated import blanked

@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 
 from benchmarks.harness import print_table, wrong_edges
-from docause.discovery.learning import learn_table
+from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
-from docause.graphs.classes import cpdag
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import cpdag
 from docause.tables.table import Categorical
 from tests.oracles import curved
 from tests.oracles.simulated import blanked

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.harness import data_folder, print_table, timed
 from benchmarks.jobs.inference import difference, load_network, summarise, to_pyagrum
 from docause.formats.objects import as_model
-from docause.networks.parameters.fitting import fit
+from docause.models.fitting.fitting import fit
 
 NETWORKS = ["asia", "alarm", "insurance", "hepar2", "andes"]
 ROWS = 100_000

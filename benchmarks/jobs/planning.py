@@ -9,10 +9,10 @@ from itertools import combinations
 from statistics import fmean, median
 
 from benchmarks.harness import print_table, timed
-from docause.experiments.orienting.criteria import CRITERIA
-from docause.experiments.planning import plan_graph
-from docause.graphs.classes import count_dags, cpdag
+from docause.design.orientation.criteria import CRITERIA
+from docause.design.planning import plan_graph
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import count_dags, cpdag
 from tests.oracles.experiments import best_policy, class_of, random_chordal, random_prices
 
 MOST_DAGS = 1500

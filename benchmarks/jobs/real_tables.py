@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.harness import data_folder, print_table, timed
-from docause.discovery.learning import learn_table
+from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph
 from docause.tables.reading import read_table

@@ -21,7 +21,7 @@ import polars as pl
 import docause
 from benchmarks.harness import print_table, timed, wrong_edges
 from docause.discovery.settings import Settings
-from docause.graphs.classes import cpdag
+from docause.graphs.markov_equivalence import cpdag
 from docause.streams.dataset import open_dataset
 from docause.streams.learning import learn_in_passes
 from docause.streams.passes import Passes

@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.harness import print_table
-from docause.experiments.planning import plan_graph
-from docause.graphs.classes import closed, cpdag, open_components, restricted
+from docause.design.planning import plan_graph
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import closed, cpdag, open_components, restricted
 from tests.oracles.experiments import random_prices, run
 
 THESIS = ("maximax", "maximin", "expected", "random")

@@ -9,16 +9,16 @@ import pytest
 import docause
 from docause.base.errors import InputError
 from docause.demo.greenhouse import greenhouse, records
-from docause.discovery.hidden.computed import add_functions
-from docause.discovery.hidden.disagreements import with_disagreements
-from docause.discovery.hidden.establishing import Findings, Judge, establish
+from docause.discovery.hidden_causes.computed import add_functions
+from docause.discovery.hidden_causes.do_see_tests import with_disagreements
+from docause.discovery.hidden_causes.establishing import Judge, LinkFindings, establish
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.relations import Determined
 from docause.discovery.result import Discovery
-from docause.evidence.testing.comparisons import Comparisons
 from docause.graphs.checks import known_from
 from docause.graphs.graph import Graph
-from docause.networks.network import Network
+from docause.models.network import Network
+from docause.stats.independence.comparisons import Comparisons
 from docause.tables.combining import concat
 from tests.oracles.clinic import KNOWLEDGE, clinic
 from tests.oracles.graphs import random_dag
@@ -171,7 +171,7 @@ def test_only_two_targets_at_once_tell_the_xor_models_apart(direct):
         comparisons = Comparisons(in_regimes(*((own, rows(own)) for own in ("", *experiments))))
         known = "X -> A -> Y; X -> B -> Y; A <-> Y; B <-> Y"
         state = known_from(graph := Graph.parse(f"kind: partial; {known}; X o-> Y"))
-        establish(state, Judge(comparisons, comparisons.trials), Findings())
+        establish(state, Judge(comparisons, comparisons.trials), LinkFindings())
         return state.to_graph(graph.nodes).edges_between("X", "Y")
 
     assert edges("X", "A", "B") == [("X", "o->", "Y")]
@@ -185,7 +185,7 @@ def test_a_dependence_below_the_tolerance_shows_no_link(strength, mark):
     rows = {"X": x + strength * hidden, "Y": y + strength * hidden}
     comparisons = Comparisons(in_regimes(((), rows)))
     state = known_from(graph := Graph.parse("kind: partial; X o-> Y"))
-    establish(state, Judge(comparisons, comparisons.trials), Findings())
+    establish(state, Judge(comparisons, comparisons.trials), LinkFindings())
     assert state.to_graph(graph.nodes).edges == [("X", mark, "Y")]
 
 
@@ -298,7 +298,7 @@ def test_the_trace_of_an_arrow_that_was_ruled_out_shows_no_hidden_cause():
     rows = concat([network.sample(40_000, do=do) for do in ({}, {"X": None})])
     comparisons = Comparisons(rows.sorted())
     state = known_from(graph := Graph.parse("kind: partial; Z -> X -> Y; X <?> Y"))
-    establish(state, Judge(comparisons, comparisons.trials), Findings())
+    establish(state, Judge(comparisons, comparisons.trials), LinkFindings())
     assert state.to_graph(graph.nodes).edges_between("X", "Y") == [("X", "->", "Y")]
 
 

@@ -4,14 +4,14 @@ import random
 import numpy as np
 import pytest
 
-from docause.discovery.constraint.fci import learn_fci, learn_fci_from, learn_rfci
-from docause.discovery.constraint.skeleton import find_skeleton
+from docause.discovery.constraint_based.fci import learn_fci, learn_fci_from, learn_rfci
+from docause.discovery.constraint_based.skeleton import find_skeleton
 from docause.discovery.knowledge.rules import Knowledge
-from docause.evidence.testing.independence import make_test
-from docause.evidence.testing.oracle import oracle_test
 from docause.graphs.ancestral import to_mag, to_pag
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import node_set
+from docause.stats.independence.independence import make_test
+from docause.stats.independence.oracle import oracle_test
 from tests.oracles.graphs import random_dag
 from tests.oracles.mixed_graphs import ends, random_model
 from tests.oracles.systems import coin_test, in_regimes, linear_rows, table_of

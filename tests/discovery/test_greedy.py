@@ -10,15 +10,15 @@ import numpy as np
 import pytest
 
 from docause.base.errors import LimitError
-from docause.discovery.classical.climbing import climb, grow_in_order, order_within
-from docause.discovery.classical.exact import search_exactly
-from docause.discovery.classical.ges import search_classes
-from docause.discovery.classical.moves import DagClass
 from docause.discovery.knowledge.rules import Knowledge
 from docause.discovery.methods import learn_evidence
+from docause.discovery.score_based.exact import search_exactly
+from docause.discovery.score_based.ges import search_classes
+from docause.discovery.score_based.ges_operators import DagClass
+from docause.discovery.score_based.hill_climbing import climb, grow_in_order, order_within
 from docause.discovery.settings import Settings
-from docause.graphs.classes import essential, extensions
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import essential, extensions
 from docause.graphs.nodesets import members
 from tests.oracles.graphs import random_dag
 from tests.oracles.population import PopulationScore

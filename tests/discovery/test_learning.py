@@ -11,13 +11,13 @@ import pytest
 
 from docause.base.errors import InputError, LimitError
 from docause.discovery.bootstrap import resample
-from docause.discovery.learning import learn_table
 from docause.discovery.methods import learn_evidence
+from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import METHODS, Settings
-from docause.evidence.testing.oracle import oracle_test
 from docause.graphs.ancestral import to_pag
-from docause.graphs.classes import cpdag
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import cpdag
+from docause.stats.independence.oracle import oracle_test
 from docause.tables.combining import concat
 from docause.tables.reading import read_table
 from docause.tables.table import Categorical, Continuous, Regime, Table

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from docause.discovery.incomplete.narrow import split_off_narrow
-from docause.discovery.learning import learn_table
+from docause.discovery.missing_values.partial_experiments import split_off_narrow
+from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
-from docause.graphs.classes import cpdag
+from docause.graphs.markov_equivalence import cpdag
 from docause.tables.combining import concat
 from tests.oracles.labs import binary, linear
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from docause.base.errors import InputError
-from docause.discovery.orders import sweeps
-from docause.discovery.orders.order import Searched, search_orders
-from docause.discovery.support.votes import summarise
-from docause.evidence.scoring.scores import make_score
-from docause.graphs.classes import cpdag
+from docause.discovery.confidence.model_averaging import summarise
+from docause.discovery.order_search import sweeps
+from docause.discovery.order_search.search import Searched, search_orders
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import cpdag
 from docause.graphs.nodesets import members, node_set
+from docause.stats.scores.scores import make_score
 from docause.tables.reading import read_table
 from docause.tables.table import Categorical, Continuous, Table
 from tests.oracles.graphs import random_dag

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from docause.base.errors import InputError
-from docause.discovery.constraint.pc import learn_pc
-from docause.discovery.constraint.pools import MOST_SETS
-from docause.discovery.constraint.skeleton import find_skeleton
+from docause.discovery.constraint_based.pc import learn_pc
+from docause.discovery.constraint_based.sepset_candidates import MOST_SETS
+from docause.discovery.constraint_based.skeleton import find_skeleton
 from docause.discovery.knowledge.rules import Knowledge
-from docause.evidence.testing.independence import ChiSquaredTest, make_test
-from docause.evidence.testing.oracle import oracle_test
-from docause.graphs.classes import cpdag, essential, list_dags
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import cpdag, essential, list_dags
+from docause.stats.independence.independence import ChiSquaredTest, make_test
+from docause.stats.independence.oracle import oracle_test
 from docause.tables.table import Regime
 from tests.oracles.graphs import random_dag
 from tests.oracles.systems import coin_test, in_regimes, linear_rows, noisy_copy, table_of

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import docause
-from docause.evidence import shapes
+from docause.stats import shapes
 from tests.oracles import curved
 from tests.oracles.simulated import blanked
 from tests.oracles.systems import table_of

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from docause.discovery.constraint.fci import learn_fci
-from docause.discovery.constraint.skeleton import find_skeleton
-from docause.evidence.testing.designs import Design
-from docause.evidence.testing.independence import make_test
-from docause.evidence.testing.shortcuts import additive_guide, remembered
+from docause.discovery.constraint_based.fci import learn_fci
+from docause.discovery.constraint_based.skeleton import find_skeleton
+from docause.stats.independence.designs import DesignMatrix
+from docause.stats.independence.independence import make_test
+from docause.stats.independence.shortcuts import additive_guide, remembered
 from tests.oracles.systems import table_of
 
 
@@ -61,7 +61,7 @@ def test_a_design_leaves_the_residuals_of_least_squares():
     cells, terms = generator.choice([0, 1, 3], 60), 5 + generator.normal(size=(3, 60))
     terms, targets = np.vstack([terms, cells == 1]), generator.normal(size=(2, 60))
     full = np.vstack([terms, cells == 0, cells == 3]).T
-    design = Design(terms, cells)
+    design = DesignMatrix(terms, cells)
     fitted = (full @ np.linalg.lstsq(full, targets.T)[0]).T
     assert design.residuals(targets) == pytest.approx(targets - fitted, abs=1e-5)
     assert design.parameters == 6

@@ -3,8 +3,8 @@
 import numpy as np
 
 from docause.graphs.graph import Graph
-from docause.networks.mechanisms import ConditionalTable, LinearGaussian
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable, LinearGaussian
+from docause.models.network import Network
 
 NETWORK_FORMATS = [".bif", ".xmlbif", ".net", ".xdsl", ".dsc", ".uai", ".json"]
 GRAPH_FORMATS = [".graph", ".json", ".dot", ".dagitty", ".tetrad"]

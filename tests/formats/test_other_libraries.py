@@ -5,8 +5,8 @@ from docause.base.errors import InputError
 from docause.formats.files import load, save
 from docause.formats.objects import as_model, is_model, to_networkx, to_pgmpy, to_pyagrum
 from docause.graphs.graph import Graph
-from docause.networks.mechanisms import ConditionalTable
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable
+from docause.models.network import Network
 from tests.formats.samples import contents, graphs, mixed_network, random_network
 
 

@@ -12,8 +12,8 @@ from docause.discovery.result import Discovery
 from docause.formats.files import is_model_file, load, save
 from docause.formats.json.document import to_json
 from docause.graphs.graph import Graph
-from docause.networks.mechanisms import ConditionalTable
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable
+from docause.models.network import Network
 from tests.formats.samples import (
     GRAPH_FORMATS,
     GRAPHS,

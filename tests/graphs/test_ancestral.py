@@ -13,8 +13,8 @@ from docause.graphs.ancestral import (
     to_mag,
     to_pag,
 )
-from docause.graphs.classes import cpdag
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import cpdag
 from docause.graphs.separation import markov_blanket, separated
 from tests.oracles.graphs import random_dag
 from tests.oracles.mixed_graphs import (

@@ -7,8 +7,8 @@ import pytest
 from scipy.stats import chisquare
 
 from docause.base.errors import InputError
-from docause.graphs.classes import closed, count_dags, cpdag, list_dags, sample_dags
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import closed, count_dags, cpdag, list_dags, sample_dags
 from tests.oracles.graphs import arrows, equivalent_dags, random_dag, shared_graph
 
 TOY = Graph.parse("1 -- 2; 1 -- 3; 2 -- 3; 2 -- 4; 3 -- 4; 4 -- 5")

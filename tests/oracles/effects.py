@@ -4,10 +4,10 @@ from itertools import combinations
 
 import numpy as np
 
-from docause.effects.estimates.evaluation import Cells, Evaluator
-from docause.effects.query import Mention, Query, Term
+from docause.estimation.evaluation import BoundedCells, Evaluator
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members
+from docause.identification.query import Mention, Query, Term
 from docause.tables.combining import concat
 from tests.oracles.graphs import random_dag
 from tests.oracles.networks import exact, network_on
@@ -61,7 +61,7 @@ class World:
         joint = exact(self.network, axes, do=dict.fromkeys(names(leaf.setting)))
         outcomes = tuple(range(leaf.given.bit_count(), len(axes)))
         nodes = (*members(leaf.given), *members(leaf.random))
-        return Cells(nodes, len(outcomes), joint / joint.sum(outcomes, keepdims=True), None)
+        return BoundedCells(nodes, len(outcomes), joint / joint.sum(outcomes, keepdims=True), None)
 
     def value(self, expression, query):
         """The rows that a formula gives on this world's exact distributions."""

@@ -6,14 +6,14 @@ from itertools import combinations, product
 import numpy as np
 
 from docause.base.errors import InputError
-from docause.discovery.hidden.establishing import Findings, Judge, establish
-from docause.evidence.testing.comparisons import Reading
-from docause.experiments.confounded.trials import Search
-from docause.experiments.costs import read_costs
+from docause.design.costs import read_costs
+from docause.design.hidden_causes.trials import DesignSearch
+from docause.discovery.hidden_causes.establishing import Judge, LinkFindings, establish
 from docause.graphs.ancestral import canonical_dag, to_pag
 from docause.graphs.checks import Trial, known_from
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members, step
+from docause.stats.independence.comparisons import Reading
 from docause.tables.combining import concat
 from tests.oracles.labs import binary, linear
 
@@ -73,10 +73,10 @@ def run_exactly(model, *, costs=None, seed=0):
     trials, graphs, designs = [Trial(regime=0)], [], []
     while True:
         state = known_from(pag)
-        establish(state, Judge(lab.read, trials), Findings())
+        establish(state, Judge(lab.read, trials), LinkFindings())
         graphs.append(state.to_graph(model.nodes))
         state = known_from(graphs[-1], state.orienter.pag.to_graph(model.nodes))
-        offers = Search(state, prices, trials, lambda _: True).designs()
+        offers = DesignSearch(state, prices, trials, lambda _: True).designs()
         if not offers:
             return graphs, designs
         best = max(offers, key=lambda one: one.gain() / prices.of(one.targets, one.measured))

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from docause.graphs.graph import Graph
-from docause.networks.mechanisms import ConditionalTable, LinearGaussian
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable, LinearGaussian
+from docause.models.network import Network
 
 
 def binary(text, strength=0.6):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from docause.networks.mechanisms import ConditionalTable
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable
+from docause.models.network import Network
 
 
 def random_network(seed, size=6, *, most_parents=3, states=(2, 3), zeros=0.0):

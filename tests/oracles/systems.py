@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from docause.evidence.testing.independence import ChiSquaredTest
+from docause.stats.independence.independence import ChiSquaredTest
 from docause.tables.table import Categorical, Continuous, Regime, Table
 
 

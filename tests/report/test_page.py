@@ -9,7 +9,7 @@ import pytest
 
 import docause
 from docause.demo.greenhouse import greenhouse
-from docause.experiments.plan import Plan
+from docause.design.plan import Plan
 from docause.report.page import Report, page
 
 NAME = '</script><img src=x onerror="document.title=1">'

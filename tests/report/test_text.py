@@ -1,6 +1,6 @@
 import pytest
 
-from docause.effects.answer import Answer, Row
+from docause.estimation.answer import Answer, Row
 from docause.report.text import answer_text
 
 

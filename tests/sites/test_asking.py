@@ -8,7 +8,7 @@ import pytest
 import docause
 from docause import Graph, InputError, SiteError, join_graphs, split_graph
 from docause.demo import sites as demo
-from docause.effects.identification import is_identified
+from docause.identification.identify import is_identified
 from docause.sites.inside.holding import Holding
 from tests.oracles.effects import World, column, random_admg, random_query
 from tests.oracles.graphs import random_dag

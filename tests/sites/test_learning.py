@@ -9,13 +9,13 @@ import pytest
 import docause
 from docause import Graph, InputError, Site, SiteError, Sites, split_graph
 from docause.demo.greenhouse import greenhouse
-from docause.discovery.constraint.fci import learn_fci
-from docause.evidence.scoring.scores import make_score
-from docause.evidence.testing.oracle import OracleTest
+from docause.discovery.constraint_based.fci import learn_fci
 from docause.graphs.separation import representative
 from docause.sites.caller import summed
 from docause.sites.caller.summed import SummedScore
 from docause.sites.inside import sketches
+from docause.stats.independence.oracle import OracleTest
+from docause.stats.scores.scores import make_score
 from docause.tables.combining import concat
 from docause.tables.table import Categorical, Table
 from tests.oracles.effects import World, column

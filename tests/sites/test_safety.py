@@ -9,7 +9,7 @@ import pytest
 
 import docause
 from docause import InputError, Site, SiteError, Sites
-from docause.sites.inside import loans
+from docause.sites.inside import column_transfer
 from docause.sites.web.client import read_links
 from docause.sites.web.server import Listener
 
@@ -88,8 +88,8 @@ def test_two_tables_never_differ_by_the_rows_with_a_gap():
 
 def test_a_loan_never_leaves_just_a_handful_of_rows_unlinked(site):
     keys = np.sort(np.array([b"%016d" % row for row in range(200)]))
-    assert (loans._places(keys, keys) >= 0).all()
-    assert (loans._places(keys, keys[:-1]) < 0).sum() >= 20
+    assert (column_transfer._places(keys, keys) >= 0).all()
+    assert (column_transfer._places(keys, keys[:-1]) < 0).sum() >= 20
 
 
 def test_keys_travel_as_sorted_hashes_and_private_states_as_numbers():
@@ -111,7 +111,7 @@ def test_keys_travel_as_sorted_hashes_and_private_states_as_numbers():
     assert [(own["name"], own["states"]) for own in deposit["columns"]] == [
         ("lender#1", ["0", "1"])
     ]
-    keys = loans.unpacked(deposit["keys"], "S16")
+    keys = column_transfer.unpacked(deposit["keys"], "S16")
     assert list(keys) == sorted(keys)
     assert not any(b"patient" in key for key in keys)
     assert post(host, "deposit", **deposit)[0] == 403

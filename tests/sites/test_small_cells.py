@@ -8,7 +8,7 @@ import pytest
 
 import docause
 from docause import Site, SiteError, Sites
-from docause.sites.inside.stand_ins import stand_in
+from docause.sites.inside.synthetic_rows import stand_in
 
 
 def rows_of(cells):

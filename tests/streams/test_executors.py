@@ -13,8 +13,8 @@ import docause
 from docause.base import cluster
 from docause.cli.main import run
 from docause.demo.greenhouse import greenhouse
+from docause.design.simulations import simulate_campaigns
 from docause.discovery.settings import Settings
-from docause.experiments.simulations import simulate_campaigns
 from docause.streams import tasks
 from docause.streams.dataset import open_dataset
 from docause.streams.learning import learn_in_passes

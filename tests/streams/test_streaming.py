@@ -11,7 +11,7 @@ import pytest
 
 import docause
 from docause.cli.main import run
-from docause.graphs.classes import cpdag
+from docause.graphs.markov_equivalence import cpdag
 from docause.streams import dataset, learning, ledger, samples, tasks
 from docause.streams.passes import Passes
 from docause.streams.schema import describe

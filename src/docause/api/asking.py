@@ -9,15 +9,15 @@ from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
 from docause.api.tied import across_ties
+from docause.design.costs import Costs
+from docause.design.hidden_causes.hidden import plan_open_question
+from docause.design.hidden_causes.settling import best_answer, settling_experiments
+from docause.design.planning import has_hidden_causes, plan_graph
 from docause.discovery.result import Discovery
-from docause.effects.answer import Answer
-from docause.effects.answering import answer
-from docause.effects.identification import is_identified
-from docause.effects.query import Query, parse_query
-from docause.experiments.confounded.hidden import plan_open_question
-from docause.experiments.confounded.settling import best_answer, settling_experiments
-from docause.experiments.costs import Costs
-from docause.experiments.planning import has_hidden_causes, plan_graph
+from docause.estimation.answer import Answer
+from docause.estimation.answering import answer
+from docause.identification.identify import is_identified
+from docause.identification.query import Query, parse_query
 from docause.report.views import as_discovery
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 from typing import Unpack
 
 from docause.api.sources import Source, open_graph, open_table
-from docause.effects.confounded import ConfoundedNetwork, fit_confounded
-from docause.networks.network import Network
-from docause.networks.parameters import fitting
+from docause.estimation.confounded_network import ConfoundedNetwork, fit_confounded
+from docause.models.fitting import fitting
+from docause.models.network import Network
 from docause.tables.options import TableKeywords, TableOptions
 
 

@@ -5,9 +5,9 @@ from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
 from docause.api.sources import Source, open_graph
-from docause.effects import identification
-from docause.graphs import ancestral, classes, separation
+from docause.graphs import ancestral, markov_equivalence, separation
 from docause.graphs.graph import Graph
+from docause.identification import identify
 
 Rest = ParamSpec("Rest")
 Result = TypeVar("Result")
@@ -23,15 +23,15 @@ def _on_any_graph(
     return opening
 
 
-adjustment_sets = _on_any_graph(identification.adjustment_sets)
-count_dags = _on_any_graph(classes.count_dags)
-cpdag = _on_any_graph(classes.cpdag)
+adjustment_sets = _on_any_graph(identify.adjustment_sets)
+count_dags = _on_any_graph(markov_equivalence.count_dags)
+cpdag = _on_any_graph(markov_equivalence.cpdag)
 districts = _on_any_graph(ancestral.districts)
 inducing_path = _on_any_graph(ancestral.inducing_path)
 latent_projection = _on_any_graph(ancestral.latent_projection)
-list_dags = _on_any_graph(classes.list_dags)
+list_dags = _on_any_graph(markov_equivalence.list_dags)
 markov_blanket = _on_any_graph(separation.markov_blanket)
-sample_dags = _on_any_graph(classes.sample_dags)
+sample_dags = _on_any_graph(markov_equivalence.sample_dags)
 separated = _on_any_graph(separation.separated)
 to_mag = _on_any_graph(ancestral.to_mag)
 to_pag = _on_any_graph(ancestral.to_pag)

@@ -5,11 +5,11 @@ from typing import Unpack
 from docause.api.models import learned_or_given
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
+from docause.design.planning import has_hidden_causes
 from docause.discovery.result import Discovery
-from docause.experiments.planning import has_hidden_causes
 from docause.formats.objects import graph_of
 from docause.graphs.ancestral import to_pag
-from docause.graphs.classes import cpdag
+from docause.graphs.markov_equivalence import cpdag
 
 
 def learn(source: Source, **keywords: Unpack[Keywords]) -> Discovery:

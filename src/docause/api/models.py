@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from docause.api.options import Options
 from docause.api.sources import Opened
+from docause.design.costs import Costs, read_costs
+from docause.design.planning import has_hidden_causes
 from docause.discovery.result import Discovery
-from docause.experiments.costs import Costs, read_costs
-from docause.experiments.planning import has_hidden_causes
 from docause.formats.objects import Model, graph_of
 
 if TYPE_CHECKING:
-    from docause.experiments.studies.study_record import Record
+    from docause.design.studies.record import StudyRecord
     from docause.tables.table import Table
 
 
@@ -26,7 +26,7 @@ def learned_or_given(opened: Opened, options: Options, *, streams: bool = False)
     if opened.study is not None:
         return opened.study.learn(progress=options.progress, **options.stated_settings)
     if opened.model is None:
-        from docause.discovery.learning import learn_table
+        from docause.discovery.pipeline import learn_table
 
         return learn_table(opened.rows(), options.settings, progress=options.progress)
     graph = graph_of(opened.model)
@@ -41,7 +41,7 @@ def rows_with(model: Model, opened: Opened) -> Table | None:
     return model.table if opened.data is None and isinstance(model, Discovery) else opened.data
 
 
-def costs_for(model: Model, costs: Any, record: Record | None = None) -> Costs:
+def costs_for(model: Model, costs: Any, record: StudyRecord | None = None) -> Costs:
     """The costs of a model's variables, by default its study's. Set-aside ones may be listed."""
     if costs is None and record is not None:
         costs = record.costs

@@ -6,8 +6,8 @@ from typing import Any, Unpack
 from docause.api.models import costs_for, learned_or_given
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
-from docause.experiments.plan import Plan
-from docause.experiments.requests import UNDER_DOUBT, Request, plan_model
+from docause.design.plan import Plan
+from docause.design.requests import UNDER_DOUBT, Request, plan_model
 from docause.report.views import as_discovery
 
 

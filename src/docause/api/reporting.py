@@ -11,12 +11,12 @@ from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
 from docause.base.errors import InputError
 from docause.base.files import FilePath, extension, write_atomically
-from docause.effects.query import parse_query
-from docause.experiments.planning import has_hidden_causes
-from docause.experiments.requests import Request, plan_model
-from docause.experiments.studies.study_record import Record
+from docause.design.planning import has_hidden_causes
+from docause.design.requests import Request, plan_model
+from docause.design.studies.record import StudyRecord
 from docause.formats.objects import Model
-from docause.report.page import Report, Step, page
+from docause.identification.query import parse_query
+from docause.report.page import Report, StudyStep, page
 from docause.report.text import counted
 from docause.report.views import as_discovery
 
@@ -70,10 +70,10 @@ def _assumptions(model: Model) -> list[str]:
     return assumptions
 
 
-def _steps(record: Record) -> list[Step]:
+def _steps(record: StudyRecord) -> list[StudyStep]:
     decided = record.decided
     return [
-        Step(
+        StudyStep(
             f"set {', '.join(entry.targets)}" if entry.targets else "observed",
             entry.rows,
             entry.cost,

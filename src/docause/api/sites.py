@@ -7,12 +7,12 @@ from docause.api.asking import answer_model
 from docause.api.models import costs_for
 from docause.api.options import Options
 from docause.base.errors import InputError
+from docause.design.plan import Plan
+from docause.design.planning import has_hidden_causes
+from docause.design.requests import Request, plan_model
 from docause.discovery.result import Discovery
-from docause.effects.answer import Answer
-from docause.effects.query import Query, parse_query
-from docause.experiments.plan import Plan
-from docause.experiments.planning import has_hidden_causes
-from docause.experiments.requests import Request, plan_model
+from docause.estimation.answer import Answer
+from docause.identification.query import Query, parse_query
 from docause.report.views import as_discovery
 from docause.sites.caller.asking import ask_columns, ask_rows
 from docause.sites.caller.group import Sites, Visit
@@ -98,7 +98,7 @@ def _learn_columns(visit: Visit, options: Options) -> Discovery:
 
 
 def _learn_rows(visit: Visit, options: Options) -> Discovery:
-    from docause.discovery.learning import learn_table
+    from docause.discovery.pipeline import learn_table
     from docause.sites.caller.summed import learn_summed, pooled_table
     from docause.sites.caller.trials import with_experiments
 

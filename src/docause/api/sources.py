@@ -17,8 +17,8 @@ from docause.graphs.marks import MARKS
 from docause.tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from docause.experiments.studies.study import Study
-    from docause.experiments.studies.study_record import Record
+    from docause.design.studies.record import StudyRecord
+    from docause.design.studies.study import Study
     from docause.formats.objects import Model
     from docause.sites.caller.group import Sites
     from docause.streams.dataset import Dataset
@@ -38,7 +38,7 @@ class Opened:
     """Parquet files that are large enough to be streamed."""
     study: Study | None = None
     sites: Sites | None = None
-    record: Record | None = None
+    record: StudyRecord | None = None
     """A study's costs, question and budget, which stand in for those that a verb isn't given."""
     data: Table | None = None
     """The rows that were given to go with the graph."""
@@ -137,8 +137,8 @@ def _at_path(path: FilePath) -> Opened | None:
 
 def _study(folder: FilePath) -> Opened | None:
     """Any folder but one of Parquet parts is meant as a study. A `Study` is a path too."""
-    from docause.experiments.studies.study import Study
-    from docause.experiments.studies.study_folder import is_study
+    from docause.design.studies.storage import is_study
+    from docause.design.studies.study import Study
 
     if not is_study(folder) and holds_parquet(folder):
         return None

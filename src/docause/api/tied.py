@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
+from docause.design.costs import Costs
+from docause.design.hidden_causes.settling import best_answer
+from docause.design.plan import Plan
+from docause.design.ties import MOST_GRAPHS, tied_graphs, with_ties
 from docause.discovery.result import Discovery
-from docause.effects.answer import Answer, Row, Span
-from docause.effects.query import Query
-from docause.experiments.confounded.settling import best_answer
-from docause.experiments.costs import Costs
-from docause.experiments.plan import Plan
-from docause.experiments.ties import MOST_GRAPHS, tied_graphs, with_ties
+from docause.estimation.answer import Answer, Row, Span
 from docause.graphs.graph import Graph
+from docause.identification.query import Query
 
 
 def across_ties(found: Answer, known: Discovery, query: Query, costs: Costs, seed: int) -> Answer:

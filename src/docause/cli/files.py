@@ -28,9 +28,9 @@ def simulate(
         do: X to set X at random, or X=v to set it to v. May be repeated.
         seed: The same seed gives the same rows.
     """
-    from docause.effects.confounded import ConfoundedNetwork
+    from docause.estimation.confounded_network import ConfoundedNetwork
     from docause.formats.files import load
-    from docause.networks.network import Network
+    from docause.models.network import Network
     from docause.tables.export import columns_of, delimited, write_table
 
     model = load(network)

@@ -13,7 +13,7 @@ from docause.report.listings import Cell, Listing
 from docause.report.text import aligned, cell_text, counted
 
 if TYPE_CHECKING:
-    from docause.experiments.studies.study_record import Edge, Record
+    from docause.design.studies.record import Edge, StudyRecord
 
 Question = Annotated[str | None, Parameter(name="--for")]
 
@@ -47,7 +47,7 @@ def init(
         question: The query that the experiments are for.
         budget: The most that all experiments together may cost.
     """
-    from docause.experiments.studies.study import Study
+    from docause.design.studies.study import Study
 
     with progress_bar() as progress:
         started = Study.init(
@@ -86,7 +86,7 @@ def add(
         new_states: Accept states that the study has not seen before.
         again: Count the rows even if they equal those of an earlier table.
     """
-    from docause.experiments.studies.study import Study
+    from docause.design.studies.study import Study
 
     opened = Study(folder)
     with progress_bar() as progress:
@@ -104,7 +104,7 @@ def status(folder: Path, /, *, json: Json = False) -> None:
     Args:
         folder: The study.
     """
-    from docause.experiments.studies.study_folder import read_record
+    from docause.design.studies.storage import read_record
 
     _report(read_record(folder), folder, json)
 
@@ -116,7 +116,7 @@ def undo(folder: Path, /, *, json: Json = False) -> None:
     Args:
         folder: The study.
     """
-    from docause.experiments.studies.study import Study
+    from docause.design.studies.study import Study
 
     opened = Study(folder)
     tell([f"took back {opened.undo().name}"])
@@ -141,19 +141,19 @@ def amend(
         question: The new query, or "" for the whole graph.
         budget: The new total, or inf for no limit.
     """
-    from docause.experiments.studies.study import Study
+    from docause.design.studies.study import Study
 
     opened = Study(folder)
     opened.amend(costs=costs, question=question, budget=budget)
     _report(opened.status(), folder, json)
 
 
-def _report(record: Record, folder: Path, json: bool) -> None:
+def _report(record: StudyRecord, folder: Path, json: bool) -> None:
     summary = _summary(record)
     show_json(summary) if json else show(_text(summary, folder))
 
 
-def _summary(record: Record) -> dict[str, Any]:
+def _summary(record: StudyRecord) -> dict[str, Any]:
     decided = record.decided
     tables = [
         {

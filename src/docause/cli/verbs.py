@@ -150,7 +150,7 @@ def ask(
         costs: Costs that rank the experiments which would settle an open answer.
     """
     from docause.api.asking import ask
-    from docause.effects.query import parse_query
+    from docause.identification.query import parse_query
 
     parse_query(query)  # a slip in the query shows before any learning
     opened = _opened([source], reading, data=data)

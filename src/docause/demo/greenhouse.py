@@ -8,8 +8,8 @@ import numpy as np
 from docause.base.errors import InputError
 from docause.base.files import write_atomically
 from docause.formats.files import save
-from docause.networks.mechanisms import ConditionalTable
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable
+from docause.models.network import Network
 from docause.tables.export import write_table
 from docause.tables.table import Table
 

@@ -16,8 +16,8 @@ from docause.base.errors import InputError
 from docause.formats.files import save
 from docause.graphs.ancestral import latent_projection
 from docause.graphs.graph import Graph
-from docause.networks.mechanisms import ConditionalTable
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable
+from docause.models.network import Network
 from docause.sites.splitting import split_graph
 from docause.sites.web.processes import running_sites, write_list
 from docause.tables.export import write_table

@@ -7,9 +7,9 @@ from docause.api.asking import ask
 from docause.api.learning import learn
 from docause.api.planning import plan
 from docause.demo.greenhouse import COSTS, OBSERVED_ROWS, QUESTION, greenhouse, records
+from docause.design.labs import SimulatedLab
 from docause.discovery.result import Discovery
-from docause.effects.answer import Answer
-from docause.experiments.labs import SimulatedLab
+from docause.estimation.answer import Answer
 from docause.report.listings import experiment_listing
 from docause.report.text import aligned
 from docause.tables.combining import concat

@@ -12,13 +12,13 @@ from functools import partial
 import numpy as np
 
 from docause.base.threads import Progress, map_in_threads
+from docause.discovery.confidence.model_averaging import Confidences, agreement
 from docause.discovery.preparing.screening import unusable_columns
 from docause.discovery.result import Discovery, Pair
 from docause.discovery.settings import Settings
-from docause.discovery.support.votes import Confidences, agreement
-from docause.evidence.sampling import in_canonical_order
 from docause.graphs.graph import Graph
 from docause.graphs.marks import Edge
+from docause.stats.subsampling import in_canonical_order
 from docause.tables.table import Table
 
 Learner = Callable[[Table, Settings], Discovery]

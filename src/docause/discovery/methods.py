@@ -7,18 +7,23 @@ from itertools import combinations, permutations
 
 from docause.base.errors import InputError
 from docause.base.threads import Progress, silent
-from docause.discovery.classical.climbing import TABU_STEPS, climb, grow_in_order, order_within
-from docause.discovery.classical.exact import Optimum, search_exactly
-from docause.discovery.classical.ges import search_classes
+from docause.discovery.confidence.model_averaging import summarise, total_score
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.orders.order import Searched, search_orders
-from docause.discovery.orders.restarts import Elsewhere
-from docause.discovery.orders.walking import TIE
+from docause.discovery.order_search.boss import TIE
+from docause.discovery.order_search.restarts import Elsewhere
+from docause.discovery.order_search.search import Searched, search_orders
 from docause.discovery.result import Discovery
+from docause.discovery.score_based.exact import Optimum, search_exactly
+from docause.discovery.score_based.ges import search_classes
+from docause.discovery.score_based.hill_climbing import (
+    TABU_STEPS,
+    climb,
+    grow_in_order,
+    order_within,
+)
 from docause.discovery.settings import Settings
-from docause.discovery.support.votes import summarise, total_score
-from docause.evidence.protocols import IndependenceTest, Score
 from docause.graphs.nodesets import NodeSet, Relation, reverse, topological_order
+from docause.stats.protocols import IndependenceTest, Score
 
 
 @dataclass(frozen=True)
@@ -92,9 +97,9 @@ def learn_by_test(
     progress: Progress,
 ) -> Discovery:
     """PC, UnCaDo, FCI or RFCI, or else FCI started from the DAG that a score found."""
-    from docause.discovery.constraint.fci import learn_fci, learn_fci_from, learn_rfci
-    from docause.discovery.constraint.pc import learn_pc
-    from docause.discovery.constraint.uncado import learn_uncado
+    from docause.discovery.constraint_based.fci import learn_fci, learn_fci_from, learn_rfci
+    from docause.discovery.constraint_based.pc import learn_pc
+    from docause.discovery.constraint_based.uncado import learn_uncado
 
     learners = {"pc": learn_pc, "uncado": learn_uncado, "fci": learn_fci, "rfci": learn_rfci}
     learner = learners[settings.method] if dag is None else partial(learn_fci_from, dag)

@@ -13,7 +13,7 @@ from docause.base.files import FilePath, extension, read_bytes, read_text, write
 from docause.formats.objects import Model, as_model, graph_of, is_confounded, is_network
 
 if TYPE_CHECKING:
-    from docause.networks.network import Network
+    from docause.models.network import Network
 
 
 class _Format(NamedTuple):

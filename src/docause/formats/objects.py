@@ -12,8 +12,8 @@ from docause.graphs.graph import Graph
 
 if TYPE_CHECKING:
     from docause.discovery.result import Discovery
-    from docause.effects.confounded import ConfoundedNetwork
-    from docause.networks.network import Network
+    from docause.estimation.confounded_network import ConfoundedNetwork
+    from docause.models.network import Network
 
 Model: TypeAlias = "Graph | Discovery | Network | ConfoundedNetwork"
 

@@ -21,7 +21,7 @@ from docause.graphs.nodesets import (
 )
 from docause.graphs.pag import Pag
 from docause.graphs.pag_rules import Orienter
-from docause.graphs.separation import Arrows, Names, collider_connected, representative
+from docause.graphs.separation import Adjacency, Names, collider_connected, representative
 
 
 def districts(graph: Graph) -> list[list[str]]:
@@ -38,7 +38,7 @@ def latent_projection(graph: Graph, hidden: Names) -> Graph:
     if graph.kind in ("mag", "pag", "partial") or undecided:
         raise InputError("only a DAG or a semi-Markovian model has a latent projection")
     links, unseen, names = graph.links, graph.node_set(hidden), graph.nodes
-    sure = projected(Arrows(links.parents, links.children, links.spouses), unseen)
+    sure = projected(Adjacency(links.parents, links.children, links.spouses), unseen)
     possible = projected(representative(graph), unseen).spouses
     doubtful = [every & ~known for every, known in zip(possible, sure.spouses, strict=True)]
     relations = {"->": sure.children, "<->": sure.spouses, "<?>": doubtful}
@@ -53,7 +53,7 @@ def latent_projection(graph: Graph, hidden: Names) -> Graph:
     return Graph(edges, nodes=graph.names((1 << len(names)) - 1 & ~unseen), kind="admg")
 
 
-def projected(arrows: Arrows, hidden: NodeSet) -> Arrows:
+def projected(arrows: Adjacency, hidden: NodeSet) -> Adjacency:
     """The latent projection, with every node keeping its index and the hidden ones left alone."""
     if not hidden:
         return arrows
@@ -65,7 +65,7 @@ def projected(arrows: Arrows, hidden: NodeSet) -> Arrows:
         beside = step(above, arrows.spouses)
         below = reach((above | beside) & hidden, arrows.children, hidden)
         spouses[node] = (beside | step(below, arrows.children)) & ~hidden & ~(1 << node)
-    return Arrows(parents, reverse(parents), spouses)
+    return Adjacency(parents, reverse(parents), spouses)
 
 
 def canonical_dag(graph: Graph) -> tuple[Graph, list[str]]:
@@ -109,7 +109,7 @@ def to_pag(graph: Graph, hidden: Names = ()) -> Graph:
         Pag(skeleton), lambda a, middle, c: not (ancestors[a] | ancestors[c]) >> middle & 1
     )
     orienter.add_colliders()
-    orienter.close()
+    orienter.apply_rules()
     return orienter.pag.to_graph(graph.nodes)
 
 
@@ -121,7 +121,7 @@ def _without(graph: Graph, hidden: Names) -> Graph:
     return latent_projection(dag, unseen + added)
 
 
-def _decided(graph: Graph) -> Arrows:
+def _decided(graph: Graph) -> Adjacency:
     if any(graph.links.unsure):
         raise InputError("a graph with `??` edges has no one set of independences")
     if graph.kind == "partial":
@@ -129,11 +129,11 @@ def _decided(graph: Graph) -> Arrows:
     return representative(graph)
 
 
-def _ancestors(arrows: Arrows) -> list[NodeSet]:
+def _ancestors(arrows: Adjacency) -> list[NodeSet]:
     return [reach(1 << node, arrows.parents) for node in range(len(arrows.parents))]
 
 
-def _mag(arrows: Arrows) -> tuple[list[NodeSet], list[NodeSet]]:
+def _mag(arrows: Adjacency) -> tuple[list[NodeSet], list[NodeSet]]:
     """The pairs that nothing separates, and each node's ancestors, which give the marks."""
     ancestors = _ancestors(arrows)
     skeleton = [up | down | across for up, down, across in zip(*arrows, strict=True)]
@@ -151,7 +151,7 @@ def _mag_edges(names: tuple[str, ...], skeleton: Relation, ancestors: Relation) 
             yield names[a], "->" if ancestors[b] >> a & 1 else "<->", names[b]
 
 
-def _inducing_path(arrows: Arrows, ancestors: Relation, a: int, b: int) -> list[int] | None:
+def _inducing_path(arrows: Adjacency, ancestors: Relation, a: int, b: int) -> list[int] | None:
     """A shortest one: layers of colliders spread out from a, and the path is traced back."""
     if (arrows.parents[a] | arrows.children[a] | arrows.spouses[a]) >> b & 1:
         return [a, b]

@@ -50,7 +50,7 @@ class Orienter:
                 self._head(a, middle, "collider", a, c)
                 self._head(c, middle, "collider", a, c)
 
-    def close(self) -> None:
+    def apply_rules(self) -> None:
         """Apply the rules until none changes anything. The rules for tails wait for the others."""
         quick = (self._no_new_collider, self._no_cycle, self._no_forced_collider)
         while (

@@ -11,7 +11,7 @@ from docause.graphs.marks import ANCESTRAL, Edge
 from docause.graphs.nodesets import NodeSet, Relation, components, first, members, reach, step
 from docause.graphs.pag import Pag
 from docause.graphs.pag_rules import Orienter
-from docause.graphs.separation import Arrows, representative
+from docause.graphs.separation import Adjacency, representative
 
 FROM_THE_PAG = ("arrowhead", "visible")
 """The rules that are only as right as the PAG is."""
@@ -37,16 +37,16 @@ class LinkSet:
         self.parents, self.children, self.spouses = [0] * size, [0] * size, [0] * size
 
     @classmethod
-    def of(cls, arrows: Arrows) -> "LinkSet":
+    def of(cls, arrows: Adjacency) -> "LinkSet":
         """The links of a graph."""
         links = cls(0)
         links.parents, links.children, links.spouses = map(list, arrows)
         return links
 
     @property
-    def arrows(self) -> Arrows:
+    def arrows(self) -> Adjacency:
         """The graph. It changes when the set does."""
-        return Arrows(self.parents, self.children, self.spouses)
+        return Adjacency(self.parents, self.children, self.spouses)
 
     def __contains__(self, link: Link) -> bool:
         return bool((self.spouses if link.hidden else self.children)[link.a] >> link.b & 1)
@@ -68,7 +68,7 @@ class Partial:
     A PAG, if there is one, takes each new fact of ancestry and gives back what follows from it.
     """
 
-    def __init__(self, possible: Arrows, orienter: Orienter | None = None) -> None:
+    def __init__(self, possible: Adjacency, orienter: Orienter | None = None) -> None:
         self.size = len(possible.parents)
         self.possible, self.sure = LinkSet.of(possible), LinkSet(self.size)
         self.effects = [0] * self.size
@@ -84,7 +84,7 @@ class Partial:
         orienter = None if pag is None else orienter_like(pag, Pag.of(pag))
         if graph.kind in ANCESTRAL:
             around = Pag.of(graph).adjacent
-            state = cls(Arrows(around, around, around), orienter)
+            state = cls(Adjacency(around, around, around), orienter)
         else:
             possible, parents = _drawn(graph)
             state = cls(possible, orienter)
@@ -167,7 +167,7 @@ class Partial:
                     pag.add_arrow(node, other)
                 for other in members(circles & ~reach(1 << node, self.possible.children)):
                     pag.add_head(other, node)
-        self.orienter.close()
+        self.orienter.apply_rules()
         for node, children in enumerate(pag.children):
             for child in members(children & ~self.effects[node]):
                 self.add_effect(node, child)
@@ -234,13 +234,13 @@ def widened(graph: Graph) -> Graph:
     return Graph(edges, nodes=graph.nodes, kind="cpdag" if unsure else "admg")
 
 
-def _drawn(graph: Graph) -> tuple[Arrows, Relation]:
+def _drawn(graph: Graph) -> tuple[Adjacency, Relation]:
     """The possible links and the sure parents of a graph whose arrows are direct causes."""
     possible = representative(graph)
     if graph.kind != "cpdag":
         return possible, graph.links.parents
     pdag = graph.to_pdag()
-    pdag.close()
+    pdag.apply_meek_rules()
     parents = [around & ~down for around, down in zip(pdag.adjacent, pdag.children, strict=True)]
     children = [around & ~up for around, up in zip(pdag.adjacent, pdag.parents, strict=True)]
-    return Arrows(parents, children, possible.spouses), pdag.parents
+    return Adjacency(parents, children, possible.spouses), pdag.parents

@@ -50,7 +50,7 @@ class Pdag:
         self.children[cause] |= 1 << effect
         self.parents[effect] |= 1 << cause
 
-    def close(self, changed: NodeSet | None = None) -> int:
+    def apply_meek_rules(self, changed: NodeSet | None = None) -> int:
         """Orient every edge that Meek's rules force, and return how many that was.
 
         If the graph was closed before, `changed` names the ends of the arrows added since.
@@ -91,7 +91,7 @@ class Pdag:
         around = self.neighbours[node]
         for other in members(around):
             self.orient(*((other, node) if parents >> other & 1 else (node, other)))
-        return around.bit_count() + self.close(around | 1 << node)
+        return around.bit_count() + self.apply_meek_rules(around | 1 << node)
 
     def extension(self) -> list[NodeSet] | None:
         """The parents in a DAG that keeps the arrows and adds no v-structure, if there is one.

@@ -12,7 +12,7 @@ from docause.graphs.pag import Pag
 Names = str | Iterable[str]
 
 
-class Arrows(NamedTuple):
+class Adjacency(NamedTuple):
     """A graph with every end of every edge decided: a DAG, a semi-Markovian model or a MAG."""
 
     parents: Relation
@@ -20,18 +20,18 @@ class Arrows(NamedTuple):
     spouses: Relation
 
 
-def representative(graph: Graph) -> Arrows:
+def representative(graph: Graph) -> Adjacency:
     """A member of the graph's class, with each edge that may be absent taken to be there.
 
     It separates just those variables that every member separates.
     """
     if graph.kind in ("dag", "mag"):
-        return Arrows(graph.links.parents, graph.links.children, graph.links.spouses)
+        return Adjacency(graph.links.parents, graph.links.children, graph.links.spouses)
     return _chosen_member(graph)
 
 
 @lru_cache(maxsize=4)
-def _chosen_member(graph: Graph) -> Arrows:
+def _chosen_member(graph: Graph) -> Adjacency:
     """Choosing takes longer than most questions, and they come in runs about one graph."""
     links = graph.links
     spouses = tuple(map(or_, links.spouses, links.possible_spouses))
@@ -47,8 +47,8 @@ def _chosen_member(graph: Graph) -> Arrows:
         assert member is not None  # checked when the graph was made
         parents = list(map(or_, member, links.unsure))
     else:
-        return Arrows(links.parents, links.children, spouses)
-    return Arrows(tuple(parents), tuple(reverse(parents)), spouses)
+        return Adjacency(links.parents, links.children, spouses)
+    return Adjacency(tuple(parents), tuple(reverse(parents)), spouses)
 
 
 class _OpenSteps:
@@ -58,7 +58,7 @@ class _OpenSteps:
     back up at one that is. A walk that arrives by a tail goes on anywhere unless the node is given.
     """
 
-    def __init__(self, arrows: Arrows, given: NodeSet) -> None:
+    def __init__(self, arrows: Adjacency, given: NodeSet) -> None:
         self.arrows, self.given, self.size = arrows, given, len(arrows.parents)
 
     def __getitem__(self, state: int) -> NodeSet:
@@ -70,7 +70,7 @@ class _OpenSteps:
         return down if by_head else up | down
 
 
-def connected(arrows: Arrows, start: NodeSet, given: NodeSet) -> NodeSet:
+def connected(arrows: Adjacency, start: NodeSet, given: NodeSet) -> NodeSet:
     """The nodes outside `given` that an open path joins to `start`, `start` included."""
     size = len(arrows.parents)
     states = reach(start, _OpenSteps(arrows, given))
@@ -91,7 +91,7 @@ def markov_blanket(graph: Graph, name: str) -> list[str]:
     return graph.names(collider_connected(representative(graph), graph.place(name)))
 
 
-def collider_connected(arrows: Arrows, node: int) -> NodeSet:
+def collider_connected(arrows: Adjacency, node: int) -> NodeSet:
     """The nodes joined to `node` by an edge, or by a path whose inner nodes are all colliders."""
     colliders = reach(1 << node | arrows.children[node], arrows.spouses)
     return (colliders | step(colliders, arrows.parents)) & ~(1 << node)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from docause.effects.answer import Answer
-from docause.experiments.plan import Plan
+from docause.design.plan import Plan
+from docause.estimation.answer import Answer
 from docause.report.listings import (
     Cell,
     Chance,

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from docause.base.experiment import Experiment
     from docause.discovery.result import Discovery
-    from docause.effects.answer import Answer
+    from docause.estimation.answer import Answer
     from docause.tables.table import Column, Table
 
 Cell = str | int | float | tuple[float, float] | None

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from itertools import accumulate
 
+from docause.design.plan import Plan
 from docause.discovery.result import Discovery
-from docause.effects.answer import Answer
-from docause.experiments.plan import Plan
+from docause.estimation.answer import Answer
 from docause.report.drawing import can_draw, inline_svg, key
 from docause.report.fragments import answer_html, bullets, plan_html, table, text
 from docause.report.listings import Listing, edge_listing
@@ -18,7 +18,7 @@ from docause.report.text import counted, graph_summary, remarks
 
 
 @dataclass(frozen=True)
-class Step:
+class StudyStep:
     """One table that was added to a study."""
 
     label: str
@@ -38,7 +38,7 @@ class Report:
     plan: Plan
     assumptions: Sequence[str]
     answers: Sequence[Answer] = ()
-    steps: Sequence[Step] = ()
+    steps: Sequence[StudyStep] = ()
 
 
 def page(report: Report) -> str:
@@ -123,7 +123,7 @@ def _answers(answers: Sequence[Answer]) -> str:
     return (f'<p class="key">{used}</p>' if used else "") + "".join(shown)
 
 
-def _spending(steps: Sequence[Step]) -> str:
+def _spending(steps: Sequence[StudyStep]) -> str:
     if not steps:
         return ""
     spent = list(accumulate(step.cost for step in steps))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
-from docause.effects.answer import Answer, Row
+from docause.estimation.answer import Answer, Row
 from docause.report.text import cell_text
 
 _WIDTH, _LINE, _MARGIN = 720, 30, 24

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from docause.effects.answer import digits_needed
+from docause.estimation.answer import digits_needed
 from docause.report.listings import (
     Cell,
     Chance,
@@ -26,10 +26,10 @@ from docause.sites.results import NOT_COMPUTABLE, SitesAnswer
 
 if TYPE_CHECKING:
     from docause.base.experiment import Experiment
+    from docause.design.plan import Plan
     from docause.discovery.relations import Equivalence
     from docause.discovery.result import Discovery
-    from docause.effects.answer import Answer
-    from docause.experiments.plan import Plan
+    from docause.estimation.answer import Answer
     from docause.graphs.graph import Graph
     from docause.graphs.marks import Mark
     from docause.tables.table import Table

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from docause.base.files import FilePath
+from docause.design.plan import Plan
 from docause.discovery.result import Discovery
-from docause.effects.answer import Answer
-from docause.experiments.plan import Plan
+from docause.estimation.answer import Answer
 from docause.graphs.graph import Graph
 from docause.report import fragments
 from docause.report.drawing import inline_svg

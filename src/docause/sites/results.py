@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from docause.base.experiment import Experiment
-from docause.effects.answer import Answer
+from docause.estimation.answer import Answer
 
 Verdict = Literal["answered", "not identifiable", "not computable from this split", "withheld"]
 

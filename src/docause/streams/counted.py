@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from docause.base.native import Floats, Integers
-from docause.evidence.counts import Counts
-from docause.evidence.protocols import Score
-from docause.evidence.scoring.formulas import MAX_CELLS, Formula
 from docause.graphs.nodesets import NodeSet, node_set
+from docause.stats.counts import Counts
+from docause.stats.protocols import Score
+from docause.stats.scores.multinomial import MAX_CELLS, MultinomialScore
 from docause.streams.ledger import Ledger
 
 
 class CountedScore:
     """A family whose table is yet to be counted scores minus infinity, so it is never chosen."""
 
-    def __init__(self, ledger: Ledger, formula: Formula, without_cut: NodeSet) -> None:
+    def __init__(self, ledger: Ledger, formula: MultinomialScore, without_cut: NodeSet) -> None:
         self.names = ledger.names
         self._ledger, self._formula = ledger, formula
         self._without_cut = without_cut
@@ -58,7 +58,7 @@ class LedgerCounts:
         """As `Counts.margins`."""
         return self._margins
 
-    def score(self, formula: Formula) -> Score:
+    def score(self, formula: MultinomialScore) -> Score:
         """As `Counts.score`."""
         return CountedScore(self._ledger, formula, self._without_cut)
 
@@ -71,7 +71,7 @@ class LedgerCounts:
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class DryRun:
     """A sample's score, which has each table that it is asked about counted in all rows."""
 
     names: tuple[str, ...]

@@ -14,7 +14,7 @@ from docause.base.errors import InputError
 from docause.base.files import FilePath
 from docause.base.forks import uses_polars
 from docause.base.names import matching
-from docause.tables.files.parquet import Part, find_parts
+from docause.tables.files.parquet import ParquetPart, find_parts
 from docause.tables.options import TableOptions
 from docause.tables.raw import MAX_CELLS, check_size, tidied
 
@@ -32,11 +32,11 @@ class NeedsRowsError(Exception):
 
 
 @dataclass(frozen=True)
-class Piece:
+class Partition:
     """Consecutive rows of one part."""
 
     number: int
-    part: Part
+    part: ParquetPart
     start: int
     rows: int
     header: tuple[str, ...]
@@ -58,7 +58,7 @@ class Dataset:
     paths: tuple[FilePath, ...]
     reading: TableOptions
     header: tuple[str, ...]
-    pieces: tuple[Piece, ...]
+    pieces: tuple[Partition, ...]
 
     @property
     def source(self) -> str:
@@ -86,7 +86,7 @@ class Dataset:
 def open_dataset(paths: Sequence[FilePath], reading: TableOptions) -> Dataset:
     """The data set of these files and folders."""
     names: dict[str, None] = {}
-    wholes: list[Piece] = []
+    wholes: list[Partition] = []
     for part in (part for path in paths for part in find_parts(path)):
         rows, written = part.shape()
         check_size(part.path, len(written))
@@ -97,21 +97,21 @@ def open_dataset(paths: Sequence[FilePath], reading: TableOptions) -> Dataset:
             raise InputError(f"{part.path}: a column's name is repeated")
         names.update(dict.fromkeys(header))
         placed = replace(part, path=str(Path(part.path).absolute()))  # workers start elsewhere
-        wholes.append(Piece(0, placed, 0, rows, header))
+        wholes.append(Partition(0, placed, 0, rows, header))
     dataset = Dataset(tuple(paths), reading, tuple(names), tuple(wholes))
     if dataset.is_large and len(wholes) > 1:
         wholes.sort(key=_first_cells)
     return replace(dataset, pieces=tuple(_cut_up(wholes)))
 
 
-def _first_cells(whole: Piece) -> tuple[int, bytes]:
+def _first_cells(whole: Partition) -> tuple[int, bytes]:
     """A key by which parts, and so the samples, don't depend on the files' names or order."""
     head = replace(whole, rows=min(whole.rows, _TELLING_ROWS)).read()
     cells = [head[name].to_list() for name in sorted(head.columns)]
     return whole.rows, hashlib.sha256(repr(cells).encode()).digest()
 
 
-def _cut_up(wholes: Sequence[Piece]) -> Iterator[Piece]:
+def _cut_up(wholes: Sequence[Partition]) -> Iterator[Partition]:
     numbers = count()
     for whole in wholes:
         step = min(PIECE_ROWS, 1 << (PIECE_CELLS // max(len(whole.header), 1)).bit_length() - 1)

@@ -10,14 +10,14 @@ import numpy as np
 from docause.base.native import Floats, Integers
 from docause.discovery.preparing.problems import score_name
 from docause.discovery.settings import Settings
-from docause.evidence.counts import Counts
-from docause.evidence.moments import gaussian_score
-from docause.evidence.protocols import Score
-from docause.evidence.scoring.adaptive import AdaptiveScore
-from docause.evidence.scoring.scores import make_formula, make_score, penalty_for
-from docause.evidence.testing.counted import from_tables
-from docause.evidence.testing.statistics import Statistic, of_covariance
 from docause.graphs.nodesets import NodeSet, node_set
+from docause.stats.counts import Counts
+from docause.stats.independence.chi_squared import Statistic, of_covariance
+from docause.stats.independence.counted import from_tables
+from docause.stats.moments import gaussian_score
+from docause.stats.protocols import Score
+from docause.stats.scores.adaptive import AdaptiveScore
+from docause.stats.scores.scores import make_formula, make_score, penalty_for
 from docause.streams import tasks
 from docause.streams.counted import LedgerCounts, tables_or_guesses
 from docause.streams.ledger import Ledger
@@ -29,7 +29,7 @@ from docause.tables.table import Table
 Result = TypeVar("Result")
 
 
-class Tallies:
+class StreamedCounts:
     """A categorical data set. A sample suggests which tables to count, and all rows decide.
 
     What `score`, `statistic` and `rows` give holds only for work that is run by `settled`.

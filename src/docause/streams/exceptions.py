@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from docause.base.native import Floats, Integers
 from docause.discovery.relations import Determined
 from docause.streams import tasks
-from docause.streams.dataset import Piece
+from docause.streams.dataset import Partition
 from docause.streams.passes import Passes
 from docause.streams.schema import Schema
 from docause.tables.table import Categorical, Table
@@ -69,7 +69,7 @@ class _Line:
         return abs((_numbers(rows, self.function) - self.centre) @ self.weights) > self.slack
 
 
-def _breaking(schema: Schema, rules: Sequence[_Lookup | _Line], piece: Piece) -> Table:
+def _breaking(schema: Schema, rules: Sequence[_Lookup | _Line], piece: Partition) -> Table:
     table = tasks.kept_table(schema, piece)
     broken = (rule.broken(table) & ~table.rows_where_cut(rule.function.variable) for rule in rules)
     rows = [np.flatnonzero(own)[:_MOST_FROM_A_PIECE] for own in broken]

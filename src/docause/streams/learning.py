@@ -10,22 +10,22 @@ from functools import partial
 
 from docause.base.errors import InputError, unknown_name
 from docause.base.threads import Progress, silent
-from docause.discovery.classical import exact
-from docause.discovery.functions.augmenting import Functions, learn_augmented
-from docause.discovery.incomplete.gaps import experiments_shown
+from docause.discovery.deterministic.augmenting import Functions, learn_augmented
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.learning import learn_table
 from docause.discovery.methods import Problem, citing_knowledge
+from docause.discovery.missing_values.gaps import experiments_shown
+from docause.discovery.pipeline import learn_table
 from docause.discovery.preparing.screening import check_size, screen
 from docause.discovery.relations import Determined
 from docause.discovery.result import Discovery
+from docause.discovery.score_based import exact
 from docause.discovery.settings import Settings
-from docause.evidence.scoring.scores import CATEGORICAL_SCORES, SCORES
-from docause.evidence.shapes import is_gaussian
-from docause.evidence.testing.independence import TESTS
+from docause.stats.independence.independence import TESTS
+from docause.stats.scores.scores import CATEGORICAL_SCORES, SCORES
+from docause.stats.shapes import is_gaussian
 from docause.streams import tasks
 from docause.streams.dataset import Dataset, NeedsRowsError
-from docause.streams.evidence import Spreads, Tallies
+from docause.streams.evidence import Spreads, StreamedCounts
 from docause.streams.exceptions import exceptions
 from docause.streams.passes import Passes
 from docause.streams.samples import guide, rows_in_memory
@@ -119,7 +119,7 @@ def _learn(
     stated = [settings.score] * settings.uses_score + [settings.test] * settings.uses_test
     evidence: Evidence
     if isinstance(sample.columns[0], Categorical):
-        evidence = Tallies(schema, passes, settings, sample)
+        evidence = StreamedCounts(schema, passes, settings, sample)
     elif all(stated) or is_gaussian(sample):
         evidence = Spreads(schema, passes, settings)
     else:
@@ -128,7 +128,7 @@ def _learn(
     within = partial(_with_functions, schema, passes, sample, settings, learner)
     found = within(constraints)
     if tried := any(name in sample for regime in sample.regimes for name in regime.cut):
-        from docause.discovery.hidden.confounding import with_confounding
+        from docause.discovery.hidden_causes.confounding import with_confounding
 
         found = with_confounding(found, sample, constraints, settings, within)
     judged = " and ".join(["equivalences"] * bool(found.equivalences) + ["hidden causes"] * tried)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from docause.base.cluster import Cluster
 from docause.base.threads import Progress, silent, thread_count
-from docause.streams.dataset import Piece
+from docause.streams.dataset import Partition
 
 Result = TypeVar("Result")
 
@@ -18,7 +18,7 @@ MOST_THREADS = 8
 
 
 @dataclass
-class Pass:
+class StreamPass:
     """What one round of tasks took. Bytes are those of the pickles, if there is an executor."""
 
     stage: str
@@ -32,17 +32,17 @@ class Pass:
 class Passes:
     """Runs a function over all pieces. On a cluster, a piece goes to the same worker each time."""
 
-    pieces: Sequence[Piece]
+    pieces: Sequence[Partition]
     executor: Executor | None = None
     jobs: int | None = None
     progress: Progress = silent
-    log: list[Pass] = field(default_factory=list)
+    log: list[StreamPass] = field(default_factory=list)
 
-    def each(self, stage: str, work: Callable[[Piece], Result]) -> Iterator[Result]:
+    def each(self, stage: str, work: Callable[[Partition], Result]) -> Iterator[Result]:
         """A result for each piece, in their order."""
         return self._run(stage, work, self.pieces)
 
-    def shared(self, stage: str, work: Callable[[Sequence[Piece]], Result]) -> Iterator[Result]:
+    def shared(self, stage: str, work: Callable[[Sequence[Partition]], Result]) -> Iterator[Result]:
         """A result for each share of the pieces, for sums that are exact in any order."""
         count = len(self.pieces)
         if isinstance(self.executor, Cluster):
@@ -58,7 +58,7 @@ class Passes:
     def _run(
         self, stage: str, work: Callable[[Any], Result], tasks: Sequence[Any]
     ) -> Iterator[Result]:
-        record, began = Pass(stage, len(tasks)), time.perf_counter()
+        record, began = StreamPass(stage, len(tasks)), time.perf_counter()
         self.log.append(record)
         label = f"pass {len(self.log)}: {stage}"
         if self.executor is not None:

@@ -14,7 +14,7 @@ from docause.base.errors import InputError, located
 from docause.base.forks import uses_polars
 from docause.base.native import Floats
 from docause.streams import tasks
-from docause.streams.dataset import Dataset, Piece
+from docause.streams.dataset import Dataset, Partition
 from docause.streams.passes import Passes
 from docause.streams.schema import Schema
 from docause.streams.survey import labelled, names_targets
@@ -78,12 +78,12 @@ def _shares(sizes: Sequence[int], rows: int) -> Floats:
     return np.asarray(rows / 2 / own.sum() + rows / 2 / len(own) / own)
 
 
-def _drawn(piece: Piece, shares: Floats, seed: int) -> NDArray[np.intp]:
+def _drawn(piece: Partition, shares: Floats, seed: int) -> NDArray[np.intp]:
     lots = np.random.default_rng([seed, piece.number]).random(piece.rows)
     return np.flatnonzero(lots < shares)
 
 
-def _typed_rows(schema: Schema, shares: Floats, seed: int, piece: Piece) -> Table:
+def _typed_rows(schema: Schema, shares: Floats, seed: int, piece: Partition) -> Table:
     table = tasks.kept_table(schema, piece)
     rows = _drawn(piece, shares[table.regime_codes], seed)
     columns = tuple(column.take(rows) for column in table.columns)
@@ -105,7 +105,7 @@ def _targets(
 
 
 @uses_polars
-def _experiments(roles: Sequence[str], piece: Piece) -> Counter[str]:
+def _experiments(roles: Sequence[str], piece: Partition) -> Counter[str]:
     """The rows of each experiment. A column with too many texts doesn't name experiments."""
     labels, codes = _targets(piece.read(), roles, piece.part.path)
     sizes = Counter[str]()
@@ -116,7 +116,7 @@ def _experiments(roles: Sequence[str], piece: Piece) -> Counter[str]:
 
 @uses_polars
 def _stored_rows(
-    roles: Sequence[str], shares: Mapping[str, float], usual: float, seed: int, piece: Piece
+    roles: Sequence[str], shares: Mapping[str, float], usual: float, seed: int, piece: Partition
 ) -> bytes:
     labels, codes = _targets(frame := piece.read(), roles, piece.part.path)
     rows = _drawn(piece, np.array([shares.get(label, usual) for label in labels])[codes], seed)

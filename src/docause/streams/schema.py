@@ -17,7 +17,7 @@ import polars as pl
 from docause.base.errors import InputError, located
 from docause.base.forks import uses_polars
 from docause.base.names import in_order
-from docause.streams.dataset import Dataset, NeedsRowsError, Piece
+from docause.streams.dataset import Dataset, NeedsRowsError, Partition
 from docause.streams.passes import Passes
 from docause.streams.survey import Summary, labelled, survey
 from docause.tables.columns import MAX_STATES, ColumnReader
@@ -75,7 +75,7 @@ class Schema:
         return tuple(coding.name for coding in self.codings)
 
     @uses_polars
-    def table(self, piece: Piece) -> Table:
+    def table(self, piece: Partition) -> Table:
         """A piece's rows, with the states and regimes of the whole data set."""
         frame, source = piece.read(), piece.part.path
         codes = np.zeros(piece.rows, np.int32)

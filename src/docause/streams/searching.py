@@ -11,8 +11,9 @@ from itertools import combinations
 from operator import and_, or_
 
 from docause.base.threads import silent
-from docause.discovery.constraint.uncado import TOLERANCE
-from docause.discovery.functions.augmenting import Functions
+from docause.discovery.confidence.decisive import arrow_lead, opened_where_thin
+from docause.discovery.constraint_based.uncado import TOLERANCE
+from docause.discovery.deterministic.augmenting import Functions
 from docause.discovery.methods import (
     Problem,
     best_dag,
@@ -21,17 +22,16 @@ from docause.discovery.methods import (
     search_of,
     summarised,
 )
-from docause.discovery.orders.order import Searched
+from docause.discovery.order_search.search import Searched
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
-from docause.discovery.support.decisive import arrow_lead, opened_where_thin
-from docause.evidence.protocols import Score
-from docause.evidence.testing.independence import ChiSquaredTest
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse, step
-from docause.streams.counted import Rehearsal
-from docause.streams.evidence import Spreads, Tallies
+from docause.stats.independence.independence import ChiSquaredTest
+from docause.stats.protocols import Score
+from docause.streams.counted import DryRun
+from docause.streams.evidence import Spreads, StreamedCounts
 
-Evidence = Tallies | Spreads
+Evidence = StreamedCounts | Spreads
 
 _EFFORT_ON_ALL_ROWS = 1
 """Unless an effort is stated. The usual one has been spent on the sample by then."""
@@ -55,11 +55,11 @@ def by_test(evidence: Evidence, problem: Problem, functions: Functions) -> Disco
 
 def by_score(evidence: Evidence, problem: Problem, settings: Settings) -> Discovery:
     """What a method that searches with a score finds."""
-    if isinstance(evidence, Tallies) and settings.method == "order":
+    if isinstance(evidence, StreamedCounts) and settings.method == "order":
         learner = partial(summarised, problem, _refined(evidence, problem, settings))
     else:
         learner = partial(learn_by_score, problem, settings, silent)
-        if isinstance(evidence, Tallies):
+        if isinstance(evidence, StreamedCounts):
             learn_by_score(_rehearsed(evidence, problem), settings, silent)
             evidence.count()
     found = evidence.settled(lambda: _with_reasons_asked(evidence, learner()))
@@ -68,7 +68,7 @@ def by_score(evidence: Evidence, problem: Problem, settings: Settings) -> Discov
 
 
 def _best_dag(evidence: Evidence, problem: Problem, settings: Settings) -> Relation:
-    if isinstance(evidence, Tallies):
+    if isinstance(evidence, StreamedCounts):
         if settings.method == "order":
             return _refined(evidence, problem, settings).parents
         best_dag(_rehearsed(evidence, problem), settings, silent)
@@ -76,12 +76,12 @@ def _best_dag(evidence: Evidence, problem: Problem, settings: Settings) -> Relat
     return evidence.settled(partial(best_dag, problem, settings, silent))
 
 
-def _rehearsed(evidence: Tallies, problem: Problem) -> Problem:
-    score = Rehearsal(problem.score.names, evidence.sample_score, problem.score)
+def _rehearsed(evidence: StreamedCounts, problem: Problem) -> Problem:
+    score = DryRun(problem.score.names, evidence.sample_score, problem.score)
     return replace(problem, score=score)
 
 
-def _refined(evidence: Tallies, problem: Problem, settings: Settings) -> Searched:
+def _refined(evidence: StreamedCounts, problem: Problem, settings: Settings) -> Searched:
     """The order search on all rows, from the sample's DAG.
 
     Trying every variable in every family that the search meets would take most of the counting.
@@ -122,7 +122,7 @@ def _near(score: Score, allowed: Relation, dag: Relation) -> Relation:
 
 def _with_reasons_asked(evidence: Evidence, found: Discovery) -> Discovery:
     """Reasons are worked out on demand, so their tables must be counted while that is possible."""
-    if isinstance(evidence, Tallies) and not evidence.wants:
+    if isinstance(evidence, StreamedCounts) and not evidence.wants:
         for pair in combinations(found.graph.nodes, 2):
             found.why(*pair)
     return found

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from docause.base.forks import uses_polars
-from docause.streams.dataset import Piece
+from docause.streams.dataset import Partition
 from docause.tables.columns import MAX_STATES, MOST_NUMERIC_STATES
 from docause.tables.frames import frame_cells
 from docause.tables.numbers import parse_numbers
@@ -59,7 +59,7 @@ def names_targets(column: str, options: TableOptions) -> bool:
 
 
 @uses_polars
-def survey(options: TableOptions, piece: Piece) -> dict[str, Summary]:
+def survey(options: TableOptions, piece: Partition) -> dict[str, Summary]:
     """A summary of each of the piece's columns that is not excluded."""
     frame = piece.read()
     marks = parse_numbers(options.missing, ".")

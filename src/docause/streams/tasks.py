@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from docause.base.forks import free_after_fork
 from docause.base.native import Floats, Integers
-from docause.evidence.counts import Counts
-from docause.streams.dataset import Piece
+from docause.stats.counts import Counts
+from docause.streams.dataset import Partition
 from docause.streams.schema import Schema
 from docause.tables.table import Categorical, Table
 
@@ -52,9 +52,9 @@ class _Shelf:
         self._lock = threading.Lock()
         free_after_fork(self._lock)
         self._key, self._bytes = "", 0
-        self._tables: dict[Piece, Table] = {}
+        self._tables: dict[Partition, Table] = {}
 
-    def table(self, schema: Schema, piece: Piece) -> Table:
+    def table(self, schema: Schema, piece: Partition) -> Table:
         with self._lock:
             if self._key == schema.key and piece in self._tables:
                 return self._tables[piece]
@@ -81,13 +81,13 @@ def forget() -> None:
     _SHELF.clear()
 
 
-def kept_table(schema: Schema, piece: Piece) -> Table:
+def kept_table(schema: Schema, piece: Partition) -> Table:
     """A piece's rows, which are read only if this process has not kept them."""
     return _SHELF.table(schema, piece)
 
 
 def count(
-    schema: Schema, batches: Sequence[Batch], pieces: Sequence[Piece]
+    schema: Schema, batches: Sequence[Batch], pieces: Sequence[Partition]
 ) -> list[NDArray[np.integer]]:
     """For each batch, its tables end to end, summed over the pieces, in the narrowest integers."""
     used = np.unique(np.concatenate([np.append(*batch) for batch in batches])).astype(int)
@@ -106,7 +106,7 @@ def count(
     return [cells.astype(np.min_scalar_type(cells.max())) for cells in sums.values()]
 
 
-def spreads(schema: Schema, piece: Piece) -> dict[int, Spread]:
+def spreads(schema: Schema, piece: Partition) -> dict[int, Spread]:
     """For each regime that has rows in the piece, their spread."""
     table = kept_table(schema, piece)
     values = np.empty((len(table.columns), len(table)))

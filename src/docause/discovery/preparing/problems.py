@@ -6,18 +6,21 @@ from functools import partial
 from typing import NamedTuple
 
 from docause.base.threads import Progress
-from docause.discovery.functions.augmenting import Functions
-from docause.discovery.incomplete.gaps import experiments_shown
-from docause.discovery.incomplete.measured import Measured
-from docause.discovery.incomplete.missing import fill_gaps, has_gaps
-from docause.discovery.incomplete.narrow import split_off_narrow, with_narrow_evidence
+from docause.discovery.deterministic.augmenting import Functions
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem
-from docause.discovery.preparing.contexts import Context, with_contexts
+from docause.discovery.missing_values.gaps import experiments_shown
+from docause.discovery.missing_values.measured import Measured
+from docause.discovery.missing_values.partial_experiments import (
+    split_off_narrow,
+    with_narrow_evidence,
+)
+from docause.discovery.missing_values.structural_em import fill_gaps, has_gaps
+from docause.discovery.preparing.jci import Context, with_contexts
 from docause.discovery.settings import Settings
-from docause.evidence.sampling import in_canonical_order
-from docause.evidence.scoring.scores import Scorer, make_score, penalty_for
-from docause.evidence.shapes import suits_curves
+from docause.stats.scores.scores import Scorer, make_score, penalty_for
+from docause.stats.shapes import suits_curves
+from docause.stats.subsampling import in_canonical_order
 from docause.tables.table import Categorical, Table
 
 CATEGORICAL_DEFAULTS = {"ges": "bdeu", "gies": "bdeu", "k2": "k2"}

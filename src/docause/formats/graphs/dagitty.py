@@ -4,7 +4,7 @@ import re
 
 from docause.formats.graphs.sketch import (
     SELECTION_BIAS,
-    Sketch,
+    GraphDraft,
     check_marks,
     selection_node,
     unsavable_name,
@@ -24,7 +24,7 @@ def read(text: str) -> Graph:
     """The graph in a dagitty file. Roles that only say what is asked are passed over."""
     found, scanner = parse(text, keywords="|".join(_KINDS), operators=_OPERATORS)
     kind = found.settings.get("kind", _KINDS[found.keyword])
-    sketch = Sketch(scanner.line_at, kind, list(found.nodes))
+    sketch = GraphDraft(scanner.line_at, kind, list(found.nodes))
     if selected := [node for node, own in found.nodes.items() if own.keys() & {"selected", "s"}]:
         raise selection_node(selected[0], "the role 'selected'")
     roles = {"latent", "unobserved", "l", "u"}

@@ -1,7 +1,7 @@
 """Graphviz's DOT language. An edge's mark is what Graphviz would draw at its two ends."""
 
-from docause.formats.graphs.sketch import BY_ENDS, SELECTION_BIAS, Sketch, is_hidden
-from docause.formats.graphs.statements import Attributes, Link, parse, quoted
+from docause.formats.graphs.sketch import BY_ENDS, SELECTION_BIAS, GraphDraft, is_hidden
+from docause.formats.graphs.statements import Attributes, EdgeStatement, parse, quoted
 from docause.formats.scanner import Scanner, token
 from docause.graphs.graph import Graph
 from docause.graphs.marks import MARKS, Mark
@@ -23,7 +23,7 @@ def read(text: str) -> Graph:
     """The graph in a DOT file."""
     found, scanner = parse(text, keywords="digraph|graph", operators=_OPERATORS)
     names = _names(found.nodes)
-    sketch = Sketch(scanner.line_at, found.settings.get("kind"), list(names.values()))
+    sketch = GraphDraft(scanner.line_at, found.settings.get("kind"), list(names.values()))
     sketch.hidden += [names[node] for node, own in found.nodes.items() if is_hidden(own)]
     for link in found.links:
         if "invis" not in link.attributes.get("style", ""):  # such an edge only guides the layout
@@ -45,7 +45,7 @@ def _names(nodes: dict[str, Attributes]) -> dict[str, str]:
     return labels if len(distinct) == len(nodes) else {node: node for node in nodes}
 
 
-def _mark(link: Link, scanner: Scanner) -> str:
+def _mark(link: EdgeStatement, scanner: Scanner) -> str:
     attributes = link.attributes
     if attributes.get("mark") in MARKS:
         return attributes["mark"]

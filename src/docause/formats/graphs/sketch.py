@@ -23,7 +23,7 @@ SELECTION_BIAS = "edges with a tail and a circle, which stand for selection bias
 
 
 @dataclass
-class Sketch:
+class GraphDraft:
     """A graph as it is read. `line_at` makes a line of an edge's position, for messages."""
 
     line_at: Callable[[int], int] | None = None

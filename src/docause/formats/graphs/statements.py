@@ -36,7 +36,7 @@ _SUBGRAPH = token(rf"subgraph\b\s*+(?:{STRING}|[\w.]++)?(?=\s*+\{{)")
 _ESCAPE = re.compile(r'\\(["\\\n])')
 
 
-class Link(NamedTuple):
+class EdgeStatement(NamedTuple):
     """One edge as it is written."""
 
     first: str
@@ -53,7 +53,7 @@ class Statements:
     keyword: str
     settings: Attributes = field(default_factory=dict)
     nodes: dict[str, Attributes] = field(default_factory=dict)
-    links: list[Link] = field(default_factory=list)
+    links: list[EdgeStatement] = field(default_factory=list)
 
 
 def parse(text: str, *, keywords: str, operators: Token) -> tuple[Statements, Scanner]:
@@ -129,7 +129,7 @@ class _Parser:
         for left, operator, right in zip(ends, operators, ends[1:], strict=False):
             check_edge_count(len(links) + len(left) * len(right))
             mark, at = operator[0].rstrip(), operator.start()
-            links += [Link(a, mark, b, shared, at) for a in left for b in right]
+            links += [EdgeStatement(a, mark, b, shared, at) for a in left for b in right]
         return [node for end in ends for node in end]
 
     def _end(self, defaults: dict[str, Attributes], depth: int) -> list[str]:

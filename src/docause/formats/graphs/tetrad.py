@@ -8,7 +8,7 @@ from docause.base.errors import InputError, suggestion
 from docause.formats.graphs.sketch import (
     BY_ENDS,
     SELECTION_BIAS,
-    Sketch,
+    GraphDraft,
     check_marks,
     selection_node,
     unsavable_name,
@@ -34,7 +34,7 @@ def read(text: str) -> Graph:
     if "graph edges" not in sections:
         line = text.rstrip().count("\n") + 1
         raise error_at(line, None, "the file ends before 'Graph Edges:'; is it cut short?")
-    sketch = Sketch(line_at=int)
+    sketch = GraphDraft(line_at=int)
     for _, listed in sections.get("graph nodes", []):
         for name in filter(None, map(str.strip, listed.split(";" if ";" in listed else ","))):
             if latent := re.fullmatch(r"\((.+)\)", name):
@@ -83,7 +83,7 @@ def _sections(text: str) -> dict[str, _Lines]:
     return sections
 
 
-def _add_ambiguous(sketch: Sketch, known: dict[str, None], triples: _Lines) -> None:
+def _add_ambiguous(sketch: GraphDraft, known: dict[str, None], triples: _Lines) -> None:
     """Join each triple's ends by `??`, so that its middle may be a collider or not."""
     joined = {frozenset((a, b)) for a, _, b in sketch.edges}
     plain = not (sketch.hidden or sketch.kind) and all(e[1] in ("->", "--") for e in sketch.edges)
@@ -97,7 +97,7 @@ def _add_ambiguous(sketch: Sketch, known: dict[str, None], triples: _Lines) -> N
             sketch.add(names[0], "??", names[2], line)
 
 
-def _add_edge(sketch: Sketch, known: dict[str, None], text: str, line: int) -> None:
+def _add_edge(sketch: GraphDraft, known: dict[str, None], text: str, line: int) -> None:
     if not (found := _EDGE.fullmatch(text)):
         raise error_at(line, None, f"expected an edge such as '1. A --> B' at {text[:40]!r}")
     first, rest = found[1].rstrip(), found[4]

@@ -9,14 +9,14 @@ from dataclasses import fields
 import numpy as np
 
 from docause.base.errors import InputError
-from docause.effects.confounded import ConfoundedNetwork
+from docause.estimation.confounded_network import ConfoundedNetwork
 from docause.formats.json_values import Record, listed, member
 from docause.formats.networks.draft import Draft
 from docause.formats.networks.probabilities import Numbers
 from docause.formats.scanner import line_finder
 from docause.graphs.graph import Graph
-from docause.networks.mechanisms import ConditionalTable, LinearGaussian, Mechanism
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
+from docause.models.network import Network
 
 _INTERCEPT = "(Intercept)"
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from docause.base.errors import InputError
-from docause.formats.graphs.sketch import BY_ENDS, SELECTION_BIAS, Sketch
+from docause.formats.graphs.sketch import BY_ENDS, SELECTION_BIAS, GraphDraft
 from docause.formats.libraries.networkx import as_names
 from docause.formats.networks.writing import check_lines, tables_of
 from docause.graphs.graph import Graph
-from docause.networks.mechanisms import ConditionalTable, LinearGaussian, Mechanism
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
+from docause.models.network import Network
 
 _ENDS = {"-": "tail", ">": "arrow", "o": "circle"}
 _MARKS_OF = {"dag": {"->"}, "cpdag": {"->", "--"}, "admg": {"->", "<->"}}
@@ -43,7 +43,7 @@ def read(theirs: Any) -> Graph | Network:
 def _graph(theirs: Any, names: list[str], classes: set[str]) -> Graph:
     kinds = {"PDAG": "cpdag", "ADMG": "admg", "MAG": "mag", "AncestralBase": "pag", "DAG": "dag"}
     kind = next(kind for name, kind in kinds.items() if name in classes)
-    sketch = Sketch(kind=kind, nodes=names, hidden=sorted(map(str, theirs.latents)))
+    sketch = GraphDraft(kind=kind, nodes=names, hidden=sorted(map(str, theirs.latents)))
     for a, b, own in theirs.edges(data=True):
         if "marks" in own:
             if (mark := BY_ENDS.get((_ENDS[own["marks"][a]], _ENDS[own["marks"][b]]))) is None:

@@ -5,8 +5,8 @@ from typing import Any
 from docause.base.errors import InputError
 from docause.formats.networks.writing import tables_of
 from docause.graphs.graph import Graph
-from docause.networks.mechanisms import ConditionalTable
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable
+from docause.models.network import Network
 
 
 def read(theirs: Any) -> Graph | Network:

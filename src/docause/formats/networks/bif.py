@@ -6,8 +6,8 @@ from itertools import product
 
 from docause.formats.networks.blocks import read_blocks
 from docause.formats.networks.writing import QUOTABLE, check_names, rows_of, tables_of, title_of
-from docause.networks.mechanisms import ConditionalTable
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable
+from docause.models.network import Network
 
 _BARE = re.compile(r"(?:[\w.+<>=?%-]|/(?=\w))+")
 

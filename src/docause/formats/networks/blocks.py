@@ -20,7 +20,7 @@ from docause.formats.scanner import (
     token,
     without_comments,
 )
-from docause.networks.network import Network
+from docause.models.network import Network
 
 _NAME = rf'{PLAIN_STRING}|[^{{}}";\n]++'
 _DISCRETE = (

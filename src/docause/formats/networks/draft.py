@@ -14,8 +14,8 @@ from docause.base.errors import InputError, LimitError, suggestion
 from docause.formats.networks.probabilities import Numbers, converted, rescale, words_of
 from docause.formats.scanner import error_at
 from docause.graphs.graph import MAX_NODES, cycle_text
-from docause.networks.mechanisms import MAX_STATES, ConditionalTable, Mechanism
-from docause.networks.network import Network
+from docause.models.mechanisms import MAX_STATES, ConditionalTable, Mechanism
+from docause.models.network import Network
 
 MAX_CELLS = 100_000_000
 """The most probabilities in the tables of one file."""

@@ -4,7 +4,7 @@ from itertools import product
 
 from docause.formats.networks.blocks import read_blocks
 from docause.formats.networks.writing import QUOTABLE, check_names, rows_of, tables_of, title_of
-from docause.networks.network import Network
+from docause.models.network import Network
 
 
 def read(text: str) -> Network:

@@ -26,8 +26,8 @@ from docause.formats.scanner import (
     token,
     without_comments,
 )
-from docause.networks.mechanisms import ConditionalTable, LinearGaussian, Mechanism
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
+from docause.models.network import Network
 
 _NAME = r'[^\s"(){}|=;,]++'
 _CLASS = token(rf"class\s++({_NAME})\s*+\{{")

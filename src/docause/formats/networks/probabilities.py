@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.networks.mechanisms import rounding_allowance
+from docause.models.mechanisms import rounding_allowance
 
 EXACT = 1e-12
 """Rows this near to a sum of 1 are kept as written, so that saving and loading changes no bit."""

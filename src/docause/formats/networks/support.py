@@ -10,8 +10,8 @@ import numpy as np
 
 from docause.formats.json_values import member, parse
 from docause.formats.scanner import error_at, line_finder
-from docause.networks.mechanisms import ConditionalTable, Mechanism
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable, Mechanism
+from docause.models.network import Network
 
 _OPENING = " docause 1: cases behind each row, where 0 marks a filler: "
 

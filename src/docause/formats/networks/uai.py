@@ -13,7 +13,7 @@ from docause.formats.networks.probabilities import EXACT, words_of
 from docause.formats.networks.writing import rows_of, tables_of
 from docause.formats.scanner import error_at, line_finder
 from docause.graphs.graph import MAX_NODES
-from docause.networks.network import Network
+from docause.models.network import Network
 
 _NAMES = "# docause names: "
 """Opens a remark after the last table, where readers that know no remarks have stopped."""

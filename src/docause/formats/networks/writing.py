@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from docause.base.errors import InputError
 from docause.formats.networks.probabilities import EXACT
-from docause.networks.mechanisms import ConditionalTable
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable
+from docause.models.network import Network
 
 LOSSLESS = "save it as .json, which holds everything"
 QUOTABLE = r'[^"\n\r]+'

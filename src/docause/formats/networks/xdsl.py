@@ -23,8 +23,8 @@ from docause.formats.networks.writing import (
     title_of,
 )
 from docause.formats.networks.xml_tree import XML_TEXT, Document, attribute, text
-from docause.networks.mechanisms import ConditionalTable
-from docause.networks.network import Network
+from docause.models.mechanisms import ConditionalTable
+from docause.models.network import Network
 
 _FEATURES = {"noisyadder": "noisy-adder nodes", "mau": "utility nodes"}
 

@@ -5,7 +5,7 @@ from html import escape
 from docause.formats.networks.draft import Draft
 from docause.formats.networks.writing import check_names, rows_of, tables_of, title_of
 from docause.formats.networks.xml_tree import XML_TEXT, Document, attribute, text
-from docause.networks.network import Network
+from docause.models.network import Network
 
 _SAVABLE = rf"(?!\s){XML_TEXT}(?<!\s)"
 

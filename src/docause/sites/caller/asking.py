@@ -5,18 +5,18 @@ from contextlib import suppress
 from dataclasses import replace
 
 from docause.base.errors import InputError
-from docause.effects.answering import answer
-from docause.effects.districts import OBSERVED, Hedge, with_conditions_set
-from docause.effects.estimates.categorical import natural_bound
-from docause.effects.estimates.question import Estimate, Question
-from docause.effects.expressions import leaves
-from docause.effects.goals import Goal, goals_of
-from docause.effects.members import Member, distinct_members, stand_in
-from docause.effects.query import Mention, Query, Term
-from docause.effects.simplifying import simple_effect
+from docause.estimation.answering import answer
+from docause.estimation.plug_in import natural_bound
+from docause.estimation.question import EffectEstimate, Question
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import reach
 from docause.graphs.separation import representative
+from docause.identification.estimand import Estimand, estimands_of
+from docause.identification.expressions import leaves
+from docause.identification.id_algorithm import OBSERVED, Hedge, with_conditions_set
+from docause.identification.ida import Member, distinct_members, stand_in
+from docause.identification.query import Mention, Query, Term
+from docause.identification.simplifying import simple_effect
 from docause.sites.caller.coverage import District, districts, negotiate
 from docause.sites.caller.group import Visit
 from docause.sites.caller.hedges import hedged_causes
@@ -36,7 +36,7 @@ from docause.sites.results import NOT_COMPUTABLE, SitesAnswer, Verdict
 ONE_POPULATION = "every site's rows come from one population"
 ONE_GRAPH = "one graph holds at every site"
 
-Layout = tuple[Goal, Mapping[str, Scope], Sequence[District]]
+Layout = tuple[Estimand, Mapping[str, Scope], Sequence[District]]
 
 
 def ask_columns(overview: Overview, query: Query, seed: int) -> SitesAnswer:
@@ -121,11 +121,11 @@ def _unidentified(overview: Overview, question: Question, note: str, seed: int) 
     return _answer(question, replace(bounds, notes=(note,)), "not identifiable")
 
 
-def _naturally_bounded(overview: Overview, question: Question, seed: int) -> Estimate:
+def _naturally_bounded(overview: Overview, question: Question, seed: int) -> EffectEstimate:
     """Manski's (1990) bounds, if the sites can give the joint law of causes and outcomes."""
     if any(goal.given or goal.natural for goal in question.goals):
         return question.unknown()
-    goals = [Goal(goal.variables) for goal in question.goals]
+    goals = [Estimand(goal.variables) for goal in question.goals]
     layouts = [_layout(overview, goal) for goal in dict.fromkeys(goals)]
     if all(district.owners for _, _, own in layouts for district in own):
         with suppress(WithheldError):
@@ -159,7 +159,7 @@ def ask_rows(visit: Visit, graph: Graph, query: Query, seed: int) -> SitesAnswer
     return _answer(question, estimate.remarked(notes=[note]), verdict, ONE_GRAPH)
 
 
-def _despite(error: WithheldError, visit: Visit, question: Question, seed: int) -> Estimate:
+def _despite(error: WithheldError, visit: Visit, question: Question, seed: int) -> EffectEstimate:
     """Bounds from a smaller table than the one withheld. Without any, the refusal stands."""
     if (bounds := from_margin(visit, question, seed)) is None:
         raise error
@@ -167,7 +167,7 @@ def _despite(error: WithheldError, visit: Visit, question: Question, seed: int) 
     return replace(bounds, notes=notes)
 
 
-def joint_law(overview: Overview, names: Sequence[str]) -> tuple[Question, Estimate]:
+def joint_law(overview: Overview, names: Sequence[str]) -> tuple[Question, EffectEstimate]:
     """The margin of the product of all factors. Every district must have an owner."""
     query = Query((Term("P", tuple(map(Mention, names))),))
     terms = _terms(overview, _goals(overview.graph, query), _layouts(overview, query), 0)
@@ -175,22 +175,22 @@ def joint_law(overview: Overview, names: Sequence[str]) -> tuple[Question, Estim
     return question, from_factors(question, terms, 0)
 
 
-def _goals(graph: Graph, query: Query) -> list[Goal]:
-    return [with_conditions_set(representative(graph), goal) for goal in goals_of(graph, query)]
+def _goals(graph: Graph, query: Query) -> list[Estimand]:
+    return [with_conditions_set(representative(graph), goal) for goal in estimands_of(graph, query)]
 
 
 def _layouts(overview: Overview, query: Query) -> list[Layout]:
     return [_layout(overview, goal) for goal in dict.fromkeys(_goals(overview.graph, query))]
 
 
-def _layout(overview: Overview, goal: Goal) -> Layout:
+def _layout(overview: Overview, goal: Estimand) -> Layout:
     scopes = overview.scopes(goal)
     return goal, scopes, [one for one in districts(overview, scopes) if one.needed]
 
 
 def _terms(
-    overview: Overview, goals: Sequence[Goal], layouts: Sequence[Layout], seed: int
-) -> list[tuple[Goal, list[Distribution]]]:
+    overview: Overview, goals: Sequence[Estimand], layouts: Sequence[Layout], seed: int
+) -> list[tuple[Estimand, list[Distribution]]]:
     """Each goal with the factors that the districts' owners send for it."""
     sent = {layout[0]: _factors(overview, layout, seed) for layout in layouts}
     return [(goal, sent[goal]) for goal in goals]
@@ -228,17 +228,17 @@ def _factors(overview: Overview, layout: Layout, seed: int) -> list[Distribution
     return [own for reply in replies.values() for own in reply.factors]
 
 
-def _by_members(visit: Visit, question: Question, seed: int, apart: bool) -> Estimate:
+def _by_members(visit: Visit, question: Question, seed: int, apart: bool) -> EffectEstimate:
     """The estimate in the member that speaks for the class, or the span over all that differ."""
     deciding = stand_in(question.graph, question.goals)
     cases = [deciding] if deciding else distinct_members(question.graph, question.goals)
     estimates = [_in_member(visit, question, member, seed, apart) for member in cases]
-    return estimates[0] if len(estimates) == 1 else Estimate.spanning(estimates)
+    return estimates[0] if len(estimates) == 1 else EffectEstimate.spanning(estimates)
 
 
 def _in_member(
     visit: Visit, question: Question, member: Member, seed: int, apart: bool
-) -> Estimate:
+) -> EffectEstimate:
     effects = [simple_effect(member.arrows, member.order, g, OBSERVED) for g in question.goals]
     formulas = [
         natural_bound(member.arrows, member.order, goal, OBSERVED) if isinstance(e, Hedge) else e
@@ -254,7 +254,7 @@ def _in_member(
 
 
 def _answer(
-    question: Question, estimate: Estimate, verdict: Verdict, premise: str = ONE_POPULATION
+    question: Question, estimate: EffectEstimate, verdict: Verdict, premise: str = ONE_POPULATION
 ) -> SitesAnswer:
     plain = answer(question.graph, question.query)
     return SitesAnswer(

@@ -12,7 +12,7 @@ from docause.base.errors import InputError, unknown_name
 from docause.base.files import FilePath
 from docause.base.names import in_order
 from docause.sites.errors import IN_BANDS
-from docause.sites.protocol.links import Link, Reply, check_count
+from docause.sites.protocol.links import Reply, SiteLink, check_count
 from docause.sites.protocol.messages import Greeting, Hello
 from docause.sites.protocol.wire import Message
 
@@ -80,7 +80,7 @@ class Sites:
 class Visit:
     """Asks several sites at once. The first failure ends the work, so no answer is partial."""
 
-    def __init__(self, links: Mapping[str, Link], threads: ThreadPoolExecutor) -> None:
+    def __init__(self, links: Mapping[str, SiteLink], threads: ThreadPoolExecutor) -> None:
         self.links, self._threads = links, threads
         self.is_over = False
         """A result may still ask then, for the reason for an edge."""
@@ -195,7 +195,7 @@ def new_session() -> str:
     return secrets.token_hex(8)
 
 
-def _local_links(sites: "Mapping[str, Site]") -> list[Link]:
+def _local_links(sites: "Mapping[str, Site]") -> list[SiteLink]:
     from docause.sites.inside.site import LocalLink, Site
 
     if not isinstance(sites, Mapping) or not all(isinstance(s, Site) for s in sites.values()):

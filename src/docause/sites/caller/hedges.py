@@ -7,8 +7,8 @@ The sites drop their private variables, and the caller the named ones.
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from docause.effects.goals import Goal
 from docause.graphs.nodesets import NodeSet, components, members, reach
+from docause.identification.estimand import Estimand
 from docause.sites.caller.coverage import District
 from docause.sites.caller.overview import Overview
 from docause.sites.protocol.messages import Remains, Scope, Shrink
@@ -19,7 +19,7 @@ Core = dict[str, list[int]]
 
 
 def hedged_causes(
-    overview: Overview, goal: Goal, scopes: Mapping[str, Scope], districts: Sequence[District]
+    overview: Overview, goal: Estimand, scopes: Mapping[str, Scope], districts: Sequence[District]
 ) -> list[str]:
     """The causes in a hedge for the goal. There are none if it is identifiable."""
     graph = overview.graph

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from docause.effects.estimates.categorical import evaluated
-from docause.effects.estimates.evaluation import Cells, own_nodes
-from docause.effects.estimates.question import Estimate, Floats, Question
-from docause.effects.expressions import (
+from docause.estimation.evaluation import BoundedCells, own_nodes
+from docause.estimation.plug_in import evaluated
+from docause.estimation.question import EffectEstimate, Floats, Question
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import NodeSet, members
+from docause.identification.estimand import Estimand
+from docause.identification.expressions import (
     AtLeast,
     Conditional,
     Expression,
@@ -19,19 +22,16 @@ from docause.effects.expressions import (
     probability,
     product,
 )
-from docause.effects.goals import Goal
-from docause.effects.identification import values_of
-from docause.effects.query import Query
-from docause.effects.rendering import Formula, Written
-from docause.graphs.graph import Graph
-from docause.graphs.nodesets import NodeSet, members
+from docause.identification.identify import values_of
+from docause.identification.query import Query
+from docause.identification.rendering import Formula, Written
 from docause.sites.caller.group import Visit, merged
 from docause.sites.inside.factors import cells_of
 from docause.sites.protocol.messages import Distribution, Tabular, Tabulate, Tallies
 from docause.sites.protocol.wire import unpacked
 
 States = Mapping[str, Sequence[str]]
-Terms = Sequence[tuple[Goal, Sequence[Distribution]]]
+Terms = Sequence[tuple[Estimand, Sequence[Distribution]]]
 
 
 def question_for(
@@ -49,12 +49,12 @@ def question_for(
 
 def from_factors(
     question: Question, terms: Terms, seed: int, *, as_floor: bool = False
-) -> Estimate:
+) -> EffectEstimate:
     """Multiply each term's distributions, and sum over all that the query doesn't name.
 
     With `as_floor` they give the joint law of causes and outcomes, which bounds the effect.
     """
-    filled, least = dict[Probability, Cells](), dict[Probability, Cells]()
+    filled, least = dict[Probability, BoundedCells](), dict[Probability, BoundedCells]()
     formulas, bounds, known = [], [], dict[int, Probability]()
     for goal, distributions in terms:
         for own in (own for own in distributions if id(own) not in known):
@@ -75,7 +75,7 @@ def from_factors(
     found = evaluated(question, formulas, filled.__getitem__, seed)
     sure = evaluated(question, bounds, least.__getitem__, seed)
     floor, ceiling = found.floor - (found.low - sure.low), found.ceiling + (sure.high - found.high)
-    estimate = Estimate.judged(found.value, sure.low, sure.high, floor, ceiling)
+    estimate = EffectEstimate.judged(found.value, sure.low, sure.high, floor, ceiling)
     notes = ["the answer leans on cases that no row at a site shows"] * (not estimate.settled)
     return estimate.clipped(*question.limits()).remarked(notes=notes)
 
@@ -97,7 +97,7 @@ def from_counts(
     seed: int,
     *,
     apart: bool = False,
-) -> Estimate | None:
+) -> EffectEstimate | None:
     """The formulas on count tables of named variables. None unless each is held at some site.
 
     Sites with the same columns have their tables summed or, if `apart`, their estimates averaged.
@@ -115,7 +115,7 @@ def from_counts(
     asked = {site: [axes[leaf] for leaf in own] for site, own in wanted.items()}
     sent = tallies(visit, asked)
 
-    def estimate(sites: Iterable[str]) -> Estimate:
+    def estimate(sites: Iterable[str]) -> EffectEstimate:
         counts: dict[Probability, Any] = dict.fromkeys(needed, 0)
         for site in sites:
             for leaf, table in zip(wanted[site], sent[site], strict=True):
@@ -128,7 +128,7 @@ def from_counts(
     return _averaged([estimate([s]) for s in sent], [visit.greetings[s].rows for s in sent])
 
 
-def from_margin(visit: Visit, question: Question, seed: int) -> Estimate | None:
+def from_margin(visit: Visit, question: Question, seed: int) -> EffectEstimate | None:
     """Manski's (1990) bounds from the table of causes and outcomes, which hold in any graph."""
     if any(goal.given or goal.natural or not goal.causes for goal in question.goals):
         return None
@@ -137,13 +137,13 @@ def from_margin(visit: Visit, question: Question, seed: int) -> Estimate | None:
     return from_counts(visit, question, floors, seed)
 
 
-def _averaged(estimates: Sequence[Estimate], rows: Sequence[int]) -> Estimate:
+def _averaged(estimates: Sequence[EffectEstimate], rows: Sequence[int]) -> EffectEstimate:
     """The weighted mean of estimates from different rows, whose errors add in squares."""
     weights = np.array(rows) / sum(rows)
     value, low, high, floor, ceiling = np.stack([one.numbers for one in estimates], axis=-1)
     down, up = (np.sqrt(gap**2 @ weights**2) for gap in (low - floor, ceiling - high))
     low, high = low @ weights, high @ weights
-    found = Estimate.judged(value @ weights, low, high, low - down, high + up)
+    found = EffectEstimate.judged(value @ weights, low, high, low - down, high + up)
     return found.remarked(notes=[note for one in estimates for note in one.notes])
 
 
@@ -162,7 +162,7 @@ def tallies(visit: Visit, asked: Mapping[str, list[list[str]]]) -> dict[str, lis
     return found
 
 
-class _Drawn(Cells):
+class _Drawn(BoundedCells):
     """Cells whose draws a site has made. Tables that are read equally often stay in step."""
 
     draws: Floats
@@ -172,7 +172,7 @@ class _Drawn(Cells):
         return self.draws.take(np.arange(count) + count * next(self.turns), axis=-1, mode="wrap")
 
 
-def _cells(question: Question, own: Distribution) -> tuple[Cells, Cells]:
+def _cells(question: Question, own: Distribution) -> tuple[BoundedCells, BoundedCells]:
     """A distribution with its draws, and its lower bound. A state that it lacks is unseen."""
     nodes = tuple(question.graph.index[axis.name] for axis in own.axes)
     states = {question.graph.nodes[node]: question.states[node] for node in nodes}
@@ -185,7 +185,7 @@ def _cells(question: Question, own: Distribution) -> tuple[Cells, Cells]:
     shares[unseen] = draws[unseen] = np.prod(given) / shares.size
     drawn = _Drawn(nodes, own.outcomes, shares, np.ones(given))
     drawn.draws, drawn.turns = draws, count()
-    return drawn, Cells(nodes, own.outcomes, least, None)
+    return drawn, BoundedCells(nodes, own.outcomes, least, None)
 
 
 def _padded(table: Tabular, values: Floats, states: States) -> Floats:
@@ -203,7 +203,7 @@ def _sides(graph: Graph, table: Distribution) -> tuple[NodeSet, NodeSet]:
     return graph.node_set(names[-table.outcomes :]), graph.node_set(names[: -table.outcomes])
 
 
-def _effect(goal: Goal, factors: Sequence[Expression]) -> Expression:
+def _effect(goal: Estimand, factors: Sequence[Expression]) -> Expression:
     joint = product(factors)
     joint = plain_sum(joint.random & ~goal.seen, joint)
     return Conditional(goal.outcomes, joint.free, joint) if goal.given else joint

@@ -11,9 +11,9 @@ from functools import cached_property
 from itertools import combinations
 
 from docause.base.errors import InputError, located
-from docause.effects.goals import Goal
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, reach, step
+from docause.identification.estimand import Estimand
 from docause.sites.caller.group import Visit
 from docause.sites.protocol.messages import Describe, Outline, Peel, Scope, Sink, Sinks, View
 from docause.sites.protocol.wire import Pair
@@ -61,7 +61,7 @@ class Overview:
         """The names of those nodes that a site holds."""
         return self.graph.names(nodes & self.graph.node_set(self.outlines[site].variables))
 
-    def scopes(self, goal: Goal) -> dict[str, Scope]:
+    def scopes(self, goal: Estimand) -> dict[str, Scope]:
         """The flags that a goal puts on the variables of each site that it concerns."""
         parents = self.graph.links.parents
         ancestors, needed = reach(goal.seen, parents), reach(goal.seen, parents, ~goal.causes)
@@ -76,7 +76,7 @@ class Overview:
             if self.at(site, ancestors)
         }
 
-    def open_paths(self, goal: Goal) -> dict[str, list[Pair]]:
+    def open_paths(self, goal: Estimand) -> dict[str, list[Pair]]:
         """By site, the starts of possibly causal paths to a goal's variables that begin with `--`.
 
         Without any, every member of the class gives the same effect (Perković 2020).

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 
 from docause.base.errors import InputError, unknown_name
-from docause.effects.goals import goals_of
-from docause.effects.identification import helpful_experiments
-from docause.effects.query import Query
-from docause.experiments.costs import Costs
-from docause.experiments.orienting.criteria import CRITERIA
-from docause.experiments.plan import Plan
+from docause.design.costs import Costs
+from docause.design.orientation.criteria import CRITERIA
+from docause.design.plan import Plan
+from docause.identification.estimand import estimands_of
+from docause.identification.identify import helpful_experiments
+from docause.identification.query import Query
 from docause.sites.caller.asking import is_blocked
 from docause.sites.caller.overview import Overview
 from docause.sites.protocol.exchange_messages import Proposals, Propose
@@ -31,7 +31,7 @@ def plan_columns(
     paths: dict[str, list[Pair]] = {s: [] for s, own in overview.as_held.items() if own.is_open}
     if query is not None:
         overview.visit.check_named(query.variables)
-        found = [overview.open_paths(goal) for goal in goals_of(graph, query)]
+        found = [overview.open_paths(goal) for goal in estimands_of(graph, query)]
         paths = {site: [p for own in found for p in own.get(site, ())] for site in paths}
         if not (paths := {site: pairs for site, pairs in paths.items() if pairs}):
             return _against_hidden_causes(overview, costs, query)

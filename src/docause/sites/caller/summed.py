@@ -11,19 +11,19 @@ from docause.base.errors import InputError, unknown_name
 from docause.base.names import in_order
 from docause.base.native import Floats
 from docause.base.threads import Progress
-from docause.discovery.constraint.uncado import TOLERANCE
+from docause.discovery.constraint_based.uncado import TOLERANCE
 from docause.discovery.knowledge.rules import Knowledge
 from docause.discovery.methods import learn_evidence
 from docause.discovery.preparing.problems import CATEGORICAL_DEFAULTS
 from docause.discovery.result import Discovery, Pair
 from docause.discovery.settings import Settings
-from docause.evidence.scoring.scores import SCORES, penalty_for
-from docause.evidence.testing.independence import TESTS, ChiSquaredTest
-from docause.evidence.testing.statistics import Questions
 from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.sites.caller.group import Visit
 from docause.sites.protocol import messages, sum_messages
 from docause.sites.protocol.wire import MAX_AXES, unpacked
+from docause.stats.independence.chi_squared import Questions
+from docause.stats.independence.independence import TESTS, ChiSquaredTest
+from docause.stats.scores.scores import SCORES, penalty_for
 from docause.tables.combining import concat
 from docause.tables.table import Categorical, Table
 

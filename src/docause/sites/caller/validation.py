@@ -3,8 +3,8 @@
 import numpy as np
 
 from docause.base.errors import InputError
-from docause.effects.estimates.question import Z_95
-from docause.effects.goals import Goal
+from docause.estimation.question import Z_95
+from docause.identification.estimand import Estimand
 from docause.sites.caller.asking import joint_law, uncovered_text
 from docause.sites.caller.coverage import districts
 from docause.sites.caller.group import Visit
@@ -23,7 +23,7 @@ def problems(visit: Visit) -> list[str]:
         overview = Overview.of(visit)
     except InputError as error:
         return [*found, str(error)]
-    scopes = overview.scopes(Goal(overview.graph.node_set(visit.holders)))
+    scopes = overview.scopes(Estimand(overview.graph.node_set(visit.holders)))
     found += [uncovered_text(one) for one in districts(overview, scopes) if not one.owners]
     if found or visit.by_rows:
         return found

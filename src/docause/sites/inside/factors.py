@@ -6,12 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from docause.effects.districts import Hedge, district_factor
-from docause.effects.estimates.evaluation import DRAW, Cells, Evaluator, Tables
-from docause.effects.expressions import Expression, Probability, factors_of, product, summed
+from docause.estimation.evaluation import DRAW, BoundedCells, Evaluator, Tables
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, components, members
 from docause.graphs.separation import representative
+from docause.identification.expressions import Expression, Probability, factors_of, product, summed
+from docause.identification.id_algorithm import Hedge, district_factor
 from docause.sites.errors import RefusalError
 from docause.sites.inside.holding import Holding
 from docause.sites.inside.parts import edges_among, marked
@@ -31,7 +31,7 @@ def multiply(holding: Holding, request: Multiply) -> Factors:
     cleared = [holding.cleared([graph.nodes[node] for node in nodes]) for nodes in layouts]
 
     @cache
-    def tables(leaf: Probability) -> Cells:
+    def tables(leaf: Probability) -> BoundedCells:
         return cells_of(leaf, holding.counts(graph.names(leaf.given) + graph.names(leaf.random)))
 
     point, found = Evaluator(tables, len(graph.nodes)), []
@@ -52,13 +52,13 @@ def multiply(holding: Holding, request: Multiply) -> Factors:
     return Factors(factors=found)
 
 
-def cells_of(leaf: Probability, counts: np.ndarray) -> Cells:
+def cells_of(leaf: Probability, counts: np.ndarray) -> BoundedCells:
     """A probability's numbers, from counts with the axes of what is given first."""
     outcomes = leaf.random.bit_count()
     support = counts.sum(axis=tuple(range(-outcomes, 0)), keepdims=True).astype(float)
     nodes = (*members(leaf.given), *members(leaf.random))
     rows = support.reshape(support.shape[:-outcomes])
-    return Cells(nodes, outcomes, counts / np.maximum(support, 1), rows)
+    return BoundedCells(nodes, outcomes, counts / np.maximum(support, 1), rows)
 
 
 def _formula(holding: Holding, request: Multiply) -> Expression:

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable
 
-from docause.effects.query import Mention, Query, Term
-from docause.experiments.planning import plan_graph
+from docause.design.planning import plan_graph
 from docause.graphs.graph import Graph
+from docause.identification.query import Mention, Query, Term
 from docause.sites.inside.holding import Holding
 from docause.sites.protocol.exchange_messages import Proposal, Proposals, Propose
 

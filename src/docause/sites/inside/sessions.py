@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import step
 from docause.sites.errors import RefusalError, SiteError
+from docause.sites.inside.column_transfer import disguised, opened, parcel, renamed
 from docause.sites.inside.holding import Holding
-from docause.sites.inside.loans import disguised, opened, parcel, renamed
 from docause.sites.inside.parts import edges_into, marked
 from docause.sites.protocol import exchange_messages as messages
-from docause.sites.protocol.links import Link, Reply
+from docause.sites.protocol.links import Reply, SiteLink
 from docause.sites.protocol.wire import Edge, Message
 from docause.tables.table import Table
 
@@ -29,8 +29,8 @@ class Outlet:
     """What an operator lets go, and to whom."""
 
     release: Collection[str]
-    peers: dict[str, Link]
-    itself: Link
+    peers: dict[str, SiteLink]
+    itself: SiteLink
     log: Callable[[str], None]
     sent: Callable[[str, Message], None]
 
@@ -49,7 +49,7 @@ class Session:
     firm: bool = False
     own: "Sketch | None" = None
     met: "Sketch | None" = None
-    meeting: Link | None = None
+    meeting: SiteLink | None = None
     deposited: Sequence[str] = ()
     last: object = None
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -167,7 +167,7 @@ class Session:
 
     def _consented(
         self, holding: Holding, request: messages.Transfer, names: list[str]
-    ) -> Link | None:
+    ) -> SiteLink | None:
         """The link by which these columns may go. The operator reads the request in the log."""
         outlet = self.outlet
         if request.to == request.sender and isinstance(request, messages.Contribute):
@@ -182,7 +182,7 @@ class Session:
             outlet.log(f"request to send {wanted} to the site {request.to}: {verdict}")
         return None if lacks else outlet.peers[request.to]
 
-    def _call(self, link: Link, request: Message, reply: type[Reply]) -> Reply:
+    def _call(self, link: SiteLink, request: Message, reply: type[Reply]) -> Reply:
         if link is not self.outlet.itself:
             self.outlet.sent(f"the site {link.name}", request)
         try:

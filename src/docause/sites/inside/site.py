@@ -12,15 +12,15 @@ from docause.base.errors import InputError
 from docause.graphs.graph import Graph
 from docause.sites.errors import RefusalError
 from docause.sites.inside import parts, records
+from docause.sites.inside.column_transfer import with_loans
 from docause.sites.inside.factors import multiply
 from docause.sites.inside.holding import Holding
-from docause.sites.inside.loans import with_loans
 from docause.sites.inside.proposals import propose
 from docause.sites.inside.sessions import Outlet, Sessions
 from docause.sites.inside.summaries import Summaries, joint_counts
 from docause.sites.protocol import exchange_messages as exchange
 from docause.sites.protocol import messages, sum_messages
-from docause.sites.protocol.links import Link
+from docause.sites.protocol.links import SiteLink
 from docause.sites.protocol.messages import View
 from docause.sites.protocol.wire import Failure, Message, step_of
 from docause.tables.options import TableOptions
@@ -61,7 +61,7 @@ class Site:
         """The latest lines of the log."""
         self.write: Callable[[str], None] = self.log.append
         self.on_learned: Callable[[Graph], None] = lambda _: None
-        self.peers: dict[str, Link] = {}
+        self.peers: dict[str, SiteLink] = {}
         self.peer_token: str | None = None
         """Without one, the site takes no columns from others."""
         self.table, keys = Table.of([]), None
@@ -242,7 +242,7 @@ class Site:
         self.write(f"sent to {whom}: {step_of(type(message))} {_readable(message)}")
 
 
-class LocalLink(Link):
+class LocalLink(SiteLink):
     """A link to a site in this process. It passes the same bytes as one over HTTP."""
 
     def __init__(

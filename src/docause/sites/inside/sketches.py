@@ -9,12 +9,12 @@ variables and their neighbours. So passing arrows to and from the meeting site f
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from docause.discovery.constraint.pc import completed
-from docause.discovery.learning import learn_table
+from docause.discovery.constraint_based.pc import completed
+from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph
 from docause.graphs.pag import Pag
-from docause.sites.inside.loans import linked_table
+from docause.sites.inside.column_transfer import linked_table
 from docause.sites.inside.parts import edges_among
 from docause.sites.protocol.exchange_messages import Deposit, RatedEdge
 from docause.sites.protocol.wire import Edge

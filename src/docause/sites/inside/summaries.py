@@ -17,8 +17,8 @@ from docause.sites.protocol.wire import MAX_BATCH, MAX_CELLS, packed
 from docause.tables.table import Categorical, Table
 
 if TYPE_CHECKING:
-    from docause.evidence.protocols import Score
-    from docause.evidence.testing.statistics import Statistic
+    from docause.stats.independence.chi_squared import Statistic
+    from docause.stats.protocols import Score
 
 GRAIN = 64
 """Scores and statistics are rounded to one part in this, so that they add up in any order."""
@@ -88,7 +88,7 @@ class Summaries:
 
     @cached_property
     def _copies(self) -> list[tuple[str, str]]:
-        from docause.evidence.functions.lookups import Lookups
+        from docause.stats.deterministic.lookups import Lookups
 
         coded = [c.name for c in self._table.columns if isinstance(c, Categorical)]
         if len(coded) < 2:
@@ -101,8 +101,8 @@ class Summaries:
     @cached_property
     def _scored(self) -> Table:
         """The rows behind every score and statistic."""
-        from docause.evidence.functions.equations import find_equations
-        from docause.sites.inside.stand_ins import stand_in
+        from docause.sites.inside.synthetic_rows import stand_in
+        from docause.stats.deterministic.equations import find_equations
 
         rows = self._table
         if any(isinstance(c, Categorical) and c.name not in self._counted for c in rows.columns):
@@ -116,12 +116,12 @@ class Summaries:
 
     def _suited(self, name: str | None) -> str | None:
         """The score or test that was asked for, or else one that sees curves if there are any."""
-        from docause.evidence.shapes import is_gaussian
+        from docause.stats.shapes import is_gaussian
 
         return name or (None if is_gaussian(self._scored) else "nonlinear")
 
     def _made_score(self, name: str | None) -> "Score":
-        from docause.evidence.scoring.scores import make_score
+        from docause.stats.scores.scores import make_score
 
         try:
             return make_score(self._scored, self._suited(name), edge_penalty=0)
@@ -129,7 +129,7 @@ class Summaries:
             raise RefusalError("that score doesn't suit its columns", private=str(error)) from None
 
     def _made_test(self, name: str | None) -> "Statistic":
-        from docause.evidence.testing.independence import make_test
+        from docause.stats.independence.independence import make_test
 
         try:
             return make_test(self._scored, self._suited(name)).statistic

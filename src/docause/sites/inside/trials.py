@@ -1,6 +1,6 @@
 """What a site's own experiments show. Their rows take part in nothing else that it sends."""
 
-from docause.discovery.learning import learn_table
+from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
 from docause.sites.inside.parts import edges_among
 from docause.sites.protocol.sum_messages import Arrows

@@ -19,7 +19,7 @@ def check_count(sites: int, place: str = "") -> None:
         raise LimitError(f"{place}there are {sites:,} sites; the limit is {MAX_SITES}")
 
 
-class Link(ABC):
+class SiteLink(ABC):
     """Sends requests to one site and checks the form of its replies."""
 
     def __init__(self, name: str) -> None:
@@ -33,7 +33,7 @@ class Link(ABC):
         """The secret that this end shares with the site."""
 
     @abstractmethod
-    def another(self) -> "Link":
+    def another(self) -> "SiteLink":
         """A link to the same site, which can be used and closed apart from this one."""
 
     @abstractmethod

@@ -22,7 +22,7 @@ from urllib.parse import urlsplit
 from docause.base.errors import InputError, located, unknown_name
 from docause.base.files import FilePath, existing_file, read_text
 from docause.sites.errors import SiteError
-from docause.sites.protocol.links import Link, check_count
+from docause.sites.protocol.links import SiteLink, check_count
 from docause.sites.protocol.wire import MAX_TABLE_BYTES, VERSION
 
 USUAL_TIMEOUT = 15.0
@@ -51,7 +51,7 @@ def read_token(path: FilePath) -> str:
     return token
 
 
-def read_links(path: FilePath) -> list[Link]:
+def read_links(path: FilePath) -> list[SiteLink]:
     """A link for each `[[site]]` of a sites.toml. Nothing is contacted yet."""
     text = read_text(path)
     try:
@@ -60,7 +60,7 @@ def read_links(path: FilePath) -> list[Link]:
         raise InputError(f"{path}: not TOML: {error}") from None
     except RecursionError:
         raise InputError(f"{path}: its brackets are nested too deeply") from None
-    entries, links = content.get("site"), list[Link]()
+    entries, links = content.get("site"), list[SiteLink]()
     if list(content) != ["site"] or not isinstance(entries, list) or not entries:
         raise InputError(f"{path}: expected [[site]] tables with {', '.join(_REQUIRED)}, only")
     check_count(len(entries), f"{path}: ")
@@ -72,7 +72,7 @@ def read_links(path: FilePath) -> list[Link]:
     return links
 
 
-def _link(entry: Any, folder: Path) -> Link:
+def _link(entry: Any, folder: Path) -> SiteLink:
     if not isinstance(entry, dict):
         raise InputError("it is not a table")
     for key in (*entry, *_REQUIRED):
@@ -88,7 +88,7 @@ def _link(entry: Any, folder: Path) -> Link:
     return HttpLink(entry["name"], entry["url"], token, authority=authority, timeout=timeout)
 
 
-class HttpLink(Link):
+class HttpLink(SiteLink):
     """One kept connection to a site. `timeout` bounds a whole request, however it trickles."""
 
     def __init__(

@@ -20,7 +20,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
-class Part:
+class ParquetPart:
     """One file, and the columns that its folders' names give it, as in `year=2020/`."""
 
     path: str
@@ -50,16 +50,18 @@ class Part:
             raise InputError(f"{self.path}: not a whole Parquet file ({error})") from None
 
 
-def find_parts(path: FilePath) -> list[Part]:
+def find_parts(path: FilePath) -> list[ParquetPart]:
     """A file itself, or the Parquet files in a folder and below it that aren't hidden."""
     if not Path(path).is_dir():
-        return [Part(os.fspath(path))]
+        return [ParquetPart(os.fspath(path))]
     parts = []
     for file in sorted(Path(path).rglob("*")):
         steps = file.relative_to(path).parts
         hidden = any(step.startswith((".", "_")) and "=" not in step for step in steps)
         if extension(file) in PARQUET and not hidden and not file.is_dir():
-            parts.append(Part(str(file), tuple(_constant(s) for s in steps[:-1] if "=" in s)))
+            parts.append(
+                ParquetPart(str(file), tuple(_constant(s) for s in steps[:-1] if "=" in s))
+            )
     if not parts:
         raise InputError(f"{path}: the folder holds no Parquet file that is not hidden")
     return parts

@@ -1,0 +1,288 @@
+"""Planning under doubt: the experiment that tells most, for its cost, over many plausible graphs.
+
+As in Tong and Koller (2001), doubt is a sum over the pairs of variables; as in Murphy (2001), it
+is taken from sampled graphs. An experiment is worth the expected fall in the number of pairs that
+the reported graph has wrong or open. So it can repair an edge as well as orient one.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from operator import or_
+from typing import Any
+
+import numpy as np
+
+from docause.base.errors import InputError
+from docause.base.experiment import Experiment, Outcome
+from docause.design.bayesian.designs import FEWEST_ROWS, Design, Designer, Mask, Reals
+from docause.design.bayesian.posterior_dags import ABSENT, FORWARD, OPEN, Doubts, PosteriorDags
+from docause.design.bayesian.preposterior import Preposterior
+from docause.design.bayesian.probes import Probe, Prober
+from docause.design.costs import Costs, read_costs
+from docause.design.plan import Plan
+from docause.design.planning import check_budget, check_count, plan_graph
+from docause.design.tried import tried_pairs
+from docause.discovery.result import Discovery
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import NodeSet, members, node_set, reach
+from docause.identification.estimand import estimands_of
+from docause.identification.identify import is_identified
+from docause.identification.query import Query, parse_query
+from docause.tables.table import Table
+
+CRITERION = "information"
+USUAL_CHANCE = 0.1
+
+_LEAST_ROW_LIMIT = 1000
+_ASKED_BY_ALL = 40
+"""The most doubtful edges, which any experiment may test. The rest are left to targets nearby."""
+_MOST_OUTCOMES = 16
+_RARE = 0.05
+_AGREED = 0.9
+"""The share of an outcome's worlds that must have an arrow for it to count as settled."""
+
+
+def can_plan_under_doubt(found: Discovery) -> bool:
+    """Whether a result has its rows, and stands for a class of DAGs with no hidden causes."""
+    graph = found.graph
+    plain = graph.kind in ("dag", "cpdag") and all(
+        m in ("->", "--", "??") for _, m, _ in graph.edges
+    )
+    return found.table is not None and plain and graph.to_pdag().extension() is not None
+
+
+def plan_under_doubt(
+    found: Discovery,
+    *,
+    costs: Any = None,
+    question: str | Query | None = None,
+    budget: float | None = None,
+    rows: int | None = None,
+    chance: float = USUAL_CHANCE,
+    seed: int = 0,
+    totals: bool = True,
+) -> Plan:
+    """The best experiment on each target, by the edges that it should put right for its cost.
+
+    With a `budget`, the best set of them for the money. `rows` fixes the size of every experiment.
+    One is proposed only if it has more than `chance` of changing some edge, or the answer.
+    Without `totals`, a plan with experiments doesn't say what finishing would cost, which is slow.
+    """
+    _check(found, budget, rows, chance)
+    graph, table = found.graph, found.table
+    assert table is not None
+    prices = read_costs(costs, graph.nodes, ignored=found.set_aside)
+    query = None if question is None else parse_query(question)
+    outlook = _Outlook.of(found, table.select(graph.nodes), prices, query, seed)
+    most_rows = max(len(table), _LEAST_ROW_LIMIT)
+    designer = Designer(prices, rows, most_rows, outlook.going_rate(prices), _about(graph, query))
+    if budget is None:
+        designs = outlook.ranked(designer, outlook.doubt, math.inf, chance)
+    else:
+        designs = outlook.basket(designer, budget, chance)
+    experiments = tuple(outlook.experiment(design) for design in designs)
+    if designs and not totals:
+        return Plan(experiments, (), CRITERION)
+    exact = _error_free_plan(graph, prices, query, designs, seed)
+    notes = list(exact.notes) if exact.unorientable else []
+    if not designs:
+        notes.append(_why_none(outlook, designer, budget, chance, query))
+    elif not exact:
+        settled = "identifies the answer" if query else "has no open edge to orient"
+        notes.append(f"the learned graph {settled}; these experiments test edges that are in doubt")
+        exact = replace(exact, expected_cost=None, worst_cost=None)
+    if budget is not None and len(designs) > 1:
+        notes.append(f"together these cost {sum(d.cost for d in designs):g}, of {budget:g} at hand")
+    return replace(exact, experiments=experiments, notes=tuple(notes), criterion=CRITERION)
+
+
+@dataclass(frozen=True, eq=False)
+class _Outlook:
+    """The doubts about one result, and each target's probes."""
+
+    graph: Graph
+    edges: Doubts
+    matter: Doubts
+    """The doubts that count: `edges` itself, or those about the answer."""
+    probes: dict[int, list[Probe]]
+
+    @classmethod
+    def of(
+        cls, found: Discovery, table: Table, costs: Costs, query: Query | None, seed: int
+    ) -> "_Outlook":
+        graph, dag = found.graph, found.graph.to_pdag().extension()
+        assert dag is not None
+        worlds = PosteriorDags(found, table, dag, seed)
+        matter = edges = worlds.edges()
+        if query is not None:
+            matter = worlds.answer(
+                estimands_of(graph, query), identified=is_identified(graph, query)
+            )
+        probes: dict[int, list[Probe]] = {}
+        if matter.pairs:
+            prober = Prober(worlds, edges, matter, Preposterior(table, dag, seed), costs)
+            tried = {(graph.index[a], graph.index[b]) for a, b in tried_pairs(table, FEWEST_ROWS)}
+            presences = list(prober.presences())
+            for probe in prober.directions(tried):
+                probes.setdefault(probe.cause, []).append(probe)
+            for probe in presences[_ASKED_BY_ALL:]:
+                for target in (t for t, own in probe.distances.items() if own and t is not None):
+                    probes.setdefault(target, []).append(probe)
+            general = presences[:_ASKED_BY_ALL]
+            helpful = node_set(t for probe in general for t in probe.distances if t is not None)
+            for target in members((helpful | node_set(probes)) & costs.settable):
+                probes[target] = probes.get(target, []) + general
+        return cls(graph, edges, matter, probes)
+
+    @property
+    def doubt(self) -> Reals:
+        """By world and pair, what there is to put right. It is alike in all until a design acts."""
+        return np.broadcast_to(self.matter.wrong, self.matter.states.T.shape)
+
+    def going_rate(self, costs: Costs) -> float | None:
+        """The utility of settling the dearest open edge by an experiment of its own."""
+        opened = (
+            p
+            for p, drawn in zip(self.matter.pairs, self.matter.drawn, strict=True)
+            if drawn == OPEN
+        )
+        prices = [
+            min(costs.weighted(1 << a, 1 << b), costs.weighted(1 << b, 1 << a))
+            for a, b in opened
+            if costs.examines(a, b)
+        ]
+        return costs.utility(1, max(prices)) if prices else None
+
+    def ranked(
+        self, designer: Designer, doubt: Reals, budget: float, chance: float, but: NodeSet = 0
+    ) -> list[Design]:
+        """Each target's best design, if it is likely enough to change what `doubt` leaves."""
+        designs = []
+        for target, probes in sorted(self.probes.items()):
+            design = None if but >> target & 1 else designer.best(target, probes, doubt, budget)
+            if design and design.surest_change(doubt) <= chance:
+                design = designer.best(
+                    target, probes, doubt * (doubt.mean(axis=0) > chance), budget
+                )
+            if design and design.surest_change(doubt) > chance:
+                designs.append(design)
+        return sorted(designs, key=lambda design: -design.utility)
+
+    def basket(self, designer: Designer, budget: float, chance: float) -> list[Design]:
+        """Designs that the budget pays for together, each the best given those before it."""
+        doubt, chosen = self.doubt, list[Design]()
+        waiting = self.ranked(designer, doubt, budget, chance)
+        while waiting:
+            stale = waiting.pop(0)
+            fresh = self.ranked(designer, doubt, budget, chance, ~(1 << stale.target))
+            if fresh and (not waiting or fresh[0].utility >= waiting[0].utility):
+                chosen += fresh
+                doubt, budget = fresh[0].leaves(doubt), budget - fresh[0].cost
+            else:  # a design's worth only falls, so the others need no second look yet
+                waiting = sorted(waiting + fresh, key=lambda design: -design.utility)
+        return chosen
+
+    def experiment(self, design: Design) -> Experiment:
+        """A design in names, with its outcomes."""
+        names, target = self.graph.nodes, design.target
+        probes = [probe for probe in design.probes if self._is_notable(probe)]
+        direct = {p.effect: p for p in probes if p.cause == target}
+        examined = {(min(p.cause, p.effect), max(p.cause, p.effect)) for p in probes}
+        return Experiment(
+            [names[target]],
+            self.graph.names(design.measured),
+            design.cost,
+            design.utility,
+            self._outcomes(target, [direct[effect] for effect in sorted(direct)], design),
+            [(names[a], names[b]) for a, b in sorted(examined)],
+            rows=design.rows,
+        )
+
+    def _is_notable(self, probe: Probe) -> bool:
+        """Whether it asks about an open edge, or more than a few worlds give each answer."""
+        opened = self.graph.links.neighbours[probe.cause] >> probe.effect & 1
+        return bool(opened or _RARE < probe.answers.mean() < 1 - _RARE)
+
+    def _outcomes(self, target: int, probes: Sequence[Probe], design: Design) -> list[Outcome]:
+        if not probes:
+            return []
+        answers = np.array([probe.answers for probe in probes])
+        kinds, groups, sizes = np.unique(answers, axis=1, return_inverse=True, return_counts=True)
+        children = self.graph.links.children[target] & design.measured
+        children &= ~node_set(probe.effect for probe in probes)
+        outcomes = []
+        for kind in np.argsort(-sizes, kind="stable")[:_MOST_OUTCOMES].tolist():
+            responding = node_set(
+                p.effect for p, yes in zip(probes, kinds[:, kind], strict=True) if yes
+            )
+            inside = groups.ravel() == kind
+            outcomes.append(
+                Outcome(
+                    self.graph.names(responding | children),
+                    float(inside.mean()),
+                    self._settled(target, probes, inside),
+                    self._finishes(target, inside),
+                )
+            )
+        return outcomes
+
+    def _settled(self, target: int, probes: Sequence[Probe], inside: Mask) -> list[tuple[str, str]]:
+        """The arrows near the target that these worlds agree on, and that the graph lacks."""
+        ends = node_set(probe.effect for probe in probes) | 1 << target
+        near, names, settled = reach(ends, self.graph.links.neighbours), self.graph.nodes, []
+        places = [k for k, (a, b) in enumerate(self.edges.pairs) if (near >> a | near >> b) & 1]
+        shares = self.edges.part(places, inside).shares
+        for place, own in zip(places, shares, strict=True):
+            state, (a, b) = int(own.argmax()), self.edges.pairs[place]
+            drawn = self.edges.drawn[place]
+            news = state not in (ABSENT, drawn) and (drawn == OPEN or target in (a, b))
+            if news and own[state] >= _AGREED:
+                settled.append((names[a], names[b]) if state == FORWARD else (names[b], names[a]))
+        return settled
+
+    def _finishes(self, target: int, inside: Mask) -> bool:
+        whole = self.matter is not self.edges
+        near = -1 if whole else reach(1 << target, self.graph.links.neighbours)
+        places = np.flatnonzero(self.matter.drawn == OPEN).tolist()
+        places = [place for place in places if near >> self.matter.pairs[place][0] & 1]
+        return bool((self.matter.part(places, inside).shares.max(axis=1) >= _AGREED).all())
+
+
+def _about(graph: Graph, query: Query | None) -> NodeSet:
+    """A question's variables and their possible causes, or else all variables."""
+    if query is None:
+        return -1
+    links = graph.links
+    above = list(map(or_, links.parents, map(or_, links.neighbours, links.unsure)))
+    return reach(graph.node_set(query.variables), above)
+
+
+def _error_free_plan(
+    graph: Graph, costs: Costs, query: Query | None, designs: Sequence[Design], seed: int
+) -> Plan:
+    """The plan for the reported class, with rows paid for as in the best design."""
+    rows = designs[0].rows if designs else 0
+    sure = Graph([e for e in graph.edges if e[1] != "??"], nodes=graph.nodes, kind=graph.kind)
+    return plan_graph(sure, costs=costs.for_rows(rows), question=query, seed=seed)
+
+
+def _why_none(
+    outlook: _Outlook, designer: Designer, budget: float | None, chance: float, query: Query | None
+) -> str:
+    if budget is not None and outlook.ranked(designer, outlook.doubt, math.inf, chance):
+        return f"a budget of {budget:g} pays for no useful experiment"
+    what = "the answer" if query else "any edge"
+    return f"no possible experiment has more than a {100 * chance:g}% chance of changing {what}"
+
+
+def _check(found: Discovery, budget: object, rows: object, chance: object) -> None:
+    if not can_plan_under_doubt(found):
+        raise InputError(
+            f"the criterion {CRITERION} needs a graph with its rows and without hidden causes"
+        )
+    check_budget(budget)
+    check_count("rows", rows)
+    if not (isinstance(chance, Real) and 0 <= float(chance) < 1):
+        raise InputError(f"the chance must be at least 0 and below 1, not {chance!r}")

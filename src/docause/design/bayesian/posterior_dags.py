@@ -1,0 +1,203 @@
+"""Many plausible DAGs, and what they disagree about."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import and_, or_
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.discovery.missing_values.gaps import experiments_shown
+from docause.discovery.result import Discovery
+from docause.graphs.markov_equivalence import draw, essential
+from docause.graphs.nodesets import NodeSet, Relation, first, members, node_set, reach, reverse
+from docause.graphs.pdag import Pdag
+from docause.identification.estimand import Estimand
+from docause.tables.table import Table
+
+Pair = tuple[int, int]
+
+ABSENT, FORWARD, BACKWARD, OPEN = range(4)
+"""How a pair (a, b) stands: no edge, a -> b, b -> a, or drawn without saying which."""
+
+_MOST_CLASSES = 64
+_DRAWS = 12_000
+"""Variables times worlds, as far as the limits on worlds allow."""
+_FEWEST_WORLDS, _MOST_WORLDS = 80, 400
+_NOISE = 0.02
+"""A smaller fall in the chance that a pair is wrong is put down to the few worlds."""
+_OWN_SHARE = 5
+"""One world in this many is of the reported class, so that each edge that it leaves open varies."""
+
+
+@dataclass(frozen=True, eq=False)
+class Doubts:
+    """Pairs, and how each stands in every world and in the reported graph."""
+
+    pairs: list[Pair]
+    states: NDArray[np.int8]  # [pair, world]
+    drawn: NDArray[np.int8]  # [pair]
+    own: int = 0
+    """The first so many worlds are of the reported class."""
+
+    @cached_property
+    def shares(self) -> NDArray[np.float64]:
+        """By pair and state, the share of the worlds."""
+        return np.stack([(self.states == state).mean(axis=1) for state in range(OPEN)], axis=1)
+
+    @cached_property
+    def wrong(self) -> NDArray[np.float64]:
+        """For each pair, the share of the worlds in which the reported graph would change."""
+        return np.asarray((self.states != self.drawn[:, None]).mean(axis=1))
+
+    def ended(self, answers: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """By question, answer (no, yes) and pair, the share of the pair's doubt that should go.
+
+        `answers` is by question and world. A pair is then drawn as most of the worlds that are left
+        have it, but an open edge only if its class has no other way, or none of them has the edge.
+        """
+        marks = np.array([state == self.states.T for state in range(OPEN)], np.float32)
+        worlds, shape = answers.shape[1], (len(answers), 2, len(self.pairs))
+        agreeing = np.stack([~answers, answers], axis=1).reshape(-1, worlds).astype(np.float32)
+        votes = agreeing @ marks
+        right = votes.max(axis=0).astype(float)
+        ways = np.count_nonzero(agreeing[:, : self.own] @ marks[:, : self.own], axis=0)
+        left = agreeing.sum(axis=1, keepdims=True)
+        decided = (right * ((ways == 1) | (votes[ABSENT] == left)) / left).reshape(shape)
+        fall = right.reshape(shape).sum(axis=1) / worlds - self.shares.max(axis=1)
+        mended = np.where(fall > _NOISE, fall / self.wrong, 0.0)
+        return np.where(self.drawn == OPEN, decided, mended[:, None])
+
+    def part(self, places: list[int], worlds: NDArray[np.bool_] | slice = slice(None)) -> "Doubts":
+        """These pairs, in these worlds."""
+        pairs = [self.pairs[place] for place in places]
+        return Doubts(pairs, self.states[places][:, worlds], self.drawn[places], self.own)
+
+
+class PosteriorDags:
+    """Equally likely DAGs: plausible classes, each turned at random in the ways that it allows."""
+
+    def __init__(self, found: Discovery, table: Table, dag: Relation, seed: int) -> None:
+        self.reported, self.dag = found.graph.to_pdag(), dag
+        generator, unsure = random.Random(seed), found.graph.links.unsure
+        shown = _shown(self.reported, dag, table)
+        others = [tuple(one) for one in found.plausible] or [tuple(dag)]
+        others = others[:: -(-len(others) // _MOST_CLASSES)]
+        known = {one: essential(one, (), shown) for one in {*others, tuple(dag)}}
+        count = min(max(_DRAWS // len(dag), _FEWEST_WORLDS), _MOST_WORLDS)
+        own = count // _OWN_SHARE
+        picked = [tuple(dag)] * own + [others[k % len(others)] for k in range(count - own)]
+        self._classes = [known[one] for one in picked]
+        dags = [draw(one, generator) for one in self._classes]
+        rare = _rare_members(known[tuple(dag)], dags[:own], generator)
+        self._classes, self._own = self._classes[:1] * len(rare) + self._classes, len(rare) + own
+        self.dags = [_with_some(one, unsure, generator) for one in rare + dags]
+
+    def edges(self) -> Doubts:
+        """The pairs on which the worlds differ."""
+        return _doubts(self.dags, self.reported, self._own)
+
+    def answer(self, goals: Sequence[Estimand], *, identified: bool) -> Doubts:
+        """The edges on which the worlds differ, among those that decide a question's answer.
+
+        If the reported class identifies it, DAGs of one class are taken to give one answer.
+        """
+        dags = self.dags
+        if identified:
+            chosen = {id(one): one.extension() for one in self._classes}
+            dags = [chosen[id(one)] or dag for one, dag in zip(self._classes, dags, strict=True)]
+        deciding = [_deciding(dag, goals) for dag in dags]
+        own = deciding[: self._own]
+        reported = Pdag.directed(own[0])
+        for other in own:
+            for node, (one, another) in enumerate(zip(own[0], other, strict=True)):
+                reported.neighbours[node] |= one ^ another
+        doubts = _doubts(deciding, reported, self._own)
+        if identified or OPEN in doubts.drawn:
+            return doubts
+        # The answer hangs on open edges in another way, as through what it is conditioned on.
+        edges, named = self.edges(), node_set(n for g in goals for n in members(g.variables))
+        near = reach(reach(named, self.dag), self.reported.neighbours)
+        opened = np.flatnonzero(edges.drawn == OPEN).tolist()
+        return edges.part([place for place in opened if near >> edges.pairs[place][0] & 1])
+
+
+def _shown(reported: Pdag, dag: Relation, table: Table) -> list[NodeSet]:
+    """For each node, those whose edge with it has a direction that more than observation gave."""
+    cuts, partial = experiments_shown(table, gappy=True)
+    observed = essential(dag)
+    shown = [own & ~seen for own, seen in zip(reported.parents, observed.parents, strict=True)]
+    for node, (back, other) in enumerate(zip(reverse(shown), partial, strict=True)):
+        shown[node] |= back | other
+        for cut in cuts:
+            shown[node] |= ~cut if cut >> node & 1 else cut
+    return [own & ~loose for own, loose in zip(shown, reported.neighbours, strict=True)]
+
+
+def _rare_members(
+    pdag: Pdag, drawn: Sequence[Relation], generator: random.Random
+) -> list[list[NodeSet]]:
+    """Further members of a class, until each open edge has been seen pointing both ways."""
+    seen = [reduce(or_, families) for families in zip(*drawn, strict=True)]
+    rare: list[list[NodeSet]] = []
+    for effect, others in enumerate(pdag.neighbours):
+        while (unseen := others & ~seen[effect]) and len(rare) < _MOST_WORLDS:
+            turned = pdag.copy()
+            turned.orient(first(unseen), effect)
+            turned.apply_meek_rules(1 << first(unseen) | 1 << effect)
+            rare.append(draw(turned, generator))
+            seen = list(map(or_, seen, rare[-1]))
+    return rare
+
+
+def _with_some(dag: list[NodeSet], unsure: Relation, generator: random.Random) -> list[NodeSet]:
+    """The DAG with an edge on each `??` pair as often as not."""
+    for a, others in enumerate(unsure):
+        for b in members(others >> a << a):
+            if not (dag[a] >> b | dag[b] >> a) & 1 and generator.random() < 0.5:
+                cause, effect = generator.sample((a, b), 2)
+                if reach(dag[cause], dag) >> effect & 1:
+                    cause, effect = effect, cause
+                dag[effect] |= 1 << cause
+    return dag
+
+
+def _deciding(dag: Relation, goals: Sequence[Estimand]) -> list[NodeSet]:
+    """The arrows that start a causal path of the question, and those from its confounders."""
+    kept = [0] * len(dag)
+    for goal in goals:
+        above = reach(goal.seen & ~goal.causes, dag, ~goal.causes)
+        effective = 0
+        for node in members(above):
+            kept[node] |= dag[node] & goal.causes
+            effective |= dag[node] & goal.causes
+        for cause in members(effective):
+            kept[cause] |= dag[cause] & above
+    return kept
+
+
+def _doubts(dags: Sequence[Relation], reported: Pdag, own: int) -> Doubts:
+    arrows: dict[Pair, list[int]] = {}
+    for child, families in enumerate(zip(*dags, strict=True)):
+        common = reduce(and_, families)
+        for world, family in enumerate(families):
+            for parent in members(family & ~common) if family != common else ():
+                arrows.setdefault((parent, child), []).append(world)
+    pairs = sorted({(min(arrow), max(arrow)) for arrow in arrows})
+    states = np.zeros((len(pairs), len(dags)), np.int8)
+    for row, (a, b) in zip(states, pairs, strict=True):
+        row[arrows.get((a, b), [])], row[arrows.get((b, a), [])] = FORWARD, BACKWARD
+    drawn = np.array([_as_drawn(reported, *pair) for pair in pairs], np.int8)
+    return Doubts(pairs, states, drawn, own)
+
+
+def _as_drawn(graph: Pdag, a: int, b: int) -> int:
+    if (graph.neighbours[a] >> b | graph.neighbours[b] >> a) & 1:
+        return OPEN
+    if graph.parents[b] >> a & 1:
+        return FORWARD
+    if graph.parents[a] >> b & 1:
+        return BACKWARD
+    return OPEN if graph.adjacent[a] >> b & 1 else ABSENT

@@ -1,0 +1,122 @@
+"""Plans whose experiments are all chosen in advance: a whole batch, or the best for a budget."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from docause.base.experiment import Experiment
+from docause.design.costs import Costs
+from docause.design.orientation.batches import BatchExperiment, design_batch
+from docause.design.orientation.budgets import Offer, best_within, likeliest_within
+from docause.design.orientation.chain_component import ChainComponent
+from docause.design.orientation.criteria import rounded
+from docause.design.orientation.questions import QueryComponent, needed_edges
+from docause.design.plan import Plan
+from docause.graphs.markov_equivalence import open_components
+from docause.graphs.nodesets import NodeSet, Relation, members, step
+from docause.graphs.pdag import Pdag
+
+
+def plan_batch(pdag: Pdag, wanted: Relation, costs: Costs, *, most: int, soft: bool) -> Plan:
+    """Experiments that between them orient the `wanted` edges, whatever they show."""
+    skeleton = list(pdag.adjacent)
+    for nodes in open_components(pdag):
+        for node in members(nodes):
+            skeleton[node] &= nodes
+    trials = design_batch(wanted, skeleton, costs, most=most, soft=soft)
+    if not soft:
+        return _plan(trials, pdag, wanted, costs, "batch", [])
+    notes = ["Nudge each target independently of the others, and record the targets too."]
+    return _plan(trials, pdag, wanted, costs, "soft", notes if trials else [])
+
+
+def plan_budget(pdag: Pdag, costs: Costs, budget: float, *, seed: int) -> Plan:
+    """The experiments within `budget` that are expected to orient most edges."""
+    boards = [ChainComponent(pdag, nodes, costs) for nodes in open_components(pdag)]
+    offer = best_within(boards, budget, seed=seed)
+    edges = sum(around.bit_count() for around in pdag.neighbours) // 2
+    about = "" if offer.exact else "about "
+    prospect = f"are expected to orient {about}{offer.gain:,.4g} of the {edges:,} open edges"
+    return _plan_offer(offer, prospect, boards, pdag, pdag.neighbours, costs, budget)
+
+
+def plan_question_budget(board: QueryComponent, costs: Costs, budget: float, *, seed: int) -> Plan:
+    """The experiments within `budget` that are likeliest to identify the board's query."""
+    wanted = needed_edges(board.whole, board.goals)
+    offer = likeliest_within(board, wanted, budget, seed=seed)
+    if not offer.exact:  # a few sampled DAGs can make a cheap set look sure
+        sure = plan_batch(board.whole, wanted, costs, most=1, soft=False)
+        if sure and sure.within(budget) == sure and not sure.unorientable + sure.at_risk:
+            return replace(sure, notes=(f"These are sure to identify {board.query}.",))
+    about = "" if offer.exact else "about "
+    prospect = f"have a chance of {about}{100 * offer.gain:.3g}% to identify {board.query}"
+    return _plan_offer(offer, prospect, [board], board.whole, wanted, costs, budget)
+
+
+def _plan_offer(
+    offer: Offer,
+    prospect: str,
+    boards: Sequence[ChainComponent],
+    pdag: Pdag,
+    wanted: Relation,
+    costs: Costs,
+    budget: float,
+) -> Plan:
+    trials = [
+        BatchExperiment({n: pdag.neighbours[n] & costs.measurable}) for n in members(offer.targets)
+    ]
+    notes = [f"For {offer.cost:g} of the budget of {budget:g}, these {prospect}."]
+    prices = [board.cost(board.start, n) for board in boards for n in board.options(board.start)]
+    if not trials:
+        cheapest = f"The cheapest experiment costs {min(prices, default=0):g}"
+        notes = [f"{cheapest}; none that helps fits the budget of {budget:g}."] if prices else []
+    return _plan(trials, pdag, wanted, costs, "budget", notes, estimated=not offer.exact)
+
+
+def _plan(
+    trials: Sequence[BatchExperiment],
+    pdag: Pdag,
+    wanted: Relation,
+    costs: Costs,
+    kind: str,
+    notes: Iterable[str],
+    *,
+    estimated: bool = False,
+) -> Plan:
+    names = costs.variables
+    experiments = [_experiment(trial, costs, soft=kind == "soft") for trial in trials]
+    total = rounded(sum(experiment.cost for experiment in experiments))
+    blocked = [
+        (a, b)
+        for a, around in enumerate(wanted)
+        for b in members(around)
+        if a < b and not costs.examines(a, b)
+    ]
+    hopeless = sum(nodes for nodes in open_components(pdag) if not _has_option(pdag, nodes, costs))
+    return Plan(
+        tuple(sorted(experiments, key=lambda experiment: -experiment.utility)),
+        tuple(notes),
+        kind,
+        batch=True,
+        expected_cost=total,
+        worst_cost=total,
+        estimated=estimated,
+        unorientable=tuple((names[a], names[b]) for a, b in blocked if hopeless >> a & 1),
+        at_risk=tuple((names[a], names[b]) for a, b in blocked if not hopeless >> a & 1),
+    )
+
+
+def _has_option(pdag: Pdag, nodes: NodeSet, costs: Costs) -> bool:
+    return bool(step(nodes & costs.settable, pdag.neighbours) & costs.measurable)
+
+
+def _experiment(trial: BatchExperiment, costs: Costs, *, soft: bool) -> Experiment:
+    names = costs.variables
+    pairs = [(names[a], names[b]) for a, others in trial.examined.items() for b in members(others)]
+    return Experiment(
+        [names[node] for node in members(trial.targets)],
+        [names[node] for node in members(trial.measured)],
+        rounded(costs.of(trial.targets, trial.measured)),
+        rounded(costs.utility(len(pairs), costs.weighted(trial.targets, trial.measured))),
+        settles=pairs,
+        soft=soft,
+    )

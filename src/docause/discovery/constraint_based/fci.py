@@ -1,0 +1,134 @@
+"""Learning a PAG: FCI, its quicker form RFCI, and FCI started from a DAG that a score found."""
+
+from itertools import combinations
+
+from docause.base.threads import Progress, silent
+from docause.discovery.constraint_based.colliders import VOTERS, ColliderRule, Votes
+from docause.discovery.constraint_based.directions import find_directions
+from docause.discovery.constraint_based.edge_confidence import Ground, Grounds
+from docause.discovery.constraint_based.gfci import remove_stand_ins
+from docause.discovery.constraint_based.possible_dsep import (
+    check_colliders,
+    retest,
+    search_possible_d_sep,
+)
+from docause.discovery.constraint_based.skeleton import Skeleton, find_skeleton
+from docause.discovery.result import Discovery
+from docause.graphs.nodesets import Relation, members, reach
+from docause.graphs.pag import Pag
+from docause.graphs.pag_rules import IsCollider, Orienter, unshielded_triples
+from docause.graphs.pdag import Pdag
+from docause.stats.protocols import IndependenceTest
+
+_BY_TESTS_ALONE = 0.85
+"""Caps the confidence: a weak edge that the tests miss turns marks far away, and leaves no sign."""
+_SLOW_VOTERS = 1
+"""Where a DAG decides the triples, votes only set the confidence, so a slow test takes few."""
+
+
+def learn_fci(
+    test: IndependenceTest,
+    *,
+    allowed: Relation | None = None,
+    required: Relation | None = None,
+    colliders: ColliderRule = "majority",
+    depth: int | None = None,
+    progress: Progress = silent,
+) -> Discovery:
+    """FCI (Spirtes, Glymour and Scheines 2000) with Zhang's (2008) rules.
+
+    `allowed` and `required` hold each node's parents. A forbidden arrow says "is no cause of", so
+    a pair that is forbidden both ways may still share a hidden cause.
+    """
+    skeleton = find_skeleton(test, kept=required, depth=depth, progress=progress)
+    check_colliders(skeleton, depth)
+    search_possible_d_sep(skeleton, depth)
+    grounds = Grounds(skeleton, Votes(skeleton, colliders, depth), allowed, required)
+    return grounds.discovery(
+        _oriented(grounds, grounds.votes.is_collider).to_graph(test.names), _BY_TESTS_ALONE
+    )
+
+
+def learn_rfci(
+    test: IndependenceTest,
+    *,
+    allowed: Relation | None = None,
+    required: Relation | None = None,
+    colliders: ColliderRule = "majority",
+    depth: int | None = None,
+    progress: Progress = silent,
+) -> Discovery:
+    """RFCI (Colombo et al. 2012). Its marks are right, but it may keep an edge that FCI removes.
+
+    In place of FCI's second search, it tests the edges that a collider or a discriminating path
+    rests on, given the subsets of the set that separates the ends.
+    """
+    skeleton = find_skeleton(test, kept=required, depth=depth, progress=progress)
+    while True:
+        check_colliders(skeleton, depth)
+        grounds = Grounds(skeleton, Votes(skeleton, colliders, depth), allowed, required)
+        pag = _oriented(grounds, grounds.votes.is_collider)
+        paths = sorted({ground.nodes for ground in grounds.marks.values() if ground.rule == "path"})
+        claims = [
+            (pair, skeleton.separator(*path[:2]) or ())
+            for path in paths
+            for pair in combinations(path, 2)
+        ]
+        if not retest(skeleton, claims, depth):
+            return grounds.discovery(pag.to_graph(test.names), _BY_TESTS_ALONE)
+
+
+def learn_fci_from(
+    parents: Relation,
+    test: IndependenceTest,
+    *,
+    allowed: Relation | None = None,
+    required: Relation | None = None,
+    colliders: ColliderRule = "majority",
+    depth: int | None = None,
+    progress: Progress = silent,
+) -> Discovery:
+    """FCI from the DAG with these parents, after GFCI (Ogarrio, Spirtes and Ramsey 2016).
+
+    Tests remove the edges that only stand in for a hidden cause, and decide the triples that this
+    opens. The DAG, which is the more reliable, decides all others.
+    """
+    drawn = Pdag.directed(parents).adjacent
+    ancestors = [reach(1 << node, parents) for node in range(len(parents))]
+    required = required or [0] * len(parents)
+    skeleton = Skeleton(test, drawn, [a | b for a, b in zip(drawn, required, strict=True)])
+    for a, _, c in unshielded_triples(drawn):
+        skeleton.assume(a, c, members(parents[c if ancestors[c] >> a & 1 else a]))
+    remove_stand_ins(skeleton, parents, required, depth, progress)
+    votes = Votes(skeleton, colliders, depth, _SLOW_VOTERS if skeleton.guide else VOTERS)
+    grounds = Grounds(skeleton, votes, allowed, required)
+
+    def is_collider(a: int, middle: int, c: int) -> bool | None:
+        if drawn[a] >> c & 1:
+            return middle not in (skeleton.separator(a, c) or ())
+        return not (ancestors[a] | ancestors[c]) >> middle & 1
+
+    return grounds.discovery(_oriented(grounds, is_collider).to_graph(test.names))
+
+
+def _oriented(grounds: Grounds, is_collider: IsCollider) -> Pag:
+    """The marks from knowledge, then from experiments, then from colliders and Zhang's rules."""
+    pag, marks = Pag(grounds.skeleton.adjacent), grounds.marks
+    for cause, effect in grounds.required_arrows():
+        pag.add_arrow(cause, effect)
+        marks[cause, effect] = marks[effect, cause] = Ground("required", 1.0)
+    for cause, effect in grounds.forbidden_arrows(pag.adjacent):
+        if pag.add_head(effect, cause):
+            marks[cause, effect] = Ground("forbidden", 1.0, (cause, effect))
+    for shown in find_directions(grounds.skeleton):
+        x, y = shown.target, shown.other
+        if pag.add_arrow(x, y) if shown.causes else pag.add_head(y, x):
+            marks[x, y] = Ground.of_experiment(shown)
+            if shown.causes:
+                marks.setdefault((y, x), marks[x, y])
+    orienter = Orienter(pag, is_collider)
+    orienter.add_colliders()
+    orienter.apply_rules()
+    for (node, other), (rule, nodes) in orienter.reasons.items():
+        marks[node, other] = grounds.of_rule(rule, node, other, nodes)
+    return pag

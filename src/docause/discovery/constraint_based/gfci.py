@@ -1,0 +1,83 @@
+"""Removing the edges by which a DAG stands in for hidden causes.
+
+A DAG can't draw `a -> m <-> c`. The best one draws `m -> c`, and then needs `a -> c` too, because
+m is a collider between them. So a stand-in closes a triangle, and it vanishes when the third
+corner is left out of c's parents. Testing every edge against every set, as GFCI does, mostly
+removes real edges that are weak.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import combinations, islice
+
+import numpy as np
+
+from docause.base.threads import Progress
+from docause.discovery.constraint_based.possible_dsep import check_colliders, search_possible_d_sep
+from docause.discovery.constraint_based.sepset_candidates import MOST_SETS, Pair
+from docause.discovery.constraint_based.skeleton import Skeleton
+from docause.graphs.nodesets import NodeSet, Relation, members, node_set
+
+_CLEARLY_APART = math.log(0.1)
+"""The score wanted the edge, so a p-value just above the test's level doesn't overrule it."""
+_OVERWHELMING = -3000.0
+"""With a log p-value below this, an edge is too strong to vanish by chance under some other set."""
+
+
+def remove_stand_ins(
+    skeleton: Skeleton, parents: Relation, required: Relation, depth: int | None, progress: Progress
+) -> None:
+    """`skeleton` starts with every edge of the DAG kept.
+
+    Edges that the rows leave in no doubt also go through all of FCI's search, so that with enough
+    rows the result is FCI's.
+    """
+    drawn = skeleton.adjacent
+    arrows = [(a, c) for c, own in enumerate(parents) for a in members(own)]
+    _ask(skeleton, ([a, c, *members(parents[c] ^ 1 << a)] for a, c in arrows))
+    needed = skeleton.log_p.copy()
+    suspects = [
+        (a, c)
+        for a, c in arrows
+        if drawn[a] & drawn[c]
+        and needed[a, c] < math.log(skeleton.test.level)
+        and not (required[c] >> a | required[a] >> c) & 1
+    ]
+    _keep(skeleton, suspects, kept=False)
+    _ask(
+        skeleton,
+        (
+            [a, c, *members(given)]
+            for a, c in suspects
+            for given in islice(_without(parents[c] ^ 1 << a, drawn[a]), MOST_SETS)
+            if depth is None or given.bit_count() <= depth
+        ),
+    )
+    _keep(skeleton, [pair for pair in suspects if needed[pair] > _OVERWHELMING], kept=True)
+    skeleton.search(depth, progress)
+    check_colliders(skeleton, depth)
+    search_possible_d_sep(skeleton, depth)
+
+
+def _without(parents: NodeSet, corners: NodeSet) -> Iterator[NodeSet]:
+    """`parents` with one or more of `corners` left out."""
+    optional = list(members(parents & corners))
+    for size in range(1, len(optional) + 1):
+        yield from (parents ^ node_set(left_out) for left_out in combinations(optional, size))
+
+
+def _ask(skeleton: Skeleton, questions: Iterable[list[int]]) -> None:
+    """The largest sets first: a pair that has come apart keeps the set nearest to the parents."""
+    by_size = defaultdict(list)
+    for question in questions:
+        by_size[len(question)].append(question)
+    for size in sorted(by_size, reverse=True):
+        adjacent = skeleton.adjacent
+        if left := [own for own in by_size[size] if adjacent[own[0]] >> own[1] & 1]:
+            skeleton.ask(np.array(left), _CLEARLY_APART)
+
+
+def _keep(skeleton: Skeleton, pairs: Iterable[Pair], *, kept: bool) -> None:
+    for a, b in pairs:
+        skeleton.kept[a, b] = skeleton.kept[b, a] = kept

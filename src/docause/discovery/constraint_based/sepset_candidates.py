@@ -1,0 +1,156 @@
+"""The sets that a search for a separating set tries, and their order."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import combinations, count, islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.native import Codes, Entry, Integers, ahead
+
+MOST_SETS = 1000
+"""The sets of one size that are tried from one end of a pair."""
+_ALL_TRIED = 12
+"""In a larger pool, ever fewer of the sets beyond _SMALL_SET are tried: they seldom separate."""
+_SMALL_SET = 4
+
+SHARED, USELESS = 1, 2
+"""What a node can be to the far end of a search: in the pool of that end, or no use to it."""
+
+Indices = NDArray[np.intp]
+Pair = tuple[int, int]
+
+_A, _B, _ROW, _SIZE, _SKIPPED, _NEXT = range(_FIELDS := 6)
+_DONE, _CUT_SHORT = -1, -2
+
+
+class SepsetCandidates(NamedTuple):
+    """Searches for a separating set, each of which remembers how far it has come.
+
+    A search is a line (a, b, row, size, skipped, next). It draws on the first `size` of
+    `nodes[row]`, the likeliest first, not counting the place `skipped`. So the edges of one node
+    can share a row. `next` is the rank of its next set, and negative once there is none.
+    """
+
+    searches: Integers
+    nodes: Integers
+
+    @classmethod
+    def of(
+        cls, a: Indices, b: Indices, nodes: Indices, rows: Indices, sizes: Indices, skipped: Indices
+    ) -> "SepsetCandidates":
+        """Searches that are about to start."""
+        searches = np.zeros((len(a), _FIELDS), np.int64)
+        searches.T[:_NEXT] = a, b, rows, sizes, skipped
+        return cls(searches, np.ascontiguousarray(nodes, np.int64))
+
+    @classmethod
+    def listed(cls, pairs: Sequence[Pair], pools: Sequence[Sequence[int]]) -> "SepsetCandidates":
+        """The searches in which each pair has its own list of nodes."""
+        sizes = np.array([len(pool) for pool in pools], np.intp)
+        nodes = np.zeros((len(pools), sizes.max(initial=0)), np.intp)
+        nodes[np.arange(nodes.shape[1]) < sizes[:, None]] = [n for pool in pools for n in pool]
+        a, b = np.array(pairs, np.intp).reshape(-1, 2).T
+        return cls.of(a, b, nodes, np.arange(len(pools)), sizes, sizes)
+
+    @property
+    def sizes(self) -> Integers:
+        """The number of nodes that each search draws on."""
+        return self.searches[:, _SIZE]
+
+    @property
+    def ends(self) -> tuple[Integers, Integers]:
+        """Each search's a, and its b."""
+        return self.searches[:, _A], self.searches[:, _B]
+
+    @property
+    def unfinished(self) -> NDArray[np.bool_]:
+        """Whether each search has sets left."""
+        return np.not_equal(self.searches[:, _NEXT], _DONE)
+
+    @property
+    def cut_short(self) -> NDArray[np.bool_]:
+        """Whether each search stopped with sets left."""
+        return np.equal(self.searches[:, _NEXT], _CUT_SHORT)
+
+    def where(self, chosen: NDArray[np.bool_]) -> "SepsetCandidates":
+        """Copies of these searches."""
+        return SepsetCandidates(self.searches.compress(chosen, axis=0), self.nodes)
+
+    def first(self, size: int, most: int) -> Indices:
+        """The questions for each search's likeliest sets of `size`. The searches stay in place."""
+        return SepsetCandidates(self.searches.copy(), self.nodes).advance(size, most)
+
+    def advance(self, size: int, most: int, roles: Codes | None = None) -> Indices:
+        """The questions for each search's next sets of `size`.
+
+        With `roles[b, node]`, a set is passed over if it holds a node that is USELESS to b, or,
+        past the first try from the higher end of a pair, if all its nodes are SHARED with b.
+        """
+        out, width = np.empty((len(self.searches) * most, size + 2), np.int64), self.nodes.shape[1]
+        known = (0, 0) if roles is None else (roles, len(roles))
+        own = self.searches, len(self.searches), self.nodes, width
+        return out[
+            : int(_advance(*own, _choices(size), size, most, _most_tried(size), *known, out))
+        ]
+
+
+def most_covered(size: int) -> int:
+    """The largest pool of which all sets of `size` are tried."""
+    return max(int(_choices(size)[_most_tried(size), -1]), _ALL_TRIED)
+
+
+def _most_tried(size: int) -> int:
+    return max(int(MOST_SETS * (_SMALL_SET / max(size, _SMALL_SET)) ** 4), 1)
+
+
+@lru_cache(maxsize=64)
+def _choices(size: int) -> Integers:
+    """The first sets of `size` places, ordered so that those among the first k come first."""
+    if not size:
+        return np.zeros((1, 0), np.int64)
+    tops = count(size - 1)
+    sets = ((*rest, top) for top in tops for rest in combinations(range(top), size - 1))
+    return np.array(list(islice(sets, MOST_SETS + 1)), np.int64)
+
+
+@Entry
+def _advance(
+    searches: Integers,
+    count: int,
+    nodes: Integers,
+    width: int,
+    choices: Integers,
+    size: int,
+    most: int,
+    last: int,
+    roles: Codes,
+    variables: int,
+    out: Integers,
+) -> float:
+    made = 0
+    for number in range(count):
+        search, end = ahead(searches, number * _FIELDS), made + most
+        a, b, rank = search[_A], search[_B], search[_NEXT]
+        pool, tried = ahead(nodes, search[_ROW] * width), rank > 0
+        while rank >= 0:
+            places, question = ahead(choices, rank * size), ahead(out, made * (size + 2))
+            if places[size - 1] >= search[_SIZE] if size else rank > 0:
+                rank = _DONE
+            elif rank == last and search[_SIZE] > _ALL_TRIED:
+                rank = _CUT_SHORT
+            elif made == end:
+                break
+            else:
+                question[0], question[1], in_all, in_any = a, b, SHARED * tried * (a > b), 0
+                for at in range(size):
+                    node = question[2 + at] = pool[places[at] + (places[at] >= search[_SKIPPED])]
+                    role = roles[b * variables + node] if variables else 0
+                    in_all, in_any = in_all & role, in_any | role
+                rank += 1
+                if not (in_all | in_any & USELESS):
+                    made, tried = made + 1, variables > 0
+        search[_NEXT] = rank
+    return float(made)

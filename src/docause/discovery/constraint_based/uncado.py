@@ -1,0 +1,133 @@
+"""UnCaDo (Meganck 2008, 4.2): PC with a test that may be unsure, and experiments that decide.
+
+Where X was set it has no causes, so Y's parents separate the two unless X is one of them. Hence
+X -> Y holds just when no subset of Y's other neighbours separates them. The thesis instead
+conditions on one set that cuts the longer paths, which can open a collider and invent an edge.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from docause.base.threads import Progress, silent
+from docause.discovery.constraint_based.colliders import ColliderRule
+from docause.discovery.constraint_based.directions import Direction
+from docause.discovery.constraint_based.edge_confidence import Ground
+from docause.discovery.constraint_based.pc import learn_pc
+from docause.discovery.constraint_based.sepset_candidates import (
+    MOST_SETS,
+    SepsetCandidates,
+    most_covered,
+)
+from docause.discovery.constraint_based.skeleton import Skeleton, find_skeleton
+from docause.discovery.result import Discovery
+from docause.graphs.nodesets import Relation, members, reach
+from docause.stats.protocols import Contrast, IndependenceTest
+
+TOLERANCE = 0.1
+"""The usual effect size, like a partial correlation, below which a pair counts as independent."""
+
+
+class _Verdicts(NamedTuple):
+    """What experiments have decided of the unsure pairs, by (target, other end)."""
+
+    affirmed: dict[tuple[int, int], Direction]
+    refuted: dict[tuple[int, int], Direction]
+
+
+def learn_uncado(
+    test: IndependenceTest,
+    *,
+    allowed: Relation | None = None,
+    required: Relation | None = None,
+    colliders: ColliderRule = "majority",
+    depth: int | None = None,
+    progress: Progress = silent,
+) -> Discovery:
+    """The class that a three-valued test leaves, with `??` where rows and experiments can't say.
+
+    An unsure edge becomes an arrow once an experiment affirms it, and goes only when both
+    directions are ruled out.
+    """
+    size, contrasts = len(test.names), list(test.contrasts())
+    may = [own & (1 << size) - 1 for own in allowed or [-1] * size]
+    must, verdicts = list(required or [0] * size), _Verdicts({}, {})
+    settled = not contrasts
+    while not settled:
+        skeleton = find_skeleton(test, start=may, kept=must, depth=depth, progress=progress)
+        before = may[:], must[:]
+        shown = (one for contrast in contrasts for one in _directions(skeleton, contrast, depth))
+        for direction in sorted(shown):
+            _record(direction, may, must, verdicts)
+        settled = before == (may, must)
+    found = learn_pc(
+        test, allowed=may, required=must, colliders=colliders, depth=depth, progress=progress
+    )
+    return _citing_experiments(found, verdicts)
+
+
+def _directions(skeleton: Skeleton, contrast: Contrast, depth: int | None) -> Iterator[Direction]:
+    """What one experiment decides of the unsure edges at the variables that it set."""
+    adjacent, unsure = skeleton.adjacent, skeleton.unsure
+    level = math.log(contrast.within.level)
+    for x in members(contrast.cut):
+        for y in members(unsure[x] & ~contrast.targets):
+            others = skeleton.ranked(y, members(adjacent[y] & ~(1 << x)))
+            pools, weakest = SepsetCandidates.listed([(x, y)], [others]), -math.inf
+            for size in range(min(len(others), len(others) if depth is None else depth) + 1):
+                found = contrast.within.findings(pools.first(size, MOST_SETS))
+                if found.independent.any():
+                    log_p = float(found.log_p[found.independent].max())
+                    yield Direction(log_p, x, y, False, contrast.label)
+                    break
+                complete = not size or len(others) <= most_covered(size)
+                weakest = max(weakest, np.nan_to_num(found.log_p).max() if complete else 0.0)
+            else:
+                if weakest < level:
+                    yield Direction(float(weakest), x, y, True, contrast.label)
+
+
+def _record(shown: Direction, may: list[int], must: list[int], verdicts: _Verdicts) -> None:
+    """Turn a verdict into constraints. The clearer of two that contradict each other stands."""
+    x, y = shown.target, shown.other
+    if shown.causes and may[y] >> x & 1 and not reach(1 << x, must) >> y & 1:
+        verdicts.affirmed.setdefault((x, y), shown)
+        must[y] |= 1 << x
+    elif not shown.causes and not (must[y] >> x | must[x] >> y) & 1:
+        verdicts.refuted.setdefault((x, y), shown)
+        if (y, x) in verdicts.refuted or not may[x] >> y & 1:
+            may[x] &= ~(1 << y)
+            may[y] &= ~(1 << x)
+
+
+def _citing_experiments(found: Discovery, verdicts: _Verdicts) -> Discovery:
+    """PC took the verdicts for knowledge; give them their own reasons and confidences."""
+    graph, names = found.graph, found.graph.nodes
+    confidences = dict(found.confidences)
+    for (x, y), shown in verdicts.affirmed.items():
+        confidences[names[min(x, y)], names[max(x, y)]] = Ground.of_experiment(shown).strength
+
+    def explain(a: str, b: str) -> str:
+        ends = [(graph.index[a], graph.index[b]), (graph.index[b], graph.index[a])]
+        for x, y in ends:
+            if shown := verdicts.affirmed.get((x, y)):
+                return (
+                    f"{names[x]} -> {names[y]}: the observed rows left it unsure, but under "
+                    f"{shown.experiment} no set of {names[y]}'s other neighbours separates them."
+                )
+        refuted = [
+            f"Under {verdicts.refuted[x, y].experiment} a set of {names[y]}'s other neighbours "
+            f"separates them, which rules out {names[x]} -> {names[y]}."
+            for x, y in ends
+            if (x, y) in verdicts.refuted
+        ]
+        deleted = refuted and not graph.edges_between(a, b)
+        return " ".join([f"No edge between {a} and {b}." if deleted else found.why(a, b), *refuted])
+
+    notes = found.notes
+    if unsure := sum(mark == "??" for _, mark, _ in graph.edges):
+        notes += (f"Unsure edges (??): {unsure:,}. `plan` names the experiments that test them.",)
+    return replace(found, confidences=confidences, explain=explain, notes=notes)

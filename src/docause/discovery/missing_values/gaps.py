@@ -1,0 +1,121 @@
+"""Keeping a result to what was really measured, where it was learned from filled cells."""
+
+import math
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from docause.discovery.knowledge.rules import Constraints
+from docause.discovery.missing_values.imputation import measuring_regimes
+from docause.discovery.missing_values.measured import Measured
+from docause.discovery.result import Discovery
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import NodeSet, Relation, members, node_set
+from docause.tables.table import Table
+
+
+def experiments_shown(table: Table, *, gappy: bool) -> tuple[list[NodeSet], Relation]:
+    """The targets of the experiments that measured everything, and the arrows that others show.
+
+    An experiment shows the direction of an edge at a target only if it measured both ends.
+    """
+    index = {name: node for node, name in enumerate(table.names)}
+    cuts = [node_set(index[name] for name in r.cut if name in index) for r in table.regimes]
+    if not gappy:
+        return sorted(set(cuts) - {0}), ()
+    whole, shown = set(), [0] * len(index)
+    for cut, measuring in zip(cuts, measuring_regimes(table).T, strict=True):
+        if measuring.all():
+            whole.add(cut)
+            continue
+        measured = node_set(np.flatnonzero(measuring))
+        for node in members(measured):
+            shown[node] |= measured & (~cut if cut >> node & 1 else cut)
+    return sorted(whole - {0}), shown
+
+
+def never_together(table: Table) -> list[NodeSet]:
+    """For each column, those with which it shares no row."""
+    present = np.array([~column.missing for column in table.columns])
+    if 2 * present.sum(axis=1).min() > len(table):
+        return [0] * len(present)
+    packed = np.packbits(present, axis=1)
+    return [node_set(np.flatnonzero(~(packed & own).any(axis=1))) for own in packed]
+
+
+def without_pairs(constraints: Constraints, apart: Relation) -> Constraints:
+    """The constraints that also keep these pairs apart, unless an edge is required."""
+    sides = zip(constraints.allowed, constraints.required, apart, strict=True)
+    return replace(constraints, allowed=[may & ~out | must for may, must, out in sides])
+
+
+def with_unknown_pairs(found: Discovery, apart: Relation) -> Discovery:
+    """The result with `??` on the pairs that were never measured together."""
+    graph = found.graph
+    pairs = [
+        (graph.nodes[a], graph.nodes[b])
+        for b, others in enumerate(apart)
+        for a in members(others & (1 << b) - 1)
+        if not graph.edges_between(graph.nodes[a], graph.nodes[b])
+    ]
+    if not pairs:
+        return found
+    if graph.kind == "cpdag":
+        unsure = [(a, "??", b) for a, b in pairs]
+        graph = Graph([*graph.edges, *unsure], nodes=graph.nodes, kind=graph.kind)
+    unknown = frozenset(pairs)
+
+    def explain(a: str, b: str) -> str:
+        if (a, b) in unknown:
+            return f"No row holds both {a} and {b}, so an edge between them can't be ruled out."
+        return found.why(a, b)
+
+    more = f" (and {len(pairs) - 1:,} more pairs)" if len(pairs) > 1 else ""
+    note = f"no row holds both {pairs[0][0]!r} and {pairs[0][1]!r}{more}: an edge may be missed"
+    confidences = {pair: own for pair, own in found.confidences.items() if pair not in unknown}
+    return replace(
+        found, graph=graph, confidences=confidences, explain=explain, notes=(*found.notes, note)
+    )
+
+
+def allow_for_gaps(found: Discovery, measured: Measured, constraints: Constraints) -> Discovery:
+    """The result with no edge of a patchy column surer than the rows that hold it can make it."""
+    graph = found.graph
+    note = (
+        "missing cells were drawn from the graph as it was learned; they must be missing at random"
+    )
+    found = replace(found, notes=(*found.notes, note))
+    if not measured.patchy:
+        return found
+    dag = graph.to_pdag().extension()
+    assert dag is not None
+    worth = cache(lambda child: measured.worth(child, dag[child], dag[child]))
+    judged = {
+        tuple(graph.names(1 << parent | 1 << child)): (parent, child)
+        for child, own in enumerate(dag)
+        if (own | 1 << child) & measured.patchy
+        for parent in members(own & ~constraints.required[child])
+    }
+    confidences = {
+        pair: min(own, _chance(worth(judged[pair][1]).get(judged[pair][0], 0.0)))
+        if pair in judged
+        else own
+        for pair, own in found.confidences.items()
+    }
+
+    def explain(a: str, b: str) -> str:
+        if (a, b) not in judged:
+            return found.why(a, b)
+        parent, child = judged[a, b]
+        rows = measured.rows(child, dag[child], parent).bit_count()
+        return (
+            f"{found.why(a, b)} That counts filled cells; in the {rows:,} rows that really "
+            f"measured it, the edge is worth {worth(child).get(parent, 0.0):,.1f} nats."
+        )
+
+    return replace(found, confidences=confidences, explain=explain)
+
+
+def _chance(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2

@@ -1,0 +1,210 @@
+"""The families that the order search has met, each with the changes of one parent worth making.
+
+The search returns to the same families again and again, so it walks along links between them and
+seldom asks the score. A memo holds only what could be worked out again: whichever thread's memo
+is used, and whatever it holds, the search takes the same steps.
+
+A family is an offset into the arena, where its words lie: SCORE, CHILD, KEY, VERSION, MOVES,
+MOVE_COUNT, SIZE, and then its sorted parents. A move is three words: the variable (complemented
+if it is removed), the score after it, and the family that it leads to, or 0 until that is needed.
+Family 0 stands for one that can't be had.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from docause.base.native import (
+    Entry,
+    Floats,
+    Integers,
+    Record,
+    ahead,
+    as_floats,
+    call,
+    popcount,
+    reader,
+    routine,
+)
+from docause.stats.scores.compiled import UNCHANGED, CalledBack, CompiledScore
+
+SCORE, CHILD, KEY, VERSION, MOVES, MOVE_COUNT, SIZE, PARENTS = range(8)
+STATUS, END, FILLED = range(3)
+RUNNING, FULL, STOPPED = range(3)
+IMPOSSIBLE = -1e12
+"""Stands for minus infinity, so that differences stay numbers."""
+
+_WORST_ADDITION = -7.0
+_BUCKET = 4
+
+
+class Shared(NamedTuple):
+    """What all threads read. Sets of variables are bits, `words` words for each child."""
+
+    variables: int
+    words: int
+    eligible: Integers  # the parents that may be tried; a child's set only ever grows
+    versions: Integers  # the size of that set
+    required: Integers
+    keys: Integers  # Zobrist's: random words for each variable as a parent, then as a child
+    cache: Integers  # pairs (key XOR score, score), so that a write torn by a thread is a miss
+    cache_mask: int
+    stop: Integers
+
+
+class Memo(NamedTuple):
+    """One thread's families."""
+
+    shared: int
+    score: int
+    score_context: int
+    score_scratch: Integers
+    state: Integers  # STATUS, the arena's END, and the slots FILLED
+    arena: Integers
+    arena_size: int
+    slots: Integers  # families by key, with open addressing
+    slot_mask: int
+    asked: Integers
+    answers: Floats
+
+
+_read_shared = reader(Shared)
+_read_memo = reader(Memo)
+
+
+def empty_memo(
+    shared: Record, score: CompiledScore | CalledBack, variables: int, size: int
+) -> Memo:
+    """A memo for the calling thread with an arena of `size` words, a power of two."""
+    arena = np.empty(size, np.int64)
+    arena[:PARENTS] = 0
+    arena.view(np.float64)[SCORE] = 1000 * IMPOSSIBLE
+    state, slots = np.array([RUNNING, PARENTS, 0]), np.zeros(size // 16, np.int64)
+    return Memo(
+        *(shared.address, score.address, score.context, score.scratch(), state),
+        *(arena, size, slots, len(slots) - 1),
+        *(np.empty(2 * variables + 2, np.int64), np.empty(variables + 1)),
+    )
+
+
+@routine
+def _place_in_cache(shared: Shared, key: int) -> int:
+    """The place that holds `key`, or else the complement of the place to write it."""
+    start = key & shared.cache_mask & -_BUCKET
+    for place in range(start, start + _BUCKET):
+        if shared.cache[2 * place] == 0:
+            return ~place
+        if shared.cache[2 * place] ^ shared.cache[2 * place + 1] == key:
+            return place
+    return ~(start + (key >> 40) % _BUCKET)
+
+
+@routine
+def _fill_scores(context: int, family: int, moves: Integers, count: int) -> None:
+    """Give each of `moves` its score, from the cache or else from one call for all the rest."""
+    memo = _read_memo(context)
+    shared, own = _read_shared(memo.shared), ahead(memo.arena, family)
+    waiting, missing = ahead(memo.asked, shared.variables + 1), 0
+    for move in range(count):
+        other = moves[3 * move]
+        key = own[KEY] if other == UNCHANGED else own[KEY] ^ shared.keys[other]
+        moves[3 * move + 2] = key
+        place = _place_in_cache(shared, key) if shared.cache_mask else -1
+        if place >= 0:
+            moves[3 * move + 1] = shared.cache[2 * place + 1]
+        if place < 0 or moves[3 * move + 1] ^ shared.cache[2 * place] != key:
+            memo.asked[missing], waiting[missing] = other, move
+            missing += 1
+    if missing == 0:
+        return
+    question = own[CHILD], ahead(own, PARENTS), own[SIZE], memo.asked, missing, memo.answers
+    if shared.stop[0] or call(memo.score, (memo.score_context, *question, memo.score_scratch)):
+        memo.state[STATUS] = STOPPED
+        return
+    for answer in range(missing):
+        slot, score = ahead(moves, 3 * waiting[answer]), memo.answers[answer]
+        as_floats(slot)[1] = score if score > IMPOSSIBLE else IMPOSSIBLE
+        if shared.cache_mask:
+            place = _place_in_cache(shared, slot[2])
+            if place < 0:
+                shared.cache[2 * ~place], shared.cache[2 * ~place + 1] = slot[2] ^ slot[1], slot[1]
+
+
+@routine
+def _has_room(memo: Memo, words: int) -> bool:
+    if memo.state[END] + words > memo.arena_size or 3 * memo.state[FILLED] > 2 * memo.slot_mask:
+        memo.state[STATUS] = max(memo.state[STATUS], FULL)
+    return bool(memo.state[STATUS] == RUNNING)
+
+
+@routine
+def _find(context: int, child: int, parents: Integers, size: int) -> int:
+    memo = _read_memo(context)
+    shared = _read_shared(memo.shared)
+    key = shared.keys[shared.variables + child]
+    for place in range(size):
+        key ^= shared.keys[parents[place]]
+    slot = key & memo.slot_mask
+    while memo.slots[slot]:
+        if memo.arena[memo.slots[slot] + KEY] == key:
+            return int(memo.slots[slot])
+        slot = (slot + 1) & memo.slot_mask
+    if not _has_room(memo, PARENTS + size + 3):
+        return 0
+    family = memo.state[END]
+    own = ahead(memo.arena, family)
+    own[CHILD], own[KEY], own[VERSION], own[MOVE_COUNT], own[SIZE] = child, key, -1, 0, size
+    for place in range(size):
+        rank = 0
+        for other in range(size):
+            rank += parents[other] < parents[place]
+        own[PARENTS + rank] = parents[place]
+    itself = ahead(own, PARENTS + size)
+    itself[0] = UNCHANGED
+    _fill_scores(context, family, itself, 1)
+    own[SCORE], memo.slots[slot] = itself[1], family
+    memo.state[END] += PARENTS + size
+    memo.state[FILLED] += 1
+    return int(family) if memo.state[STATUS] == RUNNING else 0
+
+
+@routine
+def _list_moves(context: int, family: int) -> None:
+    memo = _read_memo(context)
+    shared, own = _read_shared(memo.shared), ahead(memo.arena, family)
+    child, moves, count = own[CHILD], ahead(memo.arena, memo.state[END]), 0
+    if not _has_room(memo, 3 * shared.versions[child]):
+        return
+    for word in range(shared.words):
+        place = child * shared.words + word
+        left = shared.eligible[place] & ~shared.required[place]
+        while left:
+            moves[3 * count] = 64 * word + popcount(~left & (left - 1))
+            count, left = count + 1, left & (left - 1)
+    _fill_scores(context, family, moves, count)
+    kept, floor = 0, as_floats(own)[SCORE] + _WORST_ADDITION
+    for move in range(count):
+        other = moves[3 * move]
+        for place in range(own[SIZE]):
+            if own[PARENTS + place] == other:
+                other = ~other
+        if other < 0 or as_floats(moves)[3 * move + 1] > max(floor, IMPOSSIBLE):
+            moves[3 * kept], moves[3 * kept + 1], moves[3 * kept + 2] = (
+                other,
+                moves[3 * move + 1],
+                0,
+            )
+            kept += 1
+    if memo.state[STATUS] == RUNNING:
+        own[VERSION], own[MOVES], own[MOVE_COUNT] = shared.versions[child], memo.state[END], kept
+        memo.state[END] += 3 * kept
+
+
+@Entry
+def consult(context: int, child: int, parents: Integers, size: int) -> float:
+    """The family of `child` with these parents. With a `size` of -1, `child` is a family
+    instead, and its moves are brought up to date."""
+    if size >= 0:
+        return float(_find(context, child, parents, size))
+    _list_moves(context, child)
+    return 0.0

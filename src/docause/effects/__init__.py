@@ -1,1 +1,0 @@
-"""Causal queries: identification, estimation and bounds."""

@@ -1,0 +1,112 @@
+"""What `ask` returns."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from docause.base.experiment import Experiment
+from docause.base.shown import Shown
+from docause.identification.rendering import Formula
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Row:
+    """The answer for one combination of the variables that the query leaves without a value."""
+
+    at: dict[str, str]
+    value: float | None = None
+    interval: Span | None = None
+    """95% sampling uncertainty: of the value, or else of the two bounds."""
+    bounds: Span | None = None
+    """Where graph and data admit several values, the least and the greatest."""
+    if_in_range: Span | None = None
+    """Where nothing bounds a mean, its bounds if the outcome stays within the range seen."""
+
+
+@dataclass(frozen=True)
+class Answer(Shown):
+    """A query's formula, its numbers if the source has any, and what they rest on."""
+
+    query: str
+    identified: bool
+    formula: Formula | None = None
+    rows: list[Row] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    settled_by: list[Experiment] = field(default_factory=list)
+    """The experiments that would decide an open answer."""
+
+    @property
+    def value(self) -> float | None:
+        """The number, if the answer is identified and has one row."""
+        return self.rows[0].value if len(self.rows) == 1 else None
+
+    @property
+    def interval(self) -> Span | None:
+        """95% sampling uncertainty, if the answer comes from rows of data and has one row."""
+        return self.rows[0].interval if len(self.rows) == 1 else None
+
+    @property
+    def bounds(self) -> Span | None:
+        """The least and greatest possible value, if the answer is open and has one row."""
+        return self.rows[0].bounds if len(self.rows) == 1 else None
+
+    def to_json(self) -> dict[str, Any]:
+        """The form that `docause ask --json` prints."""
+        return {
+            "query": self.query,
+            "identified": self.identified,
+            "formula": None if self.formula is None else str(self.formula),
+            "latex": None if self.formula is None else self.formula.latex,
+            "assumptions": list(self.assumptions),
+            "rows": [_row_json(row) for row in self.rows],
+            "settled_by": [experiment.to_json() for experiment in self.settled_by],
+            "notes": list(self.notes),
+        }
+
+    def __str__(self) -> str:
+        lines = [self.query + ("" if self.identified else " is not identified")]
+        left_open = ", which these rows leave open" * bool(self.rows and not self.identified)
+        lines += [f"  = {self.formula}{left_open}"] if self.formula else []
+        lines += [f"  {_row_text(row)}" for row in self.rows]
+        lines += [f"assumes: {assumption}" for assumption in self.assumptions]
+        lines += [f"note: {note}" for note in self.notes]
+        lines += [f"settled by setting {', '.join(e.targets)}" for e in self.settled_by]
+        return "\n".join(lines)
+
+
+def _row_json(row: Row) -> dict[str, Any]:
+    interval, bounds = (
+        [end if math.isfinite(end) else None for end in span] if span else None
+        for span in (row.interval, row.bounds)
+    )
+    record = {"at": dict(row.at), "value": row.value, "interval": interval, "bounds": bounds}
+    return record | ({"if_in_range": list(row.if_in_range)} if row.if_in_range else {})
+
+
+def _row_text(row: Row) -> str:
+    at = ", ".join(f"{variable}={value}" for variable, value in row.at.items())
+    if row.bounds == (-math.inf, math.inf):
+        return f"{at}{': ' * bool(at)}unknown"
+    texts = numbers_text([*(row.bounds or [row.value or 0.0]), *(row.interval or ())])
+    number = f"between {texts[0]} and {texts[1]}" if row.bounds else texts[0]
+    interval = f" (95% interval {texts[-2]} to {texts[-1]})" if row.interval else ""
+    return f"{at}{': ' * bool(at)}{number}{interval}"
+
+
+def numbers_text(numbers: Sequence[float]) -> list[str]:
+    """Numbers that are read together, each with the digits that it needs beside the others."""
+    span = max(numbers) - min(numbers)
+    return [f"{number:.{digits_needed(number, span)}g}" for number in numbers]
+
+
+def digits_needed(number: float, span: float) -> int:
+    """Four significant digits, or as many as show all units and two digits of a span around it."""
+    size = abs(number)
+    digits = len(f"{size:.0f}") if size < 1e15 else 0
+    if 1e-12 * size < span < size:
+        digits = max(digits, math.floor(math.log10(size)) - math.floor(math.log10(span)) + 2)
+    return max(digits, 4)

@@ -1,0 +1,141 @@
+"""Pearl's front-door formula for a mean, where the cause or a mediator is continuous.
+
+The outcome's regression is a sum of products: a function of the mediators, times a function of the
+causes and covariates. Averaging the second over the causes leaves a number for each row, whose mean
+under the intervention is found by adjustment. So units may differ in what the mediators do to them.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from docause.estimation.aipw import Mean
+from docause.estimation.bases import BasisTerm, Inputs, WeightedLeastSquares, design
+from docause.estimation.forward_selection import chosen_terms
+from docause.estimation.frames import Frame, Ranging
+from docause.estimation.question import Floats
+from docause.graphs.nodesets import NodeSet, reach, step
+from docause.identification.adjustment import BackDoors
+from docause.identification.estimand import Estimand
+
+_ROWS_FOR_EACH_PRODUCT, _MOST_PRODUCTS = 15, 200
+_OVERLAP_OF_STATES, _OVERLAP_OF_DOSES = 0.9, 0.5
+"""The least overlap from which the regression may extend to all units."""
+
+
+def find_front_door(frame: Frame) -> tuple[NodeSet, NodeSet] | None:
+    """Mediators that carry the whole effect, and the covariates that both steps need."""
+    arrows, goal = frame.arrows, frame.goal
+    between = BackDoors(arrows, goal).mediators & ~goal.outcomes & ~frame.unusable
+    before = reach(goal.variables, arrows.parents) & ~reach(goal.causes, arrows.children)
+    for near in (step(goal.causes, arrows.children), step(goal.outcomes, arrows.parents)):
+        door = near & between
+        if reach(goal.causes, arrows.children, ~door) & goal.outcomes:
+            continue
+        first = BackDoors(arrows, Estimand(door, goal.causes))
+        second = BackDoors(arrows, Estimand(goal.outcomes, door))
+        for covariates in (0, before & ~frame.unusable):
+            if first.blocks(covariates) and second.blocks(covariates | goal.causes):
+                return door, covariates
+    return None
+
+
+def by_front_door(frame: Frame, door: NodeSet, covariates: NodeSet, at: Ranging) -> Mean:
+    """The mean, with the errors of all three regressions in its influence."""
+    goal, names = frame.goal, frame.listed(door)
+    frame.notes.append(f"by the front door, {names}")
+    frame.assumptions.append(
+        f"the regression of the outcome on {frame.listed(door | goal.causes | covariates)} is right"
+    )
+    rows, masses = frame.weighed_rows(goal.outcomes | door, covariates, at)
+    if rows.sum() < 10:
+        return frame.unknown(1.0)
+    outcome = frame.outcome(at)[rows]
+    inputs = frame.inputs(door, rows), frame.inputs(goal.causes | covariates, rows)
+    own, rest, pairs = _factors(*inputs, outcome, masses, curved=not frame.part.unbounded)
+    line = WeightedLeastSquares(own[:, pairs[0]] * rest[:, pairs[1]], outcome, masses)
+    settings = _predictors(frame.inputs(covariates, rows), rest, masses)
+    averaging = [WeightedLeastSquares(settings, column, masses) for column in rest.T]
+    averaged = rest - np.transpose([one.residuals for one in averaging])
+    matrix = own[:, pairs[0]] * averaged[:, pairs[1]]
+    mean, weights = frame.adjusted_mean(matrix @ line.weights, covariates, rows, at, masses)
+    leaning = line.row_weights(weights @ matrix)
+    least = _OVERLAP_OF_DOSES if goal.causes & frame.sample.continuous else _OVERLAP_OF_STATES
+    overlap = min((_overlap(one, rest, averaged, weights) for one in inputs[0].values.T), default=0)
+    if overlap < least or not np.allclose(leaning @ line.matrix, weights @ matrix, 1e-4, 1e-4):
+        return frame.unknown(1 - overlap if overlap < least else 1.0)
+    more = leaning * line.errors
+    for place, one in enumerate(averaging):
+        slopes = own[:, pairs[0]] @ (line.weights * (pairs[1] == place))
+        more += one.row_weights((weights * slopes) @ settings) * one.errors
+    return mean._replace(influence=mean.influence + more).spread_over(rows)
+
+
+def _overlap(mediator: Floats, rest: Floats, averaged: Floats, weights: Floats) -> float:
+    """The share of units whose own causes allow what the intervention makes of the mediator."""
+    line = WeightedLeastSquares(rest, mediator)
+    away = weights @ mediator - mediator.mean() + (averaged - rest) @ line.weights
+    return float(np.mean((line.residuals.min() <= away) & (away <= line.residuals.max())))
+
+
+def _factors(
+    door: Inputs, rest: Inputs, outcome: Floats, masses: Floats, *, curved: bool
+) -> tuple[Floats, Floats, np.typing.NDArray[np.intp]]:
+    """A design for each side, and the pairs of their columns that make up the regression.
+
+    Each side has squares whether or not the rows ask for them, since the interval must allow for a
+    bend, and cubes too once something is known to be `curved`.
+    """
+    numeric = [range(len(side.names)) for side in (door, rest)]
+    terms = [side.linear() for side in (door, rest)]
+    for _ in range(2):
+        for place, side in enumerate((door, rest)):
+            both = np.hstack([design(door.values, terms[0]), design(rest.values, terms[1])])
+            left = WeightedLeastSquares(both, outcome, masses).residuals
+            terms[place] = chosen_terms(side.values, terms[place], side.bends(), left, masses)
+    curved |= terms != [door.linear(), rest.linear()]
+    for own, places in zip(terms, numeric, strict=True):
+        powers = (BasisTerm("power", i, power) for power in range(2, 3 + curved) for i in places)
+        own += [term for term in powers if term not in own]
+    first, second = design(door.values, terms[0]), design(rest.values, terms[1])
+    degrees = [[0, *(_degree(term) for term in own)] for own in terms]
+    pairs = sorted(
+        product(range(first.shape[1]), range(second.shape[1])),
+        key=lambda pair: (all(pair), degrees[0][pair[0]] + degrees[1][pair[1]]),
+    )
+    additive = first.shape[1] + second.shape[1] - 1
+    room = min(len(outcome) // _ROWS_FOR_EACH_PRODUCT, _MOST_PRODUCTS)
+    sure = [p for p in pairs[additive:] if degrees[0][p[0]] + degrees[1][p[1]] <= 2 + curved]
+    kept = pairs[:additive] + sure[:room]
+    spare = [pair for pair in pairs if pair not in kept][:_MOST_PRODUCTS]
+    return first, second, np.transpose(_chosen_pairs(first, second, kept, spare, outcome, masses))
+
+
+def _degree(term: BasisTerm) -> int:
+    own = int(term.number) if term.shape == "power" else 2
+    return own + (_degree(term.times) if term.times else 0)
+
+
+def _chosen_pairs(
+    first: Floats,
+    second: Floats,
+    kept: list[tuple[int, int]],
+    spare: list[tuple[int, int]],
+    outcome: Floats,
+    masses: Floats,
+) -> list[tuple[int, int]]:
+    def as_term(pair: tuple[int, int]) -> BasisTerm:
+        return BasisTerm("power", pair[0], 1, times=BasisTerm("power", first.shape[1] + pair[1], 1))
+
+    named = {as_term(pair): pair for pair in kept + spare}
+    both, terms = np.asfortranarray(np.hstack([first, second])), list(named)
+    chosen = chosen_terms(both, terms[: len(kept)], terms[len(kept) :], outcome, masses, rounds=1)
+    return [named[term] for term in chosen]
+
+
+def _predictors(covariates: Inputs, columns: Floats, masses: Floats) -> Floats:
+    """A design in the covariates that serves for each of the columns."""
+    terms = covariates.linear()
+    for column in columns.T[1:]:
+        terms = chosen_terms(covariates.values, terms, covariates.bends(), column, masses)
+    return design(covariates.values, terms)

@@ -1,0 +1,174 @@
+"""Answers by a network's own exact inference, with an interval from draws of its parameters."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from docause.base.errors import InputError
+from docause.estimation.evaluation import BoundedCells
+from docause.estimation.question import (
+    MAX_MODELLED_ROWS,
+    Z_95,
+    EffectEstimate,
+    Floats,
+    QueryPart,
+    Question,
+)
+from docause.graphs.nodesets import NodeSet, members, node_set
+from docause.models.factors import Factor
+from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
+from docause.models.network import Network
+from docause.models.results import ImpossibleError, Mixture, Unknown
+from docause.models.unseen import NEGLIGIBLE
+
+_NETWORK_DRAWS = 150
+_FEW_SETTINGS = 30
+
+
+def by_inference(question: Question, network: Network, seed: int) -> EffectEstimate:
+    """Ask the network itself, and ask draws of it for the interval."""
+    fitted = any(own.counts is not None for own in network.mechanisms.values())
+    if fitted:
+        question.check_size(MAX_MODELLED_ROWS)
+    low, high = _bounds(question, network)
+    if np.isnan(low).all():
+        conditions = ", ".join(str(m) for term in question.query.terms for m in term.given)
+        raise InputError(f"the condition {conditions} has probability zero in this network")
+    unknown, margin = high > low, np.full(question.size, np.nan)
+    if fitted:
+        generator = np.random.default_rng(seed)
+        draws = [_bounds(question, _drawn(network, generator))[0] for _ in range(_NETWORK_DRAWS)]
+        margin = Z_95 * np.std(draws, axis=0)
+    notes = ["rows whose conditions have probability zero are left out"] * int(np.isnan(low).any())
+    if unknown.any():
+        notes.append("the answer leans on combinations that the fitted rows did not show")
+    value = np.where(unknown, np.nan, low)
+    estimate = EffectEstimate(value, low, high, low - margin, high + margin, notes=tuple(notes))
+    linear = ["each continuous variable is linear in its causes, with normal noise"]
+    return estimate.clipped(*question.limits()).remarked(linear * bool(network.lines))
+
+
+def _bounds(question: Question, network: Network) -> Floats:
+    """The least and the most for each row, which are NaN if its conditions are impossible."""
+    first, *second = (_NetworkTerm(question, part, network).bounds() for part in question.parts)
+    return first - second[0][::-1] if second else first
+
+
+class _NetworkTerm:
+    """One term, put to the network once for each way to set its causes.
+
+    Where nothing can be unknown, the other variables without a value share one joint. So do causes
+    with many settings, once they are set at random.
+    """
+
+    def __init__(self, question: Question, part: QueryPart, network: Network) -> None:
+        self.question, self.part, self.network = question, part, network
+        goal = part.goal
+        ranging = goal.variables & ~node_set([*part.fixed, *part.doses])
+        several = goal.outcomes.bit_count() > 1
+        self.outcomes = goal.outcomes & ranging if several else goal.outcomes
+        """Those in the joint. The others are evidence, whose chance is a factor."""
+        plain = self.outcomes == goal.outcomes and not network.lines
+        self.conditions = goal.given & ranging if plain else 0
+        if plain and math.prod(self._shape([*members(goal.causes & ranging)])) > _FEW_SETTINGS:
+            self.conditions |= goal.causes & ranging
+            self.network = network.intervened(
+                dict.fromkeys(question.graph.names(goal.causes & ranging))
+            )
+        self.looped = ranging & ~self.outcomes & ~self.conditions
+
+    def bounds(self) -> Floats:
+        """The two bounds of each row of the answer."""
+        question, looped = self.question, list(members(self.looped))
+        axes = [*looped, *members(self.conditions)]
+        if not self.part.mean:
+            axes += [node for node in members(self.outcomes) if node not in self.part.fixed]
+        found = np.full((*self._shape(axes), 2), np.nan)
+        for states in np.ndindex(found.shape[: len(looped)]):
+            with suppress(ImpossibleError):
+                found[states] = self._asked(dict(zip(looped, states, strict=True)))
+        values = Factor((*axes, -1), found).aligned((-1, *question.ranging))
+        return np.broadcast_to(values, (2, *question.shape)).reshape(2, -1)
+
+    def _asked(self, at: Mapping[int, int]) -> Floats:
+        """The bounds along a last axis, after those of the conditions and the ranging outcomes."""
+        part, network, names = self.part, self.network, self.question.graph.names
+        do = self._assigned(part.goal.causes & ~self.conditions, at)
+        given = self._assigned(part.goal.given & ~self.conditions, at)
+        if part.outcome not in self.question.states:
+            return self._of_mixture(network.marginal(names(self.outcomes)[0], given, do=do))
+        inner, chance = [*members(self.conditions), *members(self.outcomes)], 1.0
+        if events := self._assigned(part.goal.outcomes & ~self.outcomes, at):
+            if (before := network.log_probability(given, do=do)) == -math.inf:
+                raise ImpossibleError
+            given |= events
+            chance = math.exp(network.log_probability(given, do=do) - before)
+            if not chance > 0 or not inner:
+                return np.array([0.0, 1.0] if math.isnan(chance) else [chance, chance])
+        joint = network.joint(names(self.conditions) + names(self.outcomes), given, do=do)
+        lows = [one.bounds[0] if isinstance(one, Unknown) else one for one in joint.values()]
+        return chance * self._of_chances(np.reshape(lows, self._shape(inner)))
+
+    def _of_chances(self, lows: Floats) -> Floats:
+        part, (least, most) = self.part, self.part.limits()
+        missing = 1 - lows.sum() if lows.sum() < 1 - NEGLIGIBLE else 0.0
+        if self.conditions:
+            totals = lows.sum(axis=tuple(range(-self.outcomes.bit_count(), 0)), keepdims=True)
+            lows = lows / np.where(totals > 0, totals, np.nan)
+        if part.scores is not None:
+            lows = lows @ part.scores
+        elif part.goal.outcomes == self.outcomes and part.outcome in part.fixed:
+            lows = lows[..., part.fixed[part.outcome]]
+        return np.stack([lows + least * missing, lows + most * missing], axis=-1)
+
+    def _of_mixture(self, law: Mixture | Unknown) -> Floats:
+        threshold = self.part.threshold
+        if isinstance(law, Unknown):
+            return np.array(self.part.limits())
+        if threshold is None:
+            return np.full(2, law.mean)
+        away = np.abs(law.means - float(threshold.value or ""))
+        spreads = np.sqrt(2 * law.variances)
+        across = [math.erfc(a / s) / 2 if s else 0.0 for a, s in zip(away, spreads, strict=True)]
+        return np.full(2, law.weights @ np.abs(threshold.passes(law.means) - np.array(across)))
+
+    def _shape(self, nodes: list[int]) -> list[int]:
+        return [len(self.question.states[node]) for node in nodes]
+
+    def _assigned(self, nodes: NodeSet, at: Mapping[int, int]) -> dict[str, object]:
+        question, doses, states = self.question, self.part.doses, {**at, **self.part.fixed}
+        return {
+            question.graph.nodes[n]: doses[n] if n in doses else question.states[n][states[n]]
+            for n in members(nodes)
+        }
+
+
+def _drawn(network: Network, generator: np.random.Generator) -> Network:
+    return Network(_drawn_mechanism(network.mechanisms[v], generator) for v in network.graph.nodes)
+
+
+def _drawn_mechanism(own: Mechanism, generator: np.random.Generator) -> Mechanism:
+    if own.counts is None:
+        return own
+    if isinstance(own, ConditionalTable):
+        cells = BoundedCells(tuple(range(own.counts.ndim)), 1, own.normalised, own.support)
+        return replace(own, probabilities=cells.drawn(1, generator)[..., 0], counts=None)
+    assert own.scatter is not None
+    assert own.centres is not None
+    freedom = np.maximum(own.counts - len(own.inputs) - 1, 1)
+    drawn = own.variances * freedom / generator.chisquare(freedom)
+    scale = np.sqrt(np.where(own.unseen, 0, drawn))
+    roots = np.linalg.cholesky(
+        np.where(own.unseen[..., None, None], np.eye(len(own.inputs)), own.scatter)
+    )
+    noise = generator.standard_normal((*own.weights.shape, 1))
+    tilt = np.linalg.solve(roots.mT, noise)[..., 0] * scale[..., None]
+    lift = scale * generator.standard_normal(scale.shape) / np.sqrt(np.maximum(own.counts, 1))
+    intercepts = own.intercepts + lift - (tilt * own.centres).sum(axis=-1)
+    variances = np.where(own.unseen, own.variances, drawn)
+    return LinearGaussian(
+        own.variable, own.switches, own.inputs, intercepts, own.weights + tilt, variances
+    )

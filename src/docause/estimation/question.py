@@ -1,0 +1,263 @@
+"""A query resolved against the states of its variables, and the numbers that answer it."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.errors import InputError, LimitError
+from docause.estimation.answer import Row
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import first
+from docause.identification.estimand import Estimand, estimands_of
+from docause.identification.identify import values_of
+from docause.identification.query import Mention, Query, Term, as_number, state_index, state_number
+from docause.models.unseen import NEGLIGIBLE, outweighs
+
+Floats = NDArray[np.float64]
+States = Mapping[int, Sequence[str]]
+"""The states of each categorical node."""
+
+MAX_ROWS = 100_000
+MAX_MODELLED_ROWS = 500
+"""With continuous variables, each row of an answer needs regressions or draws of its own."""
+
+Z_95 = 1.959963984540054
+_ANYWHERE = (-math.inf, math.inf)
+
+
+def student_95(inverse_freedom: Any) -> Any:
+    """The standard errors in half a 95% interval, given 1 over their degrees of freedom."""
+    return Z_95 + 2.4 * inverse_freedom + 3.4 * inverse_freedom**2
+
+
+@dataclass(frozen=True, eq=False)
+class QueryPart:
+    """One term. Node `len(graph.nodes) + i` is the value that cause i would have had by itself."""
+
+    goal: Estimand
+    fixed: dict[int, int]
+    """The state of each categorical variable that has a value."""
+    doses: dict[int, float]
+    """The value of each continuous one."""
+    mean: bool
+    scores: Floats | None
+    """For the mean of a categorical outcome, the number that each state stands for."""
+    threshold: Mention | None
+    """If there is one, the mean is that of 1 where the outcome passes it and 0 elsewhere."""
+
+    @property
+    def unbounded(self) -> bool:
+        """Whether the term is the mean of a continuous outcome, which could be any number."""
+        return self.mean and self.scores is None and self.threshold is None
+
+    @property
+    def outcome(self) -> int:
+        """The outcome, where there is only one."""
+        return first(self.goal.outcomes)
+
+    def limits(self, extremes: tuple[float, float] = _ANYWHERE) -> tuple[float, float]:
+        """The least and most that the term can be, if a continuous outcome has these extremes."""
+        if self.scores is not None:
+            return float(self.scores.min()), float(self.scores.max())
+        return extremes if self.unbounded else (0.0, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class EffectEstimate:
+    """Arrays with one entry for each row of the answer."""
+
+    value: Floats
+    """NaN where the row is open."""
+    low: Floats
+    """NaN where the row's conditions are known to be impossible. Such a row is not shown."""
+    high: Floats
+    floor: Floats
+    """With `ceiling`, the 95% interval. NaN where there is no sampling error."""
+    ceiling: Floats
+    assumptions: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    if_in_range: Floats | None = None
+    """For each row whose bounds are infinite, those from the range of outcomes seen; else NaN."""
+
+    @classmethod
+    def judged(
+        cls, value: Floats, low: Floats, high: Floats, floor: Floats, ceiling: Floats
+    ) -> "EffectEstimate":
+        """Keep each value unless what no row shows weighs more than the sampling error."""
+        margin = np.nan_to_num(np.maximum(low - floor, ceiling - high))
+        is_open = np.isnan(value) | outweighs(high - low, margin)
+        value = np.where(is_open, np.nan, np.clip(value, low, high))
+        low, high = np.where(is_open, low, value), np.where(is_open, high, value)
+        return cls(value, low, high, floor, ceiling)
+
+    @classmethod
+    def spanning(cls, estimates: Sequence["EffectEstimate"]) -> "EffectEstimate":
+        """Bounds that hold whichever of these is right."""
+        low, floor = np.min([(one.low, one.floor) for one in estimates], axis=0)
+        high, ceiling = np.max([(one.high, one.ceiling) for one in estimates], axis=0)
+        assumptions = tuple(text for one in estimates for text in one.assumptions)
+        notes = next((one.notes for one in estimates if one.notes), ())
+        return cls(np.full_like(low, np.nan), low, high, floor, ceiling, assumptions, notes)
+
+    @property
+    def settled(self) -> bool:
+        """Whether every row has a value."""
+        return bool(np.all(~np.isnan(self.value) | np.isnan(self.low)))
+
+    def improved(self, other: "EffectEstimate") -> "EffectEstimate":
+        """Each open row replaced by the other's, if that has a value or narrower bounds."""
+        narrower = other.high - other.low < self.high - self.low - NEGLIGIBLE
+        better = np.isnan(self.value) & (narrower | ~np.isnan(other.value))
+        if not better.any():
+            return self
+        result = self.where(~better, other)
+        return replace(result, notes=other.notes) if result.settled else result
+
+    @property
+    def numbers(self) -> Floats:
+        """The five arrays, stacked."""
+        return np.array([self.value, self.low, self.high, self.floor, self.ceiling])
+
+    def where(self, kept: NDArray[np.bool_], other: "EffectEstimate") -> "EffectEstimate":
+        """These rows of this estimate and the rest of the other, with the remarks of both."""
+        both = self._renumbered(np.where(kept, self.numbers, other.numbers))
+        return both.remarked(other.assumptions, other.notes)
+
+    def remarked(
+        self, assumptions: Sequence[str] = (), notes: Sequence[str] = ()
+    ) -> "EffectEstimate":
+        """The same numbers with these added."""
+        return replace(
+            self, assumptions=(*self.assumptions, *assumptions), notes=(*self.notes, *notes)
+        )
+
+    def clipped(self, least: float, most: float) -> "EffectEstimate":
+        """The estimate held within what the quantity can be."""
+        return self._renumbered(np.clip(self.numbers, least, most))
+
+    def _renumbered(self, numbers: Floats) -> "EffectEstimate":
+        value, low, high, floor, ceiling = numbers
+        return EffectEstimate(value, low, high, floor, ceiling, self.assumptions, self.notes)
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A query whose names and values have been found in a graph and its states."""
+
+    graph: Graph
+    query: Query
+    states: States
+    parts: tuple[QueryPart, ...]
+    ranging: tuple[int, ...]
+
+    @classmethod
+    def resolved(cls, graph: Graph, query: Query, states: States) -> "Question":
+        """Check each value. A continuous variable needs a number, unless its mean is asked."""
+        pairs = zip(estimands_of(graph, query), query.terms, strict=True)
+        parts = tuple(_part(graph, goal, term, states) for goal, term in pairs)
+        question = cls(graph, query, states, parts, tuple(map(graph.place, query.ranging)))
+        question.check_size(MAX_ROWS)
+        return question
+
+    def check_size(self, limit: int) -> None:
+        """Refuse an answer with more rows than this."""
+        if self.size > limit:
+            raise LimitError(
+                f"the answer would have more than the limit of {limit:,} rows; "
+                "give some of the variables a value"
+            )
+
+    @property
+    def goals(self) -> list[Estimand]:
+        """The goal of each term."""
+        return [part.goal for part in self.parts]
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The number of states of each ranging variable."""
+        return tuple(len(self.states[node]) for node in self.ranging)
+
+    @property
+    def size(self) -> int:
+        """The number of rows in the answer."""
+        return math.prod(self.shape)
+
+    def combinations(self) -> Iterator[dict[int, int]]:
+        """For each row, the state of each ranging variable."""
+        for states in product(*map(range, self.shape)):
+            yield dict(zip(self.ranging, states, strict=True))
+
+    def limits(self, extremes: tuple[float, float] = _ANYWHERE) -> tuple[float, float]:
+        """The least and most that the answer can be, if a continuous outcome has these extremes."""
+        spans = [part.limits(extremes) for part in self.parts]
+        if len(spans) == 1:
+            return spans[0]
+        return spans[0][0] - spans[1][1], spans[0][1] - spans[1][0]
+
+    def unknown(self, extremes: tuple[float, float] = _ANYWHERE) -> EffectEstimate:
+        """The estimate that knows nothing."""
+        low, high = (np.full(self.size, limit) for limit in self.limits(extremes))
+        return EffectEstimate(np.full(self.size, np.nan), low, high, low, high)
+
+    def described(self, states: Mapping[int, int]) -> dict[str, str]:
+        """Names for these nodes and states."""
+        return {self.graph.nodes[node]: self.states[node][at] for node, at in states.items()}
+
+    def rows(self, estimate: EffectEstimate) -> list[Row]:
+        """The estimate as users see it."""
+        numbers, extra = (estimate.numbers.T + 0.0).tolist(), estimate.if_in_range
+        return [
+            Row(
+                self.described(at),
+                None if math.isnan(value) else value,
+                None if math.isnan(floor) else (floor, ceiling),
+                (low, high) if math.isnan(value) else None,
+                tuple(extra[row].tolist()) if extra is not None and math.isinf(low) else None,
+            )
+            for row, (at, (value, low, high, floor, ceiling)) in enumerate(
+                zip(self.combinations(), numbers, strict=True)
+            )
+            if not math.isnan(low)
+        ]
+
+
+def _part(graph: Graph, goal: Estimand, term: Term, states: States) -> QueryPart:
+    fixed, doses, scores = {}, {}, None
+    mean = term.kind == "E" or term.threshold is not None
+    for index, (_, value, _) in values_of(graph, term).items():
+        node = index % len(graph.nodes)
+        name, is_outcome = graph.nodes[node], goal.outcomes >> index & 1
+        if mean and is_outcome:
+            scores = _scores(name, states[node], term.threshold) if node in states else None
+        elif node in states:
+            if value is not None:
+                fixed[index] = state_index(name, value, states[node])
+        elif is_outcome or index != node:
+            asked = f"ask for its mean with E({name} | ...), or for P({name}>1.5 | ...)"
+            hint = asked if is_outcome else "'among' needs a state"
+            raise InputError(f"{name} is continuous; {hint}")
+        elif value is None or (number := as_number(value)) is None:
+            raise InputError(f"{name} is continuous, so it needs a number, as in {name}=1.5")
+        else:
+            doses[node] = number
+    return QueryPart(goal, fixed, doses, mean, scores, term.threshold)
+
+
+def _scores(name: str, states: Sequence[str], threshold: Mention | None) -> Floats:
+    numbers = list(map(state_number, states))
+    if None in numbers:
+        word = states[numbers.index(None)]
+        if threshold and (spelled := f"{threshold.sign}{threshold.value}") in states:
+            word = spelled
+        raise InputError(
+            f"{threshold or 'E'} needs states that are numbers, but {name} has the state "
+            f"{word!r}; ask for P({name}={word} | ...)"
+        )
+    scores = np.array(numbers, np.float64)
+    return scores if threshold is None else np.asarray(threshold.passes(scores), np.float64)

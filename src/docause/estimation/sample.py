@@ -1,0 +1,265 @@
+"""A table seen from a graph: which rows speak of which probability, and their counts."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.errors import InputError, LimitError, suggestion
+from docause.estimation.evaluation import BoundedCells
+from docause.estimation.question import Floats
+from docause.graphs.ancestral import projected
+from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import essential
+from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, step
+from docause.graphs.separation import Adjacency, connected
+from docause.identification.estimand import cut
+from docause.identification.expressions import Probability, probability
+from docause.identification.id_algorithm import Source
+from docause.identification.ida import Member
+from docause.identification.markov_pillows import cheapest_order, pillow_parents
+from docause.models.factors import Factor, contract
+from docause.models.network import Network
+from docause.tables.table import MISSING, Categorical, Continuous, Regime, Table
+
+Mask = NDArray[np.bool_]
+Result = TypeVar("Result")
+
+MAX_CELLS = 2_000_000
+"""The cells of one table of counts."""
+
+_BINS = 200
+_RESULTS_KEPT = 5
+
+
+class Sample:
+    """The columns and regimes of a table, by the indices of a graph's nodes."""
+
+    def __init__(self, graph: Graph, table: Table, asked: list[str]) -> None:
+        self.graph, self.notes = graph, list[str]()
+        self.table = table = self._usable_rows(table)
+        named = {graph.index[c.name]: c for c in table.columns if c.name in graph.index}
+        self.columns = {
+            node: named[node] for node in sorted(named) if not named[node].missing.all()
+        }
+        self.hidden = (1 << len(graph.nodes)) - 1 & ~node_set(self.columns)
+        self._check_names(asked)
+        self.categorical = {n: c for n, c in self.columns.items() if isinstance(c, Categorical)}
+        self.states = {node: column.states for node, column in self.categorical.items()}
+        self.continuous = node_set(self.columns) & ~node_set(self.categorical)
+        self.targets = [(graph.node_set(r.cut), graph.node_set(r.shifted)) for r in table.regimes]
+        self.sizes = np.bincount(table.regime_codes, minlength=len(table.regimes))
+        self.blanks = 0
+        """The nodes with a blank cell among rows that otherwise record them."""
+        self.sources = self._sources()
+        self.counted: dict[Hashable, Floats] = {}
+        self.fitted: dict[Hashable, Network] = {}
+        self._recent: dict[Hashable, Any] = {}
+
+    def counts(self, nodes: tuple[int, ...], regimes: Mask) -> Floats:
+        """The rows of these regimes in each cell, leaving out those with a blank."""
+        if (key := (nodes, regimes.tobytes())) not in self.counted:
+            shape = [len(self.states[node]) for node in nodes]
+            if math.prod(shape) > MAX_CELLS:
+                raise LimitError(
+                    f"the answer needs a table of {math.prod(shape):,} cells over "
+                    f"{self.graph.nodes[nodes[-1]]} and {len(nodes) - 1} other variables; "
+                    f"the limit is {MAX_CELLS:,}"
+                )
+            cell, kept = np.zeros(len(self.table), np.int32), regimes[self.table.regime_codes]
+            for node, size in zip(nodes, shape, strict=True):
+                cell *= size
+                cell += self.categorical[node].codes
+                kept &= self.categorical[node].codes >= 0
+            counts = np.bincount(cell[kept], minlength=math.prod(shape))
+            self.counted[key] = counts.reshape(shape).astype(np.float64)
+        return self.counted[key]
+
+    def remembered(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """The result of work that the terms and rows of an answer share. A few are kept."""
+        result: Result = self._recent.pop(key) if key in self._recent else work()
+        self._recent[key] = result
+        if len(self._recent) > _RESULTS_KEPT:
+            del self._recent[next(iter(self._recent))]
+        return result
+
+    def complete(self, nodes: NodeSet) -> Mask:
+        """The rows with no blank among these nodes."""
+        rows = np.ones(len(self.table), bool)
+        for node in members(nodes):
+            rows &= ~self.columns[node].missing
+        return rows
+
+    def binned(self, node: int, thresholds: Sequence[float]) -> "Sample":
+        """The rows with a continuous column cut into fine bins, each named by its mean.
+
+        The least value and each threshold have a bin of their own.
+        """
+        column = self.columns[node]
+        assert isinstance(column, Continuous)
+        seen = column.values[~column.missing]
+        alone = np.array([seen.min(), *thresholds])
+        quantiles = np.quantile(seen, np.linspace(0, 1, _BINS))
+        edges = np.unique([*quantiles, *alone, *np.nextafter(alone, np.inf)])
+        bins = np.unique(np.searchsorted(edges, seen, side="right"), return_inverse=True)[1]
+        codes = np.full(len(column), MISSING, np.int16)
+        codes[~column.missing] = bins
+        least = np.full(bins.max() + 1, np.inf)
+        np.minimum.at(least, bins, seen)
+        means = least + np.bincount(bins, seen - least[bins]) / np.bincount(bins)
+        cut_up = Categorical(column.name, tuple(map(repr, means.tolist())), codes)
+        columns = tuple(cut_up if other is column else other for other in self.table.columns)
+        return Sample(self.graph, replace(self.table, columns=columns), [])
+
+    def _usable_rows(self, table: Table) -> Table:
+        """An experiment on something outside the graph may have changed anything in it."""
+        outside = [
+            [n for n in r.cut + r.shifted if n not in self.graph.index] for r in table.regimes
+        ]
+        if names := sorted({name for own in outside for name in own}):
+            kept = np.array([not own for own in outside])[table.regime_codes]
+            self.notes.append(
+                f"{int((~kept).sum()):,} rows were left out: they come from experiments on "
+                f"{', '.join(names)}, which the graph lacks"
+            )
+            table = table.take(kept)
+        if not len(table):
+            raise InputError("; ".join([f"{table.source} has no rows to answer from", *self.notes]))
+        return table
+
+    def _check_names(self, asked: list[str]) -> None:
+        spare = [name for name in self.table.names if name not in self.graph.index]
+        folded = {_folded(name) for name in spare}
+        for name in (lacking := self.graph.names(self.hidden)):
+            if name in self.table and name in asked:
+                raise InputError(f"{self.table.source}: column {name!r} is blank in every row")
+            if name not in self.table and (name in asked or _folded(name) in folded):
+                hint = suggestion(name, spare)
+                raise InputError(f"{self.table.source} has no column {name!r}{hint}")
+        if lacking:
+            self.notes.append(f"taken to be hidden, since no row records it: {', '.join(lacking)}")
+
+    def _sources(self) -> list[Source]:
+        """Observation first, then the experiments from the largest down."""
+        unmeasured = [self.hidden] * len(self.targets)
+        for node, column in self.columns.items():
+            if (missing := column.missing).any():
+                gaps = np.bincount(self.table.regime_codes[missing], minlength=len(self.sizes))
+                for regime in np.flatnonzero(gaps == self.sizes):
+                    unmeasured[regime] |= 1 << node
+                self.blanks |= int(((gaps > 0) & (gaps < self.sizes)).any()) << node
+        rows: dict[Source, int] = {}
+        for (setting, shifted), absent, size in zip(
+            self.targets, unmeasured, self.sizes.tolist(), strict=True
+        ):
+            if size and not shifted:
+                rows[Source(setting, absent)] = rows.get(Source(setting, absent), 0) + size
+        return sorted(rows, key=lambda source: (bool(source.setting), -rows[source], source))
+
+
+class PooledRows:
+    """Estimates of probabilities, each from all the rows that one member says it holds in."""
+
+    def __init__(self, sample: Sample, member: Member) -> None:
+        self.sample, self.member = sample, member
+        self.assumptions: list[str] = []
+        self._cells: dict[Probability, BoundedCells] = {}
+        self._switched: dict[NodeSet, Adjacency] = {}
+
+    def __call__(self, leaf: Probability) -> BoundedCells:
+        if leaf not in self._cells:
+            nodes = (*members(leaf.given), *members(leaf.random))
+            counts = self.sample.counts(nodes, self.regimes(leaf))
+            outcomes = tuple(range(leaf.given.bit_count(), len(nodes)))
+            support = np.asarray(counts.sum(axis=outcomes))
+            if leaf.free & self.sample.blanks:
+                counts = self._completed(leaf, nodes, counts)
+            totals = counts.sum(axis=outcomes, keepdims=True)
+            shares = counts / np.where(totals > 0, totals, 1)
+            self._cells[leaf] = BoundedCells(nodes, len(outcomes), shares, support)
+        return self._cells[leaf]
+
+    def regimes(self, leaf: Probability) -> Mask:
+        """The regimes that differ from the leaf's own only in what its outcomes can't feel."""
+        felt: dict[NodeSet, NodeSet] = {}
+        size, loose, holds = len(self.sample.graph.nodes), self.member.loose, []
+        for setting, shifted in self.sample.targets:
+            changed, shared = setting ^ leaf.setting | shifted, setting & leaf.setting
+            if changed and shared not in felt:
+                felt[shared] = connected(self._with_switches(shared), leaf.random, leaf.given)
+            doubtful = loose and step(changed, loose) & ~(setting | shifted)
+            holds.append(not changed or not (doubtful or felt[shared] >> size & changed))
+        return np.array(holds)
+
+    def _with_switches(self, setting: NodeSet) -> Adjacency:
+        """The graph with a new parent for each node, which stands for changing its mechanism."""
+        if setting not in self._switched:
+            parents, children, spouses = cut(self.member.envelope, into=setting)
+            size = len(parents)
+            self._switched[setting] = Adjacency(
+                [own | 1 << size + node for node, own in enumerate(parents)] + [0] * size,
+                [*children, *[0] * size],
+                [*spouses, *[0] * size],
+            )
+        return self._switched[setting]
+
+    def _completed(self, leaf: Probability, nodes: tuple[int, ...], counts: Floats) -> Floats:
+        """The distribution that EM finds, which blanks that depend on other cells don't bias."""
+        network = None if leaf.setting else self._network
+        if network is None:
+            self.assumptions.append("whether a cell is blank has nothing to do with the row")
+            return counts
+        kind = "categorical " * bool(self.sample.continuous)
+        self.assumptions.append(f"whether a cell is blank depends only on recorded {kind}cells")
+        names = [self.sample.graph.nodes[node] for node in nodes]
+        own = network.tables[names[-1]]
+        if leaf.random.bit_count() == 1 and own.parents == tuple(names[:-1]):
+            return own.normalised
+        above = reach(network.graph.node_set(names), network.graph.links.parents)
+        tables = [network.tables[name] for name in network.graph.names(above)]
+        factors = [Factor((*table.parents, table.variable), table.normalised) for table in tables]
+        return contract(factors, names).values
+
+    def fitted(self, prior: float = 0.0) -> Network:
+        """The PR-representation of all categorical columns."""
+        sample = self.sample
+        nodes = node_set(sample.states) & self.member.nodes
+        arrows = projected(self.member.arrows, (1 << len(sample.graph.nodes)) - 1 & ~nodes)
+        order = cheapest_order(arrows, {node: len(sample.states[node]) for node in members(nodes)})
+        parents = pillow_parents(arrows, order)
+        # Equivalent DAGs fit alike, unless experiments tell them apart.
+        pattern = essential(parents)
+        changed = any(setting | shifted for setting, shifted in sample.targets)
+        key = (nodes, *pattern.parents, *pattern.neighbours, *parents * changed)
+        if key not in sample.fitted:
+            sample.fitted[key] = self.network_on(parents, order, prior)
+        return sample.fitted[key]
+
+    def network_on(self, parents: Relation, order: Sequence[int], prior: float = 0.0) -> Network:
+        """A DAG over the nodes in `order`, with each mechanism fitted to its own regimes."""
+        from docause.models.fitting.fitting import fit
+
+        names, table = self.sample.graph.nodes, self.sample.table
+        edges = [(names[up], "->", names[n]) for n in order for up in members(parents[n])]
+        held = {names[n]: self.regimes(probability(1 << n, parents[n])) for n in order}
+        regimes = tuple(
+            Regime(tuple(name for name in held if not held[name][at]))
+            for at in range(len(table.regimes))
+        )
+        rows = replace(table.select(held), regimes=regimes)
+        return fit(Graph(edges, nodes=held), rows, prior=prior)
+
+    @cached_property
+    def _network(self) -> Network | None:
+        try:
+            return self.fitted()
+        except LimitError:
+            return None
+
+
+def _folded(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))

@@ -1,0 +1,89 @@
+"""A query's terms as sets of nodes, and the graph operations that identification is built from."""
+
+from typing import NamedTuple
+
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import NodeSet, members, reach, step
+from docause.graphs.separation import Adjacency, connected
+from docause.identification.query import Query
+
+
+class Estimand(NamedTuple):
+    """P(outcomes | do(causes), given), among those with stated values of the `natural` causes."""
+
+    outcomes: NodeSet
+    causes: NodeSet = 0
+    given: NodeSet = 0
+    natural: NodeSet = 0
+
+    @property
+    def seen(self) -> NodeSet:
+        """The variables whose joint distribution under the intervention gives the answer."""
+        return self.outcomes | self.given | self.natural
+
+    @property
+    def variables(self) -> NodeSet:
+        """Every variable that the term names."""
+        return self.outcomes | self.given | self.causes
+
+    def watching(self, causes: NodeSet) -> "Estimand":
+        """The goal with these causes seen and not set."""
+        return self._replace(causes=self.causes & ~causes, given=self.given | causes)
+
+
+def estimands_of(graph: Graph, query: Query) -> list[Estimand]:
+    """The goal of each term. A name that the graph lacks is an error."""
+    goals = []
+    for term in query.terms:
+        parts = (term.outcomes, term.do, term.given, term.among)
+        goal = Estimand(
+            *[graph.node_set([m.variable for m in part]) if part else 0 for part in parts]
+        )
+        goals.append(
+            goal.watching(goal.causes)._replace(natural=0) if term.changes_nothing else goal
+        )
+    return goals
+
+
+def cut(arrows: Adjacency, *, into: NodeSet = 0, out_of: NodeSet = 0) -> Adjacency:
+    """The graph without the arrowheads at `into` and without the arrows that leave `out_of`."""
+    if not into | out_of:
+        return arrows
+    parents, children, spouses = map(list, arrows)
+    for node in members(step(into, arrows.parents)):
+        children[node] &= ~into
+    for node in members(step(into, arrows.spouses)):
+        spouses[node] &= ~into
+    for node in members(step(out_of, arrows.children)):
+        parents[node] &= ~out_of
+    for node in members(into):
+        parents[node] = spouses[node] = 0
+    for node in members(out_of):
+        children[node] = 0
+    return Adjacency(parents, children, spouses)
+
+
+def seeing_is_setting(arrows: Adjacency, goal: Estimand, node: int) -> bool:
+    """Rule 2 of the do-calculus: whether it is all one if a cause or condition is seen or set."""
+    others = goal.causes & ~(1 << node)
+    graph = cut(arrows, into=others, out_of=1 << node)
+    known = (others | goal.given) & ~(1 << node)
+    return not connected(graph, 1 << node, known) & goal.outcomes
+
+
+def with_causes_watched(arrows: Adjacency, goal: Estimand) -> Estimand:
+    """The same quantity, with as many causes as possible turned into conditions."""
+    while not goal.natural:
+        node = next((n for n in members(goal.causes) if seeing_is_setting(arrows, goal, n)), None)
+        if node is None:
+            break
+        goal = goal.watching(1 << node)
+    return goal
+
+
+def with_effective_causes(arrows: Adjacency, goal: Estimand) -> Estimand:
+    """The goal without the causes that have no path of their own to anything in it."""
+    needed = reach(goal.seen & ~goal.natural, arrows.parents, ~goal.causes)
+    effective = sum(1 << node for node in members(goal.causes) if arrows.children[node] & needed)
+    idle = goal.natural & ~effective
+    return Estimand(goal.outcomes, effective, goal.given | idle, goal.natural & effective)

@@ -1,0 +1,126 @@
+"""The rows on which a site works out the scores and test statistics that it sends.
+
+Enough scores of the real rows could be solved for their count tables, down to single rows. Blanking
+the small cells of each table is no cure: exact margins give them back, and two scores that rest on
+different rows can't be compared. So all scores rest on one set of rows that may be known in full.
+"""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from docause.base.native import Floats, Integers
+from docause.discovery.order_search.search import search_orders
+from docause.graphs.markov_equivalence import essential
+from docause.graphs.nodesets import members, reverse, topological_order
+from docause.sites.errors import RefusalError
+from docause.sites.inside.records import with_used_states
+from docause.sites.protocol.wire import WITHHELD
+from docause.stats.counts import Counts
+from docause.stats.protocols import Score
+from docause.stats.scores.scores import make_score
+from docause.tables.table import Categorical, Continuous, Table
+
+MOST_LEFT_OUT = 0.1
+"""If a larger share of the rows had to be left out, the rest would show false edges."""
+
+
+def stand_in(table: Table, least_rows: int) -> Table:
+    """Rows with the dependences of a sorted table without gaps, but none of its small cells."""
+    coded = [column for column in table.columns if isinstance(column, Categorical)]
+    cells = np.zeros(len(table), np.int64)
+    for column in coded:
+        cells = np.unique(cells * len(column.states) + column.codes, return_inverse=True)[1]
+    if np.bincount(cells).min() >= least_rows:
+        return table
+    if len(coded) == len(table.columns):
+        return with_used_states(_redrawn(table, least_rows))
+    return with_used_states(table.take(_common_rows(table, cells, least_rows)))
+
+
+def coarse(counts: Integers, least_rows: int) -> Integers:
+    """Counts rounded down, in steps of `least_rows` or of their own standard error if that is more.
+
+    An exact large cell, taken from an exact margin, would give the small cell beside it away.
+    """
+    steps = np.floor(2 * np.sqrt(counts)) ** 2 // 4
+    fine = counts // least_rows * least_rows
+    return np.where(counts < least_rows**2, fine, steps).astype(np.int64)
+
+
+def _common_rows(table: Table, cells: Integers, least_rows: int) -> Integers:
+    """A coarse number of the rows of each cell, picked by the bits of their numbers."""
+    sizes = np.bincount(cells)
+    if sizes[sizes < least_rows].sum() > MOST_LEFT_OUT * len(table):
+        raise RefusalError(
+            f"it withholds its scores, since too many rows share their states with fewer than "
+            f"{least_rows - 1} others; its operator can name fewer categorical columns, or list "
+            "them in --counts",
+            status=WITHHELD,
+        )
+    lots = np.zeros(len(table), np.uint64)
+    for column in (column for column in table.columns if isinstance(column, Continuous)):
+        lots = (lots ^ column.values.astype(float).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        lots ^= lots >> np.uint64(29)
+    order = np.lexsort([lots, cells])
+    places = np.arange(len(table)) - (sizes.cumsum() - sizes)[cells[order]]
+    return np.asarray(order[places < coarse(sizes, least_rows)[cells[order]]])
+
+
+def _redrawn(table: Table, least_rows: int) -> Table:
+    """Rows from the site's own best DAG, with chances that come from coarse counts alone."""
+    score, counts = make_score(table, edge_penalty=0), Counts(table)
+    best = search_orders(score, samples=0, jobs=1).parents
+    dag = essential(best, (), ()).extension() or best  # a single row could pick among equals
+    rows = int(coarse(np.array(len(table)), least_rows))
+    codes: dict[int, Integers] = {}
+    seeds = hashlib.sha256()  # so that two sites don't draw the same chance associations
+    for child in topological_order(dag, reverse(dag)):
+        parents = _strongest_first(score, child, list(members(dag[child])))
+        chances = _chances(counts.table([*parents, child]), least_rows)
+        lines = np.zeros(rows, np.int64)
+        for parent in parents:
+            lines = lines * counts.sizes[parent] + codes[parent]
+        seeds.update(chances.round(6).tobytes())
+        generator = np.random.default_rng(list(seeds.digest()))
+        codes[child] = _dealt(chances.reshape(-1, counts.sizes[child]), lines, generator)
+    columns = [column for column in table.columns if isinstance(column, Categorical)]
+    return Table.of(
+        [Categorical(c.name, c.states, codes[v].astype(np.int16)) for v, c in enumerate(columns)]
+    )
+
+
+def _strongest_first(score: Score, child: int, parents: Sequence[int]) -> list[int]:
+    ranked: list[int] = []
+    while rest := [parent for parent in parents if parent not in ranked]:
+        ranked.append(rest[int(score.toggled(child, ranked, rest).argmax())])
+    return ranked
+
+
+def _chances(counts: Integers, least_rows: int) -> Floats:
+    """The chances of the last axis given the others, which come strongest first.
+
+    A small or empty cell gets what the table without its weakest parent expects, up to one row.
+    """
+    known = coarse(counts, least_rows)
+    if counts.ndim == 1:
+        return np.asarray(known / known.sum() if known.any() else np.eye(len(known))[0])
+    fewer = _chances(counts.sum(axis=-2), least_rows)[..., None, :]
+    expected = fewer * coarse(counts.sum(axis=-1, keepdims=True), least_rows)
+    cells = np.where(known > 0, known + least_rows / 2, np.minimum(expected, 1))
+    cells = np.where(known.any(axis=-1, keepdims=True), cells, fewer)
+    return np.asarray(cells / cells.sum(axis=-1, keepdims=True))
+
+
+def _dealt(chances: Floats, lines: Integers, generator: np.random.Generator) -> Integers:
+    """A state for each row. Each line's rows get the states in their exact shares, shuffled."""
+    sizes = np.bincount(lines, minlength=len(chances))
+    shuffled = generator.permutation(len(lines))
+    places = np.empty(len(lines))
+    places[shuffled[np.argsort(lines[shuffled], kind="stable")]] = np.arange(len(lines))
+    lots = (places - (sizes.cumsum() - sizes - generator.random(len(sizes)))[lines]) / sizes[lines]
+    states = np.zeros(len(lines), np.int64)
+    for bound in chances.cumsum(axis=1).T[:-1]:
+        states += lots >= bound[lines]
+    return states

@@ -1,0 +1,233 @@
+"""Second moments of continuous columns, and the linear-Gaussian score that needs only them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from docause.base.errors import InputError, LimitError
+from docause.base.native import Entry, Floats, Integers, Record, ahead, as_floats, reader, routine
+from docause.stats.protocols import Score
+from docause.stats.scores.compiled import UNCHANGED, CompiledScore
+from docause.tables.table import Continuous, Table
+
+MAX_MATRIX_BYTES = 1 << 32
+MAX_PARENTS = 500
+_BLOCK_CELLS = 1 << 16
+_NOISE_FLOOR = 1e-10
+"""The least share of a column's variance that counts as unexplained; below it lies rounding."""
+
+
+class Moments:
+    """Covariances of a table whose columns are all continuous. Safe on threads.
+
+    Columns are scaled to mean 0 and variance 1 first, so that nothing depends on their units.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self.names = table.names
+        self._table = table
+        for column in table.columns:
+            if not isinstance(column, Continuous):
+                raise InputError(
+                    f"{table.source}: column {column.name!r} is categorical, so it has no moments"
+                )
+        self.values = np.array(table.columns, np.float64).reshape(len(self.names), len(table))
+        """[variable, row], standardised, with NaN where the cell is missing."""
+        step = _BLOCK_CELLS // max(len(table), 1) + 1
+        for start in range(0, len(self.values), step):
+            self.values[start : start + step] = standardised(self.values[start : start + step])
+        self._gaps = np.isnan(self.values.sum(axis=1)).tolist()
+        self._cuts = [set(regime.cut) for regime in table.regimes]
+        self._whole: dict[tuple[bool, ...], tuple[int, Floats]] = {}
+
+    def covariance(
+        self, variables: Sequence[int], *, without_cut: Sequence[int] = ()
+    ) -> tuple[int, Floats]:
+        """The number of rows, and the covariance matrix (divided by that number) of `variables`.
+
+        Rows with a missing cell among them, or in which one of `without_cut` was set, are left out.
+        """
+        kept, chosen = self._regimes_without(without_cut), list(variables)
+        cached = kept in self._whole or 8 * len(self.names) ** 2 * len(self._whole) < 1 << 28
+        if cached and not any(self._gaps[variable] for variable in chosen):
+            if kept not in self._whole:
+                self._whole[kept] = _covariance(self._rows(kept, self.values))
+            rows, matrix = self._whole[kept]
+            return rows, matrix[np.ix_(chosen, chosen)]
+        values = self._rows(kept, self.values[chosen])
+        return _covariance(values[:, ~np.isnan(values).any(axis=0)])
+
+    def score(self, edge_penalty: float) -> Score:
+        """Gaussian BIC, less `edge_penalty` for each parent."""
+        if any(self._gaps):
+            return _ScoreOnCompleteRows(self, edge_penalty)
+        patterns = [self._regimes_without([child]) for child in range(len(self.names))]
+        numbers = {kept: number for number, kept in enumerate(dict.fromkeys(patterns))}
+        if 8 * len(numbers) * len(self.names) ** 2 > MAX_MATRIX_BYTES:
+            raise LimitError(
+                f"{self._table.source}: {len(self.names):,} continuous columns with "
+                f"{len(numbers):,} different sets of experiments need more than "
+                f"{MAX_MATRIX_BYTES >> 30} GB for their covariances"
+            )
+        rows, matrices = np.empty(len(numbers)), np.empty((len(numbers), *2 * [len(self.names)]))
+        for kept, number in numbers.items():
+            rows[number], matrices[number] = _covariance(self._rows(kept, self.values))
+        matrix_of = [numbers[kept] for kept in patterns]
+        return gaussian_score(self.names, rows, matrices, matrix_of, edge_penalty)
+
+    def _regimes_without(self, variables: Sequence[int]) -> tuple[bool, ...]:
+        return tuple(all(self.names[v] not in cut for v in variables) for cut in self._cuts)
+
+    def _rows(self, kept: tuple[bool, ...], values: Floats) -> Floats:
+        return values if all(kept) else values[:, np.array(kept)[self._table.regime_codes]]
+
+
+def standardised(values: Floats) -> Floats:
+    """Along the last axis: mean 0 and variance 1, or all 0 if all are the same. Gaps stay NaN."""
+    low = np.fmin.reduce(values, axis=-1, initial=np.inf, keepdims=True)
+    high = np.fmax.reduce(values, axis=-1, initial=-np.inf, keepdims=True)
+    size = np.where(low < high, np.maximum(-low, high), np.inf)
+    scaled: Floats = values / size  # so that no square overflows or vanishes
+    gaps = np.isnan(scaled)
+    seen = np.maximum(values.shape[-1] - np.count_nonzero(gaps, axis=-1, keepdims=True), 1)
+    scaled[gaps] = 0
+    scaled -= scaled.sum(axis=-1, keepdims=True) / seen
+    scaled[gaps] = 0
+    scaled /= np.sqrt(np.einsum("...r,...r->...", scaled, scaled)[..., None] / seen) + 1e-300
+    scaled[gaps] = np.nan
+    return scaled
+
+
+def _covariance(values: Floats) -> tuple[int, Floats]:
+    rows = values.shape[1]
+    centred = values - values.sum(axis=1, keepdims=True) / max(rows, 1)
+    return rows, centred @ centred.T / max(rows, 1)
+
+
+class _Gaussian(NamedTuple):
+    variables: int
+    matrix_of: Integers  # for each child, the matrix of the rows in which it was not set
+    rows: Floats  # [matrix]
+    matrices: Floats  # [matrix, variable, variable]
+    edge_penalty: float
+
+
+_read_gaussian = reader(_Gaussian)
+
+
+def gaussian_score(
+    names: tuple[str, ...],
+    rows: Floats,
+    matrices: Floats,
+    matrix_of: Sequence[int],
+    edge_penalty: float,
+) -> CompiledScore:
+    """Gaussian BIC from covariances of standardised columns, wherever they were worked out.
+
+    Variable i is scored on `matrices[matrix_of[i]]`, which comes from `rows[matrix_of[i]]` rows.
+    """
+    fields = _Gaussian(
+        len(names),
+        np.array(matrix_of, np.int64),
+        np.ascontiguousarray(rows, np.float64),
+        np.ascontiguousarray(matrices, np.float64),
+        float(edge_penalty),
+    )
+    most = min(len(names), MAX_PARENTS) + 2
+    space = most * most + len(names)
+    return CompiledScore(names, _toggled, Record(fields), scratch_size=space, worth_caching=False)
+
+
+class _ScoreOnCompleteRows:
+    """Each family is scored on the rows that are complete for it."""
+
+    def __init__(self, moments: Moments, edge_penalty: float) -> None:
+        self.names = moments.names
+        self._moments = moments
+        self._edge_penalty = edge_penalty
+
+    def family(self, child: int, parents: Sequence[int]) -> float:
+        variables = [*parents, child]
+        rows, matrix = self._moments.covariance(variables, without_cut=[child])
+        names, matrix_of = tuple(self.names[v] for v in variables), [0] * len(variables)
+        own = gaussian_score(names, np.array([rows]), matrix, matrix_of, self._edge_penalty)
+        return own.family(len(parents), range(len(parents)))
+
+    def toggled(self, child: int, parents: Sequence[int], candidates: Sequence[int]) -> Floats:
+        return np.array([self.family(child, sorted({*parents} ^ {c})) for c in candidates])
+
+
+@routine
+def _project(row: Floats, parents: Integers, size: int, factor: Floats, out: Floats) -> float:
+    """A variable's coordinates on the parents' orthonormal basis, and their sum of squares.
+
+    Line i of `factor` is parent i's coordinates, with 1 / length on the diagonal (Cholesky).
+    """
+    squares = 0.0
+    for a in range(size):
+        rest = row[parents[a]]
+        for b in range(a):
+            rest -= factor[a * (a + 1) // 2 + b] * out[b]
+        out[a] = rest * factor[a * (a + 1) // 2 + a]
+        squares += out[a] * out[a]
+    return squares
+
+
+@routine
+def _bic(variance: float, rows: float, parents: int, cost: float) -> float:
+    if parents > MAX_PARENTS or 2 * parents > max(rows - 2, 0):
+        return -math.inf
+    # Among few rows a chance parent explains more than BIC allows for (Hurvich and Tsai 1989).
+    price = cost * parents * rows / max(rows - parents - 2, 1.0)
+    return -0.5 * rows * math.log(max(variance, _NOISE_FLOOR)) - price
+
+
+@Entry
+def _toggled(
+    context: int,
+    child: int,
+    parents: Integers,
+    size: int,
+    candidates: Integers,
+    count: int,
+    out: Floats,
+    scratch: Integers,
+) -> float:
+    data = _read_gaussian(context)
+    width, rows = data.variables, data.rows[data.matrix_of[child]]
+    matrix = ahead(data.matrices, data.matrix_of[child] * width * width)
+    cost = 0.5 * math.log(max(rows, 1.0)) + data.edge_penalty
+    if size > MAX_PARENTS:
+        for place in range(count):
+            out[place] = -math.inf
+        return 0.0
+    own = as_floats(scratch)
+    other, unit, factor = ahead(own, size), ahead(own, 2 * size), ahead(own, 2 * size + width)
+    for a in range(size):
+        row, line = ahead(matrix, parents[a] * width), ahead(factor, a * (a + 1) // 2)
+        rest = row[parents[a]] - _project(row, parents, a, factor, line)
+        line[a] = 1 / math.sqrt(rest) if rest > _NOISE_FLOOR else 0.0
+    row = ahead(matrix, child * width)
+    variance = row[child] - _project(row, parents, size, factor, own)
+    for place in range(count):
+        candidate, step = candidates[place], 1
+        if candidate == UNCHANGED:
+            out[place] = _bic(variance, rows, size, cost)
+            continue
+        for a in range(size):
+            unit[parents[a]] = parents[a] == candidate
+            if parents[a] == candidate:
+                step = -1
+        if step < 0:
+            length, shared = _project(unit, parents, size, factor, other), 0.0
+        else:
+            column = ahead(matrix, candidate * width)
+            length = column[candidate] - _project(column, parents, size, factor, other)
+            shared = row[candidate]
+        for a in range(size):
+            shared -= own[a] * other[a]
+        change = shared * shared / length if length > _NOISE_FLOOR else 0.0
+        out[place] = _bic(variance - step * change, rows, size + step, cost)
+    return 0.0

@@ -1,0 +1,164 @@
+"""A table as the curved score reads it: each variable's lines and curves, worked out once."""
+
+import math
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from docause.base.native import Codes, Floats, Integers, ahead, reader, routine
+from docause.stats.curves import centred_ranks, polynomials
+from docause.stats.moments import standardised
+from docause.stats.scores.additive_noise.vectors import Singles, as_singles
+from docause.stats.shapes import by_frequency
+from docause.tables.table import Categorical, Continuous, Table
+
+ONES = 0
+NOISE_FLOOR = 1e-4
+"""The least spread of a standardised variable that counts as unexplained."""
+_MOST_CONTRASTS = 24
+_NEAREST = 10
+_GRAIN = 2.0**16
+"""Values are rounded to this share of a standard deviation, so that units leave no trace."""
+_MOST_MEMORY = 1 << 20
+_BLOCK = 256
+
+
+class Features(NamedTuple):
+    """A number has one line, itself, and then curves. A category's lines contrast its states."""
+
+    rows: int
+    variables: int
+    values: Integers  # singles, [feature, row]: ones, lines and curves, then truths and masks
+    ranks: Integers  # 0, 1, 2 and so on
+    starts: Integers  # each variable's first feature
+    curves: Integers  # its first curve
+    ends: Integers
+    truths: Integers  # the feature that holds a number with its ties broken
+    masks: Integers  # the feature that is 1 in the rows on which a variable is scored
+    numeric: Integers  # [feature]: whether it is a number's
+    states: Integers  # 0 for a number
+    codes: Codes  # [variable, row]: the state, numbered from the commonest
+    prices: Floats  # the nats that a variable's lines cost
+    near: Codes  # [variable, other]: whether the other is among those most related to it
+    keys: Integers  # a random word for each feature, and from 1 on for each variable too
+    memory: Integers  # a sum's key xor its bits, and its bits, so threads need no lock
+    memory_mask: int
+
+
+read_features = reader(Features)
+
+
+@routine
+def feature(data: Features, number: int) -> Singles:
+    """Its value in each row."""
+    return ahead(as_singles(data.values), number * data.rows)
+
+
+def features_of(table: Table, *, curved: bool) -> Features:
+    """The lines of a table's columns, and perhaps their curves. A gap counts as a typical value."""
+    rows, size = len(table), len(table.columns)
+    codes, states = np.zeros((size, rows), np.int16), np.zeros(size, np.int64)
+    blocks, extras, truths = {}, [], np.zeros(size, np.int64)
+    prices, generator = np.full(size, 0.5 * math.log(max(rows, 2))), np.random.default_rng(0)
+    for place, column in enumerate(table.columns):
+        if isinstance(column, Categorical):
+            codes[place] = by_frequency(column)
+            counts = np.bincount(codes[place], minlength=1)
+            states[place], prices[place] = len(counts), (np.log1p(counts[1:]) + 1).sum() / 2
+            continue
+        line = np.rint(np.nan_to_num(standardised(column.values)) * _GRAIN) / _GRAIN
+        blocks[place] = _with_curves(line, column) if curved else line[None].astype(np.float32)
+        if curved and (widths := _cell_widths(line)).any():
+            extras.append(line + widths * (generator.random(rows) - 0.5))
+            truths[place] = len(extras)
+    shapes = [own[:3] for own in blocks.values()]
+    blocks |= {int(v): _contrasts(codes[v], shapes) for v in np.flatnonzero(states)}
+    ordered = [blocks[place] for place in range(size)]
+    lengths = np.array([len(own) for own in ordered], np.int64)
+    ends, masks = 1 + np.cumsum(lengths), np.zeros(size, np.int64)
+    for place, column in enumerate(table.columns):
+        if (unscored := column.missing | table.rows_where_cut(column.name)).any():
+            extras.append(np.where(unscored, 0.0, 1.0))
+            masks[place] = ends[-1] - 1 + len(extras)
+    values = np.ascontiguousarray(np.vstack([np.ones(rows), *ordered, *extras], dtype=np.float32))
+    starts, numeric = ends - lengths, np.repeat([0, *(states == 0)], [1, *lengths])
+    keys = generator.integers(1 << 58, size=max(len(values), 1 + size))
+    keys[ONES] = 0
+    slots = min(1 << (32 * len(values) ** 2).bit_length(), _MOST_MEMORY)
+    return Features(
+        rows,
+        size,
+        cast(Integers, values),
+        np.arange(size),
+        starts,
+        np.where(states, ends, starts + 1),
+        ends,
+        np.where(truths, ends[-1] - 1 + truths, starts),
+        masks,
+        numeric,
+        states,
+        codes,
+        prices,
+        _nearest(ordered, states),
+        keys,
+        np.zeros(2 * slots, np.int64),
+        slots - 1,
+    )
+
+
+def _with_curves(line: Floats, column: Continuous) -> Singles:
+    """The line, polynomials in its ranks, its square and its cube, all of about unit size."""
+    ranks = centred_ranks(column.values) * ~column.missing
+    degree = int(np.clip(1.3 * len(line) ** 0.25, 4, 12))
+    powers = np.array([square := line * line, square * line])
+    powers /= np.sqrt((powers * powers).mean(axis=1, keepdims=True)) + 1e-9
+    sizes = np.sqrt(2 * np.arange(1, degree + 1) + 1)[:, None]
+    return np.vstack([line, sizes * polynomials(ranks, degree), powers], dtype=np.float32)
+
+
+def _cell_widths(line: Floats) -> Floats:
+    """For each row with a tie, the stretch of the scale that its value stands for, or else 0.
+
+    Unless ties are spread over it, their sharp peaks favour a number that has no parents.
+    """
+    ordered = np.sort(line)
+    distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
+    if not 1 < len(distinct) < 0.9 * len(line):
+        return np.zeros(1)
+    steps = np.diff(distinct)
+    widths = np.minimum(np.append(steps, np.inf), np.append(np.inf, steps))
+    return np.asarray(widths[np.searchsorted(distinct, line)])
+
+
+def _contrasts(codes: Codes, shapes: list[Singles]) -> Singles:
+    """Uncorrelated lines that span the states, first those along which the numbers differ most.
+
+    Of many states only these first are kept, since they hold what the states do to the numbers.
+    """
+    roots = np.sqrt(np.bincount(codes, minlength=1))[:, None]
+    count = min(len(roots) - 1, _MOST_CONTRASTS)
+    sums = [np.bincount(codes, term, len(roots)) for own in shapes for term in own]
+    directions = np.column_stack([*sums, 0.01 * roots * np.eye(len(roots), count)])
+    directions /= np.maximum(roots, 1)
+    directions -= roots @ (roots.T @ directions) / max(len(codes), 1)
+    axes = np.linalg.svd(directions, full_matrices=False)[0][:, :count]
+    levels = axes * math.sqrt(len(codes)) / np.maximum(roots, 1)
+    return np.asarray(np.rint(levels.T * _GRAIN) / _GRAIN, np.float32).take(codes, axis=1)
+
+
+def _nearest(blocks: list[Singles], states: Integers) -> Codes:
+    """For each variable, flags on the few others whose features go most with its own."""
+    size = len(blocks)
+    if size <= _NEAREST + 1:
+        return np.ones((size, size), np.int16)
+    terms = np.zeros((size, 3, blocks[0].shape[1]), np.float32)
+    for place, own in enumerate(blocks):
+        terms[place, : len(own)] = own[:3] if states[place] or len(own) == 1 else own[1:4]
+    terms -= terms.mean(axis=2, keepdims=True)
+    flat, near = terms.reshape(3 * size, -1), np.zeros((size, size), np.int16)
+    for start in range(0, size, _BLOCK):
+        products = flat[3 * start : 3 * (start + _BLOCK)] @ flat.T
+        shared = (products * products).reshape(-1, 3, size, 3).sum(axis=(1, 3))
+        ranked = np.argsort(-shared, axis=1, kind="stable")[:, : _NEAREST + 1]
+        np.put_along_axis(near[start : start + _BLOCK], ranked, 1, axis=1)
+    return near

@@ -1,0 +1,43 @@
+"""Rows in an order that their values fix, and samples of them that keep every experiment."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.stats.moments import standardised
+from docause.tables.table import Categorical, Table
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def in_canonical_order(table: Table) -> Table:
+    """The rows in an order that their values fix, so that seeded draws ignore the given order."""
+    regimes = sorted(table.regimes)
+    codes = np.array([regimes.index(regime) for regime in table.regimes], np.int32)
+    table = replace(table, regimes=tuple(regimes), regime_codes=codes[table.regime_codes])
+    keys = [c.codes if isinstance(c, Categorical) else c.values for c in table.columns]
+    return table.take(np.lexsort([*keys, table.regime_codes]))
+
+
+def sampled(table: Table, most: int) -> Table:
+    """The table of `sampled_rows`."""
+    return table.take(sampled_rows(table, most))
+
+
+def sampled_rows(table: Table, most: int) -> NDArray[np.intp]:
+    """Up to `most` rows, whatever their order and units. Large regimes give up rows first."""
+    keys = np.zeros(len(table), np.uint64)
+    for column in table.columns:
+        if isinstance(column, Categorical):
+            levels = column.codes.astype(np.int64)
+        else:
+            levels = np.rint(np.nan_to_num(standardised(column.values), nan=1e9) * 2**16)
+        keys = (keys ^ keys >> np.uint64(29) ^ levels.astype(np.int64).view(np.uint64)) * _MIXER
+    order, sizes = np.argsort(keys), np.sort(np.bincount(table.regime_codes))
+    share = max(((most - sizes.cumsum() + sizes) // np.arange(len(sizes), 0, -1)).max(), 1)
+    parts, codes = [], table.regime_codes[order]
+    for code in sorted(range(len(table.regimes)), key=table.regimes.__getitem__):
+        own = order[codes == code]
+        parts.append(own[np.arange(share) * len(own) // share] if len(own) > share else own)
+    return np.concatenate(parts)

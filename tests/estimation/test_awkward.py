@@ -1,0 +1,64 @@
+"""Any question of any small, awkward table gets a sound answer or a message."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+
+from docause.base.errors import InputError
+from docause.estimation.answering import answer
+from docause.graphs.graph import Graph
+from docause.models.fitting.fitting import fit
+from docause.tables.table import Categorical, Continuous, Table
+
+GRAPHS = [
+    "Z -> X -> Y; Z -> Y; M -> Y; M -> X",
+    "X -> M -> Y; X <-> Y; Z -> X; Z -> Y",
+    "X -> M -> Y; X <-> Y; Z",
+    "Z -> X -> Y; X <-> Y; M -> Z; M -> Y",
+    "Z -> X -> M -> Y; Z -> Y; X -> Y",
+    "Z -- X; X -- Y; Y -- M",
+    "Z -> X; Z -> Y; M -> Y",
+]
+
+
+def awkward_column(name, generator, signal):
+    values = signal + generator.standard_normal(len(signal)) * generator.choice([0, 1, 1, 1])
+    blank = generator.random(len(signal)) < generator.choice([0, 0, 0, 0.2, 0.8])
+    kind = generator.integers(8)
+    if kind < 3:
+        codes = np.digitize(values, [[0], [-1, 1], [2, 50]][kind])
+        return Categorical(name, ("0", "1", "2"), np.where(blank, -1, codes).astype(np.int16))
+    shaped = [values, values, np.round(values), np.exp(3 * values), values * 0][kind - 3]
+    return Continuous(name, np.where(blank, np.nan, shaped))
+
+
+def awkward_case(seed):
+    chance, generator = random.Random(seed), np.random.default_rng(seed)
+    signal = generator.standard_normal(chance.choice([1, 3, 12, 60, 300]))
+    table = Table.of([awkward_column(name, generator, signal) for name in "MXYZ"])
+    head = chance.choice(["E(Y", "E(Y", "P(Y>0", "P(Y", "P(Y=1, M"])
+    given = chance.choice(["", "", "", ", Z=1", ", M=0"])
+    query = f"{head} | do(X=1){given})" + chance.choice(["", f" - {head} | do(X=0){given})"])
+    return Graph.parse(chance.choice(GRAPHS)), query + " among X=0" * (seed % 9 == 0), table
+
+
+def check(seed):
+    graph, query, table = awkward_case(seed)
+    try:
+        model = fit(graph, table) if seed % 7 == 0 else graph
+        found = answer(model, query, table=table if model is graph else None, learned=seed % 2 == 0)
+    except InputError:
+        return False
+    json.dumps(found.to_json(), allow_nan=False)
+    for row in found.rows:
+        low, high = row.bounds or (row.value, row.value)
+        floor, ceiling = row.interval or (low, high)
+        assert floor - 1e-6 <= low <= high <= ceiling + 1e-6, seed
+    return found.identified
+
+
+@pytest.mark.filterwarnings("error")
+def test_awkward_tables_give_no_traceback_and_no_disorder():
+    assert sum(map(check, range(80))) > 5
