@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from docause.base.experiment import Experiment
 from docause.base.shown import Shown
 from docause.identification.rendering import Formula
 
 Span = tuple[float, float]
+Reason = Literal["graph", "hidden cause", "overlap", "few rows", "missing values"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Answer(Shown):
     notes: list[str] = field(default_factory=list)
     settled_by: list[Experiment] = field(default_factory=list)
     """The experiments that would decide an open answer."""
+    reason: Reason | None = None
+    """Why there is no value, if there is none."""
 
     @property
     def value(self) -> float | None:

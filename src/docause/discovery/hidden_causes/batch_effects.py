@@ -13,7 +13,7 @@ from statistics import fmean
 from docause.discovery.hidden_causes.establishing import Judge, pooled
 from docause.graphs.checks import Check, Trial
 from docause.graphs.nodesets import Relation, first, members, reverse, step
-from docause.stats.independence.comparisons import Reading
+from docause.stats.independence.comparisons import EffectBound
 
 _LEAST_SIZE = 0.03
 """In millions of rows a slight misfit is significant too."""
@@ -58,7 +58,7 @@ class Referee:
         own = [r for y, r in self._controls(check.trial, check.baseline).items() if y != check.b]
         return max(_mean_excess(own), _mean_excess(controls))
 
-    def _read_controls(self, trial: Trial, baseline: Trial) -> dict[int, Reading]:
+    def _read_controls(self, trial: Trial, baseline: Trial) -> dict[int, EffectBound]:
         """Each variable's law given its parents, for those that are no neighbour of a target."""
         targets, held = trial.targets | baseline.targets, trial.measured & baseline.measured
         near = targets | step(targets, self._parents) | step(targets, self._children)
@@ -69,10 +69,10 @@ class Referee:
         }
 
 
-def _mean_excess(controls: list[Reading]) -> float:
+def _mean_excess(controls: list[EffectBound]) -> float:
     drifts = math.exp(pooled(sorted(controls, key=_excess)[:-1]).log_p) < _DRIFT_LEVEL
     return fmean(map(_excess, controls)) if drifts else 0.0
 
 
-def _excess(reading: Reading) -> float:
+def _excess(reading: EffectBound) -> float:
     return reading.cautious - reading.freedom

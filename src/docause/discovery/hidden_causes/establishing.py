@@ -13,7 +13,7 @@ from typing import NamedTuple
 from docause.graphs.checks import Check, Checker, Trial
 from docause.graphs.nodesets import members, node_set
 from docause.graphs.partial import FROM_THE_PAG, Link, Partial
-from docause.stats.independence.comparisons import Reading
+from docause.stats.independence.comparisons import EffectBound
 
 LEVEL = 0.0001
 """A campaign makes dozens of checks, and looks at each again as rows come in."""
@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
 class Judge:
     """Turns readings into verdicts."""
 
-    read: Callable[[Check], Reading]
+    read: Callable[[Check], EffectBound]
     trials: Sequence[Trial]
     level: float = LEVEL
     tolerance: float = TOLERANCE
@@ -78,9 +78,9 @@ class Judge:
         return min(max(0.75 * seen, self.tolerance / 2), self.tolerance)
 
 
-def pooled(readings: Iterable[Reading]) -> Reading:
+def pooled(readings: Iterable[EffectBound]) -> EffectBound:
     """Readings from separate rows, as one."""
-    return Reading(*map(math.fsum, zip(*readings, strict=True)))
+    return EffectBound(*map(math.fsum, zip(*readings, strict=True)))
 
 
 @dataclass

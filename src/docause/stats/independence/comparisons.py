@@ -23,7 +23,7 @@ _MOST_STATES = 30
 _MOST_CELLS = 1 << 22
 
 
-class Reading(NamedTuple):
+class EffectBound(NamedTuple):
     """A chi-squared statistic, and how many rows of a well-balanced experiment it is worth."""
 
     value: float = 0.0
@@ -71,10 +71,10 @@ class Comparisons:
         self._table, self._columns = table, Columns(table)
         self._gaps = [column.missing for column in table.columns]
         self._rows = [np.flatnonzero(table.regime_codes == c) for c in range(len(table.regimes))]
-        self._read: dict[tuple[int, ...], Reading] = {}
+        self._read: dict[tuple[int, ...], EffectBound] = {}
         self.trials = trials_in(table)
 
-    def __call__(self, check: Check) -> Reading:
+    def __call__(self, check: Check) -> EffectBound:
         baseline = -1 if check.baseline is None else check.baseline.regime
         if (key := (check.trial.regime, baseline, check.a, check.b, check.given)) not in self._read:
             self._read[key] = self._within(check) if baseline < 0 else self._between(check)
@@ -87,16 +87,16 @@ class Comparisons:
             rows = rows[~self._gaps[node][rows]]
         return rows
 
-    def _within(self, check: Check) -> Reading:
+    def _within(self, check: Check) -> EffectBound:
         rows, given = self.rows(check.trial, check.variables), list(members(check.given))
         if len(rows) < _FEWEST_ROWS:
-            return Reading()
+            return EffectBound()
         reading = self._dependence(check.a, check.b, given, rows)
         if not check.trial.cut >> check.a & 1:
             return reading
         return reading._replace(rows=len(rows) * self.spread(check.a, given, rows))
 
-    def _between(self, check: Check) -> Reading:
+    def _between(self, check: Check) -> EffectBound:
         """Only rows with a match in the other arm count, and only as far as the target moved."""
         assert check.baseline is not None
         x, given = check.a, list(members(check.given))
@@ -104,22 +104,24 @@ class Comparisons:
         needed = check.variables if recorded else check.variables & ~(1 << x)
         arms = [self.rows(trial, needed) for trial in (check.baseline, check.trial)]
         if min(map(len, arms)) < _FEWEST_ROWS:
-            return Reading()
+            return EffectBound()
         rows, switch = np.concatenate(arms), np.repeat([0, 1], list(map(len, arms)))
         reading = self._shift(switch, check.b, given, rows, x if x in given else None)
         if x in given:
             return reading._replace(rows=reading.rows * self.spread(x, [], arms[1]))
-        moved = self._shift(switch, x, given, rows, None) if recorded else Reading()
+        moved = self._shift(switch, x, given, rows, None) if recorded else EffectBound()
         return reading._replace(rows=min(reading.rows, max(moved.value - moved.freedom, 0.0)))
 
-    def _dependence(self, a: int, b: int, given: list[int], rows: Rows) -> Reading:
+    def _dependence(self, a: int, b: int, given: list[int], rows: Rows) -> EffectBound:
         codes = self._columns.codes
         if all(node in codes for node in (a, b, *given)):
             return _counted(codes[a][rows], codes[b][rows], self._columns.cells(given, rows))
         design = self._columns.design(given, rows)
         return _scored(self._curves(a, design, rows), self._curves(b, design, rows), design)
 
-    def _shift(self, switch: Rows, y: int, given: list[int], rows: Rows, x: int | None) -> Reading:
+    def _shift(
+        self, switch: Rows, y: int, given: list[int], rows: Rows, x: int | None
+    ) -> EffectBound:
         """Whether the switch changes y's law or, if it is continuous, its mean or slope on x."""
         codes = self._columns.codes
         if all(node in codes for node in (y, *given)):
@@ -134,7 +136,7 @@ class Comparisons:
             left = design.residuals(terms * switch)
             reading = _scored(left, design.residuals(self._terms(y, rows)), design)
         matched = 4 * float(left[0] @ left[0])
-        return reading._replace(rows=matched) if matched >= _FEWEST_ROWS else Reading()
+        return reading._replace(rows=matched) if matched >= _FEWEST_ROWS else EffectBound()
 
     def spread(self, node: int, given: list[int], rows: Rows) -> float:
         """How far a target varies once others are given, as a share of what would be ideal."""
@@ -171,11 +173,11 @@ def _patterns(held: NDArray[np.bool_]) -> list[int]:
     return [node_set(np.flatnonzero(held.any(axis=1)))]
 
 
-def _counted(a: NDArray[np.integer], b: NDArray[np.integer], cells: Rows) -> Reading:
+def _counted(a: NDArray[np.integer], b: NDArray[np.integer], cells: Rows) -> EffectBound:
     """Pearson's statistic has the right mean in thin tables, and G² the lighter tail."""
     shape = (int(cells.max()) + 1, int(a.max()) + 1, int(b.max()) + 1)
     if math.prod(shape) > _MOST_CELLS:
-        return Reading()
+        return EffectBound()
     counts = np.bincount(np.ravel_multi_index((cells, a, b), shape), minlength=math.prod(shape))
     layout = (counts, np.zeros(1, np.int64), np.array(shape), np.array([[1, 2, 0]]))
     (ratio, freedom, _), (pearson, _, _) = (
@@ -185,10 +187,10 @@ def _counted(a: NDArray[np.integer], b: NDArray[np.integer], cells: Rows) -> Rea
     varied = np.count_nonzero(faces.sum(axis=2), axis=1) > 1
     rows = float(faces[varied].sum())
     crowding = 1 - float(varied.sum()) / max(rows, 1.0)  # a stratum of n rows inflates by n/(n-1)
-    return Reading(pearson, freedom, rows, min(ratio, pearson) * crowding)
+    return EffectBound(pearson, freedom, rows, min(ratio, pearson) * crowding)
 
 
-def _scored(left: Floats, right: Floats, design: DesignMatrix) -> Reading:
+def _scored(left: Floats, right: Floats, design: DesignMatrix) -> EffectBound:
     """Whether products of two sets of residuals have mean zero (Shah and Peters 2020).
 
     It is biased only where both regressions are wrong, and assumes nothing of the noise.
@@ -197,7 +199,7 @@ def _scored(left: Floats, right: Floats, design: DesignMatrix) -> Reading:
     left, right = orthonormal(left), orthonormal(right)
     terms = len(left) * len(right)
     if not terms or 2 * (design.parameters + terms) > rows or terms * rows > 16 * _MOST_CELLS:
-        return Reading()
+        return EffectBound()
     products = orthonormal((left[:, None] * right[None]).reshape(terms, rows))
     value = (rows - design.parameters) * float((products.mean(axis=1) ** 2).sum())
-    return Reading(value, len(products), rows - design.parameters, value)
+    return EffectBound(value, len(products), rows - design.parameters, value)
