@@ -27,6 +27,8 @@ class Plan(Sequence[Experiment], Shown):
     """The edges that stay open whatever the possible experiments show."""
     at_risk: tuple[tuple[str, str], ...] = ()
     """The edges that no experiment can examine, but that some outcomes may force."""
+    questions: tuple[tuple[str, str], ...] = ()
+    """Pairs of which to ask a person "which comes first?" before any experiment, best first."""
 
     @overload
     def __getitem__(self, index: int) -> Experiment: ...
@@ -68,6 +70,7 @@ class Plan(Sequence[Experiment], Shown):
             "notes": list(self.notes),
             "unorientable": list(map(list, self.unorientable)),
             "at_risk": list(map(list, self.at_risk)),
+            "questions": list(map(list, self.questions)),
         }
 
 

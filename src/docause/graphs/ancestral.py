@@ -124,7 +124,7 @@ def _without(graph: Graph, hidden: Names) -> Graph:
 def _decided(graph: Graph) -> Adjacency:
     if any(graph.links.unsure):
         raise InputError("a graph with `??` edges has no one set of independences")
-    if graph.kind == "partial":
+    if graph.kind in ("partial", "pdag"):
         raise InputError("a partly known model has no one set of independences")
     return representative(graph)
 

@@ -116,14 +116,22 @@ class Graph(Shown):
         sides = zip(pdag.adjacent, pdag.parents, pdag.children, pdag.neighbours, strict=True)
         unsure = [adjacent & ~(up | down | loose) for adjacent, up, down, loose in sides]
         edges = _edges_of(names, pdag.children, "->") + _edges_of(names, pdag.neighbours, "--")
-        return cls(edges + _edges_of(names, unsure, "??"), nodes=names, kind="cpdag")
+        kind = "cpdag" if pdag.colliders_known else "pdag"
+        return cls(edges + _edges_of(names, unsure, "??"), nodes=names, kind=kind)
 
     def to_pdag(self) -> Pdag:
         """The `->`, `--` and `??` edges in a form that algorithms can change."""
         links = self.links
         sides = zip(links.parents, links.children, links.neighbours, links.unsure, strict=True)
         adjacent = [up | down | loose | unsure for up, down, loose, unsure in sides]
-        return Pdag(list(links.parents), list(links.children), list(links.neighbours), adjacent)
+        parents, children, neighbours = map(list, links[:3])
+        return Pdag(parents, children, neighbours, adjacent, colliders_known=self.kind != "pdag")
+
+    @property
+    def has_hidden_causes(self) -> bool:
+        """Whether hidden common causes are drawn, or the graph is of a kind that allows any."""
+        drawn = any(self.links.spouses) or any(self.links.possible_spouses)
+        return drawn or self.kind in (*ANCESTRAL, "partial")
 
     @property
     def edges(self) -> list[Edge]:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 Mark = Literal["->", "--", "<->", "o->", "o-o", "<?>", "??"]
-Kind = Literal["dag", "cpdag", "admg", "mag", "pag", "partial"]
+Kind = Literal["dag", "cpdag", "pdag", "admg", "mag", "pag", "partial"]
 Edge = tuple[str, Mark, str]
 
 MARKS: tuple[Mark, ...] = ("->", "--", "o->", "o-o", "??", "<->", "<?>")
@@ -18,6 +18,8 @@ ALLOWED: dict[Kind, frozenset[Mark]] = {
     "admg": frozenset({"->", "<->", "<?>"}),
     # Every DAG that keeps the arrows and adds no v-structure, with any hidden causes drawn.
     "cpdag": frozenset({"->", "--", "??", "<->", "<?>"}),
+    # Every DAG that keeps the arrows, so `--` edges may meet head to head.
+    "pdag": frozenset({"->", "--", "??", "<->", "<?>"}),
     # A class of MAGs.
     "pag": frozenset({"->", "<->", "o->", "o-o"}),
     # An ancestral graph: an arrow means "is an ancestor of", and doesn't rule out confounding.
@@ -28,7 +30,7 @@ ALLOWED: dict[Kind, frozenset[Mark]] = {
 }
 """A graph whose kind isn't stated has the first kind here that allows all of its marks.
 
-It is never taken to be `partial`, whose circles claim more than a PAG's.
+So it is never a `pdag`. Nor is it taken to be `partial`, whose circles claim more than a PAG's.
 """
 
 ANCESTRAL: frozenset[Kind] = frozenset({"mag", "pag"})

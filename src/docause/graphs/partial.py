@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from docause.graphs.graph import Graph
-from docause.graphs.marks import ANCESTRAL, Edge
+from docause.graphs.marks import ANCESTRAL, CONFOUNDING, Edge
 from docause.graphs.nodesets import NodeSet, Relation, components, first, members, reach, step
 from docause.graphs.pag import Pag
 from docause.graphs.pag_rules import Orienter
@@ -219,10 +219,13 @@ def orienter_like(graph: Graph, pag: Pag) -> Orienter:
 
 
 def widened(graph: Graph) -> Graph:
-    """A partial model as a graph without circles, of whose members each true model is a part.
+    """A partial model or a PDAG as a graph of another kind, whose members hold all of its own.
 
     An arrow that may be absent is drawn, unless it may lie on a cycle; then the pair is `??`.
+    So are the ends of each triple that a PDAG may make a new collider.
     """
+    if graph.kind == "pdag":
+        return _shielded(graph)
     if graph.kind != "partial":
         return graph
     children, edges = representative(graph).children, []
@@ -232,6 +235,18 @@ def widened(graph: Graph) -> Graph:
         edges.append((a, mark, b))
     unsure = any(mark == "??" for _, mark, _ in edges)
     return Graph(edges, nodes=graph.nodes, kind="cpdag" if unsure else "admg")
+
+
+def _shielded(graph: Graph) -> Graph:
+    pdag = graph.to_pdag()
+    pdag.apply_meek_rules()
+    into = [around & ~down for around, down in zip(pdag.adjacent, pdag.children, strict=True)]
+    for loose, heads in zip(pdag.neighbours, into, strict=True):
+        for end in members(heads if loose else 0):
+            pdag.adjacent[end] |= (heads if loose >> end & 1 else loose) & ~(1 << end)
+    hidden = [edge for edge in graph.edges if edge[1] in CONFOUNDING]
+    edges = Graph.from_pdag(graph.nodes, pdag).edges
+    return Graph([*edges, *hidden], nodes=graph.nodes, kind="cpdag")
 
 
 def _drawn(graph: Graph) -> tuple[Adjacency, Relation]:

@@ -9,8 +9,10 @@ from docause.graphs.nodesets import (
     first,
     is_clique,
     members,
+    reach,
     reverse,
     step,
+    topological_order,
 )
 
 
@@ -26,6 +28,8 @@ class Pdag:
     children: list[NodeSet]
     neighbours: list[NodeSet]
     adjacent: list[NodeSet]
+    colliders_known: bool = True
+    """If not, undirected edges may make new v-structures, and only cycles are ruled out."""
 
     @classmethod
     def undirected(cls, skeleton: Relation) -> "Pdag":
@@ -41,7 +45,8 @@ class Pdag:
 
     def copy(self) -> "Pdag":
         """A copy that can be changed on its own."""
-        return Pdag(self.parents[:], self.children[:], self.neighbours[:], self.adjacent[:])
+        parents, children, neighbours = self.parents[:], self.children[:], self.neighbours[:]
+        return Pdag(parents, children, neighbours, self.adjacent[:], self.colliders_known)
 
     def orient(self, cause: int, effect: int) -> None:
         """Make the edge between two adjacent nodes point from `cause` to `effect`."""
@@ -55,6 +60,8 @@ class Pdag:
 
         If the graph was closed before, `changed` names the ends of the arrows added since.
         """
+        if not self.colliders_known:
+            return self._follow_directed_paths()
         everything = (1 << len(self.parents)) - 1
         pending = everything if changed is None else changed | step(changed, self.neighbours)
         oriented = 0
@@ -71,17 +78,19 @@ class Pdag:
     def parent_choices(self, node: int) -> Iterator[NodeSet]:
         """Each set of `node`'s neighbours that some DAG of this closed graph has as its parents.
 
-        These are the cliques that leave out no neighbour with an arrow into them.
+        These are the cliques that leave out no neighbour with an arrow into them. If colliders
+        aren't known, they are any sets that leave out none of their ancestors.
         """
-        around = self.neighbours[node]
+        around, known = self.neighbours[node], self.colliders_known
         growing = [(0, around)]
         while growing:
-            clique, candidates = growing.pop()
-            if not step(clique, self.parents) & around & ~clique:
-                yield clique
+            chosen, candidates = growing.pop()
+            if not (step if known else reach)(chosen, self.parents) & around & ~chosen:
+                yield chosen
             for added in members(candidates):
                 candidates ^= 1 << added
-                growing.append((clique | 1 << added, candidates & self.adjacent[added]))
+                further = candidates & self.adjacent[added] if known else candidates
+                growing.append((chosen | 1 << added, further))
 
     def settle(self, node: int, parents: NodeSet) -> int:
         """Orient `node`'s undirected edges in from `parents` and out to the rest, and close.
@@ -107,11 +116,23 @@ class Pdag:
                 continue
             around = (self.parents[node] | self.neighbours[node]) & left
             loose = self.neighbours[node] & left
-            if all(around & ~self.adjacent[other] == 1 << other for other in members(loose)):
+            if not self.colliders_known or all(
+                around & ~self.adjacent[other] == 1 << other for other in members(loose)
+            ):
                 parents[node] |= loose
                 left ^= 1 << node
                 pending |= around
         return None if left else parents
+
+    def _follow_directed_paths(self) -> int:
+        """Rule 2 along paths of any length. Its arrows add no ancestors, so one pass is enough."""
+        ancestors, oriented = [0] * len(self.parents), 0
+        for node in topological_order(self.parents, self.children):
+            ancestors[node] = self.parents[node] | step(self.parents[node], ancestors)
+            for cause in members(ancestors[node] & self.neighbours[node]):
+                self.orient(cause, node)
+                oriented += 1
+        return oriented
 
 
 def _avoids_new_collider(graph: Pdag, a: int, b: int) -> bool:

@@ -42,6 +42,10 @@ def _chosen_member(graph: Graph) -> Adjacency:
     elif graph.kind == "partial":
         ways = zip(links.parents, links.circle_parents, links.circle_neighbours, strict=True)
         parents = [sure | one_way | either for sure, one_way, either in ways]
+    elif graph.kind == "pdag":  # its members differ in their independences, so take all arrows
+        pdag = graph.to_pdag()
+        pdag.apply_meek_rules()
+        parents = [both & ~down for both, down in zip(pdag.adjacent, pdag.children, strict=True)]
     elif graph.kind == "cpdag":
         member = graph.to_pdag().extension()
         assert member is not None  # checked when the graph was made

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from docause.design.costs import Costs
-from docause.design.orientation.chordal import heaviest_independent_set, search_tree
+from docause.graphs.chordal import heaviest_independent_set, search_tree
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reverse, step
 
 

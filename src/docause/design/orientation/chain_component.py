@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from docause.design.costs import Costs
-from docause.design.orientation import chordal
+from docause.graphs import chordal
 from docause.graphs.markov_equivalence import count, open_components, restricted
 from docause.graphs.nodesets import NodeSet, first, is_clique, members, node_set, reach
 from docause.graphs.pdag import Pdag
