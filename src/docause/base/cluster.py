@@ -1,8 +1,10 @@
 """A Dask cluster as an executor. Dask is imported only when one is used."""
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from docause.base.errors import InputError
@@ -30,8 +32,13 @@ class Cluster(Executor):
 
     def submit(self, work: Callable[..., Result], /, *given: Any, **named: Any) -> Future[Result]:
         """Run one task on any worker."""
-        future: Future[Result] = self._executor.submit(work, *given, **named)
+        with self._while_connected():
+            future: Future[Result] = self._executor.submit(work, *given, **named)
         return future
+
+    def map(self, work: Callable[..., Result], *tasks: Iterable[Any], **options: Any) -> Any:
+        """The results in order, as from any executor."""
+        return self._results(super().map(work, *tasks, **options))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Disconnect. The cluster itself goes on."""
@@ -40,23 +47,42 @@ class Cluster(Executor):
 
     def places(self) -> list[str]:
         """Each worker's address, once for each of its threads."""
-        threads = sorted(self._client.nthreads().items())
+        with self._while_connected():
+            threads = sorted(self._client.nthreads().items())
         return [worker for worker, count in threads for _ in range(count)]
 
     def map_at(
         self, work: Callable[[Task], Result], tasks: Sequence[Task], places: Sequence[str]
     ) -> Iterator[Result]:
         """The results in order. Each task runs at its place, unless that worker is gone or slow."""
-        futures = [
-            self._client.submit(work, task, pure=False, workers=[place], allow_other_workers=True)
-            for task, place in zip(tasks, places, strict=True)
-        ][::-1]
-        while futures:
-            yield futures.pop().result()
+        submit = partial(self._client.submit, work, pure=False, allow_other_workers=True)
+        with self._while_connected():
+            futures = [submit(task, workers=[at]) for task, at in zip(tasks, places, strict=True)]
+            futures.reverse()
+            while futures:
+                yield futures.pop().result()
 
     def on_each_worker(self, work: Callable[[], None]) -> None:
         """Call `work` on every worker that still answers."""
-        self._client.run(work, on_error="ignore")
+        with suppress(ConnectionError), self._while_connected():
+            self._client.run(work, on_error="ignore")
+
+    def _results(self, results: Iterator[Result]) -> Iterator[Result]:
+        with self._while_connected():
+            yield from results
+
+    @contextmanager
+    def _while_connected(self) -> Iterator[None]:
+        """One error for the many ways in which Dask fails once its scheduler is gone."""
+        lost = ConnectionError(f"the Dask scheduler at {self.address} no longer answers")
+        if self._client.status != "running":
+            raise lost
+        try:
+            yield
+        except Exception:
+            if self._client.status == "running":
+                raise
+            raise lost from None
 
 
 def _connected(address: str) -> Any:

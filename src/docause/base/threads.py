@@ -1,6 +1,7 @@
 """Running independent tasks on threads, with progress."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -11,7 +12,10 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 Progress = Callable[[str, int, int], None]
-"""Told the stage's name, the steps done and the steps in all."""
+"""Told the stage's name, the steps done and the steps in all, which are 0 if unknown."""
+
+compiling = threading.Event()
+"""Set while Numba compiles, so that a display can say why a stage stands still."""
 
 
 def silent(stage: str, done: int, total: int) -> None:
@@ -41,6 +45,7 @@ def map_in_threads(
     pool = ThreadPoolExecutor(threads) if threads > 1 else None
     results: list[Result] = []
     try:
+        progress(stage, 0, len(tasks))
         for result in pool.map(work, tasks) if pool else map(work, tasks):
             results.append(result)
             progress(stage, len(results), len(tasks))

@@ -2,7 +2,7 @@
 
 import errno
 import gc
-import io
+import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from docause.cli import files, verbs
 from docause.cli.site import site
 from docause.cli.stopping import stop, watch_for_interrupt
 from docause.cli.study import study
-from docause.cli.terminal import tell
+from docause.cli.terminal import prepare_streams, tell
 
 app = App(
     name="docause",
@@ -72,9 +72,9 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     """The entry point."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_streams()
+    if not os.environ.get("DOCAUSE_TRACEBACK"):
+        logging.disable()  # libraries, above all Dask, log tracebacks of what we report in a line
     watch_for_interrupt()
     gc.set_threshold(100_000)  # imports make many objects that last, and no garbage
     try:
