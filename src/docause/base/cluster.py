@@ -36,9 +36,9 @@ class Cluster(Executor):
             future: Future[Result] = self._executor.submit(work, *given, **named)
         return future
 
-    def map(self, work: Callable[..., Result], *tasks: Iterable[Any], **options: Any) -> Any:
+    def map(self, fn: Callable[..., Result], *tasks: Iterable[Any], **how: Any) -> Iterator[Result]:
         """The results in order, as from any executor."""
-        return self._results(super().map(work, *tasks, **options))
+        return self._results(super().map(fn, *tasks, **how))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Disconnect. The cluster itself goes on."""
