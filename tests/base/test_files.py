@@ -1,6 +1,9 @@
 import errno
 import gzip
 import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -30,3 +33,40 @@ def test_a_cut_packed_file_is_refused(tmp_path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(b"some text")[:-6])
     with pytest.raises(InputError, match="not a whole gzip file"):
         files.read_text(tmp_path / "a.gz")
+
+
+def test_a_write_clears_stale_drafts_and_no_other_file(tmp_path):
+    stale, fresh, foreign = (tmp_path / f".{name}.part" for name in ("a" * 16, "b" * 16, "film"))
+    for path in (stale, fresh, foreign):
+        path.touch()
+    for path in (stale, foreign):
+        os.utime(path, (0, 0))
+    files.write_atomically(tmp_path / "a.txt", "new")
+    assert [path.exists() for path in (stale, fresh, foreign)] == [False, True, True]
+    files.clear_drafts(tmp_path)
+    assert [path.exists() for path in (fresh, foreign)] == [False, True]
+
+
+def test_on_windows_a_write_outwaits_a_reader(tmp_path, monkeypatch):
+    replace, refusals = os.replace, [PermissionError(errno.EACCES, "Access is denied")] * 3
+
+    def while_read(source, target):
+        if refusals:
+            raise refusals.pop()
+        replace(source, target)
+
+    monkeypatch.setattr(files, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(Path, "replace", while_read)
+    files.write_atomically(tmp_path / "a.txt", "new")
+    assert (tmp_path / "a.txt").read_text() == "new"
+
+
+def test_on_macos_the_file_and_its_folder_are_synced_fully(tmp_path, monkeypatch):
+    synced = []
+    system = SimpleNamespace(F_FULLFSYNC=51, fcntl=lambda own, _: synced.append(os.fstat(own)))
+    monkeypatch.setattr(files, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setitem(sys.modules, "fcntl", system)
+    files.write_atomically(tmp_path / "a.txt", "new")
+    assert [own.st_ino for own in synced] == [
+        p.stat().st_ino for p in (tmp_path / "a.txt", tmp_path)
+    ]

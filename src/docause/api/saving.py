@@ -1,6 +1,7 @@
 """`save`, which also draws and writes tables."""
 
 from docause.base.files import FilePath, extension, write_atomically
+from docause.base.outputs import writes
 from docause.formats import files
 from docause.formats.objects import as_model
 from docause.report import drawing
@@ -8,6 +9,7 @@ from docause.report import drawing
 _TABLES = (".csv", ".tsv", ".parquet", ".pq")
 
 
+@writes("path")
 def save(thing: object, path: FilePath, *, format: str | None = None) -> None:
     """Write a graph, learned result, network or table in the format that the extension names.
 

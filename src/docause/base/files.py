@@ -6,13 +6,17 @@ import io
 import os
 import secrets
 import shutil
+import sys
+import time
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from docause.base.errors import InputError, LimitError, located, suggestion
-
-FilePath = str | os.PathLike[str]
+from docause.base.outputs import FilePath as FilePath
+from docause.base.outputs import check_input
 
 PARQUET = (".parquet", ".pq")
 
@@ -21,6 +25,10 @@ MAX_FILE_BYTES = 2 << 30
 MAX_PACKING = 200
 """How many times its packed size a file's content may be, once it is over 64 MiB."""
 _ALWAYS_UNPACKED = 64 << 20
+_LONGEST_WRITE = 600
+"""Seconds. A draft is written in one go, so one that has lain this long has lost its writer."""
+_PAUSES = [0.001 * step for step in range(1, 141)]
+"""About ten seconds in all."""
 
 
 def extension(path: FilePath) -> str:
@@ -35,12 +43,13 @@ def holds_parquet(path: FilePath) -> bool:
 
 
 def existing_file(path: FilePath) -> Path:
-    """`path`, or an error that suggests the nearest name in its folder."""
+    """A file to read, or an error that suggests the nearest name in its folder."""
     file = Path(path)
     try:
         if file.is_dir():
             raise InputError(f"{file}: is a folder, not a file")
         if file.exists():
+            check_input(file)
             return file
         nearby = [other.name for other in file.parent.iterdir()] if file.parent.is_dir() else []
     except OSError as error:
@@ -111,14 +120,16 @@ def write_atomically(path: FilePath, content: str | bytes) -> None:
     data = content.encode() if isinstance(content, str) else content
     if Path(path).suffix.lower() == ".gz":
         data = gzip.compress(data, compresslevel=6, mtime=0)
-    if Path(path).is_dir():
-        raise InputError(f"{path}: is a folder, not a file")
     if Path(path).exists() and not Path(path).is_file():  # a pipe or a device can't be replaced
         Path(path).write_bytes(data)
-        return
+    else:
+        replace_file(path, data)
+
+
+def replace_file(path: FilePath, data: bytes) -> None:
+    """Put these bytes under this name in one step, and on the disk before returning."""
     file = Path(path).resolve()
-    if not file.parent.is_dir():
-        raise InputError(f"{path}: the folder {Path(path).parent} does not exist")
+    _clear_stale_drafts(file.parent)
     draft = file.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as stream:
@@ -126,9 +137,50 @@ def write_atomically(path: FilePath, content: str | bytes) -> None:
                 shutil.copymode(file, draft)
             stream.write(data)
             stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
+            _sync(stream.fileno())
+        _rename(draft, file)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+    with suppress(OSError):  # not every system can be asked to sync a folder's names
+        folder = os.open(file.parent, os.O_RDONLY)
+        try:
+            _sync(folder)
+        finally:
+            os.close(folder)
+
+
+def clear_drafts(folder: Path, idle: float = 0) -> None:
+    """Remove what killed writers left, and nobody has written to for `idle` seconds."""
+    for draft in folder.glob(f".{'[0-9a-f]' * 16}.part"):
+        with suppress(OSError):
+            if not idle or time.time() - draft.stat().st_mtime > idle:
+                draft.unlink()
+
+
+@lru_cache(maxsize=64)
+def _clear_stale_drafts(folder: Path) -> None:
+    """Once for each folder, or writing many files to one would list it for each."""
+    clear_drafts(folder, _LONGEST_WRITE)
+
+
+def _sync(descriptor: int) -> None:
+    """On macOS `fsync` stops at the drive's cache, and not every file system goes further."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def _rename(draft: Path, file: Path) -> None:
+    """Windows refuses to replace a file while anyone has it open, so outwait its readers."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            draft.replace(file)
+            return
+        time.sleep(pause)
+    draft.replace(file)

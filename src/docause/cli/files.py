@@ -6,10 +6,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from docause.base.errors import InputError
+from docause.base.outputs import writes
 from docause.cli.options import AS_FOUND, Json, Output, Reading
 from docause.cli.terminal import show, show_json
 
 
+@writes("output")
 def simulate(
     network: Path,
     /,
@@ -43,6 +45,7 @@ def simulate(
         write_table(table, output)
 
 
+@writes("target")
 def convert(source: Path, target: Path, /) -> None:
     """Write a graph or a network in another format, or draw it as .svg, .png or .pdf.
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from docause.base.outputs import check_outside_studies, writes
 from docause.cli.options import AS_FOUND, USUAL, Json, Learning, Output, Reading
 from docause.cli.terminal import progress_bar, show, show_json, tell
 from docause.report import text
@@ -24,6 +25,8 @@ def demo(
         save: Instead, write the system, its rows and its costs to this folder.
         seed: Another seed gives other rows.
     """
+    if save is not None:
+        check_outside_studies(save)
     if topic == "sites":
         from docause.demo import sites
 
@@ -41,6 +44,7 @@ def demo(
         show(paragraph)
 
 
+@writes("output")
 def learn(
     sources: list[str],
     /,
@@ -160,6 +164,7 @@ def ask(
     show_json(found.to_json()) if json else show(text.answer_text(found))
 
 
+@writes("output")
 def report(
     sources: list[str],
     /,

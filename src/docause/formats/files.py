@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from docause.base.errors import InputError, located, unknown_name
 from docause.base.files import FilePath, extension, read_bytes, read_text, write_atomically
+from docause.base.outputs import writes
 from docause.formats.objects import Model, as_model, graph_of, is_confounded, is_network
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ def load(path: FilePath, *, format: str | None = None) -> Model:
         return _read(source, form)
 
 
+@writes("path")
 def save(thing: object, path: FilePath, *, format: str | None = None) -> None:
     """Write a graph, learned result or network, or refuse if the format would change it.
 

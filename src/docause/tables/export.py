@@ -10,6 +10,7 @@ import numpy as np
 from docause.base.errors import InputError
 from docause.base.files import PARQUET, FilePath, extension, write_atomically
 from docause.base.forks import uses_polars
+from docause.base.outputs import writes
 from docause.tables.table import Categorical, Column, Continuous, Table
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ def to_pandas(columns: Columns) -> Any:
     return pd.DataFrame({name: series(cells) for name, cells in columns.items()})
 
 
+@writes("path")
 def write_table(table: Any, path: FilePath) -> None:
     """Write a table, or whatever `read_table` takes, as CSV, TSV or Parquet, by the extension."""
     if not isinstance(table, Table):

@@ -12,6 +12,7 @@ import polars as pl
 from docause.base.errors import InputError
 from docause.base.files import PARQUET, FilePath, existing_file, extension, read_bytes
 from docause.base.forks import uses_polars
+from docause.base.outputs import outputs_within
 from docause.tables.frames import frame_cells
 from docause.tables.raw import Cells, check_size
 
@@ -54,6 +55,11 @@ def find_parts(path: FilePath) -> list[ParquetPart]:
     """A file itself, or the Parquet files in a folder and below it that aren't hidden."""
     if not Path(path).is_dir():
         return [ParquetPart(os.fspath(path))]
+    for output in outputs_within(path):
+        if extension(output) in PARQUET:
+            raise InputError(
+                f"{output}: would be read as a part of the input {path}; choose a place outside it"
+            )
     parts = []
     for file in sorted(Path(path).rglob("*")):
         steps = file.relative_to(path).parts

@@ -1,0 +1,123 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import docause
+from docause.api import learning
+from docause.base.outputs import writes
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def refused(command, monkeypatch):
+    """Runs a command that must stop before it learns, and leave every file as it was."""
+    monkeypatch.setattr(learning, "learned_or_given", None)
+
+    def run(*arguments):
+        before = contents()
+        status, _, message = command(*arguments)
+        assert status == 2
+        assert contents() == before
+        return " ".join(message.split())
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "observed.csv",
+        "./observed.csv",
+        "{}/observed.csv",
+        "nowhere/../observed.csv",
+        "soft.csv",
+        "hard.csv",
+        "here/observed.csv",
+    ],
+)
+def test_no_spelling_of_the_table_is_written_to(refused, tmp_path, spelling):
+    Path("soft.csv").symlink_to("observed.csv")
+    Path("hard.csv").hardlink_to("observed.csv")
+    Path("here").symlink_to(".")
+    assert "run's inputs" in refused("learn", "observed.csv", "-o", spelling.format(tmp_path))
+    assert "run's inputs" in refused("learn", "soft.csv", "-o", spelling.format(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "learn observed.csv more.csv -o more.csv",
+        "learn observed.csv --knowledge known.txt -o known.txt",
+        "learn greenhouse.graph -o greenhouse.graph",
+        "convert greenhouse.bif greenhouse.bif",
+        "simulate greenhouse.bif -n 5 -o network.csv",
+        "report observed.csv --costs costs.csv -o costs.html",
+        "report greenhouse.graph --data more.csv -o more.html",
+    ],
+)
+def test_every_kind_of_input_is_guarded(refused, line):
+    shutil.copy("observed.csv", "more.csv")
+    Path("known.txt").write_text("Compost -> Roots\n")
+    links = {"network.csv": "greenhouse.bif", "costs.html": "costs.csv", "more.html": "more.csv"}
+    for link, target in links.items():
+        Path(link).symlink_to(target)
+    assert "run's inputs" in refused(*line.split())
+
+
+def test_a_parquet_folder_loses_and_gains_no_part(refused):
+    Path("rows/year=1").mkdir(parents=True)
+    docause.write_table("observed.csv", "rows/year=1/a.parquet")
+    docause.write_table("observed.csv", "outside.parquet")
+    Path("rows/year=1/b.parquet").symlink_to("../../outside.parquet")
+    for output in ("rows/year=1/a.parquet", "rows/new.parquet"):
+        assert "a part of the input rows" in refused("learn", "rows", "-o", output)
+    assert "run's inputs" in refused("learn", "rows", "-o", "outside.parquet")
+    docause.write_table("rows", "rows/all.csv")
+    assert len(docause.read_table("rows/all.csv")) == 10_000
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "learn study -o study/study.json",
+        "learn observed.csv -o study/tables/new.csv",
+        "learn observed.csv -o into/new.json",
+        "report study -o study/page.html",
+        "convert greenhouse.bif record.json",
+        "simulate greenhouse.bif -n 5 -o study/rows.csv",
+        "demo --save study",
+        "demo sites --save study/demo",
+    ],
+)
+def test_nothing_lands_in_a_study(refused, line):
+    shutil.copytree(Path(__file__).parents[1] / "design" / "format_1", "study")
+    Path("into").symlink_to("study/tables")
+    Path("record.json").symlink_to("study/study.json")
+    assert "inside the study" in refused(*line.split())
+
+
+def test_a_missing_folder_shows_before_the_work(refused):
+    assert "does not exist" in refused("learn", "observed.csv", "-o", "nowhere/a.json")
+
+
+def test_the_guard_ends_with_the_call(command):
+    with pytest.raises(docause.InputError, match="run's inputs"):
+        docause.write_table("observed.csv", "./observed.csv")
+    docause.write_table(docause.read_table("observed.csv").take(slice(10)), "observed.csv")
+    assert len(docause.read_table("observed.csv")) == 10
+
+
+def test_files_that_are_yet_to_be_made_are_told_apart(tmp_path):
+    @writes("log", "graph")
+    def serve(token, log=None, graph=None):
+        return "served"
+
+    assert serve(tmp_path / "a", tmp_path / "b", tmp_path / "c") == "served"
+    with pytest.raises(docause.InputError, match="run's inputs"):
+        serve(tmp_path / "a", log=tmp_path / "a")
+    with pytest.raises(docause.InputError, match="two outputs"):
+        serve(tmp_path / "a", tmp_path / "b", tmp_path / "b")
