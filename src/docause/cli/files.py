@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from docause.base.errors import InputError
 from docause.base.outputs import writes
 from docause.cli.options import AS_FOUND, Json, Output, Reading
-from docause.cli.terminal import show, show_json
+from docause.cli.terminal import progress_bar, show, show_data, show_json
 
 
 @writes("output")
@@ -40,7 +40,7 @@ def simulate(
         raise InputError(f"{network}: holds a graph without probabilities, so it can't give rows")
     table = model.sample(rows, do=_settings(do or [], model.variables), seed=seed)
     if output is None:
-        show(delimited(columns_of(table)).removesuffix("\n"))
+        show_data(delimited(columns_of(table)))
     else:
         write_table(table, output)
 
@@ -69,7 +69,9 @@ def describe(tables: list[Path], /, *, json: Json = False, reading: Reading = AS
     from docause.report.listings import column_listing
     from docause.report.text import table_text
 
-    table = open_table(tables, reading)
+    with progress_bar() as progress:
+        progress("reading", 0, 0)
+        table = open_table(tables, reading)
     if json:
         header, rows = column_listing(table)
         columns = [dict(zip(header, row, strict=True)) for row in rows]

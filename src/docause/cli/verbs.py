@@ -213,6 +213,8 @@ def _opened(
     """The files, opened before the work starts so that the reader's notes show first."""
     from docause.api.sources import open_source
 
-    opened = open_source(names, reading, data=data or None, but=but)
+    with progress_bar() as progress:
+        progress("reading", 0, 0)
+        opened = open_source(names, reading, data=data or None, but=but)
     tell(opened.notes)
     return opened
