@@ -1,0 +1,55 @@
+"""Propensity scores (Rosenbaum and Rubin 1983), by logistic regression on selected terms."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from docause.stats.regression.bases import BasisTerm, Inputs, Mask, design, taken
+from docause.stats.regression.forward_selection import (
+    enough_rows,
+    row_keys,
+    select_glm_terms,
+    spread_rows,
+)
+from docause.stats.regression.glm import fit_glm
+from docause.stats.regression.least_squares import Floats
+
+
+def propensities(
+    inputs: Inputs, among: Sequence[int], rows: Mask, arm: Mask, weights: Floats
+) -> Floats:
+    """For each of `rows`, its chance of being in the arm, by logistic regression.
+
+    A step at each end of each side's range is on offer, to find regions that it never visits. The
+    terms are chosen on enough rows of each side, which changes the intercept alone.
+    """
+    values, inside, weights = taken(inputs.values, rows), arm[rows], weights[rows]
+    if inside.all() or not inside.any() or not among:
+        return np.full(len(inside), np.average(inside, weights=weights))
+    terms, splines, some = inputs.linear(among), inputs.splines(among), []
+    for side in (inside, ~inside):
+        seen = taken(values, side)
+        for i in (i for i in among if i < len(inputs.names)):
+            splines += [
+                BasisTerm("above", i, seen[:, i].max()),
+                BasisTerm("below", i, seen[:, i].min()),
+            ]
+        some.append(
+            np.flatnonzero(side)[spread_rows(seen, weights[side], enough_rows(len(inside)) // 2)]
+        )
+    kept = np.concatenate(some)
+    terms, (start, _) = select_glm_terms(
+        "logistic", taken(values, kept), terms, splines, inside[kept].astype(float), weights[kept]
+    )
+    start[0] += math.log(inside.sum() / len(some[0]) * len(some[1]) / (~inside).sum())
+    if len(inputs.names):
+        return fit_glm(
+            "logistic", design(values, terms), inside.astype(float), weights, start=start
+        ).means
+    _, firsts, places = np.unique(row_keys(values), return_index=True, return_inverse=True)
+    times = np.asarray(np.bincount(places, weights), np.float64)
+    shares = np.bincount(places, inside * weights) / times
+    return fit_glm("logistic", design(values[firsts], terms), shares, times, start=start).means[
+        places
+    ]

@@ -1,0 +1,1 @@
+"""Bases, least squares, generalised linear models and forward selection, in NumPy alone."""
