@@ -72,7 +72,7 @@ def test_knowledge_from_python_values():
     [
         ("A -> B\nforbid A -> B", r"line 1: A -> B is required, but it is forbidden \(.*line 2\)"),
         ("tier A\ntier B\nB -> A", r"line 3: B -> A is required, but it goes against the tiers"),
-        ("tier A\ntier B\nB -> C -> A", "line 2: required edges lead from this tier back to 'A'"),
+        ("tier A\ntier B\nB -> C -> A", "line 2: 'A' can't be before 'B', .*line 3"),
         ("A -> B\nB -> C\nC -> A\nC -> D", "line 3: .*cycle: A -> B -> C -> A"),
         ("tier A, B\ntier B", "line 2: 'B' is already in an earlier tier"),
         ("\nA -> A", "line 2: 'A' can't be required to cause itself"),

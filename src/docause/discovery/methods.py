@@ -8,6 +8,7 @@ from itertools import combinations, permutations
 from docause.base.errors import InputError
 from docause.base.threads import Progress, silent
 from docause.discovery.confidence.model_averaging import summarise, total_score
+from docause.discovery.knowledge.order import honours, joined, nearest_sequence, tiered
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.order_search.boss import TIE
 from docause.discovery.order_search.restarts import Elsewhere
@@ -19,7 +20,6 @@ from docause.discovery.score_based.hill_climbing import (
     TABU_STEPS,
     climb,
     grow_in_order,
-    order_within,
 )
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import NodeSet, Relation, reverse, topological_order
@@ -86,7 +86,21 @@ def learn_by_score(problem: Problem, settings: Settings, progress: Progress) -> 
 
 def best_dag(problem: Problem, settings: Settings, progress: Progress) -> Relation:
     """The parents of each node in the best DAG that the method finds."""
-    return _SEARCHES[settings.method](problem, settings, progress)
+    search = _SEARCHES[settings.method]
+    dag = search(problem, settings, progress)
+    if honours(dag, problem.constraints.order):
+        return dag
+    return search(
+        _in_tiers(problem, _short_search(problem, settings, progress)), settings, progress
+    )
+
+
+def _in_tiers(problem: Problem, dag: Relation) -> Problem:
+    """For a search that knows only of single arrows: every variable in a tier, as `dag` has it."""
+    own = problem.constraints
+    preferred = topological_order(dag, reverse(dag))
+    allowed = tiered(own.allowed, nearest_sequence(preferred, own.order), own.order)
+    return replace(problem, constraints=replace(own, allowed=joined(allowed, own.required)))
 
 
 def learn_by_test(
@@ -101,12 +115,17 @@ def learn_by_test(
     from docause.discovery.constraint_based.pc import learn_pc
     from docause.discovery.constraint_based.uncado import learn_uncado
 
+    learners: dict[str, Callable[..., Discovery]]
     learners = {"pc": learn_pc, "uncado": learn_uncado, "fci": learn_fci, "rfci": learn_rfci}
+    learner: Callable[..., Discovery]
     learner = learners[settings.method] if dag is None else partial(learn_fci_from, dag)
+    if settings.hidden_causes:
+        learner = partial(learner, randomised=constraints.randomised)
     return learner(
         test,
         allowed=constraints.allowed,
         required=constraints.required,
+        order=constraints.order,
         colliders=settings.colliders or "majority",
         depth=settings.depth,
         progress=progress,
@@ -115,15 +134,17 @@ def learn_by_test(
 
 def citing_knowledge(found: Discovery, constraints: Constraints) -> Discovery:
     """The same result, whose reasons also say where the knowledge about a pair was stated."""
-    if not constraints.sources:
+    found = replace(found, constraints=constraints)
+    if not constraints.sources and not constraints.randomised:
         return found
 
     def explain(a: str, b: str) -> str:
         sentences = [found.why(a, b)]
         for cause, effect in ((a, b), (b, a)):
             if rule := constraints.stated(found.graph.index[cause], found.graph.index[effect]):
-                verb = "goes against the tiers" if rule.kind == "tier" else f"is {rule.kind}"
-                sentences.append(f"{cause} -> {effect} {verb} ({rule.place}).")
+                sentences.append(f"{cause} -> {effect} {rule.verdict} ({rule.place}).")
+            if constraints.randomised >> found.graph.index[effect] & 1:
+                sentences.append(f"{effect} was set in every row, so nothing causes it.")
         return " ".join(sentences)
 
     return replace(found, explain=explain)
@@ -158,6 +179,16 @@ def search_of(
     problem: Problem, settings: Settings, progress: Progress, samples: int | None = 0
 ) -> Searched:
     """The order search's best DAG, and so many plausible ones; None leaves that to the effort."""
+    searched = _search_orders(problem, settings, progress, samples)
+    order = problem.constraints.order
+    if all(honours(dag, order) for dag in {searched.parents, *searched.plausible}):
+        return searched
+    return _search_orders(_in_tiers(problem, searched.parents), settings, progress, samples)
+
+
+def _search_orders(
+    problem: Problem, settings: Settings, progress: Progress, samples: int | None
+) -> Searched:
     executor, recipe = settings.executor, problem.recipe
     return search_orders(
         problem.score,
@@ -181,7 +212,9 @@ def _short_search(problem: Problem, settings: Settings, progress: Progress) -> R
 def _k2(problem: Problem, settings: Settings, progress: Progress) -> Relation:
     """K2 needs an order. Where the tiers leave it open, a short order search fills it in."""
     dag = _short_search(problem, settings, progress)
-    order = order_within(problem.constraints, topological_order(dag, reverse(dag)))
+    order = nearest_sequence(
+        topological_order(dag, reverse(dag)), joined(dag, problem.constraints.order)
+    )
     return grow_in_order(
         problem.score, problem.constraints, order, max_parents=settings.max_parents
     )
@@ -240,6 +273,7 @@ def summarised(problem: Problem, searched: Searched) -> Discovery:
         known=problem.known,
         allowed=problem.constraints.allowed,
         required=problem.constraints.required,
+        order=problem.constraints.order,
     )
 
 
@@ -252,7 +286,11 @@ def _around(problem: Problem, dag: Relation, settings: Settings) -> Discovery:
 
 def _learn_exactly(problem: Problem, settings: Settings, progress: Progress) -> Discovery:
     optimum, names = _optimum(problem, settings, progress), problem.score.names
-    found = _around(problem, optimum.parents, settings)
+    dag: Relation = optimum.parents
+    if not honours(dag, problem.constraints.order):
+        guide = _short_search(problem, settings, progress)
+        dag = _optimum(_in_tiers(problem, guide), settings, progress).parents
+    found = _around(problem, dag, settings)
     chances = optimum.arrows.tolist()
     arrows = {(names[a], names[b]): chances[a][b] for a, b in permutations(range(len(names)), 2)}
     confidences = {(a, b): min(arrows[a, b] + arrows[b, a], 1.0) for a, b in combinations(names, 2)}

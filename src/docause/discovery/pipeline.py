@@ -39,6 +39,7 @@ from docause.discovery.preparing.screening import check_size, screen
 from docause.discovery.result import Discovery
 from docause.discovery.score_based import exact
 from docause.discovery.settings import Settings
+from docause.graphs.nodesets import members
 from docause.tables.table import Table
 
 
@@ -113,7 +114,7 @@ def _by_test(contexts: Sequence[Context], progress: Progress, functions: Functio
     from docause.discovery.constraint_based.uncado import TOLERANCE
     from docause.stats.independence.independence import make_test
 
-    table, settings = functions.table, functions.settings
+    table, settings = _unset(functions.table, functions.constraints), functions.settings
     tolerance = (settings.tolerance or TOLERANCE) if settings.method == "uncado" else None
     name, notes = chosen_test(functions, contexts)
     build = partial(make_test, name=name, level=settings.level or 0.01, tolerance=tolerance)
@@ -133,3 +134,10 @@ def _by_test(contexts: Sequence[Context], progress: Progress, functions: Functio
         partial(learn_by_test, settings=settings, dag=dag, progress=progress), test
     )
     return replace(found, targets=targets, notes=(*notes, *found.notes))
+
+
+def _unset(table: Table, constraints: Constraints) -> Table:
+    """To a test, what was set in every row is one more variable, though it has no causes."""
+    always = {table.names[node] for node in members(constraints.randomised)}
+    regimes = [replace(r, cut=tuple(n for n in r.cut if n not in always)) for r in table.regimes]
+    return replace(table, regimes=tuple(regimes))

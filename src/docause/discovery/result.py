@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from docause.base.errors import InputError
 from docause.base.shown import Shown
+from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.relations import Determined, Equivalence, separated_by_functions
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import Relation
@@ -44,6 +45,8 @@ class Discovery(Shown):
     """Where experiments have led past it, the PAG. It also says which triples are no colliders."""
     tolerance: float | None = None
     """With hidden causes, the effect size below which experiments ruled a link out."""
+    constraints: Constraints | None = field(default=None, repr=False)
+    """What was known beforehand, over the graph's nodes. None where that isn't known."""
 
     def confidence(self, a: str, b: str) -> float | None:
         """The chance that the edge between a and b is there as drawn, direction included.
@@ -71,3 +74,10 @@ class Discovery(Shown):
         if a == b:
             raise InputError(f"an edge needs two different variables, not {a!r} twice")
         return (a, b) if self.graph.place(a) < self.graph.place(b) else (b, a)
+
+
+def as_discovery(model: Any) -> Discovery:
+    """A learned result as it is, and a graph or a network as a result that holds only its graph."""
+    if isinstance(model, Discovery):
+        return model
+    return Discovery(model if isinstance(model, Graph) else model.graph)

@@ -48,7 +48,7 @@ class Settings:
     hidden_causes: bool = False
     """Don't assume that every common cause is measured. fci and rfci never do."""
     knowledge: Knowledge | FilePath | None = None
-    """Required edges, forbidden edges and tiers: a value, a file, or the text of one."""
+    """Required edges, forbidden edges and order: a value, a file, or the text of one."""
 
     score: str | None = None
     """adaptive, bdeu, k2, bic, mdl, qnml, gaussian, mixed, logistic or nonlinear."""
@@ -182,4 +182,5 @@ def _is_between(value: object, low: float, high: float) -> bool:
 def _is_text(given: str) -> bool:
     """Whether a string holds statements, where it might have been a file's name."""
     signs = any(sign in given for sign in ("\n", "->", "<-", " -- "))
-    return signs or given.lower().startswith(("tier ", "tier:"))
+    orders = " before " in given.lower() and not os.path.exists(given)  # noqa: PTH110
+    return signs or orders or given.lower().startswith(("tier ", "tier:"))

@@ -6,12 +6,12 @@ from functools import cache
 from itertools import chain, combinations
 
 from docause.discovery.confidence.reasons import Reasons
+from docause.discovery.knowledge.order import class_of, honours
 from docause.discovery.order_search.crossover import regions, spliced
 from docause.discovery.order_search.search import Searched
 from docause.discovery.order_search.sweeps import Parents
 from docause.discovery.result import Discovery, Pair
 from docause.graphs.graph import Graph
-from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import NodeSet, Relation, members
 from docause.stats.protocols import Score
 
@@ -26,8 +26,14 @@ DONORS = 24
 class Ballot:
     """How often each edge, as drawn, is in the classes of some DAGs."""
 
-    def __init__(self, dags: Sequence[Parents], targets: Sequence[NodeSet], known: Relation):
-        self._dags, self._targets, self._known = dags, targets, known
+    def __init__(
+        self,
+        dags: Sequence[Parents],
+        targets: Sequence[NodeSet],
+        known: Relation,
+        order: Relation = (),
+    ) -> None:
+        self._dags, self._targets, self._known, self._order = dags, targets, known, order
         self._marks: dict[Parents, Marks] = {}
         self._edges_into = cache(_edges_into)  # most families recur
         self.voters = len(dags)
@@ -40,7 +46,7 @@ class Ballot:
     def marks(self, dag: Parents) -> Marks:
         """The edges of a DAG's class."""
         if dag not in self._marks:
-            pdag = essential(dag, self._targets, self._known)
+            pdag = class_of(dag, self._targets, self._known, self._order)
             families = map(self._edges_into, range(len(dag)), dag, pdag.parents)
             self._marks[dag] = frozenset(chain.from_iterable(families))
         return self._marks[dag]
@@ -59,7 +65,7 @@ class Ballot:
                 inside = frozenset(edge for edge in changed if region >> edge[0] & 1)
                 if self._worth(inside & theirs) > self._worth(inside & ours):
                     trial = spliced(trial, donor, region) or trial
-            if self._worth(self.marks(trial)) > self._worth(ours):
+            if honours(trial, self._order) and self._worth(self.marks(trial)) > self._worth(ours):
                 best = trial
         return best
 
@@ -117,17 +123,18 @@ def summarise(
     known: Relation = (),
     allowed: Relation | None = None,
     required: Relation | None = None,
+    order: Relation = (),
 ) -> Discovery:
-    """The class that a search found. `targets` and `known` are as for `classes.essential`."""
+    """The class that a search found. `targets` and `known` are as for `essential`."""
     score = searched.score or score
-    ballot = Ballot(searched.plausible, targets, known)
+    ballot = Ballot(searched.plausible, targets, known, order)
     dag = searched.parents if searched.final else ballot.consensus(searched.parents)
-    graph = Graph.from_pdag(score.names, essential(dag, targets, known))
+    graph = Graph.from_pdag(score.names, class_of(dag, targets, known, order))
     shares = {pair: votes / (ballot.voters + 2) for pair, votes in ballot.joined.items()}
     for edge in ballot.marks(dag):
         shares[min(edge[:2]), max(edge[:2])] = agreement(ballot.votes[edge], ballot.voters)
     confidences = Confidences(graph, shares)
-    reasons = Reasons(score, dag, graph, targets, known, allowed, required)
+    reasons = Reasons(score, dag, graph, targets, known, allowed, required, order)
     return Discovery(
         graph,
         confidences,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import NodeSet, Relation, first, members, reach
 from docause.stats.protocols import Score
 
@@ -20,6 +21,7 @@ class Reasons:
     known: Relation
     allowed: Relation | None
     required: Relation | None
+    order: Relation = ()
 
     def explain(self, one: str, other: str) -> str:
         """A few sentences about a pair of variables, given in the order of the graph's nodes."""
@@ -113,6 +115,8 @@ class Reasons:
                 f"the other way would close a cycle with {cause} -> {names[first(between)]} -> "
                 f"{effect} (Meek's rule 2)"
             )
+        if self.order and essential(self.dag, self.targets, self.known).neighbours[b] >> a & 1:
+            return "the other way would lead from a later variable back to an earlier one"
         return (
             f"the other way, with the arrows from {self._list(links.parents[b] & ~(1 << a))} into "
             f"{effect}, would force a cycle or a new collider at {cause} (Meek's rules 3 and 4)"

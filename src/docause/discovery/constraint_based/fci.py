@@ -13,8 +13,9 @@ from docause.discovery.constraint_based.possible_dsep import (
     search_possible_d_sep,
 )
 from docause.discovery.constraint_based.skeleton import Skeleton, find_skeleton
+from docause.discovery.knowledge.order import OrderedPag
 from docause.discovery.result import Discovery
-from docause.graphs.nodesets import Relation, members, reach
+from docause.graphs.nodesets import NodeSet, Relation, members, reach
 from docause.graphs.pag import Pag
 from docause.graphs.pag_rules import IsCollider, Orienter, unshielded_triples
 from docause.graphs.pdag import Pdag
@@ -31,6 +32,8 @@ def learn_fci(
     *,
     allowed: Relation | None = None,
     required: Relation | None = None,
+    order: Relation = (),
+    randomised: NodeSet = 0,
     colliders: ColliderRule = "majority",
     depth: int | None = None,
     progress: Progress = silent,
@@ -40,12 +43,13 @@ def learn_fci(
     `allowed` and `required` hold each node's parents. A forbidden arrow says "is no cause of", so
     a pair that is forbidden both ways may still share a hidden cause.
     """
-    skeleton = find_skeleton(test, kept=required, depth=depth, progress=progress)
+    skeleton = _skeleton(test, required, randomised, depth, progress)
     check_colliders(skeleton, depth)
     search_possible_d_sep(skeleton, depth)
     grounds = Grounds(skeleton, Votes(skeleton, colliders, depth), allowed, required)
     return grounds.discovery(
-        _oriented(grounds, grounds.votes.is_collider).to_graph(test.names), _BY_TESTS_ALONE
+        _oriented(grounds, grounds.votes.is_collider, order, randomised).to_graph(test.names),
+        _BY_TESTS_ALONE,
     )
 
 
@@ -54,6 +58,8 @@ def learn_rfci(
     *,
     allowed: Relation | None = None,
     required: Relation | None = None,
+    order: Relation = (),
+    randomised: NodeSet = 0,
     colliders: ColliderRule = "majority",
     depth: int | None = None,
     progress: Progress = silent,
@@ -63,11 +69,11 @@ def learn_rfci(
     In place of FCI's second search, it tests the edges that a collider or a discriminating path
     rests on, given the subsets of the set that separates the ends.
     """
-    skeleton = find_skeleton(test, kept=required, depth=depth, progress=progress)
+    skeleton = _skeleton(test, required, randomised, depth, progress)
     while True:
         check_colliders(skeleton, depth)
         grounds = Grounds(skeleton, Votes(skeleton, colliders, depth), allowed, required)
-        pag = _oriented(grounds, grounds.votes.is_collider)
+        pag = _oriented(grounds, grounds.votes.is_collider, order, randomised)
         paths = sorted({ground.nodes for ground in grounds.marks.values() if ground.rule == "path"})
         claims = [
             (pair, skeleton.separator(*path[:2]) or ())
@@ -84,6 +90,8 @@ def learn_fci_from(
     *,
     allowed: Relation | None = None,
     required: Relation | None = None,
+    order: Relation = (),
+    randomised: NodeSet = 0,
     colliders: ColliderRule = "majority",
     depth: int | None = None,
     progress: Progress = silent,
@@ -108,15 +116,39 @@ def learn_fci_from(
             return middle not in (skeleton.separator(a, c) or ())
         return not (ancestors[a] | ancestors[c]) >> middle & 1
 
-    return grounds.discovery(_oriented(grounds, is_collider).to_graph(test.names))
+    return grounds.discovery(
+        _oriented(grounds, is_collider, order, randomised).to_graph(test.names)
+    )
 
 
-def _oriented(grounds: Grounds, is_collider: IsCollider) -> Pag:
+def _skeleton(
+    test: IndependenceTest,
+    required: Relation | None,
+    randomised: NodeSet,
+    depth: int | None,
+    progress: Progress,
+) -> Skeleton:
+    """Any two variables may share a hidden cause, unless both were set."""
+    size = len(test.names)
+    start = [(1 << size) - 1 & ~(randomised * (randomised >> node & 1)) for node in range(size)]
+    return find_skeleton(
+        test, start=start if randomised else None, kept=required, depth=depth, progress=progress
+    )
+
+
+def _oriented(
+    grounds: Grounds, is_collider: IsCollider, order: Relation, randomised: NodeSet
+) -> Pag:
     """The marks from knowledge, then from experiments, then from colliders and Zhang's rules."""
-    pag, marks = Pag(grounds.skeleton.adjacent), grounds.marks
+    pag, marks = OrderedPag(grounds.skeleton.adjacent, order), grounds.marks
     for cause, effect in grounds.required_arrows():
         pag.add_arrow(cause, effect)
         marks[cause, effect] = marks[effect, cause] = Ground("required", 1.0)
+    for cause in members(randomised):
+        for effect in members(pag.adjacent[cause]):
+            if pag.add_arrow(cause, effect):
+                marks[cause, effect] = Ground("forbidden", 1.0, (effect, cause))
+                marks[effect, cause] = marks[cause, effect]
     for cause, effect in grounds.forbidden_arrows(pag.adjacent):
         if pag.add_head(effect, cause):
             marks[cause, effect] = Ground("forbidden", 1.0, (cause, effect))

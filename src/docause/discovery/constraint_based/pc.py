@@ -11,6 +11,7 @@ from docause.discovery.constraint_based.colliders import ColliderRule, Votes
 from docause.discovery.constraint_based.directions import find_directions
 from docause.discovery.constraint_based.edge_confidence import Ground, Grounds
 from docause.discovery.constraint_based.skeleton import find_skeleton
+from docause.discovery.knowledge.order import OrderedPag, orient_by_order
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import essential
@@ -25,6 +26,7 @@ def learn_pc(
     *,
     allowed: Relation | None = None,
     required: Relation | None = None,
+    order: Relation = (),
     colliders: ColliderRule = "majority",
     depth: int | None = None,
     progress: Progress = silent,
@@ -36,14 +38,15 @@ def learn_pc(
     skeleton = find_skeleton(test, start=allowed, kept=required, depth=depth, progress=progress)
     grounds = Grounds(skeleton, Votes(skeleton, colliders, depth), allowed, required)
     unsure = skeleton.unsure
-    arrows = Pag([joined & ~thin for joined, thin in zip(skeleton.adjacent, unsure, strict=True)])
+    sure = [joined & ~thin for joined, thin in zip(skeleton.adjacent, unsure, strict=True)]
+    arrows = OrderedPag(sure, order)
     _add_knowledge(arrows, grounds)
     for shown in find_directions(skeleton):
         ends = (shown.target, shown.other) if shown.causes else (shown.other, shown.target)
         _add(arrows, grounds, *ends, Ground.of_experiment(shown))
     _add_colliders(arrows, grounds)
     _spread(arrows, grounds, skeleton.adjacent)
-    return grounds.discovery(Graph.from_pdag(test.names, completed(arrows, unsure)))
+    return grounds.discovery(Graph.from_pdag(test.names, completed(arrows, unsure, order)))
 
 
 def _add(arrows: Pag, grounds: Grounds, cause: int, effect: int, ground: Ground) -> bool:
@@ -95,15 +98,19 @@ def _spread(arrows: Pag, grounds: Grounds, adjacent: Relation) -> None:
                     heapq.heappush(waiting, (-strength, middle, end))
 
 
-def completed(arrows: Pag, unsure: Relation) -> Pdag:
+def completed(arrows: Pag, unsure: Relation, order: Relation = ()) -> Pdag:
     """The arrows and all that follows. If no DAG has just their v-structures, a few are added."""
     pdag = Pdag.undirected(arrows.adjacent)
     pdag.adjacent = [sure | thin for sure, thin in zip(arrows.adjacent, unsure, strict=True)]
     _orient(pdag, arrows.parents)
-    if pdag.extension() is None:
-        arrows.choose_member()
-        _orient(pdag, essential(arrows.parents).parents)
+    if pdag.extension() is not None:
+        (closed := pdag.copy()).apply_meek_rules()
+        if orient_by_order(closed, order):
+            return closed
+    arrows.choose_member()
+    _orient(pdag, essential(arrows.parents).parents)
     pdag.apply_meek_rules()
+    orient_by_order(pdag, order)
     return pdag
 
 

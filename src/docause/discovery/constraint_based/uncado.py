@@ -43,6 +43,7 @@ def learn_uncado(
     *,
     allowed: Relation | None = None,
     required: Relation | None = None,
+    order: Relation = (),
     colliders: ColliderRule = "majority",
     depth: int | None = None,
     progress: Progress = silent,
@@ -64,7 +65,13 @@ def learn_uncado(
             _record(direction, may, must, verdicts)
         settled = before == (may, must)
     found = learn_pc(
-        test, allowed=may, required=must, colliders=colliders, depth=depth, progress=progress
+        test,
+        allowed=may,
+        required=must,
+        order=order,
+        colliders=colliders,
+        depth=depth,
+        progress=progress,
     )
     return _citing_experiments(found, verdicts)
 

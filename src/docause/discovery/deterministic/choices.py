@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.names import natural_key
+from docause.discovery.knowledge.order import joined
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.relations import Determined
 from docause.graphs.graph import Graph
@@ -55,7 +56,8 @@ class Rules:
         """Whether the function could be its variable's mechanism."""
         node, inputs = self.place[function.variable], self.nodes(function.by)
         against = inputs & ~self.constraints.allowed[node] | self._parents[node] & ~inputs
-        taken = (self._computed | reach(inputs, self._parents)) >> node & 1
+        steps = joined(self._parents, self.constraints.order)
+        taken = (self._computed | reach(inputs, steps)) >> node & 1
         return not (function.if_set == "holds" or against or taken)
 
     def add(self, choice: FunctionChoice) -> None:
@@ -76,9 +78,9 @@ class Rules:
     def binding(self, choices: Iterable[FunctionChoice]) -> Constraints:
         """The knowledge, with each computed variable's parents fixed and duplicates left bare.
 
-        The tiers pass along every function that was chosen, bound or not.
+        The order passes along every function that was chosen, bound or not.
         """
-        timed = self.constraints.carrying_tiers(self._parents)
+        timed = self.constraints.carrying_order(self._parents)
         allowed, required = list(timed.allowed), list(timed.required)
         for choice in choices:
             node, inputs = self.place[choice.function.variable], self.nodes(choice.function.by)

@@ -67,7 +67,9 @@ def scored(
     settled = rules.binding(choice for choice in choices if not choice.rivals)
     known = [own >> size << size for own in bound.known[:size]]
     known = [a | b for a, b in zip(known, settled.known, strict=True)] + bound.known[size:]
-    constraints = _Provisional(bound.allowed, bound.required, bound.sources, known)
+    constraints = _Provisional(
+        bound.allowed, bound.required, bound.sources, bound.order, bound.randomised, known
+    )
     problem = replace(problem, constraints=constraints, recipe=None)
     if settings.score is None and is_curved(choice.function for choice in choices):
         from docause.stats.deterministic.terms import CURVE, TermScore, fits_library

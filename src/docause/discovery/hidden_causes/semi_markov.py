@@ -12,11 +12,12 @@ from docause.discovery.hidden_causes.establishing import (
     establish,
     pooled,
 )
+from docause.discovery.knowledge.order import OrderedPag
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.result import Discovery
 from docause.graphs.checks import Check, Trial, known_from
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import members, reach
+from docause.graphs.nodesets import NodeSet, members, reach
 from docause.graphs.pag import Pag
 from docause.graphs.pag_rules import Orienter, Triple, unshielded_triples
 from docause.graphs.partial import FROM_THE_PAG, Link, LinkSet, Partial, orienter_like
@@ -38,7 +39,7 @@ _RULES = {
 def with_experiments(found: Discovery, judge: Judge, constraints: Constraints) -> Discovery:
     """The model that the experiments establish. It stays a PAG for as long as that says as much."""
     names, adjacent = found.graph.nodes, Pag.of(found.graph).adjacent
-    possible = _possible_links(adjacent, judge.trials)
+    possible = _possible_links(adjacent, judge.trials, constraints.randomised)
     trusted = list(possible.arrows) == [adjacent] * 3
     state = Partial(possible.arrows)
     _add_knowledge(state, constraints)
@@ -107,11 +108,14 @@ def _label(trial: Trial, names: Sequence[str]) -> str:
     return " ".join(parts) or "the observed rows"
 
 
-def _possible_links(adjacent: Sequence[int], trials: Sequence[Trial]) -> LinkSet:
+def _possible_links(
+    adjacent: Sequence[int], trials: Sequence[Trial], randomised: NodeSet
+) -> LinkSet:
     """Those along the PAG's edges, and those that no rows could have shown."""
     possible, everything = LinkSet.of(Adjacency(*[adjacent] * 3)), (1 << len(adjacent)) - 1
-    for node in range(len(adjacent)):
-        unseen_parents = unseen_spouses = everything & ~(1 << node)
+    for node in members(everything & ~randomised):
+        unseen_parents = everything & ~(1 << node)
+        unseen_spouses = unseen_parents & ~randomised
         for trial in (t for t in trials if (t.measured & ~t.cut) >> node & 1):
             unseen_parents &= ~trial.measured
             unseen_spouses &= ~trial.measured | trial.cut
@@ -128,6 +132,9 @@ def _add_knowledge(state: Partial, constraints: Constraints) -> None:
             state.decide(Link(other, node), present=True)
         for other in members(parents & ~constraints.allowed[node]):
             state.decide(Link(other, node), present=False)
+    for node in members(constraints.randomised):
+        for other in members(state.possible.spouses[node]):
+            state.decide(Link.shared(node, other), present=False)
 
 
 def _shown_triples(pag: Graph, judge: Judge) -> dict[Triple, bool | None]:
@@ -158,9 +165,10 @@ def _shown_triples(pag: Graph, judge: Judge) -> dict[Triple, bool | None]:
 
 def _first_marks(state: Partial, adjacent: Sequence[int], constraints: Constraints) -> Pag:
     """Responses and knowledge. FCI's other marks from experiments come with no upper bound."""
-    pag = Pag(adjacent)
+    pag = OrderedPag(adjacent, constraints.order)
     for node, around in enumerate(adjacent):
-        for other in members(around & state.below(node)):
+        effects = around if constraints.randomised >> node & 1 else around & state.below(node)
+        for other in members(effects):
             pag.add_arrow(node, other)
     for node, around in enumerate(adjacent):
         for other in members(around & ~constraints.allowed[node]):

@@ -1,1 +1,1 @@
-"""What the user knows beforehand: required arrows, forbidden arrows and tiers."""
+"""What the user knows beforehand: required arrows, forbidden arrows and what comes first."""

@@ -1,40 +1,52 @@
 """What is known beforehand, and the parents that it allows and requires for each variable."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, reduce
+from itertools import chain
+from operator import or_
 from typing import Literal
 
 from docause.base.errors import InputError, LimitError, located, unknown_name
 from docause.base.names import matching
+from docause.discovery.knowledge.order import closure, is_acyclic, joined
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import (
-    NodeSet,
-    Relation,
-    first,
-    members,
-    node_set,
-    reach,
-    reverse,
-    topological_order,
-)
+from docause.graphs.nodesets import NodeSet, Relation, first, members, node_set, reverse
 
 MAX_TIERS = 5000
 MAX_TIERED_NAMES = 10_000
+
+Group = str | Iterable[str]
 
 
 @dataclass(frozen=True)
 class Rule:
     """Every arrow from one of `causes` to one of `effects` is required, or is forbidden."""
 
-    kind: Literal["required", "forbidden", "tier"]
-    """A tier forbids the arrows from its own variables to those of all earlier tiers."""
+    kind: Literal["required", "forbidden", "tier", "before"]
+    """The last two forbid every directed path too: `causes` are later than `effects`."""
     causes: tuple[str, ...]
     effects: tuple[str, ...]
     place: str = "the knowledge"
     """Where it was stated: a file and a line, if it was read from one."""
+
+    @property
+    def orders(self) -> bool:
+        """Whether it says what comes first."""
+        return self.kind in ("tier", "before")
+
+    @property
+    def verdict(self) -> str:
+        """What it says of one of its arrows."""
+        against = {"tier": "goes against the tiers", "before": "goes against the stated order"}
+        return against.get(self.kind, f"is {self.kind}")
+
+
+Source = tuple[Rule, NodeSet, NodeSet]
+"""A rule with the causes and the effects that it names."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +55,12 @@ class Constraints:
 
     allowed: Relation
     required: Relation
-    sources: tuple[tuple[Rule, NodeSet, NodeSet], ...] = ()
-    """Each rule with the causes and the effects that it names."""
+    sources: tuple[Source, ...] = ()
+    order: Relation = ()
+    """For each node, those that `before`, tiers and required edges put before it. It is closed and
+    has no cycle, and no DAG may close one with it. Empty unless `before` or tiers say something."""
+    randomised: NodeSet = 0
+    """The variables that were set in every row, and so have no causes, hidden or measured."""
 
     def stated(self, cause: int, effect: int) -> Rule | None:
         """The first rule that requires or forbids this arrow."""
@@ -60,25 +76,39 @@ class Constraints:
         banned = reverse([everything & ~own for own in self.allowed])
         return [out | own for out, own in zip(banned, self.required, strict=True)]
 
-    def carrying_tiers(self, parents: Relation) -> "Constraints":
-        """With the tiers carried along arrows that are certain, to variables that have none.
+    @cached_property
+    def earlier(self) -> list[NodeSet]:
+        """For each node, those known not to be its effects, directly or through others.
+
+        A randomised variable is among every other's, so two nodes can each be among the other's.
+        """
+        order = self.order or closure(self.required)
+        return [(own | self.randomised) & ~(1 << node) for node, own in enumerate(order)]
+
+    def with_randomised(self, nodes: NodeSet) -> "Constraints":
+        """With no causes for these variables but those that are required."""
+        allowed = list(self.allowed)
+        for node in members(nodes):
+            allowed[node] = self.required[node]
+        causeless = node_set(node for node in members(nodes) if not allowed[node])
+        return replace(self, allowed=allowed, randomised=self.randomised | causeless)
+
+    def carrying_order(self, parents: Relation) -> "Constraints":
+        """With the order carried along arrows that are certain.
 
         What follows from a later variable is no earlier, and so can't cause an earlier one.
         """
-        tiers = [source for source in self.sources if source[0].kind == "tier"]
-        if not tiers or not any(parents):
+        if not self.order:
             return self
-        allowed, children = list(self.allowed), reverse(parents)
-        for _, own, earlier in tiers:
-            later = reach(own, children)
-            for effect in members(reach(earlier, parents)):
-                allowed[effect] &= ~later | parents[effect]
-        return replace(self, allowed=allowed)
+        whole, plain = closure(joined(parents, self.order)), closure(parents)
+        timed = [own & ~rest for own, rest in zip(whole, plain, strict=True)]
+        later = reverse(joined(timed, self.order))
+        return replace(self, allowed=[a & ~b for a, b in zip(self.allowed, later, strict=True)])
 
 
 @dataclass(frozen=True)
 class Knowledge:
-    """Required arrows, forbidden arrows and tiers. A `*` in a name stands for any characters."""
+    """Required arrows, forbidden arrows and order. A `*` in a name stands for any characters."""
 
     rules: tuple[Rule, ...] = ()
 
@@ -88,13 +118,19 @@ class Knowledge:
         *,
         required: Iterable[tuple[str, str]] = (),
         forbidden: Iterable[tuple[str, str]] = (),
-        tiers: Iterable[Iterable[str]] = (),
+        tiers: Iterable[Group] = (),
+        before: Iterable[Iterable[Group]] = (),
     ) -> "Knowledge":
-        """From (cause, effect) pairs, and tiers of names with the earliest first."""
+        """From (cause, effect) pairs, tiers of names with the earliest first, and statements such
+        as `("age", "dose")` or `(["age", "sex"], "dose", "cure")`, each with the earliest first."""
         rules = [Rule("required", (cause,), (effect,)) for cause, effect in required]
         rules += [Rule("forbidden", (cause,), (effect,)) for cause, effect in forbidden]
-        listed = [(tier,) if isinstance(tier, str) else tuple(tier) for tier in tiers]
-        placed = [(tier, f"tier {number}") for number, tier in enumerate(listed, start=1)]
+        for number, statement in enumerate(before, start=1):
+            groups = [] if isinstance(statement, str) else list(map(_group, statement))
+            if len(groups) < 2:
+                raise InputError(f"before takes pairs such as ('age', 'dose'), not {statement!r}")
+            rules += before_rules(groups, f"statement {number} of before")
+        placed = [(_group(tier), f"tier {number}") for number, tier in enumerate(tiers, start=1)]
         return cls((*rules, *tier_rules(placed)))
 
     def constraints(
@@ -104,40 +140,45 @@ class Knowledge:
 
         A required edge may lose an end only if that was "excluded", and so on purpose.
         """
-        everything = (1 << len(names)) - 1
-        sources = self._resolved([*names, *(set_aside or {})], everything, set_aside or {})
-        allowed = [everything ^ 1 << node for node in range(len(names))]
-        required = [0] * len(names)
-        merged: dict[tuple[bool, NodeSet], NodeSet] = defaultdict(int)
-        for rule, causes, effects in sources:
-            merged[rule.kind == "required", effects] |= causes
-        for (requires, effects), causes in merged.items():
-            for effect in members(effects):
-                if requires:
-                    required[effect] |= causes & ~(1 << effect)
-                else:
-                    allowed[effect] &= ~causes
+        everything, named = (1 << len(names)) - 1, [*names, *(set_aside or {})]
+        whole = self._resolved(named, set_aside or {})
+        sources = tuple((rule, a & everything, b & everything) for rule, a, b in whole)
+        demands = [source for source in sources if source[0].kind == "required"]
+        bans = [source for source in sources if source[0].kind != "required"]
+        required = _parents(demands, len(names))
+        allowed = [
+            everything & ~(own | 1 << node) for node, own in enumerate(_parents(bans, len(names)))
+        ]
         if any(required):
-            _check_required(names, allowed, required, sources)
-        return Constraints(allowed, required, sources).carrying_tiers(required)
+            _check_required(names, allowed, required, demands, bans)
+        # An order holds across a column that was set aside. Each rule turns into early -> late.
+        timed = [(rule, early, late) for rule, late, early in whole if rule.orders and early]
+        if not timed:
+            return Constraints(allowed, required, sources)
+        order = [own & everything for own in _closed_order(named, demands + timed)[: len(names)]]
+        return Constraints(allowed, required, sources, order).carrying_order(required)
 
-    def _resolved(
-        self, names: Sequence[str], kept: NodeSet, set_aside: Mapping[str, str]
-    ) -> tuple[tuple[Rule, NodeSet, NodeSet], ...]:
+    def _resolved(self, names: Sequence[str], set_aside: Mapping[str, str]) -> list[Source]:
         index = {name: place for place, name in enumerate(names)}
         nodes = cache(lambda name: _named(name, index))
         lost = node_set(index[name] for name, why in set_aside.items() if why != "excluded")
         sources = []
         for rule in self.rules:
-            causes = effects = 0
             with located(rule.place):
-                for name in rule.causes:
-                    causes |= nodes(name)
-                for name in rule.effects:
-                    effects |= nodes(name)
+                causes, effects = (_union(map(nodes, own)) for own in (rule.causes, rule.effects))
+                if rule.kind == "before" and causes & effects:
+                    causes, effects = _apart(rule, causes, effects, nodes)
                 _check_rule(rule, causes, effects, names, lost)
-            sources.append((rule, causes & kept, effects & kept))
-        return tuple(sources)
+            sources.append((rule, causes, effects))
+        return sources
+
+
+def before_rules(groups: Sequence[tuple[str, ...]], place: str) -> Iterator[Rule]:
+    """The rules of `a before b before c`. A lone `*` is whatever the statement doesn't name."""
+    for cut in range(1, len(groups)):
+        early = groups[:cut] if "*" in groups[cut] else groups[cut - 1 : cut]
+        late = groups[cut:] if "*" in groups[cut - 1] else groups[cut : cut + 1]
+        yield Rule("before", tuple(chain(*late)), tuple(chain(*early)), place)
 
 
 def tier_rules(tiers: Iterable[tuple[tuple[str, ...], str]]) -> list[Rule]:
@@ -169,11 +210,45 @@ def _named(name: str, index: dict[str, int]) -> NodeSet:
     raise unknown_name("variable", name, index)
 
 
+def _group(names: Group) -> tuple[str, ...]:
+    return tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+
+
+def _union(sets: Iterable[NodeSet]) -> NodeSet:
+    return reduce(or_, sets, 0)
+
+
+def _parents(sources: Iterable[Source], size: int) -> list[NodeSet]:
+    """For each node, the others from which these rules name an arrow into it."""
+    merged: dict[NodeSet, NodeSet] = defaultdict(int)
+    for _, causes, effects in sources:
+        merged[effects] |= causes
+    parents = [0] * size
+    for effects, causes in merged.items():
+        for effect in members(effects):
+            parents[effect] |= causes & ~(1 << effect)
+    return parents
+
+
+def _apart(
+    rule: Rule, causes: NodeSet, effects: NodeSet, nodes: Callable[[str], NodeSet]
+) -> tuple[NodeSet, NodeSet]:
+    """A column on both sides stays on the one that names it more exactly."""
+    for is_exact in (lambda name: "*" not in name, lambda name: name != "*"):
+        late, early = (
+            _union(map(nodes, filter(is_exact, own))) for own in (rule.causes, rule.effects)
+        )
+        both = causes & effects
+        causes, effects = causes & ~(both & early & ~late), effects & ~(both & late & ~early)
+    return causes, effects
+
+
 def _check_rule(
     rule: Rule, causes: NodeSet, effects: NodeSet, names: Sequence[str], lost: NodeSet
 ) -> None:
-    if rule.kind == "tier" and causes & effects:
-        raise InputError(f"{names[first(causes & effects)]!r} is already in an earlier tier")
+    if rule.orders and causes & effects:
+        fault = "is already in an earlier tier" if rule.kind == "tier" else "can't be before itself"
+        raise InputError(f"{names[first(causes & effects)]!r} {fault}")
     if rule.kind != "required":
         return
     if causes == effects and causes.bit_count() == 1:
@@ -187,45 +262,48 @@ def _check_required(
     names: Sequence[str],
     allowed: Relation,
     required: Relation,
-    sources: Sequence[tuple[Rule, NodeSet, NodeSet]],
+    demands: Sequence[Source],
+    bans: Sequence[Source],
 ) -> None:
-    demands = Constraints(allowed, required, tuple(s for s in sources if s[0].kind == "required"))
-    bans = Constraints(allowed, required, tuple(s for s in sources if s[0].kind != "required"))
     for effect, own in enumerate(required):
         for cause in members(own & ~allowed[effect]):
-            demand, ban = demands.stated(cause, effect), bans.stated(cause, effect)
-            assert demand is not None
-            assert ban is not None
-            how = "goes against the tiers" if ban.kind == "tier" else "is forbidden"
+            demand, ban = (_first_naming(rules, cause, effect) for rules in (demands, bans))
             raise InputError(
                 f"{demand.place}: {names[cause]} -> {names[effect]} is required, "
-                f"but it {how} ({ban.place})"
+                f"but it {ban.verdict} ({ban.place})"
             )
-    _check_time_order(names, demands, [s for s in sources if s[0].kind == "tier"])
+    if not is_acyclic(required):
+        closing = demands[_closing(demands, len(names))][0]
+        with located(closing.place + ": with the required edges"):
+            Graph.from_parents(names, required)
 
 
-def _check_time_order(
-    names: Sequence[str], demands: Constraints, tiers: Sequence[tuple[Rule, NodeSet, NodeSet]]
-) -> None:
-    """Required arrows may form no cycle, and no path from a tier back to an earlier one."""
-    children = reverse(demands.required)
-    if len(topological_order(demands.required, children)) < len(names):
-        with located(_closing_rule(demands).place + ": with the required edges"):
-            Graph.from_parents(names, demands.required)
-    for rule, own, earlier in tiers:
-        if back := reach(own, children) & earlier:
-            raise InputError(
-                f"{rule.place}: required edges lead from this tier back to "
-                f"{names[first(back)]!r}, which is in an earlier one"
-            )
+def _closed_order(names: Sequence[str], steps: Sequence[Source]) -> list[NodeSet]:
+    """`steps` lead from earlier variables to later ones. A cycle names each line that it takes."""
+    if is_acyclic(stated := _parents(steps, len(names))):
+        return closure(stated)
+    at = _closing(steps, len(names))
+    (rule, early, late), before = steps[at], closure(_parents(steps[:at], len(names)))
+    a = next(node for node in members(early) if before[node] & late)
+    b = first(before[a] & late)
+    places, node = [], a
+    while node != b:
+        between = node_set(n for n in members(before[node]) if (before[n] | 1 << n) >> b & 1)
+        own, causes, _ = next(s for s in steps[:at] if s[2] >> node & 1 and s[1] & between)
+        places.append(own.place)
+        node = b if causes >> b & 1 else first(causes & between)
+    raise InputError(
+        f"{rule.place}: {names[a]!r} can't be before {names[b]!r}, since the reverse follows from "
+        + " and ".join(dict.fromkeys(reversed(places)))
+    )
 
 
-def _closing_rule(demands: Constraints) -> Rule:
-    """The first rule with which the required arrows so far hold a cycle."""
-    children = [0] * len(demands.required)
-    for rule, causes, effects in demands.sources:
-        for cause in members(causes):
-            children[cause] |= effects & ~(1 << cause)
-            if reach(children[cause], children) >> cause & 1:
-                return rule
-    raise AssertionError("the required arrows hold no cycle")
+def _first_naming(sources: Iterable[Source], cause: int, effect: int) -> Rule:
+    return next(rule for rule, tails, heads in sources if tails >> cause & heads >> effect & 1)
+
+
+def _closing(steps: Sequence[Source], size: int) -> int:
+    """The place of the first rule with which those so far hold a cycle."""
+    return bisect_left(
+        range(len(steps)), True, key=lambda at: not is_acyclic(_parents(steps[: at + 1], size))
+    )

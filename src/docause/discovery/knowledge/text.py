@@ -8,14 +8,14 @@ from typing import Literal
 
 from docause.base.errors import InputError, located, suggestion
 from docause.base.files import FilePath, read_text
-from docause.discovery.knowledge.rules import Knowledge, Rule, tier_rules
+from docause.discovery.knowledge.rules import Knowledge, Rule, before_rules, tier_rules
 
 Line = tuple[str, str]
 """A line's text and its place."""
 
 _OPENED = r'"(?:[^"\\]|\\.)*+'
 _QUOTED = re.compile(_OPENED + '"')
-_TOKEN = re.compile(rf'{_OPENED}"?|#.*|<->|->|<-|--|(?:(?!->|--)[^\s;,#"<>:])+|[^\s,]')
+_TOKEN = re.compile(rf'{_OPENED}"?|#.*|<->|->|<-|--|(?:(?!->|--)[^\s;,#"<>:])+|\S')
 _MARKS = ("->", "<-", "--")
 _KEYWORDS = {
     "require": "required",
@@ -41,7 +41,7 @@ def read_knowledge(path: FilePath) -> Knowledge:
 
 
 def parse_knowledge(text: str, *, source: str = "the knowledge") -> Knowledge:
-    """Read `require A -> B; forbid C -> A; tier A, B; tier C`, or Tetrad's sections."""
+    """Read `require A -> B; forbid C -> A; tier A, B; tier C; A before D`, or Tetrad's sections."""
     numbered = enumerate(text.split("\n"), start=1)
     lines = [(line.strip(), f"{source}, line {number}") for number, line in numbered]
     lines = [line for line in lines if line[0] and not line[0].startswith(("#", "//"))]
@@ -55,8 +55,12 @@ def _own_rules(lines: Sequence[Line]) -> list[Rule]:
     tiers, is_graph = [], bool(lines) and lines[0][0].lower().startswith("kind:")
     for line, place in lines:
         with located(place):
-            for words in _statements(line):
-                if is_graph and len(words) == 1:  # a node without edges
+            for tokens in _statements(line):
+                words = [token for token in tokens if token != ","]
+                if len(words) <= is_graph:  # a graph also lists its nodes without edges
+                    continue
+                if len(groups := _split_at_before(tokens)) > 1:
+                    rules += before_rules([_names(group) for group in groups], place)
                     continue
                 kind, rest = _keyword(words)
                 if kind == "tier":
@@ -76,6 +80,19 @@ def _statements(line: str) -> Iterator[list[str]]:
             words = []
 
 
+def _split_at_before(tokens: list[str]) -> list[list[str]]:
+    """The groups of `a, b before c`. Where only a name can stand, `before` is a column's name."""
+    if tokens[0].lower() == "tier" or any(token in _MARKS for token in tokens):
+        return []
+    groups: list[list[str]] = [[]]
+    for previous, token, following in zip([",", *tokens], tokens, [*tokens[1:], ","], strict=False):
+        if token.lower() == "before" and groups[-1] and "," not in (previous, following):
+            groups.append([])
+        elif token != ",":
+            groups[-1].append(token)
+    return groups
+
+
 def _keyword(words: list[str]) -> tuple[str | None, list[str]]:
     """What a statement says. Arrows alone are required, so a saved DAG can serve as knowledge."""
     opening = words[0].lower()
@@ -85,6 +102,7 @@ def _keyword(words: list[str]) -> tuple[str | None, list[str]]:
         return "required", words
     if opening not in _KEYWORDS:
         hint = suggestion(opening, ["require", "forbid", "tier"])
+        hint += "" if hint.endswith("?") else ", or else write `A before B` or `A -> B`"
         raise InputError(f"a statement can't start with {words[0][:30]!r}{hint}")
     if opening == "tier" and words[2:3] == [":"]:
         raise InputError("tiers take no number or label: write `tier A, B`, the earliest first")

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from docause.base.errors import InputError, LimitError, unknown_name
 from docause.base.names import in_order, matching, natural_key
 from docause.discovery.confidence.decisive import FEWEST_ROWS, gain_of, shift_decides
+from docause.discovery.knowledge.order import class_of
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
-from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set
 from docause.stats.protocols import Score
 from docause.tables.table import Categorical, Column, Table
@@ -65,8 +65,9 @@ def with_contexts(
             required[child] |= (context.condition is None) << node
     roots = [0] * len(contexts)
     columns = table.columns + tuple(context.column for context in contexts)
+    order = [*constraints.order, *roots] if constraints.order else ()
     return replace(table, columns=columns), replace(
-        constraints, allowed=allowed + roots, required=required + roots
+        constraints, allowed=allowed + roots, required=required + roots, order=order
     )
 
 
@@ -133,7 +134,8 @@ def without_contexts(
     def own(parents: Relation) -> list[NodeSet]:
         return [nodes & (1 << size) - 1 for nodes in parents[:size]]
 
-    graph = Graph.from_pdag(table.names, essential(own(extended), problem.targets, shown))
+    order = problem.constraints.order[:size]
+    graph = Graph.from_pdag(table.names, class_of(own(extended), problem.targets, shown, order))
 
     def explain(a: str, b: str) -> str:
         text, pair = found.why(a, b), (graph.index[a], graph.index[b])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError
 from docause.discovery.knowledge.rules import Constraints, Knowledge
-from docause.graphs.nodesets import members, node_set, step
+from docause.graphs.nodesets import NodeSet, members, node_set, step
 from docause.tables.table import MISSING, Categorical, Column, Table
 
 MAX_COLUMNS = 5000
@@ -50,9 +50,13 @@ def screen(table: Table, known: Knowledge, gone: Mapping[str, str] | None = None
             raise InputError(f"{table.source}: every column is constant, empty or a row identifier")
         constraints = known.constraints(table.names, gone | set_aside)
     notes = [f"set aside {name!r}, which is {fault}" for name, fault in set_aside.items()]
-    return Screened(
-        table, constraints, read | set_aside, [*table.notes, *notes, *_always_set(table)]
-    )
+    randomised = _always_set(table)
+    notes += [
+        f"{table.names[node]!r} was set in every row, so the rows say nothing of its own causes"
+        for node in members(randomised)
+    ]
+    constraints = constraints.with_randomised(randomised)
+    return Screened(table, constraints, read | set_aside, [*table.notes, *notes])
 
 
 def unusable_columns(table: Table, wanted: Mapping[str, bool]) -> dict[str, str]:
@@ -81,13 +85,9 @@ def _wanted(table: Table, constraints: Constraints) -> dict[str, bool]:
     return wanted | {table.names[node]: True for node in members(ends)}
 
 
-def _always_set(table: Table) -> list[str]:
-    names = [name for name in table.regimes[0].cut if name in table]
-    return [
-        f"{name!r} was set in every row, so the rows say nothing of its own causes"
-        for name in names
-        if all(name in regime.cut for regime in table.regimes)
-    ]
+def _always_set(table: Table) -> NodeSet:
+    names = set.intersection(*(set(regime.cut) for regime in table.regimes))
+    return node_set(node for node, name in enumerate(table.names) if name in names)
 
 
 def _has_one_value(column: Column) -> bool:
