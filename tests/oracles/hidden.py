@@ -13,7 +13,7 @@ from docause.graphs.ancestral import canonical_dag, to_pag
 from docause.graphs.checks import Trial, known_from
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members, step
-from docause.stats.independence.comparisons import Reading
+from docause.stats.independence.comparisons import EffectBound
 from docause.tables.combining import concat
 from tests.oracles.labs import binary, linear
 
@@ -64,7 +64,7 @@ class ExactLab:
             joint = np.array([self._margin(t.cut, nodes) for t in (check.trial, check.baseline)])
         laws = joint / joint.sum(-1, keepdims=True)
         value = 1e6 * (np.abs(laws[0] - laws[1]).max() > 1e-13)
-        return Reading(value, 1, 1e6, value)
+        return EffectBound(value, 1, 1e6, value)
 
 
 def run_exactly(model, *, costs=None, seed=0):
