@@ -138,11 +138,10 @@ def test_targets_that_were_set_in_step_invent_no_arrow():
     assert ("B", "->", "Y") not in graph.graph.edges
 
 
-def test_without_observed_rows_the_causes_of_a_target_stay_open():
+def test_without_observed_rows_a_target_has_no_causes():
     network, model = system(INSTRUMENT)
     graph = learned(network.sample(8000, do={"X": None}).select(model.nodes)).graph
-    assert claims_hold(graph, model)
-    assert ("X", "->", "Y") in graph.edges
+    assert graph.edges == [("X", "->", "Y")]
 
 
 def test_effects_that_cancel_on_the_margin_keep_their_arrow():
