@@ -1,4 +1,4 @@
-"""Walks over a chordal graph, which every undirected component of a class is."""
+"""Walks over a chordal graph, as every chain component of a CPDAG is."""
 
 import heapq
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,8 @@ def search_tree(
 ) -> dict[int, int | None]:
     """Maximum cardinality search: the nodes in order, each with its latest earlier neighbour.
 
-    A node's earlier neighbours form a clique, so the order gives a DAG with no v-structure.
+    A node's earlier neighbours form a clique (Tarjan and Yannakakis 1984), so the order gives a
+    DAG with no v-structure.
     """
     ties = ties or range(len(adjacent))
     seen = dict.fromkeys(members(nodes), 0)

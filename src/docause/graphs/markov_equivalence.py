@@ -1,14 +1,15 @@
-"""The class of DAGs that rows can't tell apart: drawing it, and counting, listing and sampling."""
+"""Markov equivalence classes: a DAG's CPDAG (Chickering 1995), and the DAGs of a graph."""
 
 import math
 import random
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate
 
-import cliquepicking
-
 from docause.base.errors import InputError, LimitError
+from docause.graphs import acyclic_orientations
+from docause.graphs.clique_picking import CliquePicker
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, Relation, components, members, topological_order
 from docause.graphs.pdag import Pdag
@@ -17,7 +18,7 @@ MAX_SPLITS = 200_000
 """Counting is #P-hard where arrows lie inside an undirected component; this bounds the work."""
 
 Piece = tuple[tuple[NodeSet, NodeSet], ...]
-"""An undirected component renumbered from 0: each node's parents and neighbours within it."""
+"""A chain component renumbered from 0: each node's parents and neighbours within it."""
 
 
 def essential(parents: Relation, targets: Iterable[NodeSet] = (), known: Relation = ()) -> Pdag:
@@ -76,7 +77,7 @@ def list_dags(graph: Graph) -> Iterator[Graph]:
 
 
 def sample_dags(graph: Graph, size: int = 1, *, seed: int = 0) -> list[Graph]:
-    """Independent, uniform draws from the DAGs that a graph stands for."""
+    """Independent, uniform draws from a graph's DAGs. A PDAG's are only close to uniform."""
     pdag, generator = closed(graph), random.Random(seed)
     return [Graph.from_parents(graph.nodes, draw(pdag, generator)) for _ in range(size)]
 
@@ -103,7 +104,7 @@ def restricted(pdag: Pdag, nodes: NodeSet) -> Pdag:
 
 def count(pdag: Pdag) -> int:
     """The number of DAGs in a closed graph."""
-    return _count(pdag, {})
+    return _count(pdag, {}) if pdag.colliders_known else acyclic_orientations.count(pdag)
 
 
 def extensions(pdag: Pdag) -> Iterator[list[NodeSet]]:
@@ -126,25 +127,27 @@ def extensions(pdag: Pdag) -> Iterator[list[NodeSet]]:
 def draw(pdag: Pdag, generator: random.Random) -> list[NodeSet]:
     """The parents of every node in one uniform draw from a closed graph's DAGs.
 
-    Each component has one source, which is drawn in proportion to the DAGs that it leaves.
+    A component with arrows inside has its source drawn, in proportion to the DAGs that each leaves.
     """
+    if not pdag.colliders_known:
+        return acyclic_orientations.draw(pdag, generator)
     graph = pdag.copy()
     pending = open_components(graph)
     while pending:
-        part = pending.pop()
-        piece = _piece(graph, part)
-        graph.settle(list(members(part))[_drawn_source(piece, generator)], 0)
-        pending += open_components(graph, part)
+        nodes = list(members(part := pending.pop()))
+        if _has_arrows(piece := _piece(graph, part)):
+            totals = _totals_by_source(piece)
+            graph.settle(nodes[bisect_right(totals, generator.randrange(totals[-1]))], 0)
+            pending += open_components(graph, part)
+            continue
+        for place in _picker(piece).order((1 << len(piece)) - 1, generator):
+            part ^= 1 << nodes[place]
+            graph.parents[nodes[place]] |= graph.neighbours[nodes[place]] & ~part
     return graph.parents
 
 
-def _drawn_source(piece: Piece, generator: random.Random) -> int:
-    ticket = generator.randrange(total := _count_piece(piece, {}))
-    size, ends = len(piece), sum(around.bit_count() for _, around in piece)
-    if ends in (2 * (size - 1), size * (size - 1)) and not any(parents for parents, _ in piece):
-        return ticket // (total // size)  # in a tree or a clique, every source leaves as many
-    passed = accumulate(_count_with_source(piece, root) for root in range(size))
-    return next(root for root, dags in enumerate(passed) if dags > ticket)
+def _has_arrows(piece: Piece) -> bool:
+    return any(parents for parents, _ in piece)
 
 
 def _piece(pdag: Pdag, nodes: NodeSet) -> Piece:
@@ -169,8 +172,8 @@ def _count(pdag: Pdag, known: dict[Piece, int]) -> int:
 
 
 def _count_piece(piece: Piece, known: dict[Piece, int]) -> int:
-    if not any(parents for parents, _ in piece):
-        return _count_chordal(tuple(around for _, around in piece))
+    if not _has_arrows(piece):
+        return _picker(piece).count((1 << len(piece)) - 1)
     if piece not in known:
         if len(known) > MAX_SPLITS // len(piece):
             raise LimitError(
@@ -191,12 +194,11 @@ def _count_rooted(piece: Piece, root: int, known: dict[Piece, int]) -> int:
 
 
 @lru_cache(maxsize=1 << 14)
-def _count_with_source(piece: Piece, root: int) -> int:
-    return _count_rooted(piece, root, {})
+def _totals_by_source(piece: Piece) -> list[int]:
+    known: dict[Piece, int] = {}
+    return list(accumulate(_count_rooted(piece, root, known) for root in range(len(piece))))
 
 
-@lru_cache(maxsize=1 << 14)
-def _count_chordal(neighbours: tuple[NodeSet, ...]) -> int:
-    """Clique-Picking (Wienöbst, Bannach and Liśkiewicz 2021), which takes polynomial time."""
-    edges = [(a, b) for a, around in enumerate(neighbours) for b in members(around)]
-    return int(cliquepicking.mec_size(edges))
+@lru_cache(maxsize=1 << 10)
+def _picker(piece: Piece) -> CliquePicker:
+    return CliquePicker([around for _, around in piece])

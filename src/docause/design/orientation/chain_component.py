@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from docause.design.costs import Costs
 from docause.graphs import chordal
-from docause.graphs.markov_equivalence import count, open_components, restricted
-from docause.graphs.nodesets import NodeSet, first, is_clique, members, node_set, reach
+from docause.graphs.clique_picking import CliquePicker
+from docause.graphs.markov_equivalence import open_components, restricted
+from docause.graphs.nodesets import NodeSet, components, is_clique, members, node_set
 from docause.graphs.pdag import Pdag
 
 Pair = tuple[int, int]
@@ -64,7 +65,7 @@ class ChainComponent:
         self.special = self.start.nodes & ~(self.costs.settable & self.costs.measurable)
         self.tangled = bool(self.start.arrows or self.start.nodes & ~self.costs.measurable)
         """Whether outcomes may need Meek's rules, which take far longer than `chordal.layers`."""
-        self._skeleton = Pdag.undirected(self.adjacent)
+        self._picker = CliquePicker(self.adjacent)
         self._counts: dict[Subcomponent, int] = {}
         self._sizes: dict[Subcomponent, int] = {}
 
@@ -273,13 +274,10 @@ class ChainComponent:
             return self._count_by_source(part)
         if edges == nodes * (nodes - 1) // 2:
             return math.factorial(nodes)
-        if (
-            edges == nodes - 1
-            and reach(1 << first(part.nodes), self.adjacent, part.nodes) == part.nodes
-        ):
-            return nodes
-        self.spend(3 * (nodes + edges))
-        return count(restricted(self._skeleton, part.nodes))
+        pieces = list(components(part.nodes, self.adjacent))
+        if edges >= nodes or len(pieces) > 1:
+            self.spend(3 * (nodes + edges))
+        return math.prod(map(self._picker.count, pieces))
 
     def _count_by_source(self, part: Subcomponent) -> int:
         """`classes.count` can't be stopped part-way, and with arrows inside it may take long."""
