@@ -24,6 +24,10 @@ def test_every_stored_field_is_kept(name, kind):
     model = load(file := FOLDER / f"{name}.json")
     stored, kept = json.loads(file.read_text("utf-8")), to_json(model)
     assert type(model).__name__ == kind
+    assert (stored.pop("format"), kept["format"]) == (1, 2)
+    for key in ("edges", "absent", "mechanisms"):  # their items may have gained fields
+        pairs = zip(stored.get(key, []), kept.get(key, []), strict=True)
+        kept[key] = [{field: new[field] for field in old} for old, new in pairs]
     assert {key: kept[key] for key in stored} == stored
 
 

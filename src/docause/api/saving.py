@@ -18,7 +18,7 @@ def save(thing: object, path: FilePath, *, format: str | None = None) -> None:
     """
     kind = extension(path) if format is None else ""
     if kind in drawing.FORMATS:
-        from docause.report.views import as_discovery
+        from docause.discovery.result import as_discovery
 
         write_atomically(path, drawing.draw(as_discovery(as_model(thing)), drawing.FORMATS[kind]))
     elif kind in _TABLES and hasattr(thing, "to_polars"):

@@ -4,13 +4,14 @@ import json
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from docause.base.errors import InputError
+from docause.base.json_values import Record, typed
 from docause.estimation.confounded_network import ConfoundedNetwork
-from docause.formats.json_values import Record, listed, member
 from docause.formats.networks.draft import Draft
 from docause.formats.networks.probabilities import Numbers
 from docause.formats.scanner import line_finder
@@ -21,35 +22,93 @@ from docause.models.network import Network
 _INTERCEPT = "(Intercept)"
 
 
-def network_fields(network: Network) -> Record:
+class _Entry(Struct, tag_field="type", omit_defaults=True):
+    """A stored mechanism. Its arrays are nested lists, whose shapes are checked on reading."""
+
+    variable: str
+
+
+class _Table(_Entry, tag="table"):
+    states: list[str]
+    parents: list[str]
+    probabilities: Any
+    counts: Any = None
+
+    def mechanism(self, draft: Draft, at: int) -> Mechanism:
+        shape = draft.shape(self.variable, self.parents, at)
+        with draft.within(at, self.variable):
+            table = _array(self.probabilities, "probabilities", shape)
+            counts = None if self.counts is None else _array(self.counts, "counts", shape)
+            return ConditionalTable(self.variable, (*self.states,), (*self.parents,), table, counts)
+
+
+class _Gaussian(_Entry, tag="gaussian"):
+    switches: list[str]
+    inputs: list[str]
+    intercepts: Any
+    weights: Any
+    variances: Any
+    counts: Any = None
+    centres: Any = None
+    scatter: Any = None
+
+    def mechanism(self, draft: Draft, at: int) -> Mechanism:
+        shape = draft.gaussian_shape(self.variable, self.switches, self.inputs, at)
+        input_axes = {"intercepts": 0, "weights": 1, "variances": 0}
+        if self.counts is not None:
+            input_axes |= {"counts": 0, "centres": 1, "scatter": 2}
+        with draft.within(at, self.variable):
+            arrays = {
+                key: _array(getattr(self, key), key, shape + (len(self.inputs),) * axes)
+                for key, axes in input_axes.items()
+            }
+            return LinearGaussian(self.variable, (*self.switches,), (*self.inputs,), **arrays)
+
+
+_STORED_AS: dict[type, Any] = {ConditionalTable: _Table, LinearGaussian: _Gaussian}
+"""The entry for each kind of mechanism. The two have the same fields."""
+
+
+class StoredNetwork(Struct, kw_only=True):
     """What a network's JSON holds besides its graph."""
-    return {"name": network.name, "mechanisms": [*map(_record, network.mechanisms.values())]}
+
+    name: str = ""
+    mechanisms: list[_Table | _Gaussian]
 
 
-def _record(own: Mechanism) -> Record:
-    kind = "table" if isinstance(own, ConditionalTable) else "gaussian"
-    record: Record = {"variable": own.variable, "type": kind}
-    for field in fields(own)[1:]:
-        value = getattr(own, field.name)
-        if value is not None:
-            record[field.name] = list(value) if isinstance(value, tuple) else value.tolist()
-    return record
+class _Regression(Struct):
+    parents: list[str]
+    coefficients: dict[str, Any]
+    variance: Any
+
+
+class _Published(Struct):
+    nodes: list[str]
+    arcs: list[tuple[str, str]]
+    cpds: Record
+
+
+def stored_network(network: Network) -> StoredNetwork:
+    """A network's name and mechanisms, as they are stored."""
+    return StoredNetwork(name=network.name, mechanisms=[*map(_stored, network.mechanisms.values())])
+
+
+def _stored(own: Mechanism) -> Any:
+    kind = _STORED_AS[type(own)]
+    values = (getattr(own, name) for name in kind.__struct_fields__)
+    return kind(*(list(value) if isinstance(value, tuple) else value for value in values))
 
 
 def read_network(record: Record, graph: Graph, text: str) -> Network | ConfoundedNetwork:
     """The network in our JSON, which must agree with the graph beside it."""
-    entries = listed(record, "mechanisms", dict)
-    names = [member(entry, "variable", str) for entry in entries]
+    stored = typed(record, StoredNetwork)
+    names = [entry.variable for entry in stored.mechanisms]
     draft = Draft(_entry_lines(text, '"mechanisms"', r'"variable"\s*:\s*{}', names))
-    draft.name = member(record, "name", str) if "name" in record else ""
-    for at, (variable, entry) in enumerate(zip(names, entries, strict=True)):
-        with draft.within(at, variable):
-            if (kind := member(entry, "type", str)) not in ("table", "gaussian"):
-                raise InputError(f'"type" should be "table" or "gaussian", not {kind!r}')
-            states = listed(entry, "states", str) if kind == "table" else None
-        draft.declare(variable, states, at)
-    for at, (variable, entry) in enumerate(zip(names, entries, strict=True)):
-        (_add_table if draft.states[variable] else _add_gaussian)(draft, variable, entry, at)
+    draft.name = stored.name
+    for at, entry in enumerate(stored.mechanisms):
+        draft.declare(entry.variable, getattr(entry, "states", None), at)
+    for at, entry in enumerate(stored.mechanisms):
+        draft.add(entry.mechanism(draft, at), at)
     network = draft.network()
     if graph.kind == "admg":
         return ConfoundedNetwork(graph, network)
@@ -57,62 +116,33 @@ def read_network(record: Record, graph: Graph, text: str) -> Network | Confounde
     return network
 
 
-def _add_table(draft: Draft, variable: str, entry: Record, at: int) -> None:
-    with draft.within(at, variable):
-        parents = listed(entry, "parents", str)
-    shape = draft.shape(variable, parents, at)
-    with draft.within(at, variable):
-        table = _array(entry, "probabilities", shape)
-        counts = None if entry.get("counts") is None else _array(entry, "counts", shape)
-        draft.add(
-            ConditionalTable(variable, draft.states[variable], (*parents,), table, counts), at
-        )
-
-
-def _add_gaussian(draft: Draft, variable: str, entry: Record, at: int) -> None:
-    with draft.within(at, variable):
-        switches, inputs = (tuple(listed(entry, key, str)) for key in ("switches", "inputs"))
-    shape = draft.gaussian_shape(variable, switches, inputs, at)
-    with draft.within(at, variable):
-        input_axes = {"intercepts": 0, "weights": 1, "variances": 0}
-        if entry.get("counts") is not None:
-            input_axes |= {"counts": 0, "centres": 1, "scatter": 2}
-        arrays = {
-            key: _array(entry, key, shape + (len(inputs),) * axes)
-            for key, axes in input_axes.items()
-        }
-        draft.add(LinearGaussian(variable, switches, inputs, **arrays), at)
-
-
 def read_bnlearn(record: Record, text: str) -> Network:
     """A network with "nodes", "arcs" and "cpds", each with coefficients and a variance."""
-    names, entries = listed(record, "nodes", str), member(record, "cpds", dict)
-    draft = Draft(_entry_lines(text, '"cpds"', r"{}\s*:\s*\{{", names))
-    for at, variable in enumerate(names):
+    stored = typed(record, _Published)
+    draft = Draft(_entry_lines(text, '"cpds"', r"{}\s*:\s*\{{", stored.nodes))
+    for at, variable in enumerate(stored.nodes):
         draft.declare(variable, None, at)
-    for at, variable in enumerate(names):
+    for at, variable in enumerate(stored.nodes):
         with draft.within(at, variable):
-            entry = member(entries, variable, dict)
-            inputs = tuple(listed(entry, "parents", str))
-            terms = member(entry, "coefficients", dict)
-            if extra := sorted(terms.keys() - {_INTERCEPT, *inputs}):
+            entry = typed(stored.cpds.get(variable, {}), _Regression)
+            terms = (_INTERCEPT, *entry.parents)
+            if extra := sorted(entry.coefficients.keys() - set(terms)):
                 raise InputError(f"{extra[0]!r} has a coefficient but is not a parent")
-            weights = np.array([_array(terms, parent, ()) for parent in inputs])
-            line = _array(terms, _INTERCEPT, ()), weights, _array(entry, "variance", ())
-            own = LinearGaussian(variable, (), inputs, *line)
-        draft.check_family(variable, inputs, at)
+            intercept, *weights = (_array(entry.coefficients.get(term), term, ()) for term in terms)
+            line = intercept, np.array(weights), _array(entry.variance, "variance", ())
+            own = LinearGaussian(variable, (), terms[1:], *line)
+        draft.check_family(variable, entry.parents, at)
         draft.add(own, at)
     network = draft.network()
-    arcs = [tuple(map(str, arc)) for arc in listed(record, "arcs", list)]
-    _check_agreement(network, list(entries), arcs)
+    _check_agreement(network, list(stored.cpds), stored.arcs)
     return network
 
 
-def _array(entry: Record, key: str, shape: tuple[int, ...]) -> Numbers:
-    if key not in entry:
+def _array(lists: object, key: str, shape: tuple[int, ...]) -> Numbers:
+    if lists is None:
         raise InputError(f'"{key}" is missing')
     try:
-        values = np.array(entry[key])
+        values = np.array(lists)
     except ValueError:
         raise InputError(f'the rows of "{key}" differ in length') from None
     if values.dtype.kind not in "if":

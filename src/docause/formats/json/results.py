@@ -1,90 +1,178 @@
-"""What a learned result holds besides its graph, in JSON."""
+"""A graph in JSON, and what a learned result holds besides."""
 
-from __future__ import annotations
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from msgspec import Meta, Struct, field
 
 from docause.base.errors import InputError, located
-from docause.formats.json.relations import read_relations, relation_fields
-from docause.formats.json_values import Record, listed, member
+from docause.discovery.relations import Determined, Equivalence
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import Relation, members, node_set
 
 if TYPE_CHECKING:
     from docause.discovery.result import Discovery
 
-Confidences = Mapping[tuple[str, str], float]
+Entry = TypeVar("Entry")
+Chance = Annotated[float, Meta(ge=-1e-9, le=1 + 1e-9)]
+Names = Annotated[list[str], Meta(min_length=1)]
+
+_ENDS = {"a": "from", "b": "to"}
 
 
-def pair_of(graph: Graph, a: str, b: str) -> tuple[str, str]:
+class _Edge(Struct, rename=_ENDS):
+    a: str
+    mark: str
+    b: str
+    confidence: Chance | None = None
+
+
+class _Arrow(Struct, rename=_ENDS):
+    a: str
+    b: str
+    confidence: Chance | None = None
+
+
+class _Absent(Struct):
+    between: Annotated[list[str], Meta(min_length=2, max_length=2)]
+    confidence: Chance | None = None
+
+
+class _Function(Struct):
+    variable: str
+    by: Names
+    formula: str = ""
+    rivals: list[str] = []
+
+
+class _Sets(Struct):
+    sets: Annotated[list[Names], Meta(min_length=2)]
+    target: str = field(name="for")
+    lead: float | None = None
+    """None for a tie."""
+
+
+class StoredResult(Struct, kw_only=True, omit_defaults=True):
+    """The fields in the order of the file. One that came after format 1 needs a default."""
+
+    kind: str | None = None
+    nodes: list[str]
+    edges: list[_Edge]
+    determined: list[_Function] = []
+    equivalences: list[_Sets] = []
+    notes: list[str] = []
+    score: float | None = None
+    absent: list[_Absent] = []
+    targets: dict[str, list[str]] = {}
+    set_aside: dict[str, str] = {}
+    arrows: list[_Arrow] = []
+    pag: str | None = None
+    tolerance: float | None = None
+    plausible: list[list[list[int]]] = []
+
+
+def stored_result(found: "Graph | Discovery") -> StoredResult:
+    """A graph or a learned result, as it is stored."""
+    if isinstance(found, Graph):
+        edges = [_Edge(*edge) for edge in found.edges]
+        return StoredResult(kind=found.kind, nodes=list(found.nodes), edges=edges)
+    graph, chances = found.graph, found.confidences
+    joined = {_pair(graph, a, b) for a, _, b in graph.edges}
+    absent = sorted(chances.keys() - joined, key=lambda pair: [*map(graph.place, pair)])
+    return StoredResult(
+        kind=graph.kind,
+        nodes=list(graph.nodes),
+        edges=[_Edge(a, mark, b, chances.get(_pair(graph, a, b))) for a, mark, b in graph.edges],
+        determined=[
+            _Function(one.variable, [*one.by], one.formula, [*one.rivals])
+            for one in found.determined
+        ],
+        equivalences=[
+            _Sets([*map(list, one.sets)], one.target, one.lead) for one in found.equivalences
+        ],
+        notes=list(found.notes),
+        score=found.score,
+        absent=[_Absent([*pair], chances[pair]) for pair in absent],
+        targets={condition: list(names) for condition, names in found.targets.items()},
+        set_aside=dict(found.set_aside),
+        arrows=[_Arrow(a, b, chance) for (a, b), chance in found.arrows.items()],
+        pag=None if found.pag is None else str(found.pag),
+        tolerance=found.tolerance,
+        plausible=[[list(members(own)) for own in parents] for parents in found.plausible],
+    )
+
+
+def read_graph(stored: StoredResult) -> Graph:
+    """The graph alone."""
+    bare = Graph(nodes=stored.nodes)
+    for place, edge in _numbered("edges", stored.edges):
+        with located(place):
+            bare.node_set([edge.a, edge.b])
+    edges = [(edge.a, edge.mark, edge.b) for edge in stored.edges]
+    return Graph(edges, nodes=bare.nodes, kind=stored.kind)
+
+
+def read_result(stored: StoredResult) -> "Graph | Discovery":
+    """The learned result, or the graph alone if the file says no more."""
+    graph = read_graph(stored)
+    absent = [_Arrow(one.between[0], one.between[1], one.confidence) for one in stored.absent]
+    pairs = _chances(graph, "edges", stored.edges) | _chances(graph, "absent", absent)
+    fields: dict[str, Any] = {
+        "confidences": {_pair(graph, *pair): chance for pair, chance in pairs.items()},
+        "notes": tuple(stored.notes),
+        "determined": tuple(_determined(graph, stored.determined)),
+        "equivalences": tuple(_equivalences(graph, stored.equivalences)),
+        "targets": {condition: tuple(names) for condition, names in stored.targets.items()},
+        "set_aside": stored.set_aside,
+        "arrows": _chances(graph, "arrows", stored.arrows),
+        "pag": None if stored.pag is None else _pag(graph, stored.pag),
+        "tolerance": stored.tolerance,
+        "plausible": tuple(_dag(graph, parents) for parents in stored.plausible),
+    }
+    if stored.score is None and not any(fields.values()):
+        return graph
+    from docause.discovery.result import Discovery
+
+    return Discovery(graph, score=stored.score, **fields)
+
+
+def _pair(graph: Graph, a: str, b: str) -> tuple[str, str]:
     """Two names in the order of the graph's nodes, which is how confidences are keyed."""
     return (a, b) if graph.place(a) < graph.place(b) else (b, a)
 
 
-def result_fields(found: Discovery) -> Record:
-    """The notes, and those other findings that the result has."""
-    graph = found.graph
-    joined = {pair_of(graph, a, b) for a, _, b in graph.edges}
-    absent = sorted(found.confidences.keys() - joined, key=lambda pair: [*map(graph.place, pair)])
-    fields = {
-        "absent": [{"between": [*p], "confidence": float(found.confidences[p])} for p in absent],
-        "targets": {condition: list(names) for condition, names in found.targets.items()},
-        "set_aside": dict(found.set_aside),
-        "arrows": [
-            {"from": a, "to": b, "confidence": float(p)} for (a, b), p in found.arrows.items()
-        ],
-        "pag": found.pag and str(found.pag),
-        "tolerance": found.tolerance,
-        "plausible": [[list(members(own)) for own in parents] for parents in found.plausible],
-    }
-    score = {} if found.score is None else {"score": float(found.score)}
-    always = {"notes": list(found.notes), **relation_fields(found)}
-    return always | score | {key: own for key, own in fields.items() if own}
+def _numbered(key: str, entries: Iterable[Entry]) -> Iterator[tuple[str, Entry]]:
+    return ((f'item {number} of "{key}"', entry) for number, entry in enumerate(entries, start=1))
 
 
-def read_result(record: Record, graph: Graph) -> Graph | Discovery:
-    """The learned result, or the graph alone if the file says no more."""
-    entries = {key: listed(record, key, dict, required=False) for key in ("absent", "arrows")}
-    pairs = _chances(graph, "edges", record["edges"]) | _chances(graph, "absent", entries["absent"])
-    targets = member(record, "targets", dict) if "targets" in record else {}
-    aside = member(record, "set_aside", dict) if "set_aside" in record else {}
-    fields: dict[str, Any] = {
-        "confidences": {pair_of(graph, *pair): chance for pair, chance in pairs.items()},
-        "notes": tuple(listed(record, "notes", str, required=False)),
-        "targets": {condition: tuple(listed(targets, condition, str)) for condition in targets},
-        "set_aside": {name: member(aside, name, str) for name in aside},
-        "arrows": _chances(graph, "arrows", entries["arrows"]),
-        "pag": _pag(graph, member(record, "pag", str)) if "pag" in record else None,
-        "tolerance": member(record, "tolerance", float) if "tolerance" in record else None,
-        "plausible": tuple(
-            _dag(graph, d) for d in listed(record, "plausible", list, required=False)
-        ),
-    }
-    fields |= read_relations(record, graph)
-    score = None if record.get("score") is None else member(record, "score", float)
-    if score is None and not any(fields.values()):
-        return graph
-    from docause.discovery.result import Discovery
-
-    return Discovery(graph, score=score, **fields)
-
-
-def _chances(graph: Graph, key: str, entries: list[Record]) -> dict[tuple[str, str], float]:
+def _chances(
+    graph: Graph, key: str, entries: Iterable[_Edge | _Arrow]
+) -> dict[tuple[str, str], float]:
     chances = {}
-    for number, entry in enumerate(entries, start=1):
-        if entry.get("confidence") is None:
-            continue
-        with located(f'item {number} of "{key}"'):
-            if "between" not in entry:
-                ends = [member(entry, "from", str), member(entry, "to", str)]
-            elif len(ends := listed(entry, "between", str)) != 2:
-                raise InputError('"between" should hold two names')
-            graph.node_set(ends)
-            chances[ends[0], ends[1]] = chance = member(entry, "confidence", float)
-            if not -1e-9 <= chance <= 1 + 1e-9:
-                raise InputError(f"a confidence is between 0 and 1, not {chance}")
+    for place, entry in _numbered(key, entries):
+        if entry.confidence is not None:
+            with located(place):
+                graph.node_set([entry.a, entry.b])
+            chances[entry.a, entry.b] = entry.confidence
     return chances
+
+
+def _determined(graph: Graph, entries: list[_Function]) -> Iterator[Determined]:
+    for place, one in _numbered("determined", entries):
+        with located(place):
+            if graph.node_set(one.by) & graph.node_set(one.variable):
+                raise InputError(f'"by" should name variables other than {one.variable!r}')
+            if not set(one.rivals) <= set(one.by):
+                raise InputError('"rivals" should be among the names in "by"')
+        yield Determined(one.variable, tuple(one.by), one.formula, tuple(one.rivals))
+
+
+def _equivalences(graph: Graph, entries: list[_Sets]) -> Iterator[Equivalence]:
+    for place, one in _numbered("equivalences", entries):
+        with located(place):
+            if any(graph.node_set(own) & graph.node_set(one.target) for own in one.sets):
+                raise InputError(f'"sets" should hold variables other than {one.target!r}')
+        yield Equivalence(tuple(map(tuple, one.sets)), one.target, one.lead)
 
 
 def _pag(graph: Graph, text: str) -> Graph:
@@ -95,12 +183,9 @@ def _pag(graph: Graph, text: str) -> Graph:
     return pag
 
 
-def _dag(graph: Graph, parents: list[Any]) -> Relation:
+def _dag(graph: Graph, parents: list[list[int]]) -> Relation:
     size = len(graph.nodes)
-    if len(parents) != size or not all(
-        isinstance(own, list) and all(type(node) is int and 0 <= node < size for node in own)
-        for own in parents
-    ):
+    if len(parents) != size or not all(0 <= node < size for own in parents for node in own):
         raise InputError('each item of "plausible" should list every node\'s parents, by number')
     with located('an item of "plausible"'):
         return Graph.from_parents(graph.nodes, [node_set(own) for own in parents]).links.parents

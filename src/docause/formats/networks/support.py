@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from docause.formats.json_values import member, parse
+from docause.base.json_values import parse
 from docause.formats.scanner import error_at, line_finder
 from docause.models.mechanisms import ConditionalTable, Mechanism
 from docause.models.network import Network
@@ -33,9 +33,9 @@ def with_support(network: Network, source: str | bytes) -> Network:
     remark = text[start + len(_OPENING) :].partition("\n")[0].removesuffix("-->")
     tables = [network.tables[name] for name in network.graph.nodes if name in network.tables]
     try:
-        supports = zip(tables, member(parse(remark), "by_name", list), strict=True)
+        supports = zip(tables, parse(remark)["by_name"], strict=True)
         counted = {table.variable: _counted(table, rows) for table, rows in supports}
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, KeyError, OverflowError):
         cause = "this remark doesn't fit the tables; without it, fillers count as knowledge"
         raise error_at(line_finder(text)(start), None, cause) from None
     return Network((network.mechanisms | counted).values(), name=network.name)

@@ -7,7 +7,7 @@ import re
 from itertools import islice
 
 from docause.base.errors import InputError, LimitError
-from docause.formats.json_values import listed, parse
+from docause.base.json_values import parse, typed
 from docause.formats.networks.draft import Draft
 from docause.formats.networks.probabilities import EXACT, words_of
 from docause.formats.networks.writing import rows_of, tables_of
@@ -120,8 +120,8 @@ def _saved_names(text: str) -> list[list[str]]:
         return []
     remark = text[start + 1 + len(_NAMES) :].partition("\n")[0]
     try:
-        record = parse(remark)
-        return [[variable, *listed(record, variable, str)] for variable in record]
+        record = typed(parse(remark), dict[str, list[str]])
+        return [[variable, *states] for variable, states in record.items()]
     except InputError:
         line = line_finder(text)(start + 1)
         raise error_at(line, None, "the list of names is damaged; is the file cut short?") from None
