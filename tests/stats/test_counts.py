@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from docause.native.scores.toggling import UNCHANGED
 from docause.stats.counts import Counts
-from docause.stats.scores.compiled import UNCHANGED
 from docause.stats.scores.scores import make_formula, make_score
 from docause.tables.table import Categorical, Regime, Table
 

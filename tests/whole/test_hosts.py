@@ -126,15 +126,50 @@ def test_it_runs_where_nothing_can_be_written(folder):
 
 
 @linux_only
-def test_a_full_disk_or_a_cut_cache_costs_only_time(folder):
-    cache, right = {"NUMBA_CACHE_DIR": str(folder / "cache")}, python(SAMPLE)
+def test_a_full_disk_costs_only_time(folder):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
-    assert python(full + SAMPLE, **cache) == right
-    indexes = list(folder.rglob("*.nbi"))
-    assert indexes
-    for index in indexes:
-        index.write_bytes(index.read_bytes()[:30])
-    assert python(SAMPLE, **cache) == right
+    assert python(full + SAMPLE, NUMBA_CACHE_DIR=str(folder / "cache")) == python(SAMPLE)
+    assert not [path for path in (folder / "cache").rglob("*") if path.is_file()]
+
+
+DAMAGES = [
+    lambda code: code[: len(code) // 2],
+    lambda code: b"",
+    lambda code: bytes(len(code)),
+    lambda code: code[:3] + bytes([code[3] ^ 1]) + code[4:],
+    lambda code: code[:900] + bytes([code[900] ^ 16]) + code[901:],
+]
+COMPILED = """
+from docause.base.threads import compiling
+from docause.native.entries import Entry
+from docause.native.kernel import kernel
+
+compiled, compiling.set = [], lambda: compiled.append(1)
+""" + "".join(
+    f"@{kind}\ndef f(x: int) -> float: return x * {n}.0\nprint(f(2))\n"
+    for kind in ("kernel", "Entry")
+    for n in range(len(DAMAGES))
+)
+
+
+def test_damaged_machine_code_mends_itself(tmp_path):
+    (tmp_path / "compiled.py").write_text(COMPILED)
+    paths = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{Path(docause.__file__).parents[1]}"}
+
+    def run():
+        program = "import compiled; print(bool(compiled.compiled))"
+        *values, compiled = python(program, NUMBA_CACHE_DIR=str(tmp_path), **paths).split()
+        assert values == 2 * [str(2.0 * n) for n in range(len(DAMAGES))]
+        return compiled == "True"
+
+    assert run()
+    files = sorted(tmp_path.rglob("*.nbc"))
+    damaged = [damage(file.read_bytes()) for file, damage in zip(files, 2 * DAMAGES, strict=True)]
+    for file, code in zip(files, damaged, strict=True):
+        file.write_bytes(code)
+    assert run()
+    assert not run()
+    assert all(file.read_bytes() != code for file, code in zip(files, damaged, strict=True))
 
 
 def test_machine_code_is_renewed_when_a_file_that_it_draws_on_changes(folder):
@@ -144,7 +179,7 @@ def test_machine_code_is_renewed_when_a_file_that_it_draws_on_changes(folder):
         ignore=shutil.ignore_patterns("__pycache__"),
     )
     (copy / "adding.py").write_text(
-        "\nfrom docause.base.kernel import kernel\nfrom docause.step import STEP\n"
+        "\nfrom docause.native.kernel import kernel\nfrom docause.step import STEP\n"
         "@kernel\ndef add(x): return x + STEP\n"
     )
     for step in (1, 20):

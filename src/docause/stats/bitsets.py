@@ -1,28 +1,14 @@
 """Categorical columns as one bit set of rows for each state."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from docause.base.arrays import Integers
 from docause.base.errors import InputError, LimitError
-from docause.base.native import Codes, Integers
+from docause.native.counts import Bitsets
 from docause.tables.table import Categorical, Table
 
 MAX_BITSET_BYTES = 1 << 33
 _STATES_AT_ONCE = 16
-
-
-class Bitsets(NamedTuple):
-    """Row r is bit r % 64 of word r // 64. Each bit set is `words` long."""
-
-    rows: int
-    words: int
-    sizes: Integers  # the number of states of each variable
-    firsts: Integers  # where each variable's states start in `bits`
-    gaps: Integers  # whether each variable has missing cells
-    bits: Integers  # [state, word]: the rows in that state; a missing cell is in none
-    uncut: Integers  # [variable, word]: the rows in which it was not set; last, all rows
-    codes: Codes  # [variable, row]
 
 
 def bitsets_of(table: Table) -> Bitsets:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from docause.base.native import Floats
+from docause.base.arrays import Floats
 from docause.tables.table import MISSING, Categorical, Column, Table
 
 

@@ -1,22 +1,19 @@
 """Second moments of continuous columns, and the linear-Gaussian score that needs only them."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
-from docause.base.native import Entry, Floats, Integers, Record, ahead, as_floats, reader, routine
+from docause.native.entries import Record
+from docause.native.scores.gaussian import MAX_PARENTS, Covariances, toggled
 from docause.stats.protocols import Score
-from docause.stats.scores.compiled import UNCHANGED, CompiledScore
+from docause.stats.scores.compiled import CompiledScore
 from docause.tables.table import Continuous, Table
 
 MAX_MATRIX_BYTES = 1 << 32
-MAX_PARENTS = 500
 _BLOCK_CELLS = 1 << 16
-_NOISE_FLOOR = 1e-10
-"""The least share of a column's variance that counts as unexplained; below it lies rounding."""
 
 
 class Moments:
@@ -106,17 +103,6 @@ def _covariance(values: Floats) -> tuple[int, Floats]:
     return rows, centred @ centred.T / max(rows, 1)
 
 
-class _Gaussian(NamedTuple):
-    variables: int
-    matrix_of: Integers  # for each child, the matrix of the rows in which it was not set
-    rows: Floats  # [matrix]
-    matrices: Floats  # [matrix, variable, variable]
-    edge_penalty: float
-
-
-_read_gaussian = reader(_Gaussian)
-
-
 def gaussian_score(
     names: tuple[str, ...],
     rows: Floats,
@@ -128,7 +114,7 @@ def gaussian_score(
 
     Variable i is scored on `matrices[matrix_of[i]]`, which comes from `rows[matrix_of[i]]` rows.
     """
-    fields = _Gaussian(
+    fields = Covariances(
         len(names),
         np.array(matrix_of, np.int64),
         np.ascontiguousarray(rows, np.float64),
@@ -136,8 +122,8 @@ def gaussian_score(
         float(edge_penalty),
     )
     most = min(len(names), MAX_PARENTS) + 2
-    space = most * most + len(names)
-    return CompiledScore(names, _toggled, Record(fields), scratch_size=space, worth_caching=False)
+    space = most * most
+    return CompiledScore(names, toggled, Record(fields), scratch_size=space, worth_caching=False)
 
 
 class _ScoreOnCompleteRows:
@@ -157,77 +143,3 @@ class _ScoreOnCompleteRows:
 
     def toggled(self, child: int, parents: Sequence[int], candidates: Sequence[int]) -> Floats:
         return np.array([self.family(child, sorted({*parents} ^ {c})) for c in candidates])
-
-
-@routine
-def _project(row: Floats, parents: Integers, size: int, factor: Floats, out: Floats) -> float:
-    """A variable's coordinates on the parents' orthonormal basis, and their sum of squares.
-
-    Line i of `factor` is parent i's coordinates, with 1 / length on the diagonal (Cholesky).
-    """
-    squares = 0.0
-    for a in range(size):
-        rest = row[parents[a]]
-        for b in range(a):
-            rest -= factor[a * (a + 1) // 2 + b] * out[b]
-        out[a] = rest * factor[a * (a + 1) // 2 + a]
-        squares += out[a] * out[a]
-    return squares
-
-
-@routine
-def _bic(variance: float, rows: float, parents: int, cost: float) -> float:
-    if parents > MAX_PARENTS or 2 * parents > max(rows - 2, 0):
-        return -math.inf
-    # Among few rows a chance parent explains more than BIC allows for (Hurvich and Tsai 1989).
-    price = cost * parents * rows / max(rows - parents - 2, 1.0)
-    return -0.5 * rows * math.log(max(variance, _NOISE_FLOOR)) - price
-
-
-@Entry
-def _toggled(
-    context: int,
-    child: int,
-    parents: Integers,
-    size: int,
-    candidates: Integers,
-    count: int,
-    out: Floats,
-    scratch: Integers,
-) -> float:
-    data = _read_gaussian(context)
-    width, rows = data.variables, data.rows[data.matrix_of[child]]
-    matrix = ahead(data.matrices, data.matrix_of[child] * width * width)
-    cost = 0.5 * math.log(max(rows, 1.0)) + data.edge_penalty
-    if size > MAX_PARENTS:
-        for place in range(count):
-            out[place] = -math.inf
-        return 0.0
-    own = as_floats(scratch)
-    other, unit, factor = ahead(own, size), ahead(own, 2 * size), ahead(own, 2 * size + width)
-    for a in range(size):
-        row, line = ahead(matrix, parents[a] * width), ahead(factor, a * (a + 1) // 2)
-        rest = row[parents[a]] - _project(row, parents, a, factor, line)
-        line[a] = 1 / math.sqrt(rest) if rest > _NOISE_FLOOR else 0.0
-    row = ahead(matrix, child * width)
-    variance = row[child] - _project(row, parents, size, factor, own)
-    for place in range(count):
-        candidate, step = candidates[place], 1
-        if candidate == UNCHANGED:
-            out[place] = _bic(variance, rows, size, cost)
-            continue
-        for a in range(size):
-            unit[parents[a]] = parents[a] == candidate
-            if parents[a] == candidate:
-                step = -1
-        if step < 0:
-            length, shared = _project(unit, parents, size, factor, other), 0.0
-        else:
-            column = ahead(matrix, candidate * width)
-            length = column[candidate] - _project(column, parents, size, factor, other)
-            shared = row[candidate]
-        for a in range(size):
-            shared -= own[a] * other[a]
-        change = shared * shared / length if length > _NOISE_FLOOR else 0.0
-        out[place] = _bic(variance - step * change, rows, size + step, cost)
-    return 0.0

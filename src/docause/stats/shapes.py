@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.native import Floats, Integers
+from docause.base.arrays import Floats, Integers
 from docause.stats.curves import centred_ranks, orthonormal, polynomials
 from docause.stats.moments import standardised
 from docause.stats.subsampling import sampled

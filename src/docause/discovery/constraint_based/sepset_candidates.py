@@ -8,22 +8,25 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.native import Codes, Entry, Integers, ahead
+from docause.base.arrays import Codes, Integers
+from docause.native.sepsets import (
+    ALL_TRIED,
+    CUT_SHORT,
+    DONE,
+    END_A,
+    END_B,
+    FIELDS,
+    NEXT,
+    SIZE,
+    advance_searches,
+)
 
 MOST_SETS = 1000
 """The sets of one size that are tried from one end of a pair."""
-_ALL_TRIED = 12
-"""In a larger pool, ever fewer of the sets beyond _SMALL_SET are tried: they seldom separate."""
 _SMALL_SET = 4
-
-SHARED, USELESS = 1, 2
-"""What a node can be to the far end of a search: in the pool of that end, or no use to it."""
 
 Indices = NDArray[np.intp]
 Pair = tuple[int, int]
-
-_A, _B, _ROW, _SIZE, _SKIPPED, _NEXT = range(_FIELDS := 6)
-_DONE, _CUT_SHORT = -1, -2
 
 
 class SepsetCandidates(NamedTuple):
@@ -42,8 +45,8 @@ class SepsetCandidates(NamedTuple):
         cls, a: Indices, b: Indices, nodes: Indices, rows: Indices, sizes: Indices, skipped: Indices
     ) -> "SepsetCandidates":
         """Searches that are about to start."""
-        searches = np.zeros((len(a), _FIELDS), np.int64)
-        searches.T[:_NEXT] = a, b, rows, sizes, skipped
+        searches = np.zeros((len(a), FIELDS), np.int64)
+        searches.T[:NEXT] = a, b, rows, sizes, skipped
         return cls(searches, np.ascontiguousarray(nodes, np.int64))
 
     @classmethod
@@ -58,22 +61,22 @@ class SepsetCandidates(NamedTuple):
     @property
     def sizes(self) -> Integers:
         """The number of nodes that each search draws on."""
-        return self.searches[:, _SIZE]
+        return self.searches[:, SIZE]
 
     @property
     def ends(self) -> tuple[Integers, Integers]:
         """Each search's a, and its b."""
-        return self.searches[:, _A], self.searches[:, _B]
+        return self.searches[:, END_A], self.searches[:, END_B]
 
     @property
     def unfinished(self) -> NDArray[np.bool_]:
         """Whether each search has sets left."""
-        return np.not_equal(self.searches[:, _NEXT], _DONE)
+        return np.not_equal(self.searches[:, NEXT], DONE)
 
     @property
     def cut_short(self) -> NDArray[np.bool_]:
         """Whether each search stopped with sets left."""
-        return np.equal(self.searches[:, _NEXT], _CUT_SHORT)
+        return np.equal(self.searches[:, NEXT], CUT_SHORT)
 
     def where(self, chosen: NDArray[np.bool_]) -> "SepsetCandidates":
         """Copies of these searches."""
@@ -93,13 +96,15 @@ class SepsetCandidates(NamedTuple):
         known = (0, 0) if roles is None else (roles, len(roles))
         own = self.searches, len(self.searches), self.nodes, width
         return out[
-            : int(_advance(*own, _choices(size), size, most, _most_tried(size), *known, out))
+            : int(
+                advance_searches(*own, _choices(size), size, most, _most_tried(size), *known, out)
+            )
         ]
 
 
 def most_covered(size: int) -> int:
     """The largest pool of which all sets of `size` are tried."""
-    return max(int(_choices(size)[_most_tried(size), -1]), _ALL_TRIED)
+    return max(int(_choices(size)[_most_tried(size), -1]), ALL_TRIED)
 
 
 def _most_tried(size: int) -> int:
@@ -114,43 +119,3 @@ def _choices(size: int) -> Integers:
     tops = count(size - 1)
     sets = ((*rest, top) for top in tops for rest in combinations(range(top), size - 1))
     return np.array(list(islice(sets, MOST_SETS + 1)), np.int64)
-
-
-@Entry
-def _advance(
-    searches: Integers,
-    count: int,
-    nodes: Integers,
-    width: int,
-    choices: Integers,
-    size: int,
-    most: int,
-    last: int,
-    roles: Codes,
-    variables: int,
-    out: Integers,
-) -> float:
-    made = 0
-    for number in range(count):
-        search, end = ahead(searches, number * _FIELDS), made + most
-        a, b, rank = search[_A], search[_B], search[_NEXT]
-        pool, tried = ahead(nodes, search[_ROW] * width), rank > 0
-        while rank >= 0:
-            places, question = ahead(choices, rank * size), ahead(out, made * (size + 2))
-            if places[size - 1] >= search[_SIZE] if size else rank > 0:
-                rank = _DONE
-            elif rank == last and search[_SIZE] > _ALL_TRIED:
-                rank = _CUT_SHORT
-            elif made == end:
-                break
-            else:
-                question[0], question[1], in_all, in_any = a, b, SHARED * tried * (a > b), 0
-                for at in range(size):
-                    node = question[2 + at] = pool[places[at] + (places[at] >= search[_SKIPPED])]
-                    role = roles[b * variables + node] if variables else 0
-                    in_all, in_any = in_all & role, in_any | role
-                rank += 1
-                if not (in_all | in_any & USELESS):
-                    made, tried = made + 1, variables > 0
-        search[_NEXT] = rank
-    return float(made)

@@ -12,17 +12,16 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.native import Codes, Entry, Floats, Integers, ahead
+from docause.base.arrays import Codes, Floats
 from docause.base.threads import Progress, silent
 from docause.discovery.constraint_based.sepset_candidates import (
     MOST_SETS,
-    SHARED,
-    USELESS,
     Indices,
     SepsetCandidates,
     most_covered,
 )
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set
+from docause.native.sepsets import APART, DOUBTED, SHARED, USELESS, record_findings
 from docause.stats.independence.chi_squared import BEYOND_DOUBT
 from docause.stats.independence.shortcuts import Guide, guide_of, in_standard_form
 from docause.stats.protocols import IndependenceTest
@@ -31,9 +30,6 @@ _BATCH = 1 << 16
 _LEAST_BATCH = 600
 _GROWTH = 4
 _FAILURES = 3
-
-_UNASKED, _OPEN, _APART, _DOUBTED = range(4)
-"""The states of a pair. The odd ones are joined."""
 
 
 class Skeleton:
@@ -64,7 +60,7 @@ class Skeleton:
     @property
     def unsure(self) -> list[NodeSet]:
         """The adjacent pairs for which some test showed neither dependence nor independence."""
-        return _node_sets((self._states == _DOUBTED) & (self.kept == 0))
+        return _node_sets((self._states == DOUBTED) & (self.kept == 0))
 
     def separator(self, a: int, b: int) -> tuple[int, ...] | None:
         """The set that separated a pair, if one did."""
@@ -75,12 +71,12 @@ class Skeleton:
         """The same for each of many pairs."""
         size, state, found = len(self._bits), self._states.item, self._separators
         keys = (x * size + y if x < y else y * size + x for x, y in zip(a, b, strict=True))
-        return [found.get(key, 0) if state(key) == _APART else None for key in keys]
+        return [found.get(key, 0) if state(key) == APART else None for key in keys]
 
     def assume(self, a: int, b: int, given: Iterable[int]) -> None:
         """Record a separating set that is known without a test."""
         if not _is_joined(self._states[a, b]):
-            self._states[a, b] = self._states[b, a] = _APART
+            self._states[a, b] = self._states[b, a] = APART
             self._separators[min(a, b) * len(self._bits) + max(a, b)] = node_set(given)
 
     def given_in(self, questions: Indices) -> list[NodeSet]:
@@ -191,7 +187,7 @@ class Skeleton:
         found = np.ascontiguousarray(log_p, np.float64), independent.astype(np.int16)
         bar, keys = np.array([math.log(self.test.level)]), np.empty(len(asked), np.int64)
         own = self._states, self.kept, self.log_p, len(self._bits)
-        _record(asked, *asked.shape, *found, bar, *own, keys)
+        record_findings(asked, *asked.shape, *found, bar, *own, keys)
         if asked.shape[1] > 2 and len(best := np.flatnonzero(keys)):
             sets = self.given_in(asked.take(best, axis=0))
             self._separators.update(zip(keys[best].tolist(), sets, strict=True))
@@ -210,39 +206,6 @@ def find_skeleton(
     skeleton = Skeleton(test, start, kept)
     skeleton.search(depth, progress)
     return skeleton
-
-
-@Entry
-def _record(
-    questions: Integers,
-    count: int,
-    width: int,
-    log_p: Floats,
-    independent: Codes,
-    level: Floats,
-    states: Codes,
-    kept: Codes,
-    highest: Floats,
-    size: int,
-    keys: Integers,
-) -> float:
-    """`independent` is 1 where that separates the pair.
-
-    `keys` gets the pair's number where the set is the best so far to separate it, and else 0.
-    """
-    for number in range(count):
-        question, own = ahead(questions, number * width), log_p[number]
-        one, other = question[0] * size + question[1], question[1] * size + question[0]
-        state, keys[number] = states[one], 0
-        if independent[number] == 1 and not kept[one]:
-            keys[number] = min(one, other) if state != _APART or own >= highest[one] else 0
-            state = _APART
-        elif state == _OPEN and not independent[number] and own >= level[0]:
-            state = _DOUBTED
-        states[one] = states[other] = state
-        if own > highest[one]:
-            highest[one] = highest[other] = own
-    return 0.0
 
 
 def _is_joined(states: Codes) -> NDArray[np.bool_]:

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from docause.base.native import Floats, Integers
+from docause.base.arrays import Floats, Integers
 from docause.base.threads import Progress
-from docause.discovery.order_search.boss import TIE
 from docause.discovery.order_search.candidate_parents import CandidateParents
 from docause.discovery.order_search.crossover import grown, regions, spliced
 from docause.discovery.order_search.restarts import Elsewhere
 from docause.discovery.order_search.sweeps import Dag, Parents, Sweeper
 from docause.graphs.nodesets import Relation, members, reverse
+from docause.native.order_search.boss import TIE
 
 _LEAST_GAIN = 0.5
 """The nats that are a reason to go on."""

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from docause.base.native import Entry, Floats, Integers, ahead, call
 from docause.discovery.order_search.crossover import Addition
 from docause.discovery.order_search.sweeps import Sweeper
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse
+from docause.native.order_search.candidates import best_pair
 from docause.stats.protocols import Score
 
 MOST_PAIRS = 300_000
@@ -49,7 +49,7 @@ def joint_causes(
         if len(others) > 1:
             pair = np.zeros(2, np.int64)
             question = child, others, len(others), pair, scores, quick.scratch()
-            _best_pair(quick.address, quick.context, sweeper.shared.stop, *question)
+            best_pair(quick.address, quick.context, sweeper.shared.stop, *question)
             if pair.any():
                 found = max(found, (score.family(child, own + pair.tolist()), node_set(pair)))
         return round(found[0] - base, 3), child, found[1]
@@ -70,27 +70,4 @@ def _beam_search(
             larger = score.toggled(child, [*parents, *members(added)], rest).tolist()
             level.update(zip((added | 1 << other for other in rest), larger, strict=True))
         best = max([best, *zip(level.values(), level, strict=True)])
-    return best
-
-
-@Entry
-def _best_pair(
-    score: int,
-    context: int,
-    stop: Integers,
-    child: int,
-    others: Integers,
-    count: int,
-    pair: Integers,
-    scores: Floats,
-    scratch: Integers,
-) -> float:
-    best = -math.inf
-    for one in range(1, count):
-        if stop[0]:
-            break
-        call(score, (context, child, ahead(others, one), 1, others, one, scores, scratch))
-        for other in range(one):
-            if scores[other] > best:
-                best, pair[0], pair[1] = scores[other], others[one], others[other]
     return best

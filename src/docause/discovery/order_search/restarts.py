@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from docause.base.native import Integers
+from docause.base.arrays import Integers
 from docause.discovery.order_search.efforts import Work
 from docause.discovery.order_search.sweeps import Dag, Sweeper
 from docause.graphs.nodesets import Relation

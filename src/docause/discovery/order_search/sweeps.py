@@ -7,11 +7,24 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from docause.base.native import Floats, Integers, Record
+from docause.base.arrays import Floats, Integers
 from docause.base.threads import thread_count
-from docause.discovery.order_search import boss, families
 from docause.discovery.order_search.efforts import Work
 from docause.graphs.nodesets import NodeSet, Relation
+from docause.native.entries import Record
+from docause.native.order_search import boss
+from docause.native.order_search.families import (
+    FILLED,
+    FULL,
+    IMPOSSIBLE,
+    PARENTS,
+    RUNNING,
+    SCORE,
+    STOPPED,
+    Memo,
+    Shared,
+    consult,
+)
 from docause.stats.protocols import Score
 from docause.stats.scores.compiled import CalledBack, CompiledScore
 
@@ -56,7 +69,7 @@ class Sweeper:
         cache = np.zeros(2 * slots, np.int64)
         cache[:_TOUCHED_CACHE] = 0  # a fresh page that is read first costs two faults, not one
         self.around = self.packed([0] * self.size)
-        self.shared = families.Shared(
+        self.shared = Shared(
             *(self.size, self._words, self.around.copy(), np.zeros(self.size, np.int64)),
             *(self.packed(required), keys, cache, slots - 1),
             stop=np.zeros(1, np.int64),
@@ -85,22 +98,22 @@ class Sweeper:
         if not hasattr(self._local, "walk"):
             self._start_afresh(1 << (FIRST_ARENA * self.size).bit_length())
         while True:
-            walk, fresh = self._local.walk, self._local.walk.memo_state[families.FILLED] == 0
+            walk, fresh = self._local.walk, self._local.walk.memo_state[FILLED] == 0
             walk.positions[dag.positions.argsort(kind="stable")] = np.arange(self.size)
             walk.random[0], parents = seed | 1, self.packed(dag.parents)
             question = parents, scores, visits, np.array(heats, float), len(heats)
             status = boss.sweep(self._local.record.address, *question)
-            if status != families.FULL:
+            if status != FULL:
                 break
             size = len(walk.arena)
             self._start_afresh(4 * size if fresh or size < _AMPLE_ARENA else size)
         self.compiled.raise_failure()
-        if status == families.STOPPED:
+        if status == STOPPED:
             raise CancelledError
         return Dag(self._unpacked(parents), scores, walk.positions.copy())
 
     def _start_afresh(self, size: int) -> None:
-        memo = families.empty_memo(self._shared_record, self.compiled, self.size, size)
+        memo = _empty_memo(self._shared_record, self.compiled, self.size, size)
         self._local.memo = Record(memo)
         spare = {name: np.zeros(self.size + 1, np.int64) for name in boss.WORK_ARRAYS}
         self._local.walk = boss.Walk(
@@ -112,7 +125,7 @@ class Sweeper:
             versions=self.shared.versions,
             required=self.shared.required,
             around=self.around,
-            consult=families.consult.address,
+            consult=consult.address,
             memo=self._local.memo.address,
             memo_state=memo.state,
             arena=memo.arena,
@@ -133,3 +146,18 @@ class Sweeper:
         return tuple(
             int.from_bytes(data[a : a + step], "little") for a in range(0, len(data), step)
         )
+
+
+def _empty_memo(
+    shared: Record, score: CompiledScore | CalledBack, variables: int, size: int
+) -> Memo:
+    """A memo for the calling thread with an arena of `size` words, a power of two."""
+    arena = np.empty(size, np.int64)
+    arena[:PARENTS] = 0
+    arena.view(np.float64)[SCORE] = 1000 * IMPOSSIBLE
+    state, slots = np.array([RUNNING, PARENTS, 0]), np.zeros(size // 16, np.int64)
+    return Memo(
+        *(shared.address, score.address, score.context, score.scratch(), state),
+        *(arena, size, slots, len(slots) - 1),
+        *(np.empty(2 * variables + 2, np.int64), np.empty(variables + 1)),
+    )

@@ -1,1 +1,1 @@
-"""The junction tree in compiled code: triangulating, pruning, planning and passing messages."""
+"""Exact inference by the junction tree (Lauritzen and Spiegelhalter 1988)."""

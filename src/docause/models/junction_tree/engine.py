@@ -8,13 +8,14 @@ from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
+from docause.base.arrays import Floats, Integers
 from docause.base.names import in_order
 from docause.models.junction_tree.plans import InferencePlan, Scopes, make_plan
-from docause.models.junction_tree.propagation import COLLECT, MULTIPLY, Tables, propagate
-from docause.models.junction_tree.pruning import mark_needed
-from docause.models.junction_tree.sweeps import LOG_MAX, LOG_SUM, SUM
-from docause.models.junction_tree.triangulation import Integers, Reals
+from docause.models.junction_tree.propagation import Tables, propagate
 from docause.models.mechanisms import ConditionalTable
+from docause.native.junction_tree.propagation import COLLECT, MULTIPLY
+from docause.native.junction_tree.pruning import mark_needed
+from docause.native.junction_tree.sweeps import LOG_MAX, LOG_SUM, SUM
 
 NOTHING = np.zeros(0, np.int64)
 _ONE = np.ones(1)
@@ -30,7 +31,7 @@ class Case:
     """For each variable its state, whether seen or set, or -1."""
     memory_limit: float
     cut: list[int] = field(default_factory=list)
-    soft: dict[int, Reals] = field(default_factory=dict)
+    soft: dict[int, Floats] = field(default_factory=dict)
     """Likelihoods, whose largest is 1."""
     log_scale: float = 0.0
     """What scaling the likelihoods took off the evidence's log-probability; -inf if impossible."""
@@ -54,7 +55,7 @@ class Engine:
     def __init__(
         self,
         tables: Mapping[str, ConditionalTable],
-        extras: Sequence[tuple[Sequence[int], Reals]] = (),
+        extras: Sequence[tuple[Sequence[int], Floats]] = (),
     ) -> None:
         self.names = in_order(tables)
         self.index = {name: place for place, name in enumerate(self.names)}
@@ -87,9 +88,9 @@ class Engine:
         self.has_gaps = any(t.counts is not None and t.unseen.any() for t in self.tables)
         self._free = np.full(len(self.names), -1, np.int64)
 
-    def shares(self, cells: Reals) -> Reals:
+    def shares(self, cells: Floats) -> Floats:
         """Cells in the layout of the variables' own tables, with each line divided by its sum."""
-        sums: Reals = np.add.reduceat(cells, self.widths.cumsum() - self.widths)
+        sums: Floats = np.add.reduceat(cells, self.widths.cumsum() - self.widths)
         return cells / sums.repeat(self.widths)
 
     def case(self, memory_limit: float) -> Case:
@@ -152,16 +153,16 @@ class Engine:
         return self.plan(case, roles, passes=2)
 
     def posteriors(
-        self, case: Case, roles: Integers, plan: InferencePlan, values: Reals | None = None
-    ) -> tuple[float, Reals]:
+        self, case: Case, roles: Integers, plan: InferencePlan, values: Floats | None = None
+    ) -> tuple[float, Floats]:
         """The log of the total, and the posteriors of the collected tables, one after another."""
         size = int(self.lengths @ (roles >= COLLECT)) + 1
         total, cells = self._run(case, roles, plan, size, values)
         return total, cells[:-1]
 
     def _run(
-        self, case: Case, roles: Integers, plan: InferencePlan, cells: int, values: Reals | None
-    ) -> tuple[float, Reals]:
+        self, case: Case, roles: Integers, plan: InferencePlan, cells: int, values: Floats | None
+    ) -> tuple[float, Floats]:
         plan.check(case.memory_limit, ADVICE)
         out, mode = np.zeros((1, cells)), LOG_SUM if self.logs else SUM
         rows = case.fixed[None].copy()
@@ -170,14 +171,14 @@ class Engine:
 
     def run_rows(
         self,
-        values: Reals,
+        values: Floats,
         roles: Integers,
         plan: InferencePlan,
         rows: Integers,
-        weights: Reals,
-        out: Reals,
+        weights: Floats,
+        out: Floats,
         mode: int = SUM,
-    ) -> Reals:
+    ) -> Floats:
         """`propagate` on this layout."""
         tables = Tables(values, self.offsets, roles, self.sizes)
         return propagate(tables, plan, rows, weights, mode, out)
@@ -187,9 +188,9 @@ class Engine:
         case: Case,
         targets: Sequence[int],
         roles: Integers,
-        values: Reals | None = None,
+        values: Floats | None = None,
         plan: InferencePlan | None = None,
-    ) -> tuple[float, Reals]:
+    ) -> tuple[float, Floats]:
         """The log of the total of these tables, and the posterior with an axis for each target."""
         keep, shape = case.free(targets), [len(self.tables[target].states) for target in targets]
         plan = plan or self.plan(case, roles, keep)
@@ -210,11 +211,11 @@ class Engine:
         """Only the tables that bear on the evidence."""
         return self.needed_roles(case, NOTHING, np.ones(len(self.names), np.int64))
 
-    def log_probability(self, case: Case, values: Reals | None = None) -> float:
+    def log_probability(self, case: Case, values: Floats | None = None) -> float:
         """Of the case's evidence."""
         return self.joint(case, [], self.evidence_roles(case), values)[0]
 
-    def most_probable(self, case: Case, values: Reals | None = None) -> tuple[float, Integers]:
+    def most_probable(self, case: Case, values: Floats | None = None) -> tuple[float, Integers]:
         """The log-probability of the best states of all variables with the evidence, and those."""
         roles = self.all_roles(case)
         roles[self.alone :] |= COLLECT
@@ -231,7 +232,7 @@ class Engine:
             self.sizes, self.scopes, every, NOTHING, table_cells=cells, passes=2, uses=uses
         )
 
-    def _weighed(self, case: Case, values: Reals | None) -> Reals:
+    def _weighed(self, case: Case, values: Floats | None) -> Floats:
         values = self.values if values is None else values
         if case.soft:
             values = values.copy()
@@ -244,7 +245,7 @@ class Engine:
 ADVICE = "; raise memory_limit, ask for fewer variables, or sample with approximate_marginals"
 
 
-def logarithms(values: Reals) -> Reals:
+def logarithms(values: Floats) -> Floats:
     """With -inf for 0."""
     with np.errstate(divide="ignore"):
         return np.log(values)

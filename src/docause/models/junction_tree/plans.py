@@ -6,14 +6,14 @@ from itertools import accumulate, chain
 
 import numpy as np
 
+from docause.base.arrays import Integers
 from docause.base.errors import LimitError
-from docause.models.junction_tree.triangulation import (
+from docause.native.junction_tree.triangulation import (
     FILL,
     FRONT,
     STEP_ROOM,
     WEIGHT,
     WEIGHTED_FILL,
-    Integers,
     assemble,
     eliminate,
 )

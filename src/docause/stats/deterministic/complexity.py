@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from docause.base.native import Codes
+from docause.base.arrays import Codes
 from docause.stats.deterministic.function import OPERATION, own_and_set_rows
 from docause.stats.deterministic.lookups import cells_of
 from docause.tables.table import Categorical, Table

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from docause.base.native import Floats
+from docause.base.arrays import Floats
 
 _STEPS = 10.0 ** np.arange(6, -13, -1)
 _SINGLE, _DOUBLE = 2.4e-7, 1e-14

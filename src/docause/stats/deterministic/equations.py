@@ -12,8 +12,9 @@ from itertools import combinations, islice
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.base.blas import one_blas_thread
-from docause.base.native import Floats
+from docause.native.screens import mark_curves
 from docause.stats.deterministic.digits import rounding_errors
 from docause.stats.deterministic.forms import simplest_form
 from docause.stats.deterministic.formula import (
@@ -38,7 +39,6 @@ from docause.stats.deterministic.screens import (
     explained,
     least_left,
     left_of,
-    mark_curves,
     products_of,
     sample_rows,
 )

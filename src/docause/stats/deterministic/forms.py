@@ -10,7 +10,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from docause.base.native import Floats
+from docause.base.arrays import Floats
 from docause.stats.deterministic.digits import size
 from docause.stats.deterministic.formula import COARSEST_SHARP, SPARE_ROWS, Form, Numbers, holds
 from docause.stats.deterministic.function import OPERATION, Kind, spread

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from docause.base.native import Floats, Integers
+from docause.base.arrays import Floats, Integers
 from docause.stats.deterministic.digits import is_rounding, size
 from docause.stats.deterministic.function import Kind, Mask
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.native import Floats
+from docause.base.arrays import Floats
 from docause.tables.table import Categorical, Column, Table
 
 OPERATION = 8.0

@@ -11,8 +11,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Codes, Floats, Integers
 from docause.base.names import in_order
-from docause.base.native import Codes, Entry, Floats, Integers, ahead
+from docause.native.screens import MOST_INPUTS as MOST_INPUTS
+from docause.native.screens import MOST_SURVIVORS, SLOT, list_survivors
 from docause.stats.deterministic.function import (
     OPERATION,
     Function,
@@ -24,15 +26,11 @@ from docause.stats.deterministic.function import (
 )
 from docause.tables.table import MISSING, Categorical, Continuous, Table
 
-MOST_INPUTS = 6
-
 _LEAST_REPEATS = 30
 _CHANCE = math.log(1e-4)
 """For all candidates together."""
 _FEW_CASES = 12
 _MOST_LEVELS = 100
-_MOST_SURVIVORS = 2000
-_SLOT = MOST_INPUTS + 3
 _SAMPLE = 500
 _MOST_THRESHOLDS = 12
 _VALLEY = 2.5
@@ -103,10 +101,10 @@ class Lookups:
         count, rows = self.codes.shape
         room = min(4 * rows + 256, 1 << 20)
         limits = np.array([count, rows, *orders.shape, least, most, slack, room])
-        out = np.empty((_MOST_SURVIVORS, _SLOT), np.int64)
+        out = np.empty((MOST_SURVIVORS, SLOT), np.int64)
         scratch = np.zeros(count + MOST_INPUTS + room, np.int64)
         given = self.codes, self._own, self.sizes, pools.astype(np.int16, "C"), orders
-        found = out[: int(_survivors(*given, limits, scratch, out))].tolist()
+        found = out[: int(list_survivors(*given, limits, scratch, out))].tolist()
         return ((order, target, inputs[:size]) for order, target, size, *inputs in found)
 
     def _checked(self, target: int, inputs: list[int]) -> Function | None:
@@ -212,70 +210,3 @@ def _is_sharp(levels: Floats, last: float) -> bool:
     sides = levels[max(low - 10, 0) : low + 1], levels[high : high + 11]
     spacings = [np.ptp(side) / (len(side) - 1) for side in sides if len(side) > 1]
     return bool(levels[high] - levels[low] <= _VALLEY * (high - low) * max(spacings, default=0))
-
-
-@Entry
-def _survivors(
-    codes: Codes,
-    own: Codes,
-    sizes: Integers,
-    pools: Codes,
-    orders: Integers,
-    limits: Integers,
-    scratch: Integers,
-    out: Integers,
-) -> float:
-    """List each target with the smallest sets within whose cells it changes at most `slack` times.
-
-    A row of `out` is the number of the order of the rows, the target, the size of the set, and its
-    members. `seen` holds each cell's last state, above a stamp that grows with each set, so that it
-    needs no clearing. Without slack a scan may start anywhere, and it starts at the target's first
-    change: a rare event would otherwise take long to contradict anything.
-    """
-    count, rows, length, slack, room = limits[0], limits[1], limits[3], limits[6], limits[7]
-    chosen, seen = ahead(scratch, count), ahead(scratch, count + MOST_INPUTS)
-    found = stamp = 0
-    for task in range(limits[2] * count):
-        target, order = task % count, ahead(orders, task // count * length)
-        states, pooled, before, size, fresh = ahead(own, target * rows), 0, found, limits[4], True
-        for other in range(count):
-            scratch[pooled] = other
-            pooled += pools[target * count + other] != 0 and other != target
-        first = 0
-        while (
-            pooled
-            and not slack
-            and first + 2 < length
-            and states[order[first + 1]] == states[order[0]]
-        ):
-            first += 1
-        while size <= pooled and size <= limits[5] and found < _MOST_SURVIVORS:
-            cells, slot = 1, ahead(out, found * _SLOT)
-            for place in range(size):
-                chosen[place] = place if fresh else chosen[place]
-                slot[3 + place] = scratch[chosen[place]]
-                cells *= sizes[slot[3 + place]] if cells <= room else 1
-            stamp, changes, step = stamp + (1 << 16), (slack + 1) * (cells > room), first
-            while step < first + length and changes <= slack:
-                row, cell, step = order[step if step < length else step - length], 0, step + 1
-                if row < 0:
-                    break
-                state = lacking = states[row]
-                for place in range(size):
-                    code = codes[slot[3 + place] * rows + row]
-                    cell, lacking = cell * sizes[slot[3 + place]] + code, lacking | code
-                if lacking >= 0:
-                    changes += (seen[cell] >= stamp) & (seen[cell] != stamp + state)
-                    seen[cell] = stamp + state
-            slot[0], slot[1], slot[2], last = task // count, target, size, size - 1
-            found += changes <= slack
-            while last >= 0 and chosen[last] == pooled - size + last:
-                last -= 1
-            fresh = last < 0
-            if fresh:
-                size += 1 if found == before else MOST_INPUTS
-            else:
-                start = chosen[last] + 1 - last
-                for place in range(last, size):
-                    chosen[place] = start + place
-    return float(found)

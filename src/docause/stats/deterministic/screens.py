@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from docause.base.native import Entry, Floats, Integers, ahead
+from docause.base.arrays import Floats, Integers
 from docause.stats.deterministic.formula import SPARE_ROWS
 from docause.stats.deterministic.function import Mask, spread
 from docause.tables.table import Continuous, Table
@@ -94,26 +94,3 @@ def _scattered(rows: int, count: int) -> Integers:
     """Rows from all over, in an order in which the first few are from all over too."""
     places = np.array(range(rows)[spread(rows, count)], np.int64)
     return places[np.argsort(np.arange(len(places)) * 0.618034 % 1)]
-
-
-@Entry
-def mark_curves(
-    values: Floats, orders: Integers, count: int, rows: int, most: int, out: Integers
-) -> float:
-    """Mark [a, b] if b moves often, but turns round at most `most` times, as a grows."""
-    marked = 0
-    for a in range(count):
-        order, x = ahead(orders, a * rows), ahead(values, a * rows)
-        for b in range(count):
-            y, turns, moves, heading, last = ahead(values, b * rows), 0, 0, 0, order[0]
-            for step in range(1, rows if a != b else 0):
-                row = order[step]
-                rise = (y[row] > y[last]) - (y[row] < y[last]) if x[row] > x[last] else 0
-                turns, moves = turns + (rise * heading < 0), moves + rise * rise
-                heading = rise if rise else heading
-                last = row if y[row] == y[row] else last
-                if turns > most:
-                    break
-            if turns <= most and moves > 3 * turns + 8:
-                out[a * count + b], marked = 1, marked + 1
-    return float(marked)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from docause.base.native import Floats, Integers
+from docause.base.arrays import Floats, Integers
 from docause.stats.deterministic.digits import excess
 from docause.stats.deterministic.formula import COARSEST, SPARE_ROWS, Form, Numbers
 from docause.stats.deterministic.function import OPERATION

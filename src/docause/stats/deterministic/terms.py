@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from docause.base.kernel import kernel
-from docause.base.native import Floats, Integers
+from docause.base.arrays import Floats, Integers
 from docause.graphs.nodesets import NodeSet, node_set
+from docause.native.kernel import kernel
 from docause.stats.curves import centred_ranks, polynomials
 from docause.stats.deterministic.function import OPERATION, Mask, as_numbers, is_numeric
 from docause.stats.moments import standardised

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from docause.base.native import Floats
+from docause.base.arrays import Floats
 from docause.graphs.checks import Check, Trial
 from docause.graphs.nodesets import members, node_set
+from docause.native.chi_squared import DETERMINED
 from docause.stats.curves import centred_ranks, orthonormal, polynomials
-from docause.stats.independence.chi_squared import DETERMINED, log_p_values, of_counts
+from docause.stats.independence.chi_squared import log_p_values, of_counts
 from docause.stats.independence.designs import Columns, DesignMatrix, Rows, indicators
 from docause.tables.table import Categorical, Table
 

@@ -11,7 +11,7 @@ from itertools import combinations, combinations_with_replacement
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.native import Floats
+from docause.base.arrays import Floats
 from docause.stats.curves import centred_ranks, polynomials
 from docause.stats.deterministic.lookups import cells_of
 from docause.stats.moments import standardised

@@ -12,8 +12,8 @@ from itertools import combinations
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError, unknown_name
-from docause.base.native import Floats
 from docause.graphs.nodesets import node_set
 from docause.stats.independence import row_statistics
 from docause.stats.independence.chi_squared import (

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from docause.base.native import Floats
+from docause.base.arrays import Floats
 from docause.stats.curves import centred_ranks
 from docause.stats.independence.chi_squared import Questions, Statistic
 from docause.tables.table import Categorical, Table

@@ -11,10 +11,11 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.base.blas import one_blas_thread
-from docause.base.native import Floats
+from docause.native.chi_squared import DETERMINED
 from docause.stats.curves import orthonormal, polynomials
-from docause.stats.independence.chi_squared import DETERMINED, Questions, Statistic
+from docause.stats.independence.chi_squared import Questions, Statistic
 from docause.stats.independence.designs import Columns, DesignMatrix, Rows, indicators
 from docause.tables.table import Table
 

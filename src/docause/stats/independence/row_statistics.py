@@ -10,11 +10,12 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from docause.base.arrays import Floats
 from docause.base.blas import one_blas_thread
-from docause.base.native import Floats
+from docause.native.chi_squared import DETERMINED
 from docause.stats.curves import binned
 from docause.stats.independence import chi_squared
-from docause.stats.independence.chi_squared import DETERMINED, Questions, Statistic
+from docause.stats.independence.chi_squared import Questions, Statistic
 from docause.stats.independence.counted import categorical
 from docause.stats.independence.designs import Columns, DesignMatrix
 from docause.stats.independence.nonlinear import of_residuals

@@ -8,8 +8,8 @@ from functools import cache, partial
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.base.blas import one_blas_thread
-from docause.base.native import Floats
 from docause.stats.curves import centred_ranks, polynomials
 from docause.stats.independence.chi_squared import BEYOND_DOUBT, Questions, Statistic, log_p_values
 from docause.stats.independence.designs import DesignMatrix, indicators

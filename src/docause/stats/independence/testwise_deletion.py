@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.native import Floats
+from docause.base.arrays import Floats
 from docause.stats.independence.chi_squared import Questions, Statistic, log_p_values
 from docause.tables.table import Categorical, Column, Continuous, Table
 

@@ -7,11 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from docause.base.native import Floats, Integers
+from docause.base.arrays import Floats, Integers
 from docause.graphs.nodesets import Relation, members
 from docause.stats.protocols import Score
 from docause.stats.scores import multinomial
-from docause.stats.scores.additive import or_additive
+from docause.stats.scores.multinomial import or_additive
 
 MOST_DISPERSION = 3.0
 """Beyond this, differences between experiments are taken for side effects and not for noise."""

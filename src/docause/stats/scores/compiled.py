@@ -7,14 +7,15 @@ The candidate UNCHANGED stands for the family itself.
 
 import ctypes
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from docause.base.native import Entry, Floats, Integers, Record, prototype
+from docause.base.arrays import Floats, Integers
+from docause.native.entries import Entry, Record, prototype
+from docause.native.scores import edge_priors
+from docause.native.scores.toggling import UNCHANGED
 from docause.stats.protocols import Score
-
-UNCHANGED = -1
 
 
 class CompiledScore:
@@ -109,3 +110,21 @@ class CalledBack:
         except BaseException as failure:  # Ctrl-C too: nothing can be raised through machine code
             self._failure = failure
         return float(self._failure is not None)
+
+
+def with_edge_priors(
+    score: CompiledScore, worths: Mapping[tuple[int, int], float]
+) -> CompiledScore:
+    """The score with these nats added for each (cause, effect)."""
+    size, children = len(score.names), sorted({effect for _, effect in worths})
+    starts, added = np.zeros(size, np.int64), np.zeros((len(children) + 1) * size)
+    starts[children] = size * np.arange(1, len(children) + 1)
+    for (cause, effect), nats in worths.items():
+        added[starts[effect] + cause] = round(nats * 1024) / 1024  # sums of these are exact
+    record = Record(
+        edge_priors.EdgePriors(score.address, score.context, starts, added), needs=score
+    )
+    space, caching = len(score.scratch()), score.worth_caching
+    return CompiledScore(
+        score.names, edge_priors.toggled, record, scratch_size=space, worth_caching=caching
+    )

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
+from docause.base.arrays import Integers
 from docause.base.errors import InputError, unknown_name
-from docause.base.native import Integers
 from docause.stats.counts import Counts
 from docause.stats.moments import Moments
 from docause.stats.protocols import Score

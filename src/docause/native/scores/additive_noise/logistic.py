@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from docause.base.native import Floats, Integers, ahead, routine
-from docause.stats.scores.additive_noise.vectors import (
+from docause.base.arrays import Floats, Integers
+from docause.native.dialect import ahead, routine
+from docause.native.scores.additive_noise.vectors import (
     Singles,
     add_scaled,
     dot,

@@ -10,15 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from docause.base.native import Entry, Floats, Integers, ahead, as_floats, routine
-from docause.stats.scores.additive_noise.features import (
+from docause.base.arrays import Floats, Integers
+from docause.native.dialect import ahead, as_floats, routine
+from docause.native.entries import Entry
+from docause.native.scores.additive_noise.features import (
     NOISE_FLOOR,
     ONES,
     Features,
     feature,
     read_features,
 )
-from docause.stats.scores.additive_noise.vectors import plus
+from docause.native.scores.additive_noise.vectors import plus
 
 TERMS, CHOSEN = 500, 160
 ROWS, COUNT, RESPONSES, PLAIN, TAKEN = range(5)

@@ -14,7 +14,8 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from docause.base.native import Integers, ahead, routine
+from docause.base.arrays import Integers
+from docause.native.dialect import ahead, routine
 
 Singles = NDArray[np.float32]
 Total = TypeVar("Total", float, np.float32)

@@ -9,14 +9,16 @@ import math
 
 import numpy as np
 
-from docause.base.native import Entry, Integers, ahead, as_floats, routine
-from docause.stats.scores.additive_noise.features import (
+from docause.base.arrays import Integers
+from docause.native.dialect import ahead, as_floats, routine
+from docause.native.entries import Entry
+from docause.native.scores.additive_noise.features import (
     NOISE_FLOOR,
     Features,
     feature,
     read_features,
 )
-from docause.stats.scores.additive_noise.residuals import (
+from docause.native.scores.additive_noise.residuals import (
     LINKS,
     VECTORS,
     Residuals,
@@ -27,7 +29,7 @@ from docause.stats.scores.additive_noise.residuals import (
     residuals_in,
     sizes_of,
 )
-from docause.stats.scores.additive_noise.terms import (
+from docause.native.scores.additive_noise.terms import (
     COUNT,
     PLAIN,
     ROWS,
@@ -38,7 +40,7 @@ from docause.stats.scores.additive_noise.terms import (
     fit_in,
     left_over,
 )
-from docause.stats.scores.additive_noise.vectors import ZERO, Singles, dot, exp, plus
+from docause.native.scores.additive_noise.vectors import ZERO, Singles, dot, exp, plus
 
 _HALF = 128
 _NODES = 2 * _HALF + 2

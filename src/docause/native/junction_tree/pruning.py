@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from docause.base.kernel import kernel
-from docause.base.native import ahead, routine
-from docause.models.junction_tree.pointers import hold, pointer
-from docause.models.junction_tree.triangulation import Integers
+from docause.base.arrays import Integers
+from docause.native.dialect import ahead, routine
+from docause.native.junction_tree.pointers import hold, pointer
+from docause.native.kernel import kernel
 
 
 @routine

@@ -1,4 +1,4 @@
-"""From a kernel's arrays to the bare pointers that `base.native`'s routines work on."""
+"""From a kernel's arrays to the bare pointers that routines work on."""
 
 from collections.abc import Callable
 from typing import Any

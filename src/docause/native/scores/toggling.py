@@ -1,7 +1,10 @@
 """The parents that a compiled score is asked about, for scores that judge each family afresh."""
 
-from docause.base.native import Integers, routine
-from docause.stats.scores.compiled import UNCHANGED
+from docause.base.arrays import Integers
+from docause.native.dialect import routine
+
+UNCHANGED = -1
+"""The candidate that stands for the family itself."""
 
 
 @routine

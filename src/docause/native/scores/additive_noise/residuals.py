@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from docause.base.native import Integers, ahead, routine
-from docause.stats.scores.additive_noise.features import NOISE_FLOOR, Features, feature
-from docause.stats.scores.additive_noise.terms import COUNT, ROWS, TERMS, Fit
-from docause.stats.scores.additive_noise.vectors import (
+from docause.base.arrays import Integers
+from docause.native.dialect import ahead, routine
+from docause.native.scores.additive_noise.features import NOISE_FLOOR, Features, feature
+from docause.native.scores.additive_noise.terms import COUNT, ROWS, TERMS, Fit
+from docause.native.scores.additive_noise.vectors import (
     ONE,
     ZERO,
     Singles,

@@ -8,11 +8,13 @@ import math
 
 import numpy as np
 
-from docause.base.native import Entry, Integers, ahead, as_floats, routine
-from docause.stats.scores.additive_noise.features import Features, feature, read_features
-from docause.stats.scores.additive_noise.logistic import HISTORY, LogisticModel, maximise
-from docause.stats.scores.additive_noise.terms import PLAIN, TAKEN, Fit, fit_in
-from docause.stats.scores.additive_noise.vectors import append_unit, as_singles, plus, sum_of
+from docause.base.arrays import Integers
+from docause.native.dialect import ahead, as_floats, routine
+from docause.native.entries import Entry
+from docause.native.scores.additive_noise.features import Features, feature, read_features
+from docause.native.scores.additive_noise.logistic import HISTORY, LogisticModel, maximise
+from docause.native.scores.additive_noise.terms import PLAIN, TAKEN, Fit, fit_in
+from docause.native.scores.additive_noise.vectors import append_unit, as_singles, plus, sum_of
 
 _STATES = 6
 """Rarer states than so many share their log odds' slopes."""

@@ -12,21 +12,10 @@ Family 0 stands for one that can't be had.
 
 from typing import NamedTuple
 
-import numpy as np
-
-from docause.base.native import (
-    Entry,
-    Floats,
-    Integers,
-    Record,
-    ahead,
-    as_floats,
-    call,
-    popcount,
-    reader,
-    routine,
-)
-from docause.stats.scores.compiled import UNCHANGED, CalledBack, CompiledScore
+from docause.base.arrays import Floats, Integers
+from docause.native.dialect import ahead, as_floats, call, popcount, reader, routine
+from docause.native.entries import Entry
+from docause.native.scores.toggling import UNCHANGED
 
 SCORE, CHILD, KEY, VERSION, MOVES, MOVE_COUNT, SIZE, PARENTS = range(8)
 STATUS, END, FILLED = range(3)
@@ -70,21 +59,6 @@ class Memo(NamedTuple):
 
 _read_shared = reader(Shared)
 _read_memo = reader(Memo)
-
-
-def empty_memo(
-    shared: Record, score: CompiledScore | CalledBack, variables: int, size: int
-) -> Memo:
-    """A memo for the calling thread with an arena of `size` words, a power of two."""
-    arena = np.empty(size, np.int64)
-    arena[:PARENTS] = 0
-    arena.view(np.float64)[SCORE] = 1000 * IMPOSSIBLE
-    state, slots = np.array([RUNNING, PARENTS, 0]), np.zeros(size // 16, np.int64)
-    return Memo(
-        *(shared.address, score.address, score.context, score.scratch(), state),
-        *(arena, size, slots, len(slots) - 1),
-        *(np.empty(2 * variables + 2, np.int64), np.empty(variables + 1)),
-    )
 
 
 @routine

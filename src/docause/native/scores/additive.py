@@ -7,30 +7,21 @@ approximation, with each parent's state taken on its own, gives the marginal lik
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from docause.base.native import (
-    Entry,
-    Floats,
-    Integers,
-    Record,
-    ahead,
-    as_floats,
-    call,
-    reader,
-    routine,
-)
-from docause.stats.scores.multinomial import SCRATCH_SIZE, MultinomialScore
+from docause.base.arrays import Floats, Integers
+from docause.native.dialect import ahead, as_floats, call, reader, routine
+from docause.native.entries import Entry
+from docause.native.scores.multinomial import SCRATCH_SIZE
 
 _CYCLES = 3
 _GRAIN = 2.0**10
 """The result is rounded to this, so that the order of the table's lines leaves no trace."""
 
 
-class _Either(NamedTuple):
+class Either(NamedTuple):
     sizes: Integers
     full: int
     full_context: int
@@ -54,16 +45,7 @@ class _AdditiveFit(NamedTuple):
     margin: Floats  # [state]
 
 
-_read_either = reader(_Either)
-
-
-def or_additive(full: MultinomialScore, sizes: Sequence[int], most_cells: int) -> MultinomialScore:
-    """Even odds on `full` and on the additive model, for each family of two or more parents.
-
-    A table of over `most_cells` cells is left to `full`, since the fit visits each many times.
-    """
-    fields = _Either(np.array(sizes, np.int64), full.entry.address, full.record.address, most_cells)
-    return MultinomialScore(_either, Record(fields, needs=full), full.edge_penalty)
+_read_either = reader(Either)
 
 
 @routine
@@ -163,7 +145,7 @@ def _evidence(fit: _AdditiveFit, used: int, size: int) -> float:
 
 
 @Entry
-def _either(
+def of_either(
     context: int,
     child: int,
     parents: Integers,

@@ -1,0 +1,5 @@
+"""Compiled loops, and all that leans on Numba's internals.
+
+Inside, routines work on bare pointers (`dialect`). Outside, code calls the entries, hands them
+records (`entries`), and writes any loop of its own as a `kernel` on ordinary arrays.
+"""

@@ -1,0 +1,1 @@
+"""The junction tree in compiled code: triangulating, pruning and passing messages."""

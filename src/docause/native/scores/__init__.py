@@ -1,0 +1,1 @@
+"""Scores of families, as the compiled searches call them."""
