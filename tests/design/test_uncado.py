@@ -7,7 +7,10 @@ import pytest
 
 import docause
 from docause.base.errors import InputError
+from docause.design.costs import read_costs
+from docause.design.orientation.uncado import rank_by_edges
 from docause.design.planning import plan_graph
+from docause.design.problem import Problem, Request
 from docause.discovery.constraint_based.uncado import TOLERANCE, learn_uncado
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
@@ -34,6 +37,11 @@ class Masked:
         return Findings(np.where(masked, math.log(0.03), log_p), independent & ~masked)
 
 
+def plan_after(graph, tried, **request):
+    problem = Problem(Discovery(graph), read_costs(None, graph.nodes), Request(**request))
+    return rank_by_edges(problem, tried)
+
+
 def pair_mask(dag, a, b):
     return lambda question: set(question[:2]) == {dag.index[a], dag.index[b]}
 
@@ -50,7 +58,7 @@ def test_the_loop_returns_the_true_dag_under_every_mask():
         while True:
             graph = learn_uncado(Masked(dag, is_masked, tried)).graph
             assert arrows(graph) <= arrows(dag)
-            if not (plan := plan_graph(graph, tried=product(tried, dag.nodes))):
+            if not (plan := plan_after(graph, product(tried, dag.nodes))):
                 break
             assert plan[0].targets[0] not in tried
             tried += plan[0].targets
@@ -85,8 +93,8 @@ def test_the_plan_records_the_far_ends_neighbours_and_skips_what_was_tried():
         "X": ["M", "W", "Y"],
         "Y": ["M", "W", "X"],
     }
-    assert [one.targets for one in plan_graph(graph, tried=product("X", graph.nodes))] == [["Y"]]
-    done = plan_graph(graph, tried=product("XY", graph.nodes), question="P(Y | do(X))")
+    assert [one.targets for one in plan_after(graph, product("X", graph.nodes))] == [["Y"]]
+    done = plan_after(graph, product("XY", graph.nodes), question="P(Y | do(X))")
     assert {one.targets[0] for one in done} == {"M", "W"}
     assert "X ?? Y" in done.notes[1]
     with pytest.raises(InputError, match="unsure edges"):
@@ -98,7 +106,7 @@ def test_unsure_edges_go_with_a_budget_and_with_a_target_that_was_set_for_someth
     assert [one.cost for one in plan_graph(graph, budget=7)] == [4]
     assert [one.cost for one in plan_graph(graph, budget=3)] == [2]
     assert "pays for none" in plan_graph(graph, budget=1).notes[-1]
-    assert ["X"] in [one.targets for one in plan_graph(graph, tried=[("X", "M")])]
+    assert ["X"] in [one.targets for one in plan_after(graph, [("X", "M")])]
 
 
 def rows(size, regime=None):

@@ -7,8 +7,9 @@ from docause.api.models import costs_for, learned_or_given
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
 from docause.design.plan import Plan
-from docause.design.requests import UNDER_DOUBT, Request, plan_model
-from docause.report.views import as_discovery
+from docause.design.planning import plan_model
+from docause.design.problem import INFORMATION, Request
+from docause.discovery.result import as_discovery
 
 
 def plan(
@@ -27,7 +28,7 @@ def plan(
 ) -> Plan:
     """The experiments that would settle what is open, best first.
 
-    A source with rows is planned for under doubt, over many plausible graphs. A graph alone, a
+    A source with rows is planned for over the posterior of graphs. A graph alone, a
     named `criterion`, or a plan fixed in advance (`batch`, `max_targets`, `soft`) takes the graph
     as right. The other keywords are the fields of `TableOptions` and `Settings`.
     """
@@ -48,12 +49,13 @@ def plan(
         from docause.api.sites import plan_sites
 
         return plan_sites(opened.sites, costs, weights, request, options)
-    doubts = criterion == UNDER_DOUBT or chance is not None
-    model = learned_or_given(opened, options, streams=not doubts)
+    needs_rows = criterion == INFORMATION or chance is not None
+    model = learned_or_given(opened, options, streams=not needs_rows)
     prices = costs_for(model, costs, opened.record)
     if opened.record is not None:
         request = request.within(opened.record)
     found = as_discovery(model)
+    options.progress("planning", 0, 0)
     made = plan_model(found, prices.with_weights(weights), request)
     if found.table is None and opened.dataset is not None:
         note = "the rows were streamed, so the plan takes the learned graph as right"

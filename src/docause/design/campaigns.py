@@ -8,8 +8,8 @@ from docause.base.errors import InputError
 from docause.base.experiment import Experiment
 from docause.design.costs import Costs, read_costs
 from docause.design.labs import Lab
-from docause.design.planning import check_budget, check_count
-from docause.design.requests import Request, plan_model
+from docause.design.planning import plan_model
+from docause.design.problem import Request, check_budget, check_count
 from docause.design.studies.conforming import inherited, read_alike
 from docause.design.studies.storage import is_study
 from docause.design.studies.study import Study
@@ -65,7 +65,9 @@ def run_campaign(
     check_count("most_experiments", most_experiments)
     ledger, costs, question, budget = _opened(source, keywords, costs, question, budget)
     found, steps, spent, repeats = ledger.learn(), list[Step](), 0.0, 0
-    request = Request(question=question, rows=rows, chance=chance, seed=ledger.seed, totals=False)
+    request = Request(
+        question=question, rows=rows, chance=chance, seed=ledger.seed, unattended=True
+    )
     while len(steps) < most_experiments:
         prices = read_costs(costs, found.graph.nodes, ignored=found.set_aside)
         left = None if budget is None else max(budget - spent, 0.0)

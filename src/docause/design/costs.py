@@ -5,7 +5,7 @@ import re
 import reprlib
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,8 @@ class Costs:
     """How much setting and measuring count when experiments are compared."""
     least: float = 1.0
     """The least price above zero."""
+    priced: frozenset[str] = field(default=frozenset(), compare=False)
+    """The variables whose price of setting was stated. Any other is only assumed to be settable."""
 
     @cached_property
     def settable(self) -> NodeSet:
@@ -129,8 +131,10 @@ def read_costs(source: Any, variables: Sequence[str], *, ignored: Collection[str
         for key, default in DEFAULTS.items()
     )
     least = min((price for price in intervene + measure if 0 < price < math.inf), default=1.0)
-    weights = source.weights if isinstance(source, Costs) else (1.0, 1.0)
-    return Costs(tuple(variables), intervene, measure, per_row, weights, least)
+    costs = Costs(tuple(variables), intervene, measure, per_row, least=least)
+    if isinstance(source, Costs):
+        return replace(costs, weights=source.weights, priced=source.priced)
+    return replace(costs, priced=frozenset(n for n, own in listed.items() if "intervene" in own))
 
 
 def checked_amount(what: str, amount: Any, *, endless: bool = False) -> float:

@@ -74,6 +74,11 @@ class Plan(Sequence[Experiment], Shown):
         }
 
 
+def rounded(value: float) -> float:
+    """A figure without the noise of its last digits, so that equal experiments tie."""
+    return float(f"{value:.12g}")
+
+
 def listed(pairs: Sequence[tuple[str, str]], mark: str = "--") -> str:
     """Some edges for a note, with the number of the rest."""
     named = ", ".join(f"{a} {mark} {b}" for a, b in pairs[:_MOST_PAIRS_NAMED])

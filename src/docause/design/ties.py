@@ -20,12 +20,6 @@ MOST_GRAPHS = 64
 
 _USUAL_ROWS = 500
 """A broken function shows in a few rows, but which variable a third one follows takes hundreds."""
-_ALL_DONE = (
-    "no experiment is needed",
-    "needs no experiment",
-    "no possible experiment has",
-    "is fully known",
-)
 
 
 class _Tie(NamedTuple):
@@ -96,9 +90,10 @@ def with_ties(
             experiments = grown
         else:
             notes.append(f"The budget doesn't reach to setting {graph.nodes[lever]}.")
-    kept = [note for note in plan.notes if not any(words in note for words in _ALL_DONE)]
-    unknown = {"expected_cost": None, "worst_cost": None}
-    return replace(plan, experiments=tuple(experiments), notes=(*kept, *notes), **unknown)  # type: ignore[arg-type]
+    told = (*plan.notes, *notes)
+    return replace(
+        plan, experiments=tuple(experiments), notes=told, expected_cost=None, worst_cost=None
+    )
 
 
 def _what_settles(name: str, ties: list[_Tie]) -> str:

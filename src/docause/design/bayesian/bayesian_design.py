@@ -8,31 +8,29 @@ the reported graph has wrong or open. So it can repair an edge as well as orient
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from operator import or_
-from typing import Any
 
 import numpy as np
 
-from docause.base.errors import InputError
 from docause.base.experiment import Experiment, Outcome
 from docause.design.bayesian.designs import FEWEST_ROWS, Design, Designer, Mask, Reals
+from docause.design.bayesian.edge_tests import Probe, Prober
 from docause.design.bayesian.posterior_dags import ABSENT, FORWARD, OPEN, Doubts, PosteriorDags
 from docause.design.bayesian.preposterior import Preposterior
-from docause.design.bayesian.probes import Probe, Prober
-from docause.design.costs import Costs, read_costs
+from docause.design.costs import Costs
+from docause.design.orientation.adaptive import plan_adaptively
+from docause.design.orientation.uncado import plan_edge_by_edge
+from docause.design.past_experiments import tried_pairs
 from docause.design.plan import Plan
-from docause.design.planning import check_budget, check_count, plan_graph
-from docause.design.tried import tried_pairs
+from docause.design.problem import INFORMATION, Problem, Request
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, node_set, reach
 from docause.identification.estimand import estimands_of
 from docause.identification.identify import is_identified
-from docause.identification.query import Query, parse_query
+from docause.identification.query import Query
 from docause.tables.table import Table
 
-CRITERION = "information"
 USUAL_CHANCE = 0.1
 
 _LEAST_ROW_LIMIT = 1000
@@ -44,37 +42,18 @@ _AGREED = 0.9
 """The share of an outcome's worlds that must have an arrow for it to count as settled."""
 
 
-def can_plan_under_doubt(found: Discovery) -> bool:
-    """Whether a result has its rows, and stands for a class of DAGs with no hidden causes."""
-    graph = found.graph
-    plain = graph.kind in ("dag", "cpdag") and all(
-        m in ("->", "--", "??") for _, m, _ in graph.edges
-    )
-    return found.table is not None and plain and graph.to_pdag().extension() is not None
-
-
-def plan_under_doubt(
-    found: Discovery,
-    *,
-    costs: Any = None,
-    question: str | Query | None = None,
-    budget: float | None = None,
-    rows: int | None = None,
-    chance: float = USUAL_CHANCE,
-    seed: int = 0,
-    totals: bool = True,
-) -> Plan:
+def plan_by_information(problem: Problem) -> Plan:
     """The best experiment on each target, by the edges that it should put right for its cost.
 
-    With a `budget`, the best set of them for the money. `rows` fixes the size of every experiment.
-    One is proposed only if it has more than `chance` of changing some edge, or the answer.
-    Without `totals`, a plan with experiments doesn't say what finishing would cost, which is slow.
+    With a budget, the best set of them for the money. One is proposed only if it has more than the
+    request's chance of changing some edge, or the answer.
     """
-    _check(found, budget, rows, chance)
-    graph, table = found.graph, found.table
+    graph, table, prices, query = problem.graph, problem.found.table, problem.costs, problem.query
+    request = problem.request
+    budget, rows, seed = request.budget, request.rows, request.seed
+    chance = USUAL_CHANCE if request.chance is None else request.chance
     assert table is not None
-    prices = read_costs(costs, graph.nodes, ignored=found.set_aside)
-    query = None if question is None else parse_query(question)
+    found = replace(problem.found, graph=graph)
     outlook = _Outlook.of(found, table.select(graph.nodes), prices, query, seed)
     most_rows = max(len(table), _LEAST_ROW_LIMIT)
     designer = Designer(prices, rows, most_rows, outlook.going_rate(prices), _about(graph, query))
@@ -83,19 +62,23 @@ def plan_under_doubt(
     else:
         designs = outlook.basket(designer, budget, chance)
     experiments = tuple(outlook.experiment(design) for design in designs)
-    if designs and not totals:
-        return Plan(experiments, (), CRITERION)
-    exact = _error_free_plan(graph, prices, query, designs, seed)
+    if designs and request.unattended:
+        return Plan(experiments, (), INFORMATION)
+    exact = _error_free_plan(problem, designs[0].rows if designs else 0)
     notes = list(exact.notes) if exact.unorientable else []
     if not designs:
-        notes.append(_why_none(outlook, designer, budget, chance, query))
+        if budget is not None and outlook.ranked(designer, outlook.doubt, math.inf, chance):
+            notes.append(f"a budget of {budget:g} pays for no useful experiment")
+        else:
+            what = f"a {100 * chance:g}% chance of changing {'the answer' if query else 'any edge'}"
+            notes += problem.all_done(f"no possible experiment has more than {what}")
     elif not exact:
         settled = "identifies the answer" if query else "has no open edge to orient"
         notes.append(f"the learned graph {settled}; these experiments test edges that are in doubt")
         exact = replace(exact, expected_cost=None, worst_cost=None)
     if budget is not None and len(designs) > 1:
         notes.append(f"together these cost {sum(d.cost for d in designs):g}, of {budget:g} at hand")
-    return replace(exact, experiments=experiments, notes=tuple(notes), criterion=CRITERION)
+    return replace(exact, experiments=experiments, notes=tuple(notes), criterion=INFORMATION)
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,30 +242,11 @@ def _about(graph: Graph, query: Query | None) -> NodeSet:
     return reach(graph.node_set(query.variables), above)
 
 
-def _error_free_plan(
-    graph: Graph, costs: Costs, query: Query | None, designs: Sequence[Design], seed: int
-) -> Plan:
-    """The plan for the reported class, with rows paid for as in the best design."""
-    rows = designs[0].rows if designs else 0
+def _error_free_plan(problem: Problem, rows: int) -> Plan:
+    """The plan for the reported graph, with so many rows paid for in each experiment."""
+    graph, request = problem.graph, Request(question=problem.query, seed=problem.request.seed)
     sure = Graph([e for e in graph.edges if e[1] != "??"], nodes=graph.nodes, kind=graph.kind)
-    return plan_graph(sure, costs=costs.for_rows(rows), question=query, seed=seed)
-
-
-def _why_none(
-    outlook: _Outlook, designer: Designer, budget: float | None, chance: float, query: Query | None
-) -> str:
-    if budget is not None and outlook.ranked(designer, outlook.doubt, math.inf, chance):
-        return f"a budget of {budget:g} pays for no useful experiment"
-    what = "the answer" if query else "any edge"
-    return f"no possible experiment has more than a {100 * chance:g}% chance of changing {what}"
-
-
-def _check(found: Discovery, budget: object, rows: object, chance: object) -> None:
-    if not can_plan_under_doubt(found):
-        raise InputError(
-            f"the criterion {CRITERION} needs a graph with its rows and without hidden causes"
-        )
-    check_budget(budget)
-    check_count("rows", rows)
-    if not (isinstance(chance, Real) and 0 <= float(chance) < 1):
-        raise InputError(f"the chance must be at least 0 and below 1, not {chance!r}")
+    exact = Problem(Discovery(sure), problem.costs.for_rows(rows), request)
+    if exact.is_identified:
+        return exact.no_experiment(INFORMATION)
+    return plan_edge_by_edge(exact) if graph.kind == "pdag" else plan_adaptively(exact)

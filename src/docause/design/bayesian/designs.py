@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.design.bayesian.probes import Probe
+from docause.design.bayesian.edge_tests import Probe
 from docause.design.costs import Costs
 from docause.graphs.nodesets import NodeSet, members, node_set
 

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 from docause.base.experiment import Experiment
 from docause.base.names import in_order
 from docause.design.costs import Costs
-from docause.design.orientation.criteria import rounded
-from docause.design.planning import has_hidden_causes
+from docause.design.plan import rounded
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
 from docause.estimation.answering import answer
@@ -42,12 +41,12 @@ def best_answer(found: Discovery, query: Query, seed: int = 0) -> Answer:
     own = answer(found.graph, query, table=found.table, seed=seed, learned=True)
     if not own.identified and found.pag is not None and is_identified(found.pag, query):
         own = answer(found.pag, query, table=found.table, seed=seed, learned=True)
-    if found.table is None or not (own.identified or has_hidden_causes(found.graph)):
+    if found.table is None or not (own.identified or found.graph.has_hidden_causes):
         return own
     direct = _direct_answer(found.table, query, seed)
     if direct is None:
         return own
-    trusted = not has_hidden_causes(found.graph) or is_identified(found.graph, query)
+    trusted = not found.graph.has_hidden_causes or is_identified(found.graph, query)
     if trusted and _agree(own, direct):
         return own
     if direct.identified:
@@ -72,14 +71,14 @@ def is_answered(found: Discovery, query: Query) -> bool:
 
 
 def settling_experiments(
-    found: Discovery, query: Query, costs: Costs, most_targets: float = math.inf
+    found: Discovery, query: Query, costs: Costs, most_targets: int | None = None
 ) -> list[Experiment]:
     """For an open question, those that together settle it. Empty if none are possible."""
-    graph = found.graph
+    graph, most = found.graph, most_targets or math.inf
     ways = [
         way
         for way in _ways(found, query, costs)
-        if way and all(t.bit_count() <= most_targets and costs.of(t, m) < math.inf for t, m in way)
+        if way and all(t.bit_count() <= most and costs.of(t, m) < math.inf for t, m in way)
     ]
     best = min(ways, key=lambda way: sum(costs.weighted(*need) for need in way), default=[])
     return [
@@ -138,6 +137,8 @@ def _ways(found: Discovery, query: Query, costs: Costs) -> Iterator[list[Need]]:
         return
     direct = dict.fromkeys((goal.causes, goal.variables) for goal in goals if goal.causes)
     yield [need for need in direct if not _is_held(found, need, trials)]
+    if graph.kind == "pdag":  # its members need different experiments
+        return
     done = [graph.names(trial.cut) for trial in _covering(found, query)]
     helps = helpful_experiments(
         graph, query, cost=lambda name: costs.intervene[graph.index[name]], experiments=done
@@ -149,7 +150,7 @@ def _ways(found: Discovery, query: Query, costs: Costs) -> Iterator[list[Need]]:
 def _trials(found: Discovery) -> list[Trial]:
     if found.table is None:
         return []
-    from docause.design.hidden_causes.past_experiments import rows_by_node
+    from docause.design.past_experiments import rows_by_node
     from docause.stats.independence.comparisons import trials_in
 
     return [trial for trial in trials_in(rows_by_node(found)) if trial.cut and not trial.shifted]

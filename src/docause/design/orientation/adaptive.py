@@ -7,10 +7,13 @@ from itertools import islice
 
 from docause.base.experiment import Experiment, Outcome
 from docause.design.orientation.chain_component import Branch, ChainComponent, Pair
-from docause.design.orientation.criteria import precedence, rounded
+from docause.design.orientation.criteria import precedence
+from docause.design.orientation.evaluation import EXACT_NODES, Review, Reviewer
 from docause.design.orientation.policies import Totals
-from docause.design.orientation.reviews import EXACT_NODES, Review, Reviewer
-from docause.design.plan import Plan
+from docause.design.orientation.query_component import QueryComponent
+from docause.design.plan import Plan, rounded
+from docause.design.problem import Problem
+from docause.graphs.markov_equivalence import closed, open_components
 from docause.graphs.nodesets import members
 
 MOST_OUTCOMES = 16
@@ -22,10 +25,23 @@ _LEAST_WORK = 10_000
 _MOST_EDGES_LISTED = 40_000
 
 
-def plan_adaptively(
-    boards: Sequence[ChainComponent], criterion: str, *, seed: int = 0, helpful_only: bool = False
+def plan_adaptively(problem: Problem) -> Plan:
+    """The experiments on all chain components, or on those that bear on the question."""
+    pdag, costs, query = closed(problem.graph), problem.sized_costs, problem.query
+    criterion, seed = problem.request.criterion or "optimal", problem.request.seed
+    if query is None:
+        boards = [ChainComponent(pdag, nodes, costs) for nodes in open_components(pdag)]
+        return problem.sized(_ranked(boards, criterion, seed, helpful_only=False))
+    board = QueryComponent(problem.graph, pdag, query, costs)
+    if not board.places:
+        return Plan((), (f"No direction of an open edge would identify {query}.",), criterion)
+    return problem.sized(_ranked([board], criterion, seed, helpful_only=True))
+
+
+def _ranked(
+    boards: Sequence[ChainComponent], criterion: str, seed: int, *, helpful_only: bool
 ) -> Plan:
-    """The experiments on all boards, best first, with the totals of following the criterion.
+    """The experiments, best first, with the totals of following the criterion.
 
     Under `optimal`, `helpful_only` drops those that would save nothing of the later cost.
     """

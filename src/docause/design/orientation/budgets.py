@@ -12,8 +12,8 @@ from operator import or_
 from typing import NamedTuple
 
 from docause.design.orientation.chain_component import ChainComponent, OutOfWorkError, World
-from docause.design.orientation.criteria import rounded
-from docause.design.orientation.questions import QueryComponent
+from docause.design.orientation.query_component import QueryComponent
+from docause.design.plan import rounded
 from docause.graphs.markov_equivalence import extensions
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set
 

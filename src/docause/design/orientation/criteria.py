@@ -57,8 +57,3 @@ def precedence(
 ) -> tuple[float, float, int]:
     """Sort key for the best first. Of two with the same utility, the dearer one gains more."""
     return -utility, -board.burden(part, node), board.places[node]
-
-
-def rounded(value: float) -> float:
-    """A figure without the noise of its last digits, so that equal experiments tie."""
-    return float(f"{value:.12g}")

@@ -3,20 +3,44 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from docause.base.errors import InputError
 from docause.base.experiment import Experiment
 from docause.design.costs import Costs
 from docause.design.orientation.batches import BatchExperiment, design_batch
 from docause.design.orientation.budgets import Offer, best_within, likeliest_within
 from docause.design.orientation.chain_component import ChainComponent
-from docause.design.orientation.criteria import rounded
-from docause.design.orientation.questions import QueryComponent, needed_edges
-from docause.design.plan import Plan
-from docause.graphs.markov_equivalence import open_components
+from docause.design.orientation.query_component import QueryComponent, needed_edges
+from docause.design.plan import Plan, rounded
+from docause.design.problem import Problem
+from docause.graphs.markov_equivalence import closed, open_components
 from docause.graphs.nodesets import NodeSet, Relation, members, step
 from docause.graphs.pdag import Pdag
+from docause.identification.estimand import estimands_of
 
 
-def plan_batch(pdag: Pdag, wanted: Relation, costs: Costs, *, most: int, soft: bool) -> Plan:
+def plan_batch(problem: Problem) -> Plan:
+    """Experiments that between them orient every edge, or those that the question needs."""
+    graph, query, request = problem.graph, problem.query, problem.request
+    pdag, most = closed(graph), request.max_targets or (len(graph.nodes) + 1 if request.soft else 1)
+    wanted = pdag.neighbours if query is None else needed_edges(pdag, estimands_of(graph, query))
+    return problem.sized(_batch(pdag, wanted, problem.sized_costs, most=most, soft=request.soft))
+
+
+def plan_budget(problem: Problem) -> Plan:
+    """The best experiments that the budget pays for, for the whole graph or for the question."""
+    pdag, costs, query = closed(problem.graph), problem.sized_costs, problem.query
+    budget, seed = float(problem.request.budget or 0), problem.request.seed
+    if costs.weights[0] != costs.weights[1]:
+        raise InputError("a budget counts money, so it doesn't go with unequal weights")
+    if query is None:
+        return problem.sized(_most_edges(pdag, costs, budget, seed))
+    board = QueryComponent(problem.graph, pdag, query, costs)
+    if not board.places:
+        return Plan((), (f"No direction of an open edge would identify {query}.",), "budget")
+    return problem.sized(_likeliest_answer(board, costs, budget, seed))
+
+
+def _batch(pdag: Pdag, wanted: Relation, costs: Costs, *, most: int, soft: bool) -> Plan:
     """Experiments that between them orient the `wanted` edges, whatever they show."""
     skeleton = list(pdag.adjacent)
     for nodes in open_components(pdag):
@@ -29,7 +53,7 @@ def plan_batch(pdag: Pdag, wanted: Relation, costs: Costs, *, most: int, soft: b
     return _plan(trials, pdag, wanted, costs, "soft", notes if trials else [])
 
 
-def plan_budget(pdag: Pdag, costs: Costs, budget: float, *, seed: int) -> Plan:
+def _most_edges(pdag: Pdag, costs: Costs, budget: float, seed: int) -> Plan:
     """The experiments within `budget` that are expected to orient most edges."""
     boards = [ChainComponent(pdag, nodes, costs) for nodes in open_components(pdag)]
     offer = best_within(boards, budget, seed=seed)
@@ -39,12 +63,12 @@ def plan_budget(pdag: Pdag, costs: Costs, budget: float, *, seed: int) -> Plan:
     return _plan_offer(offer, prospect, boards, pdag, pdag.neighbours, costs, budget)
 
 
-def plan_question_budget(board: QueryComponent, costs: Costs, budget: float, *, seed: int) -> Plan:
+def _likeliest_answer(board: QueryComponent, costs: Costs, budget: float, seed: int) -> Plan:
     """The experiments within `budget` that are likeliest to identify the board's query."""
     wanted = needed_edges(board.whole, board.goals)
     offer = likeliest_within(board, wanted, budget, seed=seed)
     if not offer.exact:  # a few sampled DAGs can make a cheap set look sure
-        sure = plan_batch(board.whole, wanted, costs, most=1, soft=False)
+        sure = _batch(board.whole, wanted, costs, most=1, soft=False)
         if sure and sure.within(budget) == sure and not sure.unorientable + sure.at_risk:
             return replace(sure, notes=(f"These are sure to identify {board.query}.",))
     about = "" if offer.exact else "about "

@@ -8,6 +8,7 @@ import numpy as np
 from docause.base.blas import one_blas_thread
 from docause.design.hidden_causes.trials import LinkDesign
 from docause.discovery.hidden_causes.establishing import TOLERANCE, Judge
+from docause.discovery.missing_values.imputation import measuring_regimes
 from docause.discovery.preparing.jci import with_targets
 from docause.discovery.result import Discovery
 from docause.graphs.checks import Check
@@ -32,6 +33,17 @@ def rows_by_node(found: Discovery) -> Table:
     blank = np.full(len(table), MISSING, np.int16)
     columns = (table[n] if n in table else Categorical(n, (), blank) for n in found.graph.nodes)
     return with_targets(replace(table, columns=tuple(columns)), found.targets)
+
+
+def tried_pairs(table: Table, rows: int) -> list[tuple[str, str]]:
+    """Each target with each variable that it left free and measured, in at least so many rows."""
+    if not any(regime.cut for regime in table.regimes):
+        return []
+    sizes = np.bincount(table.regime_codes, minlength=len(table.regimes))
+    cut = np.array([[name in own.cut for own in table.regimes] for name in table.names])
+    targets = np.flatnonzero(cut.any(axis=1))
+    together = (cut[targets] * sizes) @ (measuring_regimes(table) & ~cut).T
+    return [(table.names[targets[a]], table.names[b]) for a, b in np.argwhere(together >= rows)]
 
 
 class PastExperiments:

@@ -18,6 +18,7 @@ from docause.design.orientation.chain_component import (
     World,
 )
 from docause.design.orientation.policies import Chooser, Follower, Search, Totals, play
+from docause.design.plan import rounded
 
 EXACT_NODES = 12
 """A board of this size is given all the work that an exact search needs."""
@@ -110,7 +111,7 @@ class Reviewer:
         return done
 
     def _utility(self, part: Subcomponent, node: int, branches: list[Branch]) -> float:
-        return criteria.rounded(criteria.utility(self.board, part, node, branches, self.rule))
+        return rounded(criteria.utility(self.board, part, node, branches, self.rule))
 
     def _listed(self, options: Sequence[int]) -> Review:
         start = self.board.start

@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from docause.api.planning import plan as plan_for
 from docause.base.errors import InputError
 from docause.base.experiment import Experiment
 from docause.demo.greenhouse import COSTS, QUESTION, records
-from docause.design.bayesian.bayesian_design import plan_under_doubt
 from docause.design.campaigns import run_campaign
 from docause.design.labs import SimulatedLab
 from docause.design.planning import plan_graph
@@ -35,7 +35,7 @@ def observed(system, rows=3000):
 
 def test_on_plentiful_rows_it_agrees_with_the_error_free_plan():
     found = observed(chain("ABCDE"), 20_000)
-    plan, exact = plan_under_doubt(found), plan_graph(found.graph, criterion="expected")
+    plan, exact = plan_for(found), plan_graph(found.graph, criterion="expected")
     ours, theirs = (next(e for e in one if e.targets == ["C"]) for one in (plan, exact))
     assert (ours.measure, ours.cost) == (["B", "D"], 3)
     outcomes = {tuple(one.responding): one for one in theirs.outcomes}
@@ -51,10 +51,10 @@ def test_on_plentiful_rows_it_agrees_with_the_error_free_plan():
 
 def test_costs_rank_the_experiments_and_rule_some_out():
     found = observed(binary("A -> B; P -> Q"))
-    plan = plan_under_doubt(found, costs={"A": 50, "P": np.inf, "Q": np.inf})
+    plan = plan_for(found, costs={"A": 50, "P": np.inf, "Q": np.inf})
     assert [e.targets for e in plan] == [["B"], ["A"]]
     assert plan.unorientable == (("P", "Q"),)
-    assert plan_under_doubt(found, costs={"Q": (1, 0)})[0].measure[-1] == "Q"
+    assert plan_for(found, costs={"Q": (1, 0)})[0].measure[-1] == "Q"
 
 
 def test_a_weak_edge_needs_more_rows_and_they_suffice():
@@ -62,7 +62,7 @@ def test_a_weak_edge_needs_more_rows_and_they_suffice():
     for strength in (0.6, 0.15):
         system = chain("AB", strength)
         table = system.sample(5000, seed=1)
-        experiment = plan_under_doubt(learned(table))[0]
+        experiment = plan_for(learned(table))[0]
         needs[strength] = experiment.rows
         results = [learned(table, SimulatedLab(system, seed).run(experiment)) for seed in range(10)]
         assert sum(one.graph.edges == [("A", "->", "B")] for one in results) >= 9
@@ -71,17 +71,17 @@ def test_a_weak_edge_needs_more_rows_and_they_suffice():
 
 def test_rows_may_have_a_price():
     found = observed(chain("AB", 0.3))
-    plan = plan_under_doubt(found, costs={"A": (1, 1, 0.1), "B": (4, 1, 0.001)})
+    plan = plan_for(found, costs={"A": (1, 1, 0.1), "B": (4, 1, 0.001)})
     assert [e.targets for e in plan] == [["B"], ["A"]]
     assert plan[1].cost == pytest.approx(2 + 0.1 * plan[1].rows)
-    tight = plan_under_doubt(found, costs={"A": (1, 1, 0.1), "B": np.inf}, budget=12)
+    tight = plan_for(found, costs={"A": (1, 1, 0.1), "B": np.inf}, budget=12)
     assert 50 <= tight[0].rows <= 100 < plan[1].rows
 
 
 def test_a_budget_buys_a_set_without_repeats():
     found = observed(binary("A -> B; P -> Q; X -> Y"))
     for budget, count in ((100, 3), (5, 2), (1.5, 0)):
-        plan = plan_under_doubt(found, budget=budget)
+        plan = plan_for(found, budget=budget)
         assert len({frozenset(e.targets + e.measure) for e in plan}) == len(plan) == count
         assert sum(e.cost for e in plan) <= budget
     assert "pays for no useful experiment" in plan.notes[0]
@@ -90,16 +90,16 @@ def test_a_budget_buys_a_set_without_repeats():
 def test_a_question_gets_only_what_it_needs():
     system = binary(TWO_PARTS)
     found = observed(system)
-    plan = plan_under_doubt(found, question="P(Q | do(P))")
+    plan = plan_for(found, question="P(Q | do(P))")
     assert sorted(e.targets + e.measure for e in plan) == [["P", "Q"], ["Q", "P"]]
-    assert plan_under_doubt(found, question="P(Q | do(A))") == []
+    assert plan_for(found, question="P(Q | do(A))") == []
     after = learned(found.table, SimulatedLab(system).run(plan[0]))
-    assert plan_under_doubt(after, question="P(Q | do(P))") == []
-    assert plan_under_doubt(after)
+    assert plan_for(after, question="P(Q | do(P))") == []
+    assert plan_for(after)
 
 
 def test_a_dear_experiment_records_what_the_answer_hangs_on_and_no_more():
-    plan = plan_under_doubt(learned(records()), costs=COSTS, question=QUESTION)
+    plan = plan_for(learned(records()), costs=COSTS, question=QUESTION)
     measured = {one.targets[0]: one.measure for one in plan}
     assert measured["Roots"] == ["Compost", "Fungus", "Yield"]
     assert not {"Income", "Price"} & set(measured["Compost"])
@@ -109,8 +109,8 @@ def test_an_arrow_that_few_members_have_is_still_examined():
     leaves = [f"L{number}" for number in range(60)]
     system = linear("; ".join(f"Hub -> {leaf}" for leaf in leaves))
     found = Discovery(cpdag(system.graph), table=system.sample(500, seed=1).sorted())
-    assert len(plan_under_doubt(found)) == 61
-    assert plan_under_doubt(found, question="P(L1 | do(L59))")
+    assert len(plan_for(found)) == 61
+    assert plan_for(found, question="P(L1 | do(L59))")
 
 
 def test_it_tests_an_arrow_that_the_graph_may_have_wrong():
@@ -119,11 +119,11 @@ def test_it_tests_an_arrow_that_the_graph_may_have_wrong():
     collider = Graph.parse("A -> B; C -> B")
     rivals = [tuple(graph.links.parents) for graph in (collider, system.graph)]
     found = Discovery(collider, table=system.sample(1000, seed=1), plausible=rivals * 8)
-    plan = plan_under_doubt(found)
+    plan = plan_for(found)
     assert plan_graph(collider) == []
     assert "in doubt" in plan.notes[0]
     assert ("B", "C") in [arrow for e in plan for one in e.outcomes for arrow in one.settles]
-    assert plan_under_doubt(found, chance=0.6) == []
+    assert plan_for(found, chance=0.6) == []
 
 
 @pytest.mark.parametrize("system", [chain("ABC", 0.8), linear("A -> B; B -> C")])
@@ -135,7 +135,7 @@ def test_too_few_rows_leave_the_edges_open(system, columns):
         assert thin.graph.edges == [("A", "--", "B"), ("B", "--", "C")]
     assert "too few" in " ".join(thin.notes)
     assert "set in 3 of the rows" in thin.why("A", "B")
-    assert plan_under_doubt(thin)
+    assert plan_for(thin)
     ample = learned(table, system.sample(300, do={"A": None}, seed=2).select(columns))
     assert ample.graph.edges == system.graph.edges
 
@@ -150,7 +150,7 @@ def test_the_order_of_rows_and_columns_changes_nothing():
     table = linear(TWO_PARTS, 0.3).sample(300, seed=1)
     shuffled = table.take(np.random.default_rng(0).permutation(300)).select(table.names[::-1])
     found = learned(table)
-    first, second = (plan_under_doubt(replace(found, table=one)) for one in (table, shuffled))
+    first, second = (plan_for(replace(found, table=one)) for one in (table, shuffled))
     assert first
     assert first == second
 
@@ -159,9 +159,9 @@ def test_bad_options_get_a_message():
     found = observed(chain("AB"), 200)
     for options in ({"budget": -1}, {"rows": 0}, {"chance": 1}, {"question": "P(Z | do(A))"}):
         with pytest.raises(InputError, match=r"must be|unknown variable"):
-            plan_under_doubt(found, **options)
-    with pytest.raises(InputError, match="needs a graph with its rows"):
-        plan_under_doubt(replace(found, table=None))
+            plan_for(found, **options)
+    with pytest.raises(InputError, match="need rows"):
+        plan_for(replace(found, table=None), criterion="information")
 
 
 @pytest.mark.parametrize("make", [binary, linear])

@@ -1,0 +1,184 @@
+"""What is asked of a planner, and all that it may draw on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import TYPE_CHECKING
+
+from docause.base.errors import InputError, unknown_name
+from docause.base.experiment import Experiment
+from docause.design.costs import Costs, checked_amount
+from docause.design.hidden_causes.settling import is_answered, settling_experiments
+from docause.design.orientation.criteria import CRITERIA
+from docause.design.plan import Plan, listed
+from docause.design.ties import ties_that_matter
+from docause.discovery.result import Discovery
+from docause.graphs.graph import Graph
+from docause.graphs.marks import CONFOUNDING
+from docause.identification.identify import is_identified
+from docause.identification.query import Query, parse_query
+
+if TYPE_CHECKING:
+    from docause.design.studies.record import StudyRecord
+
+INFORMATION = "information"
+"""The criterion of the Bayesian planner."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What kind of plan is wanted."""
+
+    question: str | Query | None = None
+    criterion: str | None = None
+    budget: float | None = None
+    batch: bool = False
+    max_targets: int | None = None
+    soft: bool = False
+    rows: int | None = None
+    chance: float | None = None
+    seed: int = 0
+    at_hand: float | None = None
+    """What is left of a study's budget, where the planner itself takes none."""
+    unattended: bool = False
+    """Whether nobody reads the plan, so that it needs no questions and no cost of finishing."""
+
+    def __post_init__(self) -> None:
+        if self.criterion not in (None, *(known := (INFORMATION, *CRITERIA))):
+            raise unknown_name("criterion", str(self.criterion), known)
+        check_count("max_targets", self.max_targets)
+        check_count("rows", self.rows)
+        check_budget(self.budget)
+        chance = 0 if self.chance is None else self.chance
+        if not (isinstance(chance, Real) and 0 <= float(chance) < 1):
+            raise InputError(f"the chance must be at least 0 and below 1, not {chance!r}")
+
+    @property
+    def options(self) -> list[str]:
+        """The options given that only some planners take."""
+        given = {
+            INFORMATION: self.criterion == INFORMATION,
+            "chance": self.chance is not None,
+            "criterion": self.criterion in CRITERIA,
+            "budget": self.budget is not None,
+            "batch": self.batch,
+            "max_targets": (self.max_targets or 1) > 1,
+            "soft": self.soft,
+        }
+        return [name for name, is_given in given.items() if is_given]
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it asks for experiments that are all chosen in advance."""
+        return self.batch or self.soft or (self.max_targets or 1) > 1
+
+    @property
+    def trusts_graph(self) -> bool:
+        """Whether it needs a planner that takes the graph as right."""
+        return self.is_fixed or self.criterion in CRITERIA
+
+    def within(self, study: StudyRecord) -> Request:
+        """The request with a study's question and remaining budget, where it has none itself."""
+        question = study.question if self.question is None else self.question or None
+        if self.budget is not None:
+            return replace(self, question=question)
+        if self.trusts_graph:
+            return replace(self, question=question, at_hand=study.remaining)
+        return replace(self, question=question, budget=study.remaining)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A request about one model. What several planners need to know is worked out once."""
+
+    found: Discovery
+    costs: Costs
+    request: Request
+    reason: str | None = None
+    """Why `ask` has left the question's answer open, if it has."""
+
+    @cached_property
+    def query(self) -> Query | None:
+        """The question."""
+        return None if self.request.question is None else parse_query(self.request.question)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The graph less its `<->` and `<?>`, for the planners that rule out hidden causes."""
+        graph = self.found.graph
+        if not graph.has_hidden_causes:
+            return graph
+        edges = [edge for edge in graph.edges if edge[1] not in CONFOUNDING]
+        return Graph(edges, nodes=graph.nodes, kind="pdag" if graph.kind == "pdag" else "cpdag")
+
+    @cached_property
+    def sized_costs(self) -> Costs:
+        """The costs with the rows paid for, if their number is given."""
+        return self.costs if self.request.rows is None else self.costs.for_rows(self.request.rows)
+
+    @cached_property
+    def is_answered(self) -> bool:
+        """Whether there is a question, and the model with its rows gives it one value."""
+        return not self.reason and self.query is not None and is_answered(self.found, self.query)
+
+    @cached_property
+    def is_identified(self) -> bool:
+        """Whether there is a question, and the graph identifies it."""
+        return self.query is not None and is_identified(self.graph, self.query)
+
+    @cached_property
+    def settling(self) -> list[Experiment]:
+        """Experiments that together answer the question whatever they show, if there are any."""
+        if self.query is None:
+            return []
+        most, rows = self.request.max_targets, self.request.rows
+        needed = settling_experiments(self.found, self.query, self.sized_costs, most)
+        return [replace(experiment, rows=rows) for experiment in needed]
+
+    @cached_property
+    def has_ties(self) -> bool:
+        """Whether equivalent variables leave more to decide than the graph shows."""
+        return self.reason in (None, "graph") and bool(ties_that_matter(self.found, self.query))
+
+    def all_done(self, note: str) -> tuple[str, ...]:
+        """The notes of a planner that finds nothing left to do, which ties would belie."""
+        return () if self.has_ties else (note,)
+
+    def no_experiment(self, criterion: str) -> Plan:
+        """The plan for a question that is identified."""
+        notes = self.all_done(f"{self.query} is identified already, so it needs no experiment.")
+        return Plan((), notes, criterion, expected_cost=0.0, worst_cost=0.0)
+
+    def sized(self, plan: Plan) -> Plan:
+        """A plan for a graph with the number of rows, and with notes on what it leaves open."""
+        experiments = tuple(replace(one, rows=self.request.rows) for one in plan)
+        return replace(plan, experiments=experiments, notes=(*plan.notes, *self._notes(plan)))
+
+    def _notes(self, plan: Plan) -> Iterator[str]:
+        reason = "neither end can be set while the other is measured"
+        blocked = plan.unorientable + plan.at_risk
+        if plan.unorientable:
+            yield f"No possible experiment can orient {listed(plan.unorientable)}: {reason}."
+        if plan.at_risk:
+            yield f"Only some outcomes would orient {listed(plan.at_risk)}: {reason}."
+        if self.query is not None and blocked:
+            yield f"{self.query} {'may stay' if plan else 'stays'} unidentified."
+        if plan and any(self.sized_costs.per_row):
+            yield "The prices for each row are left out; give the number of rows to count them."
+        if not (plan or plan.notes or blocked) and plan.expected_cost == 0:
+            yield from self.all_done("Every edge is oriented, so no experiment is needed.")
+
+
+def check_count(name: str, value: object) -> None:
+    """Refuse anything but None or a count."""
+    if value is not None and not (isinstance(value, Integral) and 1 <= int(value) <= 10**12):
+        raise InputError(f"{name} must be a whole number from 1 up, not {value!r}")
+
+
+def check_budget(budget: object) -> None:
+    """Refuse anything but None or a sum of money, which may be infinite."""
+    if budget is not None:
+        checked_amount("the budget", budget, endless=True)
