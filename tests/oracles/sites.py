@@ -18,8 +18,8 @@ class Watched(Site):
         super().__init__(*arguments, **options)
         self.replies, self.deposits = [], []
 
-    def handle(self, step, body, *, as_peer=False, logged=True):
-        status, reply = super().handle(step, body, as_peer=as_peer, logged=logged)
+    def handle(self, step, body, *, as_peer=False, logged=True, **more):
+        status, reply = super().handle(step, body, as_peer=as_peer, logged=logged, **more)
         if logged:
             self.replies.append(reply.decode())
             self.deposits += [body.decode()] * as_peer

@@ -8,7 +8,7 @@ import pytest
 
 import docause
 from docause import Site, SiteError, Sites
-from docause.sites.inside.synthetic_rows import stand_in
+from docause.sites.inside.synthetic_rows import scored_rows
 
 
 def rows_of(cells):
@@ -65,9 +65,9 @@ def test_a_rare_kind_of_row_does_not_show_among_numbers():
     assert messages(with_rare(9.5), *kinds) == messages(with_rare(-2.0, 0.3, 4.1), *kinds)
 
 
-def test_the_stand_in_keeps_the_dependences_and_ignores_the_order_of_the_rows():
+def test_synthetic_rows_keep_the_dependences_and_ignore_the_order_of_the_rows():
     table = docause.read_table(rows_of(COMMON | {"bab": 2, "cab": 1}))
-    one, other = stand_in(table, 5), stand_in(table.take(slice(None, None, -1)), 5)
+    one, other = scored_rows(table, 5), scored_rows(table.take(slice(None, None, -1)), 5)
     assert [list(column) for column in one.columns] == [list(column) for column in other.columns]
     assert one["A"].states == ("a", "b")
     for a, b in ("AB", "BC"):

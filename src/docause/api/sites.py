@@ -8,12 +8,10 @@ from docause.api.models import costs_for
 from docause.api.options import Options
 from docause.base.errors import InputError
 from docause.design.plan import Plan
-from docause.design.planning import has_hidden_causes
 from docause.design.requests import Request, plan_model
-from docause.discovery.result import Discovery
+from docause.discovery.result import Discovery, as_discovery
 from docause.estimation.answer import Answer
 from docause.identification.query import Query, parse_query
-from docause.report.views import as_discovery
 from docause.sites.caller.asking import ask_columns, ask_rows
 from docause.sites.caller.group import Sites, Visit
 from docause.sites.caller.learning import has_graphs, learn_columns
@@ -81,7 +79,7 @@ def _pooling_notes(visit: Visit) -> list[str]:
 def _overview(visit: Visit, options: Options) -> Overview:
     if all(visit.greetings[site].graph == "given" for site in visit.members):
         overview = Overview.of(visit)
-        options.refuse_learning(but=("hidden_causes",) * has_hidden_causes(overview.graph))
+        options.refuse_learning(but=("hidden_causes",) * overview.graph.has_hidden_causes)
         return overview
     if not has_graphs(visit) or "method" in options.stated_settings:
         _learn_columns(visit, options)

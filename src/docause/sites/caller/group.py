@@ -132,7 +132,10 @@ class Visit:
             if (states := self.states(name)) is None:
                 raise InputError(f"{name} is continuous: {IN_BANDS}")
             if not states:
-                raise InputError(f"{name} has no state with enough rows for a site to tell of it")
+                raise InputError(
+                    f"no site tells the states of {name}: they are too rare (--least-rows) or too "
+                    "many (--most-states)"
+                )
 
     @cached_property
     def by_rows(self) -> bool:

@@ -76,7 +76,7 @@ def from_factors(
     sure = evaluated(question, bounds, least.__getitem__, seed)
     floor, ceiling = found.floor - (found.low - sure.low), found.ceiling + (sure.high - found.high)
     estimate = EffectEstimate.judged(found.value, sure.low, sure.high, floor, ceiling)
-    notes = ["the answer leans on cases that no row at a site shows"] * (not estimate.settled)
+    notes = ["the answer leans on cases that too few rows at a site show"] * (not estimate.settled)
     return estimate.clipped(*question.limits()).remarked(notes=notes)
 
 

@@ -7,9 +7,9 @@ from itertools import chain, combinations
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError, unknown_name
 from docause.base.names import in_order
-from docause.base.native import Floats
 from docause.base.threads import Progress
 from docause.discovery.constraint_based.uncado import TOLERANCE
 from docause.discovery.knowledge.rules import Knowledge

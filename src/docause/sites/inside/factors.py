@@ -1,8 +1,8 @@
 """A site's share of an answer: its districts' factors, with every private variable summed out."""
 
+import hashlib
 import math
-from collections.abc import Hashable
-from functools import cache
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -10,7 +10,14 @@ from docause.estimation.evaluation import DRAW, BoundedCells, Evaluator, Tables
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, components, members
 from docause.graphs.separation import representative
-from docause.identification.expressions import Expression, Probability, factors_of, product, summed
+from docause.identification.expressions import (
+    Expression,
+    Probability,
+    factors_of,
+    leaves,
+    product,
+    summed,
+)
 from docause.identification.id_algorithm import Hedge, district_factor
 from docause.sites.errors import RefusalError
 from docause.sites.inside.holding import Holding
@@ -30,15 +37,19 @@ def multiply(holding: Holding, request: Multiply) -> Factors:
     layouts = [[*members(part.free & ~part.random), *members(part.random)] for part in parts]
     cleared = [holding.cleared([graph.nodes[node] for node in nodes]) for nodes in layouts]
 
-    @cache
-    def tables(leaf: Probability) -> BoundedCells:
-        return cells_of(leaf, holding.counts(graph.names(leaf.given) + graph.names(leaf.random)))
-
-    point, found = Evaluator(tables, len(graph.nodes)), []
+    found = []
     for part, nodes, axes in zip(parts, layouts, cleared, strict=True):
-        before = point.work
+        sent = [axis.name for axis in axes]
+        cells = {
+            leaf: cells_of(
+                leaf, holding.pooled_counts(graph.names(leaf.given), graph.names(leaf.random), sent)
+            )
+            for leaf in dict.fromkeys(leaves(part))
+        }
+        point = Evaluator(cells.__getitem__, len(graph.nodes))
         shares = point.value(part, {}, "filled").aligned(nodes)
-        draws = _draws(part, nodes, tables, point.work - before, [holding.salt, request.seed])
+        seed = [_digest(cells.values()), request.seed]
+        draws = _draws(part, nodes, cells.__getitem__, point.work, seed)
         least = point.value(part, {}, "low").aligned(nodes)
         shares = _normalised(shares, part.random.bit_count())
         distribution = Distribution(
@@ -98,6 +109,11 @@ def _normalised(shares: np.ndarray, outcomes: int) -> np.ndarray:
     axes = tuple(range(-outcomes, 0))
     missing = np.maximum(1 - shares.sum(axis=axes, keepdims=True), 0)
     return np.asarray(shares + missing / math.prod(shares.shape[-outcomes:]))
+
+
+def _digest(tables: Iterable[BoundedCells]) -> int:
+    """A seed that differs between sites, and says no more of the rows than these tables do."""
+    return int.from_bytes(hashlib.sha256(b"".join(own.shares.tobytes() for own in tables)).digest())
 
 
 def _draws(

@@ -1,9 +1,8 @@
-"""A site's rows and its part of the graph, and the two checks on all that leaves it."""
+"""A site's rows and its part of the graph, and the checks on all that leaves it."""
 
-import hashlib
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet
 from docause.sites.errors import IN_BANDS, RefusalError
+from docause.sites.inside.disclosure import MOST_STATES, is_small, protected, without_few
 from docause.sites.protocol.messages import Axis
 from docause.sites.protocol.wire import MAX_CELLS, WITHHELD
 from docause.tables.table import Categorical, Table
@@ -31,6 +31,7 @@ class Holding:
     least_rows: int
     keys: NDArray[np.object_] | None = None
     part: Graph | None = None
+    most_states: int = MOST_STATES
 
     @property
     def graph(self) -> Graph:
@@ -71,7 +72,7 @@ class Holding:
         return column
 
     def counts(self, names: Sequence[str]) -> NDArray[np.int64]:
-        """A count table for use inside the site, without the rows that have a gap in it."""
+        """A count table for use inside the site, without the rows that miss a value in it."""
         columns = [self.categorical(name) for name in names]
         shape = [len(column.states) for column in columns]
         if math.prod(shape) > _MOST_CELLS_INSIDE:
@@ -82,6 +83,20 @@ class Holding:
             whole &= column.codes >= 0
         return np.bincount(cells[whole], minlength=math.prod(shape)).reshape(shape)
 
+    def pooled_counts(
+        self, given: Sequence[str], outcomes: Sequence[str], sent: Collection[str]
+    ) -> NDArray[np.float64]:
+        """The counts behind one probability in a table over `sent`, with small groups hidden."""
+        names = [*given, *outcomes]
+        known = [n for n in names if n in self._public_set and not self.table[n].missing.any()]
+        if is_small(self.counts(known), self.least_rows).any():
+            known = [name for name in known if name in sent]
+        columns = [self.categorical(name) for name in names]
+        common = [own if own.name in sent else without_few(own, self.least_rows) for own in columns]
+        counts = replace(self, table=Table.of(common)).counts(names)
+        summed_out = tuple(axis for axis, name in enumerate(names) if name not in known)
+        return protected(counts, len(outcomes), summed_out, self.counts(known), self.least_rows)
+
     def cleared(self, names: Sequence[str]) -> list[Axis]:
         """The axes of a table that may leave: all public, and no cell with a handful of rows.
 
@@ -90,24 +105,16 @@ class Holding:
         axes = [Axis(name=n, states=list(self.categorical(n).states)) for n in self.distinct(names)]
         if math.prod(len(axis.states) for axis in axes) > MAX_CELLS:
             raise RefusalError(f"a table would have more than {MAX_CELLS:,} cells", status=413)
-        counts = self.counts(names)
-        if ((counts > 0) & (counts < self.least_rows)).any():
+        if long := [axis.name for axis in axes if len(axis.states) > self.most_states]:
+            reason = f"it withholds the states of {long[0]}, which are more than {self.most_states}"
+            raise RefusalError(f"{reason} (--most-states)", status=WITHHELD)
+        if is_small(self.counts(names), self.least_rows).any():
             raise RefusalError(
                 f"it withholds its table over {', '.join(names)}, where a cell rests on fewer "
                 f"than {self.least_rows} rows",
                 status=WITHHELD,
             )
         return axes
-
-    @cached_property
-    def salt(self) -> int:
-        """A secret of the rows, whatever their order. With it nobody can replay the draws."""
-        mixed = np.zeros(len(self.table), np.uint64)
-        for column in self.table.sorted().columns:
-            if isinstance(column, Categorical):
-                mixed = (mixed ^ column.codes.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-                mixed ^= mixed >> np.uint64(29)
-        return int.from_bytes(hashlib.sha256(np.sort(mixed).tobytes()).digest()[:16])
 
     @cached_property
     def _public_set(self) -> frozenset[str]:

@@ -13,6 +13,7 @@ from docause.graphs.graph import Graph
 from docause.sites.errors import RefusalError
 from docause.sites.inside import parts, records
 from docause.sites.inside.column_transfer import with_loans
+from docause.sites.inside.disclosure import LEAST_ROWS, MOST_STATES, with_few_pooled
 from docause.sites.inside.factors import multiply
 from docause.sites.inside.holding import Holding
 from docause.sites.inside.proposals import propose
@@ -26,7 +27,6 @@ from docause.sites.protocol.wire import Failure, Message, step_of
 from docause.tables.options import TableOptions
 from docause.tables.table import Categorical, Regime, Table
 
-LEAST_ROWS = 5
 PEER_STEPS = (step_of(exchange.Deposit), step_of(exchange.Compare))
 """These need the peer token. A caller who could deposit a column could single out any row."""
 _PACKED = ("draws", "keys", "cells")
@@ -53,10 +53,12 @@ class Site:
         release: Columns = (),
         counts: Columns = (),
         least_rows: int = LEAST_ROWS,
+        most_states: int = MOST_STATES,
         reading: TableOptions | None = None,
     ) -> None:
-        if least_rows < 1:
-            raise InputError(f"least_rows must be 1 or more, not {least_rows}")
+        for option, number in (("least_rows", least_rows), ("most_states", most_states)):
+            if number < 1:
+                raise InputError(f"{option} must be 1 or more, not {number}")
         self.log: deque[str] = deque(maxlen=_LINES_KEPT)
         """The latest lines of the log."""
         self.write: Callable[[str], None] = self.log.append
@@ -79,7 +81,8 @@ class Site:
         if table is not None:
             if not public:
                 raise InputError("a site with a table needs at least one shared column")
-            self._holding = records.held(self.table, keys, public, self._given, least_rows)
+            held = records.held(self.table, keys, public, self._given, least_rows)
+            self._holding = replace(held, most_states=most_states)
         self._summaries = Summaries(self._holding, self._counted)
         self._itself = LocalLink("itself", self, as_peer=True, logged=False)
         self._sessions = Sessions(Outlet(release, self.peers, self._itself, self._note, self._sent))
@@ -96,16 +99,21 @@ class Site:
         return len(self.table) - len(self._holding.table)
 
     def handle(
-        self, step: str, body: bytes, *, as_peer: bool = False, logged: bool = True
+        self, step: str, body: bytes, *, as_peer: bool = False, logged: bool = True, asker: str = ""
     ) -> tuple[int, bytes]:
-        """The status and the body of the reply. Of a failure, only a refusal's reason leaves."""
+        """The status and the body of the reply. Of a failure, only a refusal's reason leaves.
+
+        `asker` tells the log who sent the request.
+        """
         try:
-            status, reply = self._answered(step, body, as_peer, logged)
+            status, reply = self._answered(step, body, as_peer, logged, asker)
         except OSError:
             status, reply = 507, Failure(error="it can't write its log, so it sends nothing")
         return status, reply.model_dump_json().encode()
 
-    def _answered(self, step: str, body: bytes, as_peer: bool, logged: bool) -> tuple[int, Message]:
+    def _answered(
+        self, step: str, body: bytes, as_peer: bool, logged: bool, asker: str
+    ) -> tuple[int, Message]:
         status, request = 200, None
         try:
             request = self._parsed(step, body, as_peer)
@@ -123,7 +131,7 @@ class Site:
         if logged:
             asked = "a bad request" if request is None else f"{step} {_readable(request)}"
             whom = "a peer" if as_peer else "a caller"
-            self.write(f"sent to {whom} for {asked}: {_readable(reply)}")
+            self.write(f"{asker}{': ' * bool(asker)}sent to {whom} for {asked}: {_readable(reply)}")
         return status, reply
 
     def _parsed(self, step: str, body: bytes, as_peer: bool) -> Message:
@@ -190,11 +198,15 @@ class Site:
         observed = [code for code, regime in enumerate(table.regimes) if regime == Regime()]
         return joint_counts(table.take(table.regime_codes == observed[0]))
 
+    @property
+    def _learned_from(self) -> Table:
+        return with_few_pooled(self.table, self._holding.least_rows)
+
     @cached_property
     def _arrows(self) -> sum_messages.Arrows:
         from docause.sites.inside.trials import shown_arrows
 
-        return shown_arrows(self.table, self._holding.public)
+        return shown_arrows(self._learned_from, self._holding.public)
 
     def _seen(self, view: View) -> Holding:
         holding = self._holding
@@ -214,7 +226,7 @@ class Site:
     def _begin(self, request: exchange.Begin) -> exchange.Borders:
         self._holding.checked(request.shared)
         session = self._sessions.get(request.session, create=True)
-        return session.begin(self.table, self._given, request)
+        return session.begin(self._learned_from, self._given, request)
 
     def _receive(self, deposit: exchange.Deposit) -> exchange.Progress:
         self._sessions.get(deposit.session, create=True).receive(deposit)

@@ -35,6 +35,7 @@ class Sketch:
     edges: list[Edge]
     """A pair may be listed again. Its first arrow counts, unless that would close a cycle."""
     confidences: dict[Ends, float] = field(default_factory=dict)
+    """With two digits, since more would tell of single rows."""
 
     @classmethod
     def learned(cls, table: Table, method: str, seed: int) -> "Sketch":
@@ -45,7 +46,7 @@ class Sketch:
         return cls(
             table.sorted().names,
             [(a, "->" if mark in ("->", "o->") else "--", b) for (a, mark, b), _ in rated],
-            {_ends(edge): chance for edge, chance in rated if chance is not None},
+            {_ends(edge): round(chance, 2) for edge, chance in rated if chance is not None},
         )
 
     @classmethod

@@ -35,13 +35,14 @@ class Summaries:
         self._score, self._test = lru_cache(2)(self._made_score), lru_cache(2)(self._made_test)
 
     def variables(self) -> dict[str, Variable]:
-        """The states of each named variable, with their counts if none is rare."""
+        """Each named variable's states, unless they are too many, and counts if none is rare."""
         found = {}
         for column in self._table.columns:
             found[column.name] = Variable(states=None, counts=None)
             if isinstance(column, Categorical):
                 counts = self._holding.counts([column.name])
                 common = counts >= self._holding.least_rows
+                common &= common.sum() <= self._holding.most_states or column.name in self._counted
                 found[column.name] = Variable(
                     states=[column.states[state] for state in np.flatnonzero(common)],
                     counts=counts.tolist() if common.all() else None,
@@ -101,12 +102,10 @@ class Summaries:
     @cached_property
     def _scored(self) -> Table:
         """The rows behind every score and statistic."""
-        from docause.sites.inside.synthetic_rows import stand_in
+        from docause.sites.inside.synthetic_rows import scored_rows
         from docause.stats.deterministic.equations import find_equations
 
-        rows = self._table
-        if any(isinstance(c, Categorical) and c.name not in self._counted for c in rows.columns):
-            rows = stand_in(rows, self._holding.least_rows)
+        rows = scored_rows(self._table, self._holding.least_rows, self._counted)
         if equations := find_equations(rows, thorough=True):
             raise RefusalError(
                 f"an equation ties its columns {', '.join(in_order(equations[0].members))}, which "

@@ -6,15 +6,16 @@ different rows can't be compared. So all scores rest on one set of rows that may
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from docause.base.native import Floats, Integers
+from docause.base.arrays import Floats, Integers
 from docause.discovery.order_search.search import search_orders
 from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import members, reverse, topological_order
 from docause.sites.errors import RefusalError
+from docause.sites.inside.disclosure import check_parameters, dominant
 from docause.sites.inside.records import with_used_states
 from docause.sites.protocol.wire import WITHHELD
 from docause.stats.counts import Counts
@@ -26,16 +27,26 @@ MOST_LEFT_OUT = 0.1
 """If a larger share of the rows had to be left out, the rest would show false edges."""
 
 
-def stand_in(table: Table, least_rows: int) -> Table:
-    """Rows with the dependences of a sorted table without gaps, but none of its small cells."""
+def scored_rows(table: Table, least_rows: int, counted: Collection[str] = ()) -> Table:
+    """Rows with the dependences of a sorted table without missing values, but no small group.
+
+    If every categorical column is among the `counted`, their small cells may show.
+    """
     coded = [column for column in table.columns if isinstance(column, Categorical)]
+    numbers = [column.values for column in table.columns if isinstance(column, Continuous)]
     cells = np.zeros(len(table), np.int64)
-    for column in coded:
+    for column in coded * any(column.name not in counted for column in coded):
         cells = np.unique(cells * len(column.states) + column.codes, return_inverse=True)[1]
-    if np.bincount(cells).min() >= least_rows:
+    sizes = np.bincount(cells)
+    if not numbers:
+        return table if sizes.min() >= least_rows else with_used_states(_redrawn(table, least_rows))
+    check_parameters(len(numbers) + 1, len(table), least_rows, "its scores")
+    usual = ~np.any([dominant(values, least_rows) for values in numbers], axis=0)
+    if least_rows > 1:  # the covariances of fewer rows tie each column to the others exactly
+        least_rows = max(least_rows, len(numbers) + 2)
+    if sizes.min() >= least_rows and usual.all():
         return table
-    if len(coded) == len(table.columns):
-        return with_used_states(_redrawn(table, least_rows))
+    table, cells = table.take(usual), cells[usual]
     return with_used_states(table.take(_common_rows(table, cells, least_rows)))
 
 

@@ -1,16 +1,20 @@
-"""A site on the network: FastAPI on Uvicorn, behind a token and limits of size and rate."""
+"""A site on the network: FastAPI on Uvicorn, behind a token and limits of size, rate and time."""
 
+import asyncio
 import hmac
 import os
 import secrets
 import socket
 import ssl
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from docause.base.errors import InputError
 from docause.base.files import existing_file
+from docause.base.outputs import check_output
 from docause.sites.errors import RefusalError, needing_extra
 from docause.sites.inside.site import Site
 from docause.sites.protocol.wire import MAX_REQUEST_BYTES, MAX_TABLE_BYTES, VERSION, Failure
@@ -21,8 +25,14 @@ with needing_extra():
     from fastapi import FastAPI, Request, Response
     from fastapi.concurrency import run_in_threadpool
     from starlette.requests import ClientDisconnect
+    from uvicorn.protocols.http.h11_impl import H11Protocol
 
 USUAL_RATE = 1000
+SHORTEST_TOKEN = 16
+MOST_CONNECTIONS = 200
+SECONDS_FOR_TOKEN = 10
+"""A connection that has shown no good token by then is closed."""
+SECONDS_FOR_BODY = 300
 _METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 
@@ -39,41 +49,94 @@ class _Allowance:
         return granted
 
 
-def application(site: Site, token: str, rate: float = USUAL_RATE) -> FastAPI:
-    """The web application. It has no documentation pages, and nothing answers without a token."""
+class Connections:
+    """The open connections by their addresses, oldest first. Strangers can't keep callers out."""
+
+    def __init__(self) -> None:
+        self._strangers: dict[Any, asyncio.Transport] = {}
+        self._count = 0
+
+    def opened(self, transport: asyncio.Transport) -> None:
+        """Start the time for its token. Past the cap, the oldest stranger goes: perhaps itself."""
+        self._strangers[address := _address(transport)] = transport
+        self._count += 1
+        asyncio.get_running_loop().call_later(SECONDS_FOR_TOKEN, self._drop, address, transport)
+        if self._count > MOST_CONNECTIONS:
+            self._drop(*next(iter(self._strangers.items())))
+
+    def trusted(self, address: Any) -> None:
+        """Keep a connection that has shown a good token."""
+        self._strangers.pop(address, None)
+
+    def closed(self, address: Any) -> None:
+        """Free its place."""
+        self._strangers.pop(address, None)
+        self._count -= 1
+
+    def _drop(self, address: Any, transport: asyncio.Transport) -> None:
+        if self._strangers.get(address) is transport:
+            self._strangers.pop(address).abort()
+
+    def protocol(self) -> type[asyncio.Protocol]:
+        """Uvicorn's HTTP, reporting here. By itself it waits for a first request for ever."""
+        connections = self
+
+        class Counted(H11Protocol):
+            def connection_made(self, transport: Any) -> None:
+                super().connection_made(transport)
+                self._from = _address(transport)
+                connections.opened(transport)
+
+            def connection_lost(self, exc: Exception | None) -> None:
+                connections.closed(self._from)
+                super().connection_lost(exc)
+
+        return Counted
+
+
+def _address(transport: asyncio.Transport) -> tuple[Any, ...]:
+    return tuple(transport.get_extra_info("peername") or ())[:2]
+
+
+def application(
+    site: Site, tokens: Mapping[str, str], connections: Connections, rate: float = USUAL_RATE
+) -> FastAPI:
+    """The web application. It has no documentation pages, and nothing answers without a token.
+
+    `tokens` has each token under the name by which the log knows its holder.
+    """
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     requests, complaints = _Allowance(rate), _Allowance(2)
 
-    async def admitted(request: Request) -> tuple[str, bytes, bool]:
-        shown = request.headers.get("authorization", "").encode("latin-1")
-        is_caller, is_peer = (
-            hmac.compare_digest(shown, f"Bearer {own}".encode()) and own is not None
-            for own in (token, site.peer_token)
-        )
-        if not (is_caller or is_peer):
+    async def admitted(request: Request, holder: str | None, is_peer: bool) -> tuple[str, bytes]:
+        if holder is None:
             raise RefusalError("it does not accept this token", status=401)
+        connections.trusted(request.client)
         if not requests.take():
             raise RefusalError(f"it takes at most {rate:g} requests a second", status=429)
         version, _, step = request.path_params["path"].partition("/")
         if version != f"v{VERSION}" or request.method != "POST":
             raise RefusalError(f"it speaks only version {VERSION} of the protocol", status=404)
-        return (
-            step,
-            await _body(request, MAX_TABLE_BYTES if is_peer else MAX_REQUEST_BYTES),
-            is_peer,
-        )
+        return step, await _body(request, MAX_TABLE_BYTES if is_peer else MAX_REQUEST_BYTES)
 
     async def respond(request: Request) -> Response:
+        shown = request.headers.get("authorization", "").encode("latin-1")
+        holders = [n for n in tokens if hmac.compare_digest(shown, f"Bearer {tokens[n]}".encode())]
+        holder, is_peer = next(((n, tokens[n] == site.peer_token) for n in holders), (None, False))
+        asker = f"{holder or 'no good token'} from {request.client.host if request.client else '?'}"
         try:
-            step, body, is_peer = await admitted(request)
+            step, body = await admitted(request, holder, is_peer)
         except RefusalError as refusal:
             if complaints.take():
                 with suppress(OSError):
-                    site.write(f"turned a request away: {refusal}")
+                    site.write(f"{asker}: turned a request away: {refusal}")
             failure = Failure(error=str(refusal)).model_dump_json()
-            headers = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
+            headers = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {}
+            headers |= {"Connection": "close"} if refusal.status == 408 else {}
             return Response(failure, refusal.status, headers, "application/json")
-        status, reply = await run_in_threadpool(site.handle, step, body, as_peer=is_peer)
+        status, reply = await run_in_threadpool(
+            site.handle, step, body, as_peer=is_peer, asker=asker
+        )
         return Response(reply, status, media_type="application/json")
 
     app.add_route("/{path:path}", respond, _METHODS)
@@ -86,10 +149,13 @@ async def _body(request: Request, limit: int) -> bytes:
         raise too_large
     body = bytearray()
     try:
-        async for piece in request.stream():
-            body += piece
-            if len(body) > limit:
-                raise too_large
+        async with asyncio.timeout(SECONDS_FOR_BODY):
+            async for piece in request.stream():
+                body += piece
+                if len(body) > limit:
+                    raise too_large
+    except TimeoutError:
+        raise RefusalError(f"a request must arrive in {SECONDS_FOR_BODY} s", status=408) from None
     except ClientDisconnect:
         raise RefusalError("the request broke off", status=400) from None
     return bytes(body)
@@ -98,9 +164,15 @@ async def _body(request: Request, limit: int) -> bytes:
 def own_token(path: Path) -> str:
     """The token in a file, which is first made, for its owner's eyes only, if it isn't there."""
     if not path.exists():
+        check_output(path)
         with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             print(secrets.token_urlsafe(32), file=file)
-    return read_token(path)
+    if len(token := read_token(path)) < SHORTEST_TOKEN:
+        raise InputError(
+            f"{path}: a token needs at least {SHORTEST_TOKEN} characters, or it could be guessed; "
+            "remove the file, and a random one is made"
+        )
+    return token
 
 
 class Listener:
@@ -146,10 +218,12 @@ class Listener:
         )
         return line, f"{scheme}://{shown}:{line.getsockname()[1]}"
 
-    def run(self, app: FastAPI, line: socket.socket) -> None:
+    def run(self, line: socket.socket, site: Site, tokens: Mapping[str, str], rate: float) -> None:
         """Answer until the process is told to stop."""
+        connections = Connections()
         config = uvicorn.Config(
-            app,
+            application(site, tokens, connections, rate),
+            http=connections.protocol(),
             log_level="critical",  # or anyone's broken request would print a traceback
             access_log=False,
             server_header=False,
