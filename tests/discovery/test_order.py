@@ -7,6 +7,7 @@ import pytest
 
 from docause.base.errors import InputError
 from docause.discovery.confidence.model_averaging import summarise
+from docause.discovery.knowledge.order import closure, joined
 from docause.discovery.order_search import sweeps
 from docause.discovery.order_search.search import Searched, search_orders
 from docause.graphs.graph import Graph
@@ -24,8 +25,8 @@ def total(score, parents):
     return sum(score.family(child, list(members(own))) for child, own in enumerate(parents))
 
 
-def optimum(score, allowed, required):
-    """The best score over every order and every set of parents."""
+def optimum(score, allowed, required, before):
+    """The best score over every order that keeps to `before`, and every set of parents."""
     size = len(score.names)
     families = [
         [
@@ -42,6 +43,7 @@ def optimum(score, allowed, required):
             for at, child in enumerate(order)
         )
         for order in permutations(range(size))
+        if not any(before[v] & node_set(order[at:]) for at, v in enumerate(order))
     )
 
 
@@ -68,16 +70,19 @@ def test_endless_rows_give_the_true_class():
 @pytest.mark.parametrize(("kind", "name"), [("categorical", "bdeu"), ("continuous", "gaussian")])
 def test_the_optimum_is_found_within_the_knowledge(kind, name):
     generator = random.Random(1)
-    for seed in range(12):
+    for seed in range(24):
         score = make_score(simulate(random_dag(generator, 5, 0.6), 400, kind, seed=seed), name)
-        required = random_dag(generator, 5, 0.15).links.parents
+        known = random_dag(generator, 5, 0.15 + 0.3 * (seed % 2)).links.parents
+        required, order = ([0] * 5, closure(known)) if seed % 2 else (known, [0] * 5)
         allowed = [(generator.getrandbits(5) | generator.getrandbits(5)) for _ in range(5)]
         allowed = [own & ~(1 << v) | required[v] for v, own in enumerate(allowed)]
-        found = search_orders(score, allowed=allowed, required=required, effort=3, samples=20)
-        best = optimum(score, allowed, required)
+        found = search_orders(
+            score, allowed=allowed, required=required, order=order, effort=3, samples=20
+        )
+        best = optimum(score, allowed, required, order)
         assert total(score, found.parents) == pytest.approx(best, abs=0.5)
         for dag in (found.parents, *found.plausible):
-            assert Graph.from_parents(score.names, dag).kind == "dag"
+            assert Graph.from_parents(score.names, joined(dag, order)).kind == "dag"
             assert all(required[v] & ~dag[v] == dag[v] & ~allowed[v] == 0 for v in range(5))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from docause.base.arrays import Floats, Integers
 from docause.base.threads import Progress
+from docause.discovery.knowledge.order import joined
 from docause.discovery.order_search.candidate_parents import CandidateParents
 from docause.discovery.order_search.crossover import grown, regions, spliced
 from docause.discovery.order_search.restarts import Elsewhere
@@ -41,6 +42,7 @@ class Annealer:
     ) -> None:
         self._elsewhere = elsewhere
         self._sweeper, self._work, self._generator = sweeper, sweeper.work, generator
+        self._order = sweeper.order
         self._lists = CandidateParents(sweeper, allowed)
 
     def improve(self, start: Parents, progress: Progress, stage: str) -> Dag:
@@ -51,7 +53,7 @@ class Annealer:
         for done in range(work.rounds):
             progress(stage, done + 1, work.rounds + 1)
             before = best.scores.sum()
-            best = _merged([best, *self._chains(best, self._schedules(best))])
+            best = _merged([best, *self._chains(best, self._schedules(best))], self._order)
             if best.scores.sum() > before + _LEAST_GAIN:
                 best, idle = self._descend(best), 0
             elif (idle := idle + 1) >= work.patience:
@@ -85,7 +87,9 @@ class Annealer:
         for child, others in enumerate(self._lists.best.tolist()):
             for other, gain in zip(others, self._lists.gains[child].tolist(), strict=True):
                 ties[child][other] = ties[other][child] = round(gain, 3) if gain > 0 else 0.0
-        return Dag(parents, np.full(len(parents), -np.inf), _positions(parents, ties))
+        return Dag(
+            parents, np.full(len(parents), -np.inf), _positions(joined(parents, self._order), ties)
+        )
 
     def _descend(self, best: Dag) -> Dag:
         """Renew the shortlists and make the moves that pay, until none does."""
@@ -93,11 +97,11 @@ class Annealer:
             self._lists.extend(best.parents)
             before = best.scores.sum()
             # A sweep seldom finds the order that lets a far parent in.
-            if (
-                before > -np.inf
-                and (more := grown(best.parents, self._lists.paying())) != best.parents
-            ):
-                best = Dag(more, best.scores, _positions(more))
+            more = grown(
+                best.parents, self._lists.paying() if before > -np.inf else (), self._order
+            )
+            if more != best.parents:
+                best = Dag(more, best.scores, _positions(joined(more, self._order)))
             (best,) = self._chains(best, [[TIE]])
             if best.scores.sum() <= before + _LEAST_GAIN:
                 break
@@ -122,7 +126,7 @@ class Annealer:
         return self._generator.integers(1 << 62, size=count)
 
 
-def _merged(dags: list[Dag]) -> Dag:
+def _merged(dags: list[Dag], order: Relation) -> Dag:
     """The best DAG, with each region in which another is better taken from that one."""
     # Rounded, so that of DAGs that tie the first is taken, whatever the order of the rows.
     dags = sorted(dags, key=lambda dag: -round((dag.scores - dags[0].scores).sum(), 2))
@@ -132,9 +136,11 @@ def _merged(dags: list[Dag]) -> Dag:
         for region in regions(parents, other.parents):
             nodes = list(members(region))
             pays = sum(gains[node] for node in nodes) > 10 * TIE
-            if pays and (joined := spliced(parents, other.parents, region)):
-                parents, scores[nodes] = joined, other.scores[nodes]
-    return dags[0] if parents is dags[0].parents else Dag(parents, scores, _positions(parents))
+            if pays and (both := spliced(parents, other.parents, region, order)):
+                parents, scores[nodes] = both, other.scores[nodes]
+    if parents is dags[0].parents:
+        return dags[0]
+    return Dag(parents, scores, _positions(joined(parents, order)))
 
 
 def _positions(parents: Relation, ties: Sequence[dict[int, float]] = ()) -> Floats:

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 
+from docause.discovery.knowledge.order import joined
 from docause.graphs.nodesets import NodeSet, Relation, components, members, node_set, reach
 
 Addition = tuple[float, int, NodeSet]
 """A gain, a child, and the further parents that bring it."""
 
 
-def grown(ours: Relation, additions: Iterable[Addition]) -> tuple[NodeSet, ...]:
-    """Our DAG with each addition that closes no cycle, the best first."""
+def grown(
+    ours: Relation, additions: Iterable[Addition], order: Relation = ()
+) -> tuple[NodeSet, ...]:
+    """Our DAG with each addition that closes no cycle with it and `order`, the best first."""
     parents = list(ours)
     for _, child, more in sorted(additions, reverse=True):
-        if not reach(more, parents) >> child & 1:
+        if not reach(more, joined(parents, order)) >> child & 1:
             parents[child] |= more
     return tuple(parents)
 
@@ -24,17 +27,20 @@ def regions(
     changes = [a ^ b for a, b in zip(ours, theirs, strict=True)]
     for a, b in also:
         changes[a] |= 1 << b
-    joined = changes[:]
+    linked = changes[:]
     for node, own in enumerate(changes):
         for other in members(own) if own else ():
-            joined[other] |= 1 << node
-    return list(components(node_set(v for v, own in enumerate(joined) if own), joined))
+            linked[other] |= 1 << node
+    return list(components(node_set(v for v, own in enumerate(linked) if own), linked))
 
 
-def spliced(ours: Relation, theirs: Relation, region: NodeSet) -> tuple[NodeSet, ...] | None:
+def spliced(
+    ours: Relation, theirs: Relation, region: NodeSet, order: Relation = ()
+) -> tuple[NodeSet, ...] | None:
     """Our DAG with their parents for the variables of `region`, unless that makes a cycle."""
     parents = list(ours)
     for node in members(region):
         parents[node] = theirs[node]
-    cyclic = any(reach(parents[n] & ~ours[n], parents) >> n & 1 for n in members(region))
+    steps = joined(parents, order)
+    cyclic = any(reach(parents[n] & ~ours[n], steps) >> n & 1 for n in members(region))
     return None if cyclic else tuple(parents)

@@ -30,7 +30,9 @@ class Elsewhere:
     def chains(self, sweeper: Sweeper, start: Dag, chains: Sequence[Chain]) -> list[Dag]:
         """What `sweeper` would make of each chain."""
         lists = sweeper.shared.eligible, sweeper.shared.versions, sweeper.around
-        run = partial(_run, self.recipe, sweeper.required, sweeper.work, lists, start)
+        run = partial(
+            _run, self.recipe, sweeper.required, sweeper.order, sweeper.work, lists, start
+        )
         return list(self.executor.map(run, chains))
 
 
@@ -46,11 +48,12 @@ def _formed(form: Callable[[Any], Score], recipe: Callable[[], Score]) -> Score:
 def _run(
     recipe: Callable[[], Score],
     required: Relation,
+    order: Relation,
     work: Work,
     lists: tuple[Integers, Integers, Integers],
     start: Dag,
     chain: Chain,
 ) -> Dag:
-    with Sweeper(recipe(), required, work, jobs=1) as sweeper:
+    with Sweeper(recipe(), required, order, work, jobs=1) as sweeper:
         sweeper.shared.eligible[:], sweeper.shared.versions[:], sweeper.around[:] = lists
         return sweeper.sweep(start, *chain)

@@ -1,4 +1,4 @@
-"""The default learner: a search over orders of the variables, for any score.
+"""The default learner, for any score: best order score search (BOSS; Andrews et al. 2023).
 
 A score that has a quicker form, `rough`, is searched twice: with that, and then from its best DAG.
 For categories it is qNML, after which comes the form of the adaptive score that suits the rows; for
@@ -12,13 +12,14 @@ import numpy as np
 
 from docause.base.errors import InputError, LimitError
 from docause.base.threads import Progress, silent
+from docause.discovery.knowledge.order import is_acyclic, joined
 from docause.discovery.order_search.annealing import Annealer
 from docause.discovery.order_search.crossover import grown
 from docause.discovery.order_search.efforts import Work, work_for
 from docause.discovery.order_search.interactions import joint_causes
 from docause.discovery.order_search.restarts import Elsewhere, in_form
 from docause.discovery.order_search.sweeps import Parents, Sweeper
-from docause.graphs.nodesets import Relation, reverse, topological_order
+from docause.graphs.nodesets import Relation
 from docause.stats.protocols import Score
 from docause.stats.scores.adaptive import AdaptiveScore
 
@@ -43,6 +44,7 @@ def search_orders(
     *,
     allowed: Relation | None = None,
     required: Relation | None = None,
+    order: Relation = (),
     effort: int | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -53,22 +55,22 @@ def search_orders(
 ) -> Searched:
     """Search for the DAG with the best score, from the DAG `start` if one is given.
 
-    `allowed` and `required` hold each variable's parents. `samples` overrides the number of
-    plausible DAGs that goes with the effort.
+    `allowed` and `required` hold each variable's parents, and `order` those that stand before
+    it, parents or not. `samples` overrides the number of plausible DAGs that goes with the effort.
     """
     work = work_for(effort, samples)
     allowed, required = _constraints(len(score.names), allowed, required)
     if not allowed:
         return Searched((), ((),) * work.samples)
-    generator, parents = np.random.default_rng(seed), _first_dag(start, allowed, required)
+    generator, parents = np.random.default_rng(seed), _first_dag(start, allowed, required, order)
     stage, rough = "searching", getattr(score, "rough", None)
 
     def roughly(work: Work) -> Parents:
-        with Sweeper(rough or score, required, work, jobs) as sweeper:
+        with Sweeper(rough or score, required, order, work, jobs) as sweeper:
             annealer = Annealer(sweeper, allowed, generator, in_form(elsewhere, _ROUGH))
             best = annealer.improve(parents, progress, "searching").parents
             if isinstance(score, AdaptiveScore) and sweeper.compiled is rough:
-                return grown(best, joint_causes(score, sweeper, allowed, best))
+                return grown(best, joint_causes(score, sweeper, allowed, best), order)
             return best
 
     if isinstance(score, AdaptiveScore) and work.rounds:
@@ -82,7 +84,7 @@ def search_orders(
         parents, stage, work = roughly(work.only_stage()), "refining", work.on_all_rows()
     else:
         work = work.only_stage()
-    with Sweeper(score, required, work, jobs) as sweeper:
+    with Sweeper(score, required, order, work, jobs) as sweeper:
         annealer = Annealer(sweeper, allowed, generator, elsewhere)
         best = annealer.improve(parents, progress, stage)
         return Searched(best.parents, annealer.wander(best, progress), score=score)
@@ -94,18 +96,16 @@ def _constraints(
     if size > MAX_VARIABLES:
         raise LimitError(f"the order search takes up to {MAX_VARIABLES:,} variables, not {size:,}")
     everything, needed = (1 << size) - 1, tuple(required or [0] * size)
-    if not _is_acyclic(needed):
+    if not is_acyclic(needed):
         raise InputError("the required edges form a cycle")
     given = allowed or [everything] * size
     return tuple((given[v] | needed[v]) & everything & ~(1 << v) for v in range(size)), needed
 
 
-def _is_acyclic(parents: Relation) -> bool:
-    return len(topological_order(parents, reverse(parents))) == len(parents)
-
-
-def _first_dag(start: Relation | None, allowed: Parents, required: Parents) -> Parents:
+def _first_dag(
+    start: Relation | None, allowed: Parents, required: Parents, order: Relation
+) -> Parents:
     """The start, as far as it agrees with the knowledge."""
     given = zip(start or required, allowed, required, strict=True)
     parents = tuple(own & may | must for own, may, must in given)
-    return parents if _is_acyclic(parents) else required
+    return parents if is_acyclic(joined(parents, order)) else required

@@ -57,8 +57,10 @@ class Sweeper:
     Each sweep is a function of its arguments and of the eligible parents alone.
     """
 
-    def __init__(self, score: Score, required: Relation, work: Work, jobs: int | None) -> None:
-        self.score, self.size, self.required = score, len(score.names), required
+    def __init__(
+        self, score: Score, required: Relation, order: Relation, work: Work, jobs: int | None
+    ) -> None:
+        self.score, self.size, self.required, self.order = score, len(score.names), required, order
         self.compiled = score if isinstance(score, CompiledScore) else CalledBack(score)
         # A score in Python gets one thread: its rounding may depend on the order of the calls.
         self._pool = ThreadPoolExecutor(thread_count(jobs) if self.compiled is score else 1)
@@ -124,6 +126,8 @@ class Sweeper:
             eligible=self.shared.eligible,
             versions=self.shared.versions,
             required=self.shared.required,
+            ordered=int(any(self.order)),
+            earlier=self.packed(self.order),
             around=self.around,
             consult=consult.address,
             memo=self._local.memo.address,

@@ -1,4 +1,6 @@
-"""Greedy searches over single DAGs: hill climbing, tabu search and K2."""
+"""Greedy searches over single DAGs: hill climbing (Heckerman, Geiger and Chickering 1995), tabu
+search (Glover 1989) and K2 (Cooper and Herskovits 1992).
+"""
 
 import math
 from bisect import bisect_left, insort

@@ -1,8 +1,8 @@
-"""Sweeps of the order search, compiled.
+"""Best order score search (BOSS; Andrews et al. 2023), compiled, with annealing.
 
 Each variable has a position, a real number, and takes its parents from those before it. The basic
 step moves one variable to the best place among the variables that it might be joined to, with
-parents grown and shrunk as it passes each (BOSS, Andrews et al. 2023; FLOP, Wienöbst et al. 2025).
+parents grown and shrunk as it passes each (as in FLOP; Wienöbst et al. 2025).
 With heat, each choice is drawn in proportion to exp(score / heat) instead of being the best: a
 falling heat leaves local optima, and a heat of 1 visits DAGs about as often as they are probable.
 """
@@ -41,6 +41,8 @@ class Walk(NamedTuple):
     eligible: Integers
     versions: Integers
     required: Integers
+    ordered: int  # whether any variable must stand before another
+    earlier: Integers  # those that must stand before each variable
     around: Integers  # eligible as a parent or as a child
     consult: int
     memo: int
@@ -203,6 +205,23 @@ def _adopt(walk: Walk, variable: int, family: int, paid: bool) -> None:
 
 
 @routine
+def _holds(sets: Integers, member: int) -> int:
+    return int(sets[member >> 6] >> (member & 63) & 1)
+
+
+@routine
+def _room(walk: Walk, variable: int) -> tuple[float, float]:
+    """The positions between which a variable keeps to the known order."""
+    first, last = -math.inf, math.inf
+    for other in range(walk.variables * walk.ordered):
+        if _holds(ahead(walk.earlier, variable * walk.words), other):
+            first = max(first, walk.positions[other])
+        if _holds(ahead(walk.earlier, other * walk.words), variable):
+            last = min(last, walk.positions[other])
+    return first, last
+
+
+@routine
 def _reinsert(walk: Walk, variable: int, heat: float) -> None:
     """Move one variable. Slot i lies just before the i-th of the variables around it."""
     positions, passed, home = walk.positions, walk.passed, 0
@@ -215,7 +234,7 @@ def _reinsert(walk: Walk, variable: int, heat: float) -> None:
         passed[place] = other
     walk.own_at[home] = walk.families[variable]
     chosen, chosen_gain, best = home, 0.0, _jittered(walk, 0.0, heat, 0.0)
-    spot = positions[variable]
+    spot, (first, last) = positions[variable], _room(walk, variable)
     for step in range(-1, 2, 2):
         slot, own, gain = home, walk.families[variable], 0.0
         while 0 <= slot + step <= count:
@@ -223,6 +242,7 @@ def _reinsert(walk: Walk, variable: int, heat: float) -> None:
             slot += step
             low = positions[passed[slot - 1]] if slot else positions[other] - 1
             high = positions[passed[slot]] if slot < count else positions[other] + 1
+            low, high = max(low, first), min(high, last)
             if not low < (low + high) / 2 < high:
                 break
             positions[variable] = (low + high) / 2
@@ -258,10 +278,14 @@ def _hoist(walk: Walk, variable: int) -> None:
         while place and positions[order[place - 1]] > positions[other]:
             order[place], place = order[place - 1], place - 1
         order[place], walk.marked[other] = other, other == variable
-    rest, back = 0, walk.variables
+    rest, back, earlier = 0, walk.variables, walk.passed
+    for word in range(walk.words):
+        earlier[word] = 0
     for place in range(walk.variables - 1, -1, -1):
         other = order[place]
-        if walk.marked[other]:
+        if walk.marked[other] | _holds(earlier, other):
+            for word in range(walk.words * walk.ordered):
+                earlier[word] |= walk.earlier[other * walk.words + word]
             family = ahead(walk.arena, walk.families[other])
             for parent in range(family[SIZE]):
                 walk.marked[family[PARENTS + parent]] = 1

@@ -73,10 +73,11 @@ def toggled(
             out[place] = _bic(variance, rows, size, cost)
             continue
         for a in range(size):
-            other[a] = parents[a] == candidate
             if parents[a] == candidate:
                 step = -1
         if step < 0:
+            for a in range(size):
+                other[a] = parents[a] == candidate
             length, shared = project(factor, size, other), 0.0
         else:
             column = ahead(matrix, candidate * width)
