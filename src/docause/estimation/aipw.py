@@ -1,197 +1,275 @@
-"""A mean under an intervention, by doubly robust adjustment (Robins, Rotnitzky and Zhao 1994)."""
+"""A mean under an intervention by AIPW (Robins, Rotnitzky and Zhao 1994), which is doubly robust.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+One regression of the outcome serves all arms, and each arm's residuals, weighted by the inverse of
+the propensity, correct it. At a dose, the rows nearby are the arm. The estimate is linear in the
+outcomes, so each row's influence is its weight times its residual from the fit to the other rows.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from docause.estimation.bases import BasisTerm, Inputs, Mask, WeightedLeastSquares, design, taken
-from docause.estimation.forward_selection import chosen_terms
-from docause.estimation.question import Floats
+from docause.estimation.forward_selection import chosen_terms, propensities
+from docause.estimation.influence import Mean
+from docause.estimation.positivity import FEW_UNITS, has_counterpart, is_surrounded
+from docause.stats.intervals import Floats
+from docause.tables.table import Categorical, Column, Continuous
 
-_UNCOVERED_SHARE = 0.2
-"""Some units always lie past the last one of the other arm; this many only without overlap."""
+Held = Mapping[str, float]
+"""The value of each of some continuous columns."""
+
+_ROWS_FOR_EACH_INPUT = 30
+"""With so many, a term of its own for each state, or for each arm, costs next to no precision."""
 
 _ENOUGH_TIES = 50
-_FEWEST_VALUES, _FEWEST_ROWS = 10, 30
-
-_FARTHEST_GAP = 0.5
-"""How many standard deviations a value asked about may lie from the nearest one seen."""
+_LEAST_UNEXPLAINED = 1e-3
+"""With less of its variance left by the covariates, a dose varies by rounding alone."""
 
 
-class Mean(NamedTuple):
-    """The estimate, then the lower and the upper bound, and each row's part in their errors."""
-
-    values: Floats
-    influence: Floats
-    uncovered: float = 0.0
-    """The share of units like whom nobody had the treatment that is asked about."""
-    to_plain: float = 0.0
-    """How far off a plainer regression's estimate lies, if the rows show no fault in that one."""
-
-    @classmethod
-    def unknown(cls, extremes: tuple[float, float], rows: int) -> "Mean":
-        """A mean that could be anywhere in the outcome's range."""
-        return cls(np.array([np.nan, *extremes]), np.zeros((3, rows)), 1.0)
-
-    def spread_over(self, rows: Mask) -> "Mean":
-        """The same, with a column for each row of the whole table."""
-        influence = np.zeros((3, len(rows)))
-        influence[:, rows] = self.influence
-        return self._replace(influence=influence)
-
-    def less(self, other: "Mean") -> "Mean":
-        """The contrast. Its lower bound takes the other's upper one."""
-        values = self.values - other.values[[0, 2, 1]]
-        influence = self.influence - other.influence[[0, 2, 1]]
-        uncovered = max(self.uncovered, other.uncovered)
-        return Mean(values, influence, uncovered, self.to_plain - other.to_plain)
-
-
-class _NuisanceFit(NamedTuple):
+class _OutcomeFit(NamedTuple):
+    terms: list[BasisTerm]
     line: WeightedLeastSquares
-    errors: Floats
-    matrix: Floats
-    """The line's design for every row, at the values asked about."""
-    ratios: Floats
-    shares: Floats
-    smoother: Floats
+    bent: bool
+    """Whether the rows refute the base terms."""
+    rival: tuple[list[BasisTerm], Floats] | None
+    """The terms and weights of a plainer or a richer regression."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Adjustment:
-    """What the outcome would be in `target` rows, had they been like the rows of the `arm`.
+    """Some rows, ready to say what their outcome would be had they all been like those of an arm.
 
-    `doses` are the continuous causes and `conditions` the continuous variables that were seen.
+    Each fit is made once, and serves every term of a query.
     """
 
-    inputs: Inputs
-    arm: Mask
-    target: Mask
-    doses: Mapping[str, float]
-    conditions: Mapping[str, float]
+    covariates: Sequence[Column]
+    """The continuous causes and conditions among them."""
+    optional: Sequence[Column]
+    """Further covariates, whose lack of overlap is no reason to give up."""
+    rows: Mask
+    arms: NDArray[np.intp]
+    """For each of the rows, its combination of the categorical causes, numbered from 0."""
     masses: Floats
     """How many units each row stands for."""
-    propensities: Callable[[Inputs, list[int], Mask, Mask, Floats], Floats]
-    counted: bool
-    """Whether the outcome is categorical, so that a rare state may not have turned up."""
+    doses: Sequence[Held]
+    """Each setting of the continuous causes that will be asked about."""
+    conditions: Sequence[str]
+    _fits: dict[bytes, _OutcomeFit] = field(default_factory=dict)
+    _propensities: dict[tuple[bytes, bytes], Floats] = field(default_factory=dict)
 
-    def mean(self, outcome: Floats, extremes: tuple[float, float]) -> tuple[Mean, Floats]:
-        """The mean, and how much each row's outcome counts in it."""
-        possible = self.arm.sum() >= 2 and self.target.any() and self._within_range()
-        if not possible or (base := self._base_terms()) is None:
-            return Mean.unknown(extremes, len(outcome)), np.zeros(len(outcome))
-        inputs, seen, masses = self.inputs, outcome[self.arm], self.masses[self.arm]
-        held, own = self._places([*self.doses, *self.conditions]), taken(inputs.values, self.arm)
-        terms = chosen_terms(own, base, inputs.bends(smooth=held), seen, masses, watched=held)
-        bent = self.counted or terms != base
-        terms += [bump for place in held for bump in _slight_bends(own, place)]
-        line = WeightedLeastSquares(design(own, terms), seen, masses)
-        chances = self._chances(self.arm | self.target, self.arm)
-        ratios = self._local_ratios(bent) if held else self._ratios(chances)
-        # Two more rows with a rare outcome, as in Agresti and Coull's interval.
-        rare = np.ptp(extremes) ** 2 if self.counted else _rare_square(outcome)
-        errors = line.errors - (ratios > 0) * (ratios @ line.residuals)
-        errors = np.copysign(np.sqrt(errors**2 + 2 * rare / len(seen)), errors)
-        matrix = design(inputs.set_to({**self.doses, **self.conditions}), terms)
-        shares, smoother = self._shares(matrix @ line.weights)
-        fit = _NuisanceFit(line, errors, matrix, ratios, shares, smoother)
-        mean, weights = self._corrected(fit, self._covered(chances), extremes)
-        if held and not bent:
-            plain = WeightedLeastSquares(line.matrix[:, : len(base) + 1], seen, masses).weights
-            moved = shares @ (matrix[:, : len(plain)] @ plain - matrix @ line.weights)
-            mean = mean._replace(to_plain=float(moved))
-        return mean, weights
-
-    def _corrected(
-        self, fit: _NuisanceFit, covered: Mask, extremes: tuple[float, float]
+    def mean(
+        self,
+        outcome: Floats,
+        arm: Mask,
+        target: Mask,
+        held: Held,
+        extremes: tuple[float, float],
+        *,
+        counted: bool,
     ) -> tuple[Mean, Floats]:
-        """The predictions' mean plus the weighted residuals; for the bounds, of covered rows."""
-        line, errors, matrix, ratios, shares, smoother = fit
-        predicted, target = matrix @ line.weights, self.target
-        sides = [(shares, predicted)]
-        if not covered.all():
-            sides += [(shares * covered, np.where(covered, predicted, end)) for end in extremes]
-        values, (influence, weights) = np.zeros(len(sides)), np.zeros((2, len(sides), len(shares)))
-        for side, (used, own) in enumerate(sides):
+        """The mean in the target rows, and how much each row's outcome counts in it.
+
+        In a `counted` outcome, a rare state may not have turned up.
+        """
+        possible = arm.sum() >= 2 and target.any() and is_surrounded(self._offsets(held)[arm])
+        if not possible or self._base is None:
+            return Mean.unknown(extremes, len(outcome), 1.0), np.zeros(len(outcome))
+        fit, values = self._fit(outcome, counted), self._set_to(arm, held)
+        line, matrix = fit.line, design(values, fit.terms)
+        ratios = self.weights(arm, target) if not held else np.zeros(len(arm))
+        if held and fit.bent and not self.is_additive:
+            ratios = self._local_weights(arm, target, held)
+        # Two more rows with a rare outcome, as in Agresti and Coull's interval.
+        rare = np.ptp(extremes) ** 2 if counted else _rare_square(outcome)
+        errors = line.errors - (ratios > 0) * (ratios @ line.residuals)
+        errors = np.copysign(np.sqrt(errors**2 + 2 * rare / self._sizes[self.arms]), errors)
+        predicted = matrix @ line.weights
+        shares, smoother = self._shares(predicted, target, held)
+
+        def side(used: Floats, own: Floats) -> tuple[float, Floats, Floats]:
             correction = ratios * used.sum()
             leaning = correction + line.row_weights(used @ matrix - correction @ line.matrix)
-            values[side], weights[side][self.arm] = (
-                shares @ own + correction @ line.residuals,
-                leaning,
-            )
+            influence = leaning * errors
             spread = WeightedLeastSquares(smoother, own[target], self.masses[target]).errors
-            influence[side][target] = shares[target] * spread
-            influence[side][self.arm] += leaning * errors
-        values[1:].sort()
-        three, uncovered = np.arange(3) % len(sides), float(1 - covered[target].mean())
-        return Mean(values[three], influence[three], uncovered), weights[0]
+            influence[target] += shares[target] * spread
+            return shares @ own + correction @ line.residuals, influence, leaning
+
+        value, influence, weights = side(shares, predicted)
+        mean, covered = Mean.exact(value, influence), self._covered(arm, target)
+        if (uncovered := float(1 - covered[target].mean())) > FEW_UNITS:
+            ends = [side(shares * covered, np.where(covered, predicted, end)) for end in extremes]
+            mean.values[1:], mean.influence[1:] = sorted(e[0] for e in ends), [e[1] for e in ends]
+        else:
+            mean = mean._replace(extrapolation=uncovered * float(outcome[arm].std()))
+        if fit.rival is not None:
+            moved = float(shares @ (design(values, fit.rival[0]) @ fit.rival[1] - predicted))
+            mean = mean._replace(to_richer=moved) if fit.bent else mean._replace(to_plain=moved)
+        return mean._replace(uncovered=uncovered), weights
+
+    def chances(self, arm: Mask, rows: Mask | None = None) -> Floats:
+        """Each row's propensity: its chance of being in the arm, among these rows or all."""
+        rows = np.ones(len(arm), bool) if rows is None else rows
+        turned = not arm[rows.argmax()]
+        side = rows & (arm ^ turned)
+        if (key := (rows.tobytes(), side.tobytes())) not in self._propensities:
+            self._propensities[key] = chances = np.full(len(rows), np.nan)
+            chances[rows] = propensities(self.inputs, self._others, rows, side, self.masses)
+        return 1 - self._propensities[key] if turned else self._propensities[key]
+
+    def weights(self, arm: Mask, target: Mask) -> Floats:
+        """The weights that make the arm's rows like the target's. They add up to 1."""
+        if not arm[target].all() and not target[arm].any():  # the effect on the treated
+            chances = self.chances(arm, arm | target)
+            return self._normalised(arm, (1 - chances) / _truncated(chances, arm))
+        if (arm == target).all():
+            return self._normalised(arm, np.ones(len(arm)))
+        return self._normalised(arm & target, 1 / _truncated(self.chances(arm), arm))
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """The covariates as numbers."""
+        return self._inputs([*self.covariates, *self.optional])
+
+    @cached_property
+    def is_additive(self) -> bool:
+        """Whether most units' covariates rule out a dose, so that only an additive model has it."""
+        return any(
+            np.mean((line.residuals.min() - 1e-9 <= away) & (away <= line.residuals.max() + 1e-9))
+            < 0.5
+            for name, (_, line) in self._dose_models.items()
+            for setting in self.doses
+            for away in [self.inputs.standard(name, setting[name]) - line.target + line.residuals]
+        )
+
+    def _inputs(self, columns: Sequence[Column]) -> Inputs:
+        return Inputs([_graded(column, self.rows) for column in columns], self.rows)
+
+    @cached_property
+    def _sizes(self) -> NDArray[np.intp]:
+        return np.bincount(self.arms)
+
+    @cached_property
+    def _values(self) -> Floats:
+        """The inputs, then an indicator for each arm but the first."""
+        indicators = np.equal.outer(self.arms, range(1, len(self._sizes)))
+        return np.asfortranarray(np.hstack([self.inputs.values, indicators]))
+
+    @cached_property
+    def _arm_terms(self) -> list[BasisTerm]:
+        places = range(self.inputs.values.shape[1], self._values.shape[1])
+        return [BasisTerm("power", place, 1) for place in places]
+
+    @cached_property
+    def _others(self) -> list[int]:
+        doses = self._places(list(self.doses[0]))
+        return [place for place in range(self.inputs.values.shape[1]) if place not in doses]
 
     def _places(self, names: Sequence[str]) -> list[int]:
         return [self.inputs.names.index(name) for name in names]
 
-    def _besides(self, names: Sequence[str]) -> list[int]:
-        return [i for i in range(self.inputs.values.shape[1]) if i not in self._places(names)]
+    def _set_to(self, arm: Mask, held: Held) -> Floats:
+        values, width = self._values.copy(order="F"), self.inputs.values.shape[1]
+        values[:, width:] = values[arm.argmax(), width:]
+        values[:, self._places(list(held))] = [self.inputs.standard(*one) for one in held.items()]
+        return values
 
-    def _offsets(self, held: Mapping[str, float]) -> Floats:
+    def _offsets(self, held: Held) -> Floats:
         """How far each row lies from these values, in standard deviations."""
         asked = [self.inputs.standard(name, value) for name, value in held.items()]
         return np.subtract(self.inputs.values[:, self._places(list(held))], asked)
 
-    def _within_range(self) -> bool:
-        """Whether the arm's rows surround the values asked about, one by one and together."""
-        if not (held := {**self.doses, **self.conditions}):
-            return True
-        offsets = self._offsets(held)[self.arm]
-        if not all(map(_surrounds_zero, offsets.T)):
-            return False
-        away = np.vstack([offsets, np.zeros(len(held))]) - offsets.mean(axis=0)
-        scatter = away[:-1].T @ away[:-1] + 1e-9 * np.eye(len(held))
-        distances = (away @ np.linalg.inv(scatter) * away).sum(axis=1)
-        return bool(distances[-1] <= distances[:-1].max() + 1e-6)
+    @cached_property
+    def _dose_models(self) -> dict[str, tuple[list[BasisTerm], WeightedLeastSquares]]:
+        """Each continuous cause's regression on the covariates."""
+        inputs, models = self.inputs, {}
+        for name in self.doses[0]:
+            dose, linear = inputs.values[:, inputs.names.index(name)], inputs.linear(self._others)
+            bends = inputs.bends(self._others)
+            terms = chosen_terms(self._values, linear + self._arm_terms, bends, dose, self.masses)
+            models[name] = terms, WeightedLeastSquares(design(self._values, terms), dose)
+        return models
 
-    def _chances(self, rows: Mask, arm: Mask) -> Floats:
-        """For each of these rows, its chance of being in that arm; for the others, 1."""
-        chances = np.ones(len(rows))
-        chances[rows] = self.propensities(
-            self.inputs, self._besides(list(self.doses)), rows, arm, self.masses
-        )
-        return chances
+    @cached_property
+    def _base(self) -> list[BasisTerm] | None:
+        """The terms that the outcome's model has in any case. None if a dose has no room to vary.
 
-    def _covered(self, chances: Floats) -> Mask:
-        """The rows that the arm has a match for."""
-        rows = (self.arm | self.target).sum()
-        typical = self.arm.sum() / rows
-        covered: Mask = self.arm | (chances >= min(0.1 / np.sqrt(rows), 0.05 * typical))
-        beyond = chances < chances[self.arm].min() * (1 - 1e-6)
-        if beyond[self.target].mean() > _UNCOVERED_SHARE and beyond.sum() * typical > 10:
-            covered &= ~beyond
+        With those that predict a dose, its effect is right if either model is.
+        """
+        linear = self.inputs.linear()
+        terms = linear + self._arm_terms
+        if self._sizes.min() >= _ROWS_FOR_EACH_INPUT * len(linear):
+            terms += [own._replace(times=arm) for arm in self._arm_terms for own in linear]
+        terms += [BasisTerm("power", place, 2) for place in self._held]
+        for own, line in self._dose_models.values():
+            if line.residuals.var() < _LEAST_UNEXPLAINED:
+                return None
+            terms += [term for term in own if term not in terms]
+        return terms
+
+    @cached_property
+    def _held(self) -> list[int]:
+        return self._places([*self.doses[0], *self.conditions])
+
+    def _fit(self, outcome: Floats, counted: bool) -> _OutcomeFit:
+        if (key := outcome.tobytes()) not in self._fits:
+            self._fits = dict(list(self._fits.items())[-3:])
+            self._fits[key] = self._fitted(outcome, counted)
+        return self._fits[key]
+
+    def _fitted(self, outcome: Floats, counted: bool) -> _OutcomeFit:
+        assert self._base is not None
+        values, base, held, masses = self._values, self._base, self._held, self.masses
+
+        def fitted(terms: list[BasisTerm]) -> WeightedLeastSquares:
+            return WeightedLeastSquares(design(values, terms), outcome, masses)
+
+        bends = self.inputs.bends(smooth=held)
+        chosen = chosen_terms(values, base, bends, outcome, masses, watched=held)
+        terms = chosen + [bump for place in held for bump in _slight_bends(values[:, place], place)]
+        bent, rival = counted or chosen != base, None
+        if held and not bent:
+            rival = base, fitted(base).weights
+        elif self.is_additive:
+            doses = set(self._places(list(self.doses[0])))
+            rival = terms, fitted(terms).weights
+            terms = [term for term in terms if len({i in doses for i in _read_by(term)}) == 1]
+        return _OutcomeFit(terms, fitted(terms), bent, rival)
+
+    def _covered(self, arm: Mask, target: Mask) -> Mask:
+        """The rows that the arm has a counterpart for."""
+        rows = arm | target if not target[arm].any() else np.ones(len(arm), bool)
+        covered = has_counterpart(self.chances(arm, rows), arm, rows)
+        if self.optional and 1 - covered[target].mean() > FEW_UNITS:
+            inputs = self._inputs(self.covariates)
+            doses = [inputs.names.index(name) for name in self.doses[0]]
+            among = [place for place in range(inputs.values.shape[1]) if place not in doses]
+            chances = np.ones(len(rows))
+            chances[rows] = propensities(inputs, among, rows, arm, self.masses)
+            return has_counterpart(chances, arm, rows)
         return covered
 
-    def _ratios(self, chances: Floats, used: Mask | bool = True) -> Floats:
-        """The weights that make the arm's rows, or those of them that are used, like the target."""
-        own = chances[self.arm]
-        ratios = (
-            (1 if self.target[self.arm].all() else 1 - own) / own * used * self.masses[self.arm]
-        )
-        return np.asarray(ratios / (ratios.sum() or 1))
+    def _normalised(self, rows: Mask, ratios: Floats) -> Floats:
+        weights = np.where(rows, ratios * self.masses, 0)
+        return np.asarray(weights / (weights.sum() or 1))
 
-    def _local_ratios(self, bent: bool) -> Floats:
-        """The same for the rows near the doses and conditions, unless a plain line fits.
+    def _local_weights(self, arm: Mask, target: Mask, held: Held) -> Floats:
+        """The weights of the rows near the doses and conditions.
 
         Their residuals make up for what the regression gets wrong just there.
         """
-        if not bent:
-            return np.zeros(self.arm.sum())
-        local = self._nearest(self.arm | self.target, self.conditions)
-        near = self._nearest(self.arm & local, self.doses)
+        local = self._nearest(arm | target, {name: held[name] for name in self.conditions})
+        near = self._nearest(arm & local, {name: held[name] for name in self.doses[0]})
         if not near.any():
-            return np.zeros(self.arm.sum())
-        least = 0.02 * near.sum() / local.sum()
-        return self._ratios(np.maximum(self._chances(local, near), least), near[self.arm])
+            return np.zeros(len(arm))
+        chances = np.maximum(self.chances(near, local), 0.02 * near.sum() / local.sum())
+        return self._normalised(near, (1 if target[arm].all() else 1 - chances) / chances)
 
-    def _nearest(self, rows: Mask, held: Mapping[str, float]) -> Mask:
+    def _nearest(self, rows: Mask, held: Held) -> Mask:
         """The rows at these values if enough are, or else the closest: a share of n^(-1/5)."""
         if not held or not rows.any():
             return rows
@@ -201,56 +279,50 @@ class Adjustment:
         radius = np.quantile(distances[rows], 0.7 * rows.sum() ** -0.2, method="higher")
         return np.asarray(rows & (distances <= radius * (1 + 1e-9) + 1e-18))
 
-    def _base_terms(self) -> list[BasisTerm] | None:
-        """The linear terms and those that predict a dose, unless most units couldn't have it.
-
-        With the latter in the outcome's model, the effect is right if either model is.
-        """
-        inputs, terms = self.inputs, self.inputs.linear()
-        held = self._places([*self.doses, *self.conditions])
-        terms += [
-            BasisTerm("power", place, 2) for place in held
-        ]  # the interval must allow for a bend
-        others, asked = self._besides(list(self.doses)), inputs.set_to(self.doses)
-        for place in self._places(list(self.doses)):
-            values, dose = taken(inputs.values, self.arm), inputs.values[self.arm, place]
-            own = chosen_terms(values, inputs.linear(others), inputs.bends(others), dose)
-            line = WeightedLeastSquares(design(values, own), dose)
-            away = asked[:, place] - design(inputs.values, own) @ line.weights
-            inside = (line.residuals.min() - 1e-9 <= away) & (away <= line.residuals.max() + 1e-9)
-            if inside[self.target].mean() < 0.5:
-                return None
-            terms += [term for term in own if term not in terms]
-        return terms
-
-    def _shares(self, predicted: Floats) -> tuple[Floats, Floats]:
+    def _shares(self, predicted: Floats, target: Mask, held: Held) -> tuple[Floats, Floats]:
         """Each row's weight in the target, and the design that ties it to the conditions."""
-        inputs, places = self.inputs, self._places(list(self.conditions))
-        values, own = taken(inputs.values, self.target), predicted[self.target]
+        inputs, places = self.inputs, self._places(self.conditions)
+        values, own = taken(inputs.values, target), predicted[target]
         bends = inputs.bends(places, smooth=places)
         terms = chosen_terms(values, inputs.linear(places), bends, own, watched=places)
         smoother, shares = design(values, terms), np.zeros(len(predicted))
-        asked = design(inputs.set_to(self.conditions)[:1], terms)[0]
-        shares[self.target] = WeightedLeastSquares(
-            smoother, own, self.masses[self.target]
-        ).row_weights(asked)
+        asked = values[:1].copy()
+        asked[0, places] = [inputs.standard(name, held[name]) for name in self.conditions]
+        line = WeightedLeastSquares(smoother, own, self.masses[target])
+        shares[target] = line.row_weights(design(asked, terms)[0])
         return shares, smoother
 
 
-def _surrounds_zero(offsets: Floats) -> bool:
-    """A few levels, as in an experiment, say nothing of the curve between them."""
-    levels, gap = np.unique(offsets), np.abs(offsets).min()
-    if len(levels) < min(_FEWEST_VALUES, len(offsets) / 2):
-        return bool(gap <= 1e-9)
-    return bool(levels[0] <= 1e-9 and levels[-1] >= -1e-9 and gap <= _FARTHEST_GAP)
+def _truncated(chances: Floats, arm: Mask) -> Floats:
+    """Propensities held above the bound of Gruber et al. (2022), scaled to the arm's share."""
+    rows = np.count_nonzero(~np.isnan(chances))
+    bound = min(5 / np.sqrt(rows) / np.log(rows + 1), 0.1) * min(2 * arm.sum() / rows, 1)
+    return np.fmax(chances, bound)
 
 
-def _slight_bends(inputs: Floats, place: int) -> list[BasisTerm]:
-    """Bumps for the regression to have in any case: a bend too slight to find still biases it."""
-    values = np.unique(inputs[:, place])
-    if len(values) < _FEWEST_VALUES or len(inputs) < _FEWEST_ROWS:
+def _graded(column: Column, rows: Mask) -> Column:
+    """A count or a grade as a number, unless each of its values has rows enough to stand alone."""
+    if not isinstance(column, Categorical) or len(column.states) < 3:
+        return column
+    counts = np.bincount(column.codes[rows], minlength=1)
+    try:
+        numbers = np.array(column.states, np.float64)
+    except ValueError:
+        return column
+    if counts[counts > 0].min() >= _ROWS_FOR_EACH_INPUT or not np.isfinite(numbers).all():
+        return column
+    return Continuous(column.name, numbers[column.codes])
+
+
+def _read_by(term: BasisTerm) -> list[int]:
+    return [term.input, *(_read_by(term.times) if term.times else ())]
+
+
+def _slight_bends(values: Floats, place: int) -> list[BasisTerm]:
+    """Splines for the regression to have in any case: a bend too slight to find still biases it."""
+    if len(levels := np.unique(values)) < 10 or len(values) < _ROWS_FOR_EACH_INPUT:
         return []
-    knots = np.quantile(values, np.linspace(0.05, 0.95, 5)).tolist()
+    knots = np.quantile(levels, np.linspace(0.05, 0.95, 5)).tolist()
     return [BasisTerm("bump", place, knots[i], knots[i + 1] - knots[i - 1]) for i in (1, 2, 3)]
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from docause.base.errors import InputError
+from docause.base.names import in_order
 from docause.estimation.answer import Answer
 from docause.graphs.graph import Graph
 from docause.identification.estimand import estimands_of
@@ -27,22 +28,27 @@ def answer(
     *,
     table: Table | None = None,
     seed: int = 0,
+    offered: Iterable[str] | None = None,
     learned: bool = False,
 ) -> Answer:
     """The formula from a graph, with numbers from the table or else from the network.
 
-    In a graph that was `learned`, the lack of a path is no proof that there is no effect.
+    `offered` names columns that come before every cause, and says that the graph was learned. The
+    graph then only chooses the estimand, and each of them may be adjusted for.
     """
     query, graph = parse_query(query), model if isinstance(model, Graph) else model.graph
     if isinstance(seed, bool) or not hasattr(seed, "__index__") or seed < 0:
         raise InputError(f"the seed must be a whole number, 0 or more, not {seed!r}")
+    if table is not None and offered is not None:
+        return _from_rows(graph, query, table, seed, False, in_order(set(offered)))
     if table is not None:
         return _from_best_rows(graph, query, table, seed, learned)
     found = identify(graph, query)
     if not isinstance(model, Graph):
         return _from_network(model, query, found, seed)
     notes = [found.obstacle] if found.obstacle else []
-    return Answer(str(query), not notes, found.formula, [], _assumptions(graph, query), notes)
+    assumed, reason = _assumptions(graph, query), found.reason
+    return Answer(str(query), not notes, found.formula, [], assumed, notes, reason=reason)
 
 
 def _from_network(
@@ -70,7 +76,7 @@ def _from_best_rows(graph: Graph, query: Query, table: Table, seed: int, learned
     found = _from_rows(graph, query, table, seed, learned)
     causes = {mention.variable for term in query.terms for mention in term.do}
     direct = np.array([not causes.isdisjoint(regime.cut) for regime in table.regimes])
-    confounded = _has_hidden_causes(graph) or any(name not in table for name in graph.nodes)
+    confounded = graph.has_hidden_causes or any(name not in table for name in graph.nodes)
     if found.identified and confounded and direct.any() and not direct.all():
         with suppress(InputError):
             rows = table.take(direct[table.regime_codes])
@@ -85,7 +91,14 @@ def _width(found: Answer) -> float:
     return sum(row.interval[1] - row.interval[0] for row in found.rows if row.interval)
 
 
-def _from_rows(graph: Graph, query: Query, table: Table, seed: int, learned: bool) -> Answer:
+def _from_rows(
+    graph: Graph,
+    query: Query,
+    table: Table,
+    seed: int,
+    learned: bool,
+    offered: Sequence[str] | None = None,
+) -> Answer:
     from docause.estimation.estimation import estimate_rows
     from docause.estimation.question import Question
     from docause.estimation.rare_states import with_unseen_states
@@ -93,7 +106,7 @@ def _from_rows(graph: Graph, query: Query, table: Table, seed: int, learned: boo
     from docause.identification.id_algorithm import Source
 
     estimands_of(graph, query)
-    sample = Sample(graph, with_unseen_states(table, query), query.variables)
+    sample = Sample(graph, with_unseen_states(table, query), query.variables, offered)
     question = Question.resolved(graph, query, sample.states)
     found = identify(graph, query, sample.sources or [Source(0, sample.hidden)])
     estimate = estimate_rows(question, sample, found.member, seed=seed, learned=learned)
@@ -110,6 +123,7 @@ def _with_numbers(question: Question, found: Identification, estimate: EffectEst
         question.rows(estimate),
         _distinct(assumptions),
         _distinct([*notes, *estimate.notes]),
+        reason=None if estimate.settled else found.reason or estimate.reason or "overlap",
     )
 
 
@@ -118,14 +132,9 @@ def _assumptions(graph: Graph, query: Query) -> list[str]:
         return ["the independences that the graph implies"]
     if graph.kind in ("mag", "pag"):
         return [f"the {graph.kind.upper()} is right", "no selection bias"]
-    if _has_hidden_causes(graph):
+    if graph.has_hidden_causes:
         return ["the graph is right", "no hidden common causes but those drawn"]
     return ["the graph is right", "no hidden common causes"]
-
-
-def _has_hidden_causes(graph: Graph) -> bool:
-    links = graph.links
-    return graph.kind in ("mag", "pag") or any(links.spouses) or any(links.possible_spouses)
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from docause.estimation.evaluation import Tables
-from docause.estimation.plug_in import MOST_DRAWS, lower_limit
+from docause.estimation.plug_in import MOST_DRAWS
 from docause.estimation.question import EffectEstimate, Floats, Question
 from docause.graphs.ancestral import projected
 from docause.graphs.nodesets import NodeSet, first, members, node_set, reach
@@ -18,6 +18,7 @@ from docause.identification.estimand import Estimand, cut
 from docause.identification.expressions import probability
 from docause.identification.id_algorithm import Source
 from docause.models.factors import Factor
+from docause.stats.intervals import lower_limit
 
 MAX_UNKNOWNS = 60_000
 """The size of the linear program, over all rows of the answer and all strata."""

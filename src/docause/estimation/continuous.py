@@ -6,20 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from docause.estimation.aipw import Mean
+from docause.base.names import in_order
 from docause.estimation.balke_pearl import find_instruments
 from docause.estimation.bases import Inputs, WeightedLeastSquares, design
+from docause.estimation.double_selection import restates
 from docause.estimation.forward_selection import chosen_terms
 from docause.estimation.frames import Frame, Ranging, beyond_the_rows
 from docause.estimation.front_door import by_front_door, find_front_door
+from docause.estimation.influence import Mean
 from docause.estimation.plug_in import effect_formula
 from docause.estimation.question import (
     MAX_MODELLED_ROWS,
-    Z_95,
     EffectEstimate,
     Floats,
     Question,
-    student_95,
 )
 from docause.estimation.sample import PooledRows
 from docause.estimation.tsls import by_instrument
@@ -29,6 +29,7 @@ from docause.identification.estimand import Estimand
 from docause.identification.expressions import probability
 from docause.identification.id_algorithm import Source, needed_nodes
 from docause.identification.identify import usable
+from docause.stats.intervals import CONFIDENCE
 from docause.tables.table import Continuous
 
 _PLAINLY_BENT = 10.0
@@ -36,9 +37,6 @@ _PLAINLY_BENT = 10.0
 
 _PLAINLY_NOT_NORMAL = 20.0
 """The same for Jarque and Bera's statistic and normal noise."""
-
-_PLAIN_REACH = 0.75
-"""A plain regression's value is the more precise, and is given up to this share of the margin."""
 
 _FEWEST_MEETING, _MOST_UNCOVERED = 10, 0.05
 
@@ -53,8 +51,8 @@ def row_estimates(question: Question, pool: PooledRows) -> Iterator[EffectEstima
         if len(estimators) < len(frames):
             continue
         question.check_size(MAX_MODELLED_ROWS)
-        rows = [_numbers(_row_mean(frames, estimators, at)) for at in question.combinations()]
-        *numbers, uncovered = np.transpose(rows)
+        means = (_row_mean(frames, estimators, at) for at in question.combinations())
+        *numbers, uncovered = np.transpose([[*m.numbers(CONFIDENCE), m.uncovered] for m in means])
         estimate = EffectEstimate.judged(*_adding_up(question, np.array(numbers)))
         notes = [note for frame in frames for note in frame.notes]
         if not estimate.settled and uncovered.any():
@@ -63,8 +61,10 @@ def row_estimates(question: Question, pool: PooledRows) -> Iterator[EffectEstima
                 "values asked about"
             )
         assumptions = [text for frame in frames for text in frame.assumptions]
-        if uncovered[~np.isnan(estimate.value)].any() and question.parts[0].unbounded:
-            assumptions.append("in the few units without overlap, the outcome is within its range")
+        if share := uncovered[~np.isnan(estimate.value)].max(initial=0):
+            assumptions.append(f"the regression holds for the {share:.1%} of units without overlap")
+        if not estimate.settled:
+            estimate = estimate.because(frames[0].reason or frames[-1].reason or "overlap")
         yield estimate.clipped(*question.limits()).remarked(assumptions, notes)
 
 
@@ -110,30 +110,7 @@ def _row_mean(frames: Sequence[Frame], estimators: Sequence[Estimator], at: Rang
         return estimators[0](at)
     if frames[0].quantity(at) == frames[1].quantity(at):
         return Mean(np.zeros(3), np.zeros((3, 1)))
-    return estimators[0](at).less(estimators[1](at))
-
-
-def _numbers(mean: Mean) -> list[float]:
-    """Value, bounds, interval and the share uncovered."""
-    down, up = _margin(-mean.influence[1]), _margin(mean.influence[2])
-    moved = np.clip(mean.to_plain, -_PLAIN_REACH * down, _PLAIN_REACH * up)
-    return [*(mean.values + moved), mean.values[1] - down, mean.values[2] + up, mean.uncovered]
-
-
-def _margin(influence: Floats) -> float:
-    """How far a 95% interval reaches upwards.
-
-    Few rows may carry the variance. And a sample that lacks its share of a long upper tail has both
-    too low a mean and too small a spread, for which the first term of Edgeworth's series allows.
-    """
-    if not (largest := np.abs(influence).max(initial=0)):
-        return 0.0
-    parts = influence / largest
-    squares = parts * parts
-    total = squares.sum()
-    skew = max(squares @ parts, 0) / total**1.5
-    errors = student_95(squares @ squares / (2 * total**2)) + skew * (2 * Z_95**2 + 1) / 6
-    return float(errors * largest * np.sqrt(total))
+    return estimators[0](at).plus(estimators[1](at), -1)
 
 
 def _estimator(frame: Frame) -> Estimator | None:
@@ -145,7 +122,7 @@ def _estimator(frame: Frame) -> Estimator | None:
         frame.notes.append(note)
         return lambda _: frame.unknown()
     if (covariates := _covariates(frame, goal)) is not None:
-        return partial(_by_adjustment, frame, covariates)
+        return partial(_by_adjustment, frame, _with_offered(frame, covariates))
     counted = Source(source.setting, source.unmeasured | frame.sample.continuous & ~goal.outcomes)
     if effect_formula(member.arrows, member.order, goal, [counted]) is not None:
         return None  # the formula itself can be counted, with no further assumption
@@ -173,11 +150,42 @@ def _covariates(frame: Frame, goal: Estimand) -> NodeSet | None:
     return next((covariates for covariates in found if covariates is not None), None)
 
 
+def _with_offered(frame: Frame, covariates: NodeSet) -> NodeSet:
+    """Give the frame the offered columns that open no path, and return the required ones."""
+    sample, graph, goal = frame.sample, frame.graph, frame.goal
+    if sample.offered is None or not goal.causes:
+        return covariates
+    causes = [sample.columns[node] for node in members(goal.causes)]
+    offered = [
+        column
+        for column in map(sample.table.__getitem__, sample.offered)
+        if column.name not in frame.question.query.variables
+    ]
+    copies = [column for column in offered if any(restates(column, cause) for cause in causes)]
+    numbers = any(isinstance(cause, Continuous) for cause in causes)
+    for column in copies:
+        if column.name in graph.index and (isinstance(column, Continuous) or not numbers):
+            covariates &= ~graph.node_set([column.name])
+    if sample.complete(covariates).mean() < 0.5:
+        covariates &= ~(sample.blanks & graph.node_set(set(sample.offered) & set(graph.nodes)))
+    doors = BackDoors(frame.arrows, goal)
+    nodes = graph.node_set([column.name for column in offered if column.name in graph.index])
+    nodes &= ~doors.forbidden
+    if not doors.blocks(nodes | covariates):
+        nodes &= doors.ancestors
+    barred = graph.names((1 << len(graph.nodes)) - 1 & ~nodes | covariates)
+    frame.offered = [c for c in offered if c not in copies and c.name not in barred]
+    if left := [column.name for column in copies if column.name not in graph.names(covariates)]:
+        frame.notes.append(f"not held fixed, being a function of the cause: {', '.join(left)}")
+    return covariates
+
+
 def _by_adjustment(frame: Frame, covariates: NodeSet, at: Ranging) -> Mean:
-    if covariates:
-        frame.notes.append(f"by doubly robust adjustment for {frame.listed(covariates)}")
     rows, masses = frame.weighed_rows(frame.goal.outcomes, covariates, at)
     mean, _ = frame.adjusted_mean(frame.outcome(at)[rows], covariates, rows, at, masses)
+    optional = frame.adjustment(covariates, rows, masses).optional if rows.any() else []
+    if names := in_order({*frame.graph.names(covariates), *(one.name for one in optional)}):
+        frame.notes.append(f"by doubly robust adjustment for {', '.join(names)}")
     return mean.spread_over(rows)
 
 

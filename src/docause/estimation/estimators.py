@@ -32,7 +32,6 @@ from docause.identification.identify import usable
 from docause.identification.simplifying import simple_effect
 
 _ROWS_FOR_EACH_COMBINATION = 10
-_FEWEST_STRATA_FOR_MODELS = 256
 
 Formulas = tuple[Expression, ...]
 
@@ -77,13 +76,17 @@ class _Ways:
         question, sample, member = self.question, self.pool.sample, self.pool.member
         counted = not any(goal.variables & sample.continuous for goal in question.goals)
         identified = list(dict.fromkeys(self._identified())) if counted else []
-        first_by_model = not identified or self._blanks_follow_numbers(identified[0])
+        first_by_model = (
+            not identified
+            or sample.offered is not None
+            or self._too_many_strata()
+            or self._blanks_follow_numbers(identified[0])
+        )
         if first_by_model:
             yield from self._regressed()
-        sparse = not first_by_model and self._too_many_strata()
         for formulas in identified:
-            yield from self._evaluated(formulas, 0.1 if sparse else 1)
-        if sparse:
+            yield from self._evaluated(formulas)
+        if not first_by_model:
             yield from self._regressed()
         if not counted:
             yield from self._with_binned_outcome()
@@ -218,7 +221,7 @@ class _Ways:
         unusable = sample.hidden | sample.continuous
         doors = BackDoors(self.pool.member.arrows, self.question.goals[0], unusable)
         strata = self._combinations(doors.smallest_near_outcomes() or 0)
-        return strata > max(len(sample.table) / 4, _FEWEST_STRATA_FOR_MODELS)
+        return strata > 1 and strata * _ROWS_FOR_EACH_COMBINATION > len(sample.table)
 
 
 def _complete(formulas: Sequence[Expression | None]) -> Formulas:

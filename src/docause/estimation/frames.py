@@ -1,14 +1,15 @@
 """One term of a question, as the rows of one source show it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
-from docause.estimation.aipw import Adjustment, Mean
-from docause.estimation.answer import numbers_text
+from docause.estimation.aipw import Adjustment
+from docause.estimation.answer import Reason, numbers_text
 from docause.estimation.bases import Inputs, Mask
-from docause.estimation.forward_selection import propensities
+from docause.estimation.double_selection import selected_covariates
+from docause.estimation.influence import Mean
 from docause.estimation.missingness_ipw import MissingnessWeights
 from docause.estimation.question import Floats, QueryPart, Question
 from docause.estimation.sample import PooledRows, Sample
@@ -16,7 +17,7 @@ from docause.graphs.nodesets import NodeSet, members, reach
 from docause.identification.estimand import cut, with_causes_watched, with_effective_causes
 from docause.identification.expressions import Probability, probability
 from docause.identification.id_algorithm import Source
-from docause.tables.table import Categorical, Continuous
+from docause.tables.table import Categorical, Column, Continuous
 
 Ranging = Mapping[int, int]
 """The state of each ranging variable, in one row of the answer."""
@@ -46,7 +47,7 @@ class Frame:
     def __init__(
         self, question: Question, part: QueryPart, pool: PooledRows, source: Source
     ) -> None:
-        self.part, self.pool, self.source = part, pool, source
+        self.question, self.part, self.pool, self.source = question, part, pool, source
         self.sample, self.graph, whole = pool.sample, question.graph, pool.member.arrows
         self.goal = with_effective_causes(whole, part.goal)
         if self.goal.given & reach(self.goal.causes, whole.children):
@@ -54,9 +55,16 @@ class Frame:
         self.arrows = cut(whole, into=source.setting)
         self.unusable = source.unmeasured | ~pool.member.nodes
         self.limits = part.limits(extremes(question, self.sample))
+        self.offered: list[Column] = []
+        self._reason: Reason | None = None
         self.assumptions: list[str] = []
         self.notes: list[str] = []
         self.blanks = MissingnessWeights(self.sample, self.assumptions, self.notes)
+
+    @property
+    def reason(self) -> Reason | None:
+        """Why the term has no value, if not for lack of overlap."""
+        return "missing values" if self.blanks.failed else self._reason
 
     def quantity(self, at: Ranging) -> object:
         """All that the term's mean depends on."""
@@ -65,7 +73,7 @@ class Frame:
 
     def unknown(self, uncovered: float = 0.0) -> Mean:
         """A mean that could be anything, with the share of units that lack overlap."""
-        return Mean.unknown(self.limits, len(self.sample.table))._replace(uncovered=uncovered)
+        return Mean.unknown(self.limits, len(self.sample.table), uncovered)
 
     def weighed_rows(
         self, outcomes: NodeSet, covariates: NodeSet, at: Ranging
@@ -84,24 +92,57 @@ class Frame:
         self, outcome: Floats, covariates: NodeSet, rows: Mask, at: Ranging, masses: Floats
     ) -> tuple[Mean, Floats]:
         """The mean of an outcome given for these rows, and how much each row counts in it."""
-        goal, numeric = self.goal, self.sample.continuous
+        if rows.sum() < 4:
+            self._reason = "few rows"
         if not rows.any():
-            return Mean.unknown(self.limits, 0)._replace(uncovered=0.0), np.zeros(0)
-        doses, conditions = self.doses(goal.causes), self.doses(goal.given)
-        if held := ", ".join([*doses, *conditions]):
-            self.assumptions.append(f"the outcome's mean is a smooth function of {held}")
-        if covariates:
-            self.assumptions.append("the regression of the treatment or of the outcome is right")
-        arm = self.matching(goal.causes, at)[rows]
-        target = np.ones(len(arm), bool)
+            return Mean.unknown(self.limits, 0), np.zeros(0)
+        goal, adjustment = self.goal, self.adjustment(covariates, rows, masses)
+        held = self.doses(goal.causes | goal.given)
+        arm, target = self.matching(goal.causes, at)[rows], np.ones(len(outcome), bool)
         for node in members(goal.natural):
             own = self.part.fixed[node + len(self.graph.nodes)]
             target = self.sample.categorical[node].codes[rows] == own
-        nodes, counted = covariates | (goal.causes | goal.given) & numeric, not self.part.unbounded
-        known = partial(self._chances, (nodes, rows.tobytes(), float(masses @ masses)))
-        inputs = self.inputs(nodes, rows)
-        adjustment = Adjustment(inputs, arm, target, doses, conditions, masses, known, counted)
-        return adjustment.mean(outcome, self.limits)
+        counted = not self.part.unbounded
+        found = adjustment.mean(outcome, arm, target, held, self.limits, counted=counted)
+        if held:
+            self.assumptions.append(f"the outcome's mean is a smooth function of {', '.join(held)}")
+        if not np.isnan(found[0].values[0]) and adjustment.is_additive:
+            self.assumptions.append(
+                f"the effect of {', '.join(self.doses(goal.causes))} is the same whatever the "
+                "covariates, which rule out the values asked about for most units"
+            )
+        if covariates or adjustment.optional:
+            self.assumptions.append("the regression of the treatment or of the outcome is right")
+        return found
+
+    def adjustment(self, covariates: NodeSet, rows: Mask, masses: Floats) -> Adjustment:
+        """The fits in these rows, which the terms and rows of an answer share."""
+        goal, sample = self.goal, self.sample
+
+        def work() -> Adjustment:
+            required, causes, outcomes = (
+                [sample.columns[node] for node in members(nodes)]
+                for nodes in (covariates | goal.given & numeric, goal.causes, goal.outcomes)
+            )
+            optional = self.offered and selected_covariates(
+                self.offered, required, causes, outcomes, rows
+            )
+            codes = [c.codes[rows] for c in causes if isinstance(c, Categorical)]
+            arms = np.zeros(len(masses), np.intp)
+            for own in codes:
+                arms = np.unique(arms * (int(own.max()) + 1) + own, return_inverse=True)[1]
+            doses = [
+                {name: part.doses[self.graph.index[name]] for name in self.doses(goal.causes)}
+                for part in self.question.parts
+                if not goal.causes & ~part.goal.causes
+            ]
+            columns = required + [cause for cause in causes if isinstance(cause, Continuous)]
+            conditions = list(self.doses(goal.given))
+            return Adjustment(columns, optional, rows, arms, masses, doses, conditions)
+
+        numeric = sample.continuous
+        key = (goal, covariates, tuple(self.offered), rows.tobytes(), float(masses @ masses))
+        return sample.remembered(key, work)
 
     def holding(self, leaf: Probability) -> Mask:
         """The rows of the regimes in which a probability is what it is in the source."""
@@ -140,16 +181,6 @@ class Frame:
     def listed(self, nodes: NodeSet) -> str:
         """The names, for a note."""
         return ", ".join(self.graph.names(nodes))
-
-    def _chances(
-        self, key: Hashable, inputs: Inputs, among: list[int], rows: Mask, arm: Mask, masses: Floats
-    ) -> Floats:
-        """`propensities`, worked out once for an arm and for the rest of its rows."""
-        turned = not arm[rows.argmax()]
-        side = rows & (arm ^ turned)
-        work = partial(propensities, inputs, among, rows, side, masses)
-        chances = self.sample.remembered((key, *among, rows.tobytes(), side.tobytes()), work)
-        return 1 - chances if turned else chances
 
     def _value(self, node: int, at: Ranging) -> float | None:
         if (self.part.goal.natural & self.goal.given) >> node & 1:

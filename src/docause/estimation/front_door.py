@@ -9,10 +9,10 @@ from itertools import product
 
 import numpy as np
 
-from docause.estimation.aipw import Mean
 from docause.estimation.bases import BasisTerm, Inputs, WeightedLeastSquares, design
 from docause.estimation.forward_selection import chosen_terms
 from docause.estimation.frames import Frame, Ranging
+from docause.estimation.influence import Mean
 from docause.estimation.question import Floats
 from docause.graphs.nodesets import NodeSet, reach, step
 from docause.identification.adjustment import BackDoors

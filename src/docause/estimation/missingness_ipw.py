@@ -27,6 +27,8 @@ class MissingnessWeights:
 
     def __init__(self, sample: Sample, assumptions: list[str], notes: list[str]) -> None:
         self.sample, self.assumptions, self.notes = sample, assumptions, notes
+        self.failed = False
+        """Whether missing cells have left no rows to use."""
 
     def weighed(self, nodes: NodeSet, rows: Mask) -> tuple[Mask, Floats]:
         """Those of the rows with no blank among the nodes, and how many rows each stands for."""
@@ -35,11 +37,13 @@ class MissingnessWeights:
         gaps = self._with_gaps(nodes & sample.blanks, rows)
         kept = rows & sample.complete(nodes)
         if not gaps or not kept.any():
+            self.failed |= bool(gaps)
             return kept, np.ones(int(kept.sum()))
         work = partial(self._masses, nodes, gaps, rows)
         masses, assumptions, notes = sample.remembered((nodes, gaps, rows.tobytes()), work)
         self.assumptions += assumptions
         self.notes += notes
+        self.failed |= not masses.any()
         return masses > 0, masses[masses > 0]
 
     def predictors(self, gaps: NodeSet, rows: Mask) -> list[int]:

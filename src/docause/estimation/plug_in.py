@@ -7,7 +7,7 @@ import numpy as np
 
 from docause.base.errors import LimitError
 from docause.estimation.evaluation import DRAW, Evaluator, Tables, own_nodes
-from docause.estimation.question import EffectEstimate, Floats, QueryPart, Question, student_95
+from docause.estimation.question import EffectEstimate, Floats, QueryPart, Question
 from docause.graphs.nodesets import members, node_set, reach
 from docause.graphs.separation import Adjacency
 from docause.identification.estimand import Estimand
@@ -15,9 +15,9 @@ from docause.identification.expressions import AtLeast, Conditional, Expression,
 from docause.identification.id_algorithm import Hedge, Source, identify_effect, views
 from docause.identification.ida import Member
 from docause.models.factors import Factor, contract
+from docause.stats.intervals import lower_limit, upper_limit
 
 MOST_DRAWS, FEWEST_DRAWS = 1000, 20
-_DRAWS_FOR_QUANTILES = 400
 _CELLS_IN_A_BATCH = 5 * 10**6
 _EFFORT = 6e6
 """The cells that the draws for one answer visit."""
@@ -44,27 +44,12 @@ def evaluated(
             for number in range(round(total / batch))
         ]
         lows, highs = np.concatenate(batches, axis=-1)
-        floor, ceiling = lower_limit(low, lows), -lower_limit(-high, -highs)
+        floor, ceiling = lower_limit(low, lows), upper_limit(high, highs)
     value = _filled(question, formulas, point) if has_gaps else low
     estimate = EffectEstimate.judged(value, low, high, floor, ceiling).clipped(*question.limits())
     if not estimate.settled:
-        return estimate.remarked(notes=_unseen_notes(question, formulas, tables))
+        return _with_unseen_named(estimate, question, formulas, tables)
     return estimate
-
-
-def lower_limit(estimate: Floats, draws: Floats) -> Floats:
-    """The lower end of a 95% interval, from draws along the last axis.
-
-    The prior rows of many small tables add up to a pull that the estimate doesn't have. It is taken
-    out, except as far as it widens the interval of a share near 0 or 1.
-    """
-    count = draws.shape[-1]
-    centre, spread = np.median(draws, axis=-1), draws.std(axis=-1, ddof=1)
-    if count < _DRAWS_FOR_QUANTILES:
-        reach_down = student_95(1 / (count - 1)) * spread
-    else:
-        reach_down = centre - np.quantile(draws, 0.025, axis=-1)
-    return np.asarray(estimate - reach_down - np.clip(estimate - centre, 0, spread / 2))
 
 
 def effect_formula(
@@ -170,7 +155,9 @@ def _own_leaves(formulas: Sequence[Expression], size: int) -> list[Probability]:
     return [own_nodes(leaf, size) for formula in formulas for leaf in leaves(formula)]
 
 
-def _unseen_notes(question: Question, formulas: Sequence[Expression], tables: Tables) -> list[str]:
+def _with_unseen_named(
+    estimate: EffectEstimate, question: Question, formulas: Sequence[Expression], tables: Tables
+) -> EffectEstimate:
     """Name a combination that the question may meet and no row shows, with a cause if possible."""
     found = []
     for part, formula in zip(question.parts, formulas, strict=True):
@@ -186,8 +173,9 @@ def _unseen_notes(question: Question, formulas: Sequence[Expression], tables: Ta
                 at = question.described(fixed | dict(zip(ranging, empty[0], strict=True)))
                 found.append((not leaf.given & part.goal.causes, leaf.random, at))
     if not found:
-        return []
-    _, outcomes, at = min(found, key=lambda one: one[:2])
+        return estimate
+    apart, outcomes, at = min(found, key=lambda one: one[:2])
     names = ", ".join(question.graph.names(outcomes))
     where = " where " * bool(at) + ", ".join(f"{name}={state}" for name, state in at.items())
-    return [f"the answer leans on cases that no row shows, such as {names}{where}"]
+    note = f"the answer leans on cases that no row shows, such as {names}{where}"
+    return estimate.remarked(notes=[note]).because("few rows" if apart else "overlap")

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError
-from docause.estimation.answer import Row
+from docause.estimation.answer import Reason, Row
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import first
 from docause.identification.estimand import Estimand, estimands_of
 from docause.identification.identify import values_of
 from docause.identification.query import Mention, Query, Term, as_number, state_index, state_number
 from docause.models.unseen import NEGLIGIBLE, outweighs
+from docause.stats.intervals import critical_value
 
 Floats = NDArray[np.float64]
 States = Mapping[int, Sequence[str]]
@@ -27,13 +27,8 @@ MAX_ROWS = 100_000
 MAX_MODELLED_ROWS = 500
 """With continuous variables, each row of an answer needs regressions or draws of its own."""
 
-Z_95 = 1.959963984540054
+Z_95 = critical_value()
 _ANYWHERE = (-math.inf, math.inf)
-
-
-def student_95(inverse_freedom: Any) -> Any:
-    """The standard errors in half a 95% interval, given 1 over their degrees of freedom."""
-    return Z_95 + 2.4 * inverse_freedom + 3.4 * inverse_freedom**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +79,8 @@ class EffectEstimate:
     notes: tuple[str, ...] = ()
     if_in_range: Floats | None = None
     """For each row whose bounds are infinite, those from the range of outcomes seen; else NaN."""
+    reason: Reason | None = None
+    """Why some row is open, where the rows are to blame and not the graph."""
 
     @classmethod
     def judged(
@@ -115,7 +112,7 @@ class EffectEstimate:
         narrower = other.high - other.low < self.high - self.low - NEGLIGIBLE
         better = np.isnan(self.value) & (narrower | ~np.isnan(other.value))
         if not better.any():
-            return self
+            return self.because(other.reason)
         result = self.where(~better, other)
         return replace(result, notes=other.notes) if result.settled else result
 
@@ -127,7 +124,11 @@ class EffectEstimate:
     def where(self, kept: NDArray[np.bool_], other: "EffectEstimate") -> "EffectEstimate":
         """These rows of this estimate and the rest of the other, with the remarks of both."""
         both = self._renumbered(np.where(kept, self.numbers, other.numbers))
-        return both.remarked(other.assumptions, other.notes)
+        return both.remarked(other.assumptions, other.notes).because(other.reason)
+
+    def because(self, reason: Reason | None) -> "EffectEstimate":
+        """The same, with this reason for its open rows unless it has one."""
+        return replace(self, reason=self.reason or reason)
 
     def remarked(
         self, assumptions: Sequence[str] = (), notes: Sequence[str] = ()
@@ -143,7 +144,7 @@ class EffectEstimate:
 
     def _renumbered(self, numbers: Floats) -> "EffectEstimate":
         value, low, high, floor, ceiling = numbers
-        return EffectEstimate(value, low, high, floor, ceiling, self.assumptions, self.notes)
+        return replace(self, value=value, low=low, high=high, floor=floor, ceiling=ceiling)
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,14 +33,16 @@ MAX_CELLS = 2_000_000
 """The cells of one table of counts."""
 
 _BINS = 200
-_RESULTS_KEPT = 5
+_RESULTS_KEPT = 6
 
 
 class Sample:
     """The columns and regimes of a table, by the indices of a graph's nodes."""
 
-    def __init__(self, graph: Graph, table: Table, asked: list[str]) -> None:
-        self.graph, self.notes = graph, list[str]()
+    def __init__(
+        self, graph: Graph, table: Table, asked: list[str], offered: Sequence[str] | None = None
+    ) -> None:
+        self.graph, self.offered, self.notes = graph, offered, list[str]()
         self.table = table = self._usable_rows(table)
         named = {graph.index[c.name]: c for c in table.columns if c.name in graph.index}
         self.columns = {

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from docause.estimation.aipw import Mean
 from docause.estimation.bases import Inputs, WeightedLeastSquares, design
 from docause.estimation.forward_selection import chosen_terms
 from docause.estimation.frames import Frame, Ranging
+from docause.estimation.influence import Mean
 from docause.estimation.question import Floats
 from docause.graphs.nodesets import NodeSet
 from docause.identification.expressions import probability
@@ -46,7 +46,7 @@ def by_instrument(frame: Frame, instruments: NodeSet, covariates: NodeSet, at: R
     left = outcome - cause.values @ stages.slopes
     influence = shares * (left - shares @ left) + stages.influence(shift) * stages.widening
     value = shares @ outcome + shift @ stages.slopes
-    return Mean(np.full(3, value), np.tile(influence, (3, 1))).spread_over(rows)
+    return Mean.exact(value, influence).spread_over(rows)
 
 
 class _Stages:

@@ -48,6 +48,7 @@ class Identification:
     formula: Formula | None = None
     member: Member | None = None
     obstacle: str = ""
+    reason: Literal["graph", "hidden cause"] | None = None
 
 
 class Help(NamedTuple):
@@ -84,7 +85,9 @@ def identify(graph: Graph, query: Query, sources: Sequence[Source] = OBSERVED) -
             terms.append(Written(effect, values_of(graph, term), mean_of))
         else:
             return Identification(Formula(graph.nodes, tuple(terms)), member)
-    return Identification(obstacle=obstacle or _open_text(graph, goals))
+    hidden = obstacle or graph.kind in ANCESTRAL
+    text = obstacle or _open_text(graph, goals)
+    return Identification(obstacle=text, reason="hidden cause" if hidden else "graph")
 
 
 def usable(member: Member, sources: Sequence[Source]) -> list[Source]:

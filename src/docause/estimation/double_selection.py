@@ -1,0 +1,159 @@
+"""Covariates chosen for the effect's sake: double selection (Belloni, Chernozhukov, Hansen 2014).
+
+A learned graph lacks its weak edges, and many weak confounders add up. So every column that comes
+before the causes is adjusted for while the rows can afford it. Past that, those are kept that
+predict a cause or the outcome.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from docause.estimation.bases import Mask, WeightedLeastSquares
+from docause.estimation.question import Floats
+from docause.tables.table import Categorical, Column, Continuous
+
+_ROWS_FOR_EACH_INPUT = 5
+"""So many inputs raise an estimate's variance by a quarter, which is less than a bias may cost."""
+
+_MOST_INPUTS = 120
+"""A regression's time grows with the square of this."""
+
+_LEAST_UNEXPLAINED = 1e-3
+"""With less of its variance left, a cause varies by rounding alone."""
+
+
+def selected_covariates(
+    offered: Sequence[Column],
+    required: Sequence[Column],
+    causes: Sequence[Column],
+    outcomes: Sequence[Column],
+    rows: Mask,
+) -> list[Column]:
+    """What to adjust for beside the required columns. It has no missing cells among the rows."""
+    candidates = [part for column in offered for part in _with_indicator(column, rows)]
+    given = _matrix(required, rows)
+    room = min(int(rows.sum()) // _ROWS_FOR_EACH_INPUT, _MOST_INPUTS) - given.shape[1]
+    if sum(len(_levels(column, rows)) for column in candidates) > room:
+        targets = [_matrix([column], rows)[:, 1:] for column in (*causes, *outcomes)]
+        candidates = _predictive(candidates, given, np.hstack(targets), rows)
+    return _leaving_variation(candidates, given, _matrix(causes, rows)[:, 1:], rows)
+
+
+def restates(column: Column, cause: Column) -> bool:
+    """Whether a column is a function of the cause, such as its bands or its value in other units.
+
+    Holding that fixed would leave the cause no room to change.
+    """
+    rows = ~column.missing & ~cause.missing
+    own, its = (_numbers(one)[rows] for one in (column, cause))
+    if len(own) < 3 or np.ptp(own) == 0:
+        return False
+    order = np.lexsort((own, its))
+    own, tied, steps = own[order], np.diff(its[order]) == 0, np.diff(own[order])
+    if isinstance(column, Categorical):
+        changes = np.count_nonzero(steps)
+        in_runs = changes < 2 * len(np.unique(own)) <= len(own) / _ROWS_FOR_EACH_INPUT
+        return bool(not steps[tied].any() and (in_runs or tied.mean() > 0.5))
+    return bool(steps @ steps < 2 * _LEAST_UNEXPLAINED * len(own) * own.var())
+
+
+def _numbers(column: Column) -> Floats:
+    return column.values if isinstance(column, Continuous) else column.codes.astype(np.float64)
+
+
+def _with_indicator(column: Column, rows: Mask) -> list[Column]:
+    """The missing indicator method, which loses no row: a missing cell is a state of its own."""
+    missing, seen = column.missing, _numbers(column)[rows & ~column.missing]
+    if not len(seen):
+        return []
+    if isinstance(column, Categorical):
+        codes = np.where(missing, len(column.states), column.codes).astype(np.int16)
+        parts: list[Column] = [Categorical(column.name, (*column.states, ""), codes)]
+    else:
+        filled = Continuous(column.name, np.where(missing, seen.mean(), column.values))
+        parts = [filled, Categorical(column.name, ("", "missing"), missing.astype(np.int16))]
+    return [part for part in parts if np.ptp(_numbers(part)[rows])]
+
+
+def _levels(column: Column, rows: Mask) -> list[int]:
+    """One for each input: the states that occur but for the commonest, or -1 for a number."""
+    if isinstance(column, Continuous):
+        return [-1]
+    counts = np.bincount(column.codes[rows], minlength=1)
+    return [int(code) for code in np.flatnonzero(counts) if code != counts.argmax()]
+
+
+def _matrix(columns: Sequence[Column], rows: Mask) -> Floats:
+    """Ones, then each input, centred."""
+    inputs = [
+        own if level < 0 else own == level
+        for column in columns
+        for own in [_numbers(column)[rows]]
+        for level in _levels(column, rows)
+    ]
+    return np.transpose([np.ones(int(rows.sum())), *(own - own.mean() for own in inputs)])
+
+
+def _net(matrix: Floats, given: Floats) -> Floats:
+    """What least squares on the given inputs leaves of each column."""
+    inverse = WeightedLeastSquares(given, given[:, 0]).inverse
+    return np.asarray(matrix - given @ (inverse @ (given.T @ matrix)))
+
+
+def _predictive(
+    candidates: list[Column], given: Floats, targets: Floats, rows: Mask
+) -> list[Column]:
+    """The columns with an input that predicts some target. Other states are merged into one."""
+    inputs = [(at, level) for at, one in enumerate(candidates) for level in _levels(one, rows)]
+    matrix, kept = _matrix(candidates, rows)[:, 1:], dict[int, list[int]]()
+    scales, matrix = (matrix**2).sum(axis=0), _net(matrix, given)
+    targets = _net(targets, given)
+    most = min(len(matrix) // _ROWS_FOR_EACH_INPUT, _MOST_INPUTS)
+    for target in targets.T:
+        for place in _forward(matrix, scales, target, max(most // targets.shape[1], 1)):
+            kept.setdefault(inputs[place][0], []).append(inputs[place][1])
+    return [_merged(candidates[at], kept[at]) for at in sorted(kept)]
+
+
+def _forward(matrix: Floats, scales: Floats, target: Floats, most: int) -> list[int]:
+    """Forward selection, while the best squared t statistic is more than noise would give."""
+    sizes, shared, total = (matrix**2).sum(axis=0), target @ matrix, float(target @ target)
+    needed = 2 * np.log(max(matrix.shape[1], 2)) / len(matrix)
+    chosen, taken_out = list[int](), list[Floats]()
+    while len(chosen) < most:
+        gains = np.where(sizes > 1e-9 * scales, shared**2 / np.maximum(sizes, 1e-300), 0)
+        if gains[best := int(gains.argmax())] <= needed * total + 1e-12 * (target @ target):
+            break
+        parts = matrix[:, best] @ matrix - sum(one[best] * one for one in taken_out)
+        parts /= np.sqrt(sizes[best])
+        shared, sizes = shared - parts * (shared[best] / parts[best]), sizes - parts**2
+        total -= gains[best]
+        chosen.append(best)
+        taken_out.append(parts)
+    return chosen
+
+
+def _merged(column: Column, levels: list[int]) -> Column:
+    if isinstance(column, Continuous):
+        return column
+    codes = np.where(np.isin(column.codes, levels), column.codes + 1, 0).astype(np.int16)
+    return Categorical(column.name, ("", *column.states), codes)
+
+
+def _leaving_variation(
+    candidates: list[Column], given: Floats, causes: Floats, rows: Mask
+) -> list[Column]:
+    """Without the columns that, together with those before them, determine a cause."""
+    least = _LEAST_UNEXPLAINED * (causes**2).sum(axis=0)
+    blocks = [_matrix([column], rows)[:, 1:] for column in candidates]
+
+    def varies(inputs: list[Floats]) -> bool:
+        return bool(((_net(causes, np.hstack([given, *inputs])) ** 2).sum(axis=0) > least).all())
+
+    if varies(blocks):
+        return candidates
+    kept: list[int] = []
+    for at in sorted(range(len(blocks)), key=lambda at: -(_net(causes, blocks[at]) ** 2).sum()):
+        kept += [at] * varies([blocks[one] for one in (*kept, at)])
+    return [candidates[at] for at in sorted(kept)]

@@ -1,0 +1,70 @@
+"""An estimate with its influence values, from which its interval follows (Hampel 1974)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.stats.intervals import Floats, upper_margin
+
+_PLAIN_REACH = 0.75
+"""A plain regression's value is the more precise, and is given up to this share of the margin."""
+
+
+class Mean(NamedTuple):
+    """The estimate, then the lower and the upper bound, and each row's part in their errors."""
+
+    values: Floats
+    influence: Floats
+    uncovered: float = 0.0
+    """The share of units like whom nobody had the treatment that is asked about."""
+    to_plain: float = 0.0
+    """How far off a plainer regression's estimate lies, if the rows show no fault in that one."""
+    extrapolation: float = 0.0
+    """How far the regression may be off because it reaches to those units."""
+    to_richer: float = 0.0
+    """How far off a richer regression's estimate lies, if the rows can't decide between them."""
+
+    @classmethod
+    def exact(cls, value: float, influence: Floats) -> "Mean":
+        """A mean whose bounds meet."""
+        return cls(np.full(3, value), np.tile(influence, (3, 1)))
+
+    @classmethod
+    def unknown(cls, extremes: tuple[float, float], rows: int, uncovered: float = 0.0) -> "Mean":
+        """A mean that could be anywhere in the outcome's range."""
+        return cls(np.array([np.nan, *extremes]), np.zeros((3, rows)), uncovered)
+
+    def spread_over(self, rows: NDArray[np.bool_]) -> "Mean":
+        """The same, with a column for each row of the whole table."""
+        influence = np.zeros((3, len(rows)))
+        influence[:, rows] = self.influence
+        return self._replace(influence=influence)
+
+    def plus(self, other: "Mean", factor: float = 1.0) -> "Mean":
+        """This and a multiple of the other. A negative one swaps the other's bounds."""
+        sides = [0, 1, 2] if factor > 0 else [0, 2, 1]
+        return Mean(
+            self.values + factor * other.values[sides],
+            self.influence + factor * other.influence[sides],
+            max(self.uncovered, other.uncovered),
+            self.to_plain + factor * other.to_plain,
+            self.extrapolation + abs(factor) * other.extrapolation,
+            self.to_richer + factor * other.to_richer,
+        )
+
+    @property
+    def standard_error(self) -> float:
+        """That of the value."""
+        return float(np.linalg.norm(self.influence[0]))
+
+    def numbers(self, confidence: float) -> list[float]:
+        """The value, its bounds and the interval."""
+        down, up = (
+            math.hypot(upper_margin(sign * side, confidence), self.extrapolation)
+            + max(sign * self.to_richer, 0)
+            for sign, side in zip((-1, 1), self.influence[1:], strict=True)
+        )
+        moved = np.clip(self.to_plain, -_PLAIN_REACH * down, _PLAIN_REACH * up)
+        return [*(self.values + moved), self.values[1] - down, self.values[2] + up]

@@ -1,0 +1,52 @@
+"""Positivity: whether the rows hold units like those asked about (Petersen et al. 2012)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.stats.intervals import Floats
+
+Mask = NDArray[np.bool_]
+
+FEW_UNITS = 0.1
+"""The share of units without a counterpart up to which the regression may speak for them."""
+
+_FEWEST_VALUES = 10
+"""With fewer, a number has levels and no range."""
+
+_FARTHEST_GAP = 0.5
+"""How many standard deviations a value asked about may lie from the nearest one seen."""
+
+
+def has_counterpart(chances: Floats, arm: Mask, rows: Mask) -> Mask:
+    """For each row, whether the arm has rows like it, judging by the propensities among `rows`.
+
+    It has none if the propensity is next to nothing. Some units always lie past the arm's last one,
+    so that counts only if they are many, and if the arm should have had ten of them.
+    """
+    typical = arm.sum() / rows.sum()
+    with np.errstate(invalid="ignore"):
+        never = chances < min(0.1 / np.sqrt(rows.sum()), 0.05 * typical)
+        beyond = chances < chances[arm].min() * (1 - 1e-6)
+    if beyond.sum() > 2 * FEW_UNITS * rows.sum() and beyond.sum() * typical > 10:
+        never |= beyond
+    return np.asarray(arm | ~never)
+
+
+def is_surrounded(offsets: Floats) -> bool:
+    """Whether rows that lie so far from some values surround them, one by one and together."""
+    if not offsets.shape[1]:
+        return True
+    if not all(map(_surrounds_zero, offsets.T)):
+        return False
+    away = np.vstack([offsets, np.zeros(offsets.shape[1])]) - offsets.mean(axis=0)
+    scatter = away[:-1].T @ away[:-1] + 1e-9 * np.eye(offsets.shape[1])
+    distances = (away @ np.linalg.inv(scatter) * away).sum(axis=1)
+    return bool(distances[-1] <= distances[:-1].max() + 1e-6)
+
+
+def _surrounds_zero(offsets: Floats) -> bool:
+    """A few levels say nothing of the curve between them."""
+    levels, gap = np.unique(offsets), np.abs(offsets).min()
+    if len(levels) < min(_FEWEST_VALUES, len(offsets) / 2):
+        return bool(gap <= 1e-9)
+    return bool(levels[0] <= 1e-9 and levels[-1] >= -1e-9 and gap <= _FARTHEST_GAP)
