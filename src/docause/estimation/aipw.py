@@ -13,11 +13,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.estimation.bases import BasisTerm, Inputs, Mask, WeightedLeastSquares, design, taken
-from docause.estimation.forward_selection import chosen_terms, propensities
 from docause.estimation.influence import Mean
-from docause.estimation.positivity import FEW_UNITS, has_counterpart, is_surrounded
+from docause.estimation.positivity import (
+    FEW_UNITS,
+    LEAST_UNEXPLAINED,
+    has_counterpart,
+    is_surrounded,
+)
+from docause.estimation.propensity import propensities
 from docause.stats.intervals import Floats
+from docause.stats.regression.bases import BasisTerm, Inputs, Mask, design, taken
+from docause.stats.regression.forward_selection import select_terms
+from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.table import Categorical, Column, Continuous
 
 Held = Mapping[str, float]
@@ -27,8 +34,6 @@ _ROWS_FOR_EACH_INPUT = 30
 """With so many, a term of its own for each state, or for each arm, costs next to no precision."""
 
 _ENOUGH_TIES = 50
-_LEAST_UNEXPLAINED = 1e-3
-"""With less of its variance left by the covariates, a dose varies by rounding alone."""
 
 
 class _OutcomeFit(NamedTuple):
@@ -86,16 +91,16 @@ class Adjustment:
             ratios = self._local_weights(arm, target, held)
         # Two more rows with a rare outcome, as in Agresti and Coull's interval.
         rare = np.ptp(extremes) ** 2 if counted else _rare_square(outcome)
-        errors = line.errors - (ratios > 0) * (ratios @ line.residuals)
+        errors = line.loo_residuals - (ratios > 0) * (ratios @ line.residuals)
         errors = np.copysign(np.sqrt(errors**2 + 2 * rare / self._sizes[self.arms]), errors)
-        predicted = matrix @ line.weights
+        predicted = matrix @ line.coefficients
         shares, smoother = self._shares(predicted, target, held)
 
         def side(used: Floats, own: Floats) -> tuple[float, Floats, Floats]:
             correction = ratios * used.sum()
             leaning = correction + line.row_weights(used @ matrix - correction @ line.matrix)
             influence = leaning * errors
-            spread = WeightedLeastSquares(smoother, own[target], self.masses[target]).errors
+            spread = WeightedLeastSquares(smoother, own[target], self.masses[target]).loo_residuals
             influence[target] += shares[target] * spread
             return shares @ own + correction @ line.residuals, influence, leaning
 
@@ -147,7 +152,7 @@ class Adjustment:
         )
 
     def _inputs(self, columns: Sequence[Column]) -> Inputs:
-        return Inputs([_graded(column, self.rows) for column in columns], self.rows)
+        return Inputs.of([_graded(column, self.rows) for column in columns], self.rows)
 
     @cached_property
     def _sizes(self) -> NDArray[np.intp]:
@@ -163,6 +168,15 @@ class Adjustment:
     def _arm_terms(self) -> list[BasisTerm]:
         places = range(self.inputs.values.shape[1], self._values.shape[1])
         return [BasisTerm("power", place, 1) for place in places]
+
+    @cached_property
+    def _level_terms(self) -> list[BasisTerm]:
+        """An indicator for each value of a covariate that has few, such as the hour of the day."""
+        places = (i for i in range(len(self.inputs.names)) if i not in self._held)
+        levels = {place: np.unique(self._values[:, place]) for place in places}
+        most = len(self.arms) ** 0.5 / 3
+        few = [place for place, own in levels.items() if len(own) <= most]
+        return [BasisTerm("at", place, level) for place in few for level in levels[place].tolist()]
 
     @cached_property
     def _others(self) -> list[int]:
@@ -189,8 +203,8 @@ class Adjustment:
         inputs, models = self.inputs, {}
         for name in self.doses[0]:
             dose, linear = inputs.values[:, inputs.names.index(name)], inputs.linear(self._others)
-            bends = inputs.bends(self._others)
-            terms = chosen_terms(self._values, linear + self._arm_terms, bends, dose, self.masses)
+            splines = inputs.splines(self._others)
+            terms = select_terms(self._values, linear + self._arm_terms, splines, dose, self.masses)
             models[name] = terms, WeightedLeastSquares(design(self._values, terms), dose)
         return models
 
@@ -206,7 +220,7 @@ class Adjustment:
             terms += [own._replace(times=arm) for arm in self._arm_terms for own in linear]
         terms += [BasisTerm("power", place, 2) for place in self._held]
         for own, line in self._dose_models.values():
-            if line.residuals.var() < _LEAST_UNEXPLAINED:
+            if line.residuals.var() < LEAST_UNEXPLAINED:
                 return None
             terms += [term for term in own if term not in terms]
         return terms
@@ -228,15 +242,17 @@ class Adjustment:
         def fitted(terms: list[BasisTerm]) -> WeightedLeastSquares:
             return WeightedLeastSquares(design(values, terms), outcome, masses)
 
-        bends = self.inputs.bends(smooth=held)
-        chosen = chosen_terms(values, base, bends, outcome, masses, watched=held)
-        terms = chosen + [bump for place in held for bump in _slight_bends(values[:, place], place)]
+        splines = self.inputs.splines(smooth=held) + self._level_terms
+        chosen = select_terms(values, base, splines, outcome, masses, watched=held)
+        terms = chosen + [
+            bump for place in held for bump in _fixed_splines(values[:, place], place)
+        ]
         bent, rival = counted or chosen != base, None
         if held and not bent:
-            rival = base, fitted(base).weights
+            rival = base, fitted(base).coefficients
         elif self.is_additive:
             doses = set(self._places(list(self.doses[0])))
-            rival = terms, fitted(terms).weights
+            rival = terms, fitted(terms).coefficients
             terms = [term for term in terms if len({i in doses for i in _read_by(term)}) == 1]
         return _OutcomeFit(terms, fitted(terms), bent, rival)
 
@@ -283,8 +299,8 @@ class Adjustment:
         """Each row's weight in the target, and the design that ties it to the conditions."""
         inputs, places = self.inputs, self._places(self.conditions)
         values, own = taken(inputs.values, target), predicted[target]
-        bends = inputs.bends(places, smooth=places)
-        terms = chosen_terms(values, inputs.linear(places), bends, own, watched=places)
+        splines = inputs.splines(places, smooth=places)
+        terms = select_terms(values, inputs.linear(places), splines, own, watched=places)
         smoother, shares = design(values, terms), np.zeros(len(predicted))
         asked = values[:1].copy()
         asked[0, places] = [inputs.standard(name, held[name]) for name in self.conditions]
@@ -318,7 +334,7 @@ def _read_by(term: BasisTerm) -> list[int]:
     return [term.input, *(_read_by(term.times) if term.times else ())]
 
 
-def _slight_bends(values: Floats, place: int) -> list[BasisTerm]:
+def _fixed_splines(values: Floats, place: int) -> list[BasisTerm]:
     """Splines for the regression to have in any case: a bend too slight to find still biases it."""
     if len(levels := np.unique(values)) < 10 or len(values) < _ROWS_FOR_EACH_INPUT:
         return []

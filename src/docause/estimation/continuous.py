@@ -8,9 +8,7 @@ import numpy as np
 
 from docause.base.names import in_order
 from docause.estimation.balke_pearl import find_instruments
-from docause.estimation.bases import Inputs, WeightedLeastSquares, design
 from docause.estimation.double_selection import restates
-from docause.estimation.forward_selection import chosen_terms
 from docause.estimation.frames import Frame, Ranging, beyond_the_rows
 from docause.estimation.front_door import by_front_door, find_front_door
 from docause.estimation.influence import Mean
@@ -30,6 +28,9 @@ from docause.identification.expressions import probability
 from docause.identification.id_algorithm import Source, needed_nodes
 from docause.identification.identify import usable
 from docause.stats.intervals import CONFIDENCE
+from docause.stats.regression.bases import Inputs, design
+from docause.stats.regression.forward_selection import select_terms
+from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.table import Continuous
 
 _PLAINLY_BENT = 10.0
@@ -76,10 +77,10 @@ def misfit(pool: PooledRows, node: int, *, normal: bool) -> str:
     rows &= sample.complete(parents | 1 << node)
     if not isinstance(column, Continuous) or not rows.any():
         return ""
-    inputs, target = Inputs(causes, rows), column.values[rows]
+    inputs, target = Inputs.of(causes, rows), column.values[rows]
     linear, count = inputs.linear(), len(inputs.names)
     linear += [own._replace(times=state) for own in linear[:count] for state in linear[count:]]
-    terms = chosen_terms(inputs.values, linear, inputs.bends(), target) if count else linear
+    terms = select_terms(inputs.values, linear, inputs.splines(), target) if count else linear
     before, after = (
         WeightedLeastSquares(design(inputs.values, t), target).residuals for t in (linear, terms)
     )

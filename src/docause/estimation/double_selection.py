@@ -9,8 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from docause.estimation.bases import Mask, WeightedLeastSquares
+from docause.estimation.positivity import LEAST_UNEXPLAINED
 from docause.estimation.question import Floats
+from docause.stats.regression.bases import Mask
+from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.table import Categorical, Column, Continuous
 
 _ROWS_FOR_EACH_INPUT = 5
@@ -18,9 +20,6 @@ _ROWS_FOR_EACH_INPUT = 5
 
 _MOST_INPUTS = 120
 """A regression's time grows with the square of this."""
-
-_LEAST_UNEXPLAINED = 1e-3
-"""With less of its variance left, a cause varies by rounding alone."""
 
 
 def selected_covariates(
@@ -49,13 +48,12 @@ def restates(column: Column, cause: Column) -> bool:
     own, its = (_numbers(one)[rows] for one in (column, cause))
     if len(own) < 3 or np.ptp(own) == 0:
         return False
-    order = np.lexsort((own, its))
-    own, tied, steps = own[order], np.diff(its[order]) == 0, np.diff(own[order])
-    if isinstance(column, Categorical):
-        changes = np.count_nonzero(steps)
-        in_runs = changes < 2 * len(np.unique(own)) <= len(own) / _ROWS_FOR_EACH_INPUT
-        return bool(not steps[tied].any() and (in_runs or tied.mean() > 0.5))
-    return bool(steps @ steps < 2 * _LEAST_UNEXPLAINED * len(own) * own.var())
+    _, firsts, groups = np.unique(its, return_index=True, return_inverse=True)
+    within, steps = own - own[firsts][groups], np.diff(own[firsts])
+    if isinstance(column, Continuous):
+        return bool(within @ within + steps @ steps < 2 * LEAST_UNEXPLAINED * len(own) * own.var())
+    in_runs = np.count_nonzero(steps) < 2 * len(np.unique(own)) <= len(own) / _ROWS_FOR_EACH_INPUT
+    return bool(not within.any() and (in_runs or len(firsts) < len(own) / 2))
 
 
 def _numbers(column: Column) -> Floats:
@@ -97,8 +95,7 @@ def _matrix(columns: Sequence[Column], rows: Mask) -> Floats:
 
 def _net(matrix: Floats, given: Floats) -> Floats:
     """What least squares on the given inputs leaves of each column."""
-    inverse = WeightedLeastSquares(given, given[:, 0]).inverse
-    return np.asarray(matrix - given @ (inverse @ (given.T @ matrix)))
+    return WeightedLeastSquares(given, matrix).residuals
 
 
 def _predictive(
@@ -145,7 +142,7 @@ def _leaving_variation(
     candidates: list[Column], given: Floats, causes: Floats, rows: Mask
 ) -> list[Column]:
     """Without the columns that, together with those before them, determine a cause."""
-    least = _LEAST_UNEXPLAINED * (causes**2).sum(axis=0)
+    least = LEAST_UNEXPLAINED * (causes**2).sum(axis=0)
     blocks = [_matrix([column], rows)[:, 1:] for column in candidates]
 
     def varies(inputs: list[Floats]) -> bool:

@@ -7,7 +7,6 @@ import numpy as np
 
 from docause.estimation.aipw import Adjustment
 from docause.estimation.answer import Reason, numbers_text
-from docause.estimation.bases import Inputs, Mask
 from docause.estimation.double_selection import selected_covariates
 from docause.estimation.influence import Mean
 from docause.estimation.missingness_ipw import MissingnessWeights
@@ -17,6 +16,7 @@ from docause.graphs.nodesets import NodeSet, members, reach
 from docause.identification.estimand import cut, with_causes_watched, with_effective_causes
 from docause.identification.expressions import Probability, probability
 from docause.identification.id_algorithm import Source
+from docause.stats.regression.bases import Inputs, Mask
 from docause.tables.table import Categorical, Column, Continuous
 
 Ranging = Mapping[int, int]
@@ -175,7 +175,7 @@ class Frame:
 
     def inputs(self, nodes: NodeSet, rows: Mask) -> Inputs:
         """These columns, ready for regression."""
-        work = partial(Inputs, [self.sample.columns[node] for node in members(nodes)], rows)
+        work = partial(Inputs.of, [self.sample.columns[node] for node in members(nodes)], rows)
         return self.sample.remembered((nodes, rows.tobytes()), work)
 
     def listed(self, nodes: NodeSet) -> str:

@@ -9,14 +9,15 @@ from itertools import product
 
 import numpy as np
 
-from docause.estimation.bases import BasisTerm, Inputs, WeightedLeastSquares, design
-from docause.estimation.forward_selection import chosen_terms
 from docause.estimation.frames import Frame, Ranging
 from docause.estimation.influence import Mean
 from docause.estimation.question import Floats
 from docause.graphs.nodesets import NodeSet, reach, step
 from docause.identification.adjustment import BackDoors
 from docause.identification.estimand import Estimand
+from docause.stats.regression.bases import BasisTerm, Inputs, design
+from docause.stats.regression.forward_selection import select_terms
+from docause.stats.regression.least_squares import WeightedLeastSquares
 
 _ROWS_FOR_EACH_PRODUCT, _MOST_PRODUCTS = 15, 200
 _OVERLAP_OF_STATES, _OVERLAP_OF_DOSES = 0.9, 0.5
@@ -58,23 +59,23 @@ def by_front_door(frame: Frame, door: NodeSet, covariates: NodeSet, at: Ranging)
     averaging = [WeightedLeastSquares(settings, column, masses) for column in rest.T]
     averaged = rest - np.transpose([one.residuals for one in averaging])
     matrix = own[:, pairs[0]] * averaged[:, pairs[1]]
-    mean, weights = frame.adjusted_mean(matrix @ line.weights, covariates, rows, at, masses)
+    mean, weights = frame.adjusted_mean(matrix @ line.coefficients, covariates, rows, at, masses)
     leaning = line.row_weights(weights @ matrix)
     least = _OVERLAP_OF_DOSES if goal.causes & frame.sample.continuous else _OVERLAP_OF_STATES
     overlap = min((_overlap(one, rest, averaged, weights) for one in inputs[0].values.T), default=0)
     if overlap < least or not np.allclose(leaning @ line.matrix, weights @ matrix, 1e-4, 1e-4):
         return frame.unknown(1 - overlap if overlap < least else 1.0)
-    more = leaning * line.errors
+    more = leaning * line.loo_residuals
     for place, one in enumerate(averaging):
-        slopes = own[:, pairs[0]] @ (line.weights * (pairs[1] == place))
-        more += one.row_weights((weights * slopes) @ settings) * one.errors
+        slopes = own[:, pairs[0]] @ (line.coefficients * (pairs[1] == place))
+        more += one.row_weights((weights * slopes) @ settings) * one.loo_residuals
     return mean._replace(influence=mean.influence + more).spread_over(rows)
 
 
 def _overlap(mediator: Floats, rest: Floats, averaged: Floats, weights: Floats) -> float:
     """The share of units whose own causes allow what the intervention makes of the mediator."""
     line = WeightedLeastSquares(rest, mediator)
-    away = weights @ mediator - mediator.mean() + (averaged - rest) @ line.weights
+    away = weights @ mediator - mediator.mean() + (averaged - rest) @ line.coefficients
     return float(np.mean((line.residuals.min() <= away) & (away <= line.residuals.max())))
 
 
@@ -92,7 +93,7 @@ def _factors(
         for place, side in enumerate((door, rest)):
             both = np.hstack([design(door.values, terms[0]), design(rest.values, terms[1])])
             left = WeightedLeastSquares(both, outcome, masses).residuals
-            terms[place] = chosen_terms(side.values, terms[place], side.bends(), left, masses)
+            terms[place] = select_terms(side.values, terms[place], side.splines(), left, masses)
     curved |= terms != [door.linear(), rest.linear()]
     for own, places in zip(terms, numeric, strict=True):
         powers = (BasisTerm("power", i, power) for power in range(2, 3 + curved) for i in places)
@@ -129,7 +130,7 @@ def _chosen_pairs(
 
     named = {as_term(pair): pair for pair in kept + spare}
     both, terms = np.asfortranarray(np.hstack([first, second])), list(named)
-    chosen = chosen_terms(both, terms[: len(kept)], terms[len(kept) :], outcome, masses, rounds=1)
+    chosen = select_terms(both, terms[: len(kept)], terms[len(kept) :], outcome, masses, rounds=1)
     return [named[term] for term in chosen]
 
 
@@ -137,5 +138,5 @@ def _predictors(covariates: Inputs, columns: Floats, masses: Floats) -> Floats:
     """A design in the covariates that serves for each of the columns."""
     terms = covariates.linear()
     for column in columns.T[1:]:
-        terms = chosen_terms(covariates.values, terms, covariates.bends(), column, masses)
+        terms = select_terms(covariates.values, terms, covariates.splines(), column, masses)
     return design(covariates.values, terms)

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from docause.estimation.bases import Inputs, Mask
-from docause.estimation.forward_selection import propensities
+from docause.estimation.propensity import propensities
 from docause.estimation.question import Floats
 from docause.estimation.sample import Sample
 from docause.graphs.nodesets import NodeSet, members, node_set
+from docause.stats.regression.bases import Inputs, Mask
 from docause.tables.table import Categorical, Column
 
 _PLAIN_LINK = 3.0
@@ -92,7 +92,7 @@ class MissingnessWeights:
         return masses, assumptions, []
 
     def _chances(self, recorded: NodeSet, rows: Mask, kept: Mask) -> Floats:
-        inputs = Inputs([self.sample.columns[node] for node in members(recorded)], rows)
+        inputs = Inputs.of([self.sample.columns[node] for node in members(recorded)], rows)
         every = range(inputs.values.shape[1])
         return propensities(inputs, every, np.ones_like(kept), kept, np.ones(len(kept)))
 

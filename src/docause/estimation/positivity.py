@@ -10,6 +10,9 @@ Mask = NDArray[np.bool_]
 FEW_UNITS = 0.1
 """The share of units without a counterpart up to which the regression may speak for them."""
 
+LEAST_UNEXPLAINED = 1e-3
+"""With less of its variance left by the covariates, a cause varies by rounding alone."""
+
 _FEWEST_VALUES = 10
 """With fewer, a number has levels and no range."""
 

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from docause.estimation.bases import Inputs, WeightedLeastSquares, design
-from docause.estimation.forward_selection import chosen_terms
 from docause.estimation.frames import Frame, Ranging
 from docause.estimation.influence import Mean
 from docause.estimation.question import Floats
 from docause.graphs.nodesets import NodeSet
 from docause.identification.expressions import probability
+from docause.stats.regression.bases import Inputs, design
+from docause.stats.regression.forward_selection import select_terms
+from docause.stats.regression.least_squares import WeightedLeastSquares
 
 WEAKEST_INSTRUMENT = 10.0
 """The first stage's F statistic below which an instrument's interval can't be trusted."""
@@ -62,14 +63,14 @@ class _Stages:
         self._control_for(outcome, *instruments.T)
         self.causes, self.excluded = self._net(causes), self._net(instruments)
         lines = [WeightedLeastSquares(self.excluded, cause, masses) for cause in self.causes.T]
-        moved = np.transpose([self.excluded @ line.weights for line in lines])
-        noise = max(float(np.mean(line.errors**2)) for line in lines)
+        moved = np.transpose([self.excluded @ line.coefficients for line in lines])
+        noise = max(float(np.mean(line.loo_residuals**2)) for line in lines)
         signal = np.linalg.eigvalsh(moved.T @ moved).min() / instruments.shape[1]
         self.second = WeightedLeastSquares(moved, outcome, masses)
-        self.slopes = self.second.weights
+        self.slopes = self.second.coefficients
         self.left = WeightedLeastSquares(
             self.controls, outcome - causes @ self.slopes, masses
-        ).errors
+        ).loo_residuals
         self.strength = float(signal / (noise + 1e-10))
         return self.strength > WEAKEST_INSTRUMENT
 
@@ -116,9 +117,9 @@ class _Stages:
         return float(parts.sum() / math.sqrt(spread @ spread + 1e-4 * (parts @ parts) + 1e-100))
 
     def _control_for(self, *targets: Floats) -> None:
-        values, bends = self.covariates.values, self.covariates.bends()
+        values, splines = self.covariates.values, self.covariates.splines()
         for target in targets:
-            self.terms = chosen_terms(values, self.terms, bends, target, self.masses)
+            self.terms = select_terms(values, self.terms, splines, target, self.masses)
         self.controls = design(values, self.terms)
 
     def _net(self, columns: Floats) -> Floats:
