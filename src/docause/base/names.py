@@ -33,3 +33,10 @@ def matching(name: str, known: Collection[str]) -> str | None:
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def as_names(labels: object) -> list[str]:
+    """One name or several, as text. A frame's or an array's columns may be labelled by numbers."""
+    if isinstance(labels, Iterable) and not isinstance(labels, str):
+        return list(map(str, labels))
+    return [str(labels)]
