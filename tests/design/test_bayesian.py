@@ -121,7 +121,7 @@ def test_it_tests_an_arrow_that_the_graph_may_have_wrong():
     found = Discovery(collider, table=system.sample(1000, seed=1), plausible=rivals * 8)
     plan = plan_for(found)
     assert plan_graph(collider) == []
-    assert "in doubt" in plan.notes[0]
+    assert "may be wrong" in plan.notes[0]
     assert ("B", "C") in [arrow for e in plan for one in e.outcomes for arrow in one.settles]
     assert plan_for(found, chance=0.6) == []
 

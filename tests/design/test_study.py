@@ -179,7 +179,7 @@ def test_a_newer_or_damaged_study_gets_a_message(study):
     good = json.loads(file.read_text())
     elsewhere = [good["tables"][0] | {"file": "../../observed.csv"}]
     for record, message in (
-        ({"format": 2}, "has format 2.*upgrade"),
+        ({"format": 2}, "is in format 2.*upgrade"),
         (good | {"tables": elsewhere}, "damaged"),
         (good | {"budget": "much"}, "budget"),
         (good | {"learning": {"speed": 1}}, "damaged"),
@@ -235,7 +235,7 @@ Study(folder).add("A.csv", do="A")
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
-@pytest.mark.parametrize("moment", [".table.part", "study.json"])
+@pytest.mark.parametrize("moment", ["-A.csv", "study.json"])
 def test_a_killed_writer_leaves_the_state_before_and_no_lock(study, files, moment):
     before = state(study.folder)
     ended = subprocess.run([sys.executable, "-c", _KILLED, "study", moment], cwd=files)

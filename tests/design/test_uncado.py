@@ -10,7 +10,7 @@ from docause.base.errors import InputError
 from docause.design.costs import read_costs
 from docause.design.orientation.uncado import rank_by_edges
 from docause.design.planning import plan_graph
-from docause.design.problem import Problem, Request
+from docause.design.problem import DesignProblem, Request
 from docause.discovery.constraint_based.uncado import TOLERANCE, learn_uncado
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
@@ -38,7 +38,7 @@ class Masked:
 
 
 def plan_after(graph, tried, **request):
-    problem = Problem(Discovery(graph), read_costs(None, graph.nodes), Request(**request))
+    problem = DesignProblem(Discovery(graph), read_costs(None, graph.nodes), Request(**request))
     return rank_by_edges(problem, tried)
 
 

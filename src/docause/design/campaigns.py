@@ -63,11 +63,9 @@ def run_campaign(
     question and the budget that aren't stated, and records each step, so a later call resumes.
     """
     check_count("most_experiments", most_experiments)
-    ledger, costs, question, budget = _opened(source, keywords, costs, question, budget)
-    found, steps, spent, repeats = ledger.learn(), list[Step](), 0.0, 0
-    request = Request(
-        question=question, rows=rows, chance=chance, seed=ledger.seed, unattended=True
-    )
+    store, costs, question, budget = _opened(source, keywords, costs, question, budget)
+    found, steps, spent, repeats = store.learn(), list[Step](), 0.0, 0
+    request = Request(question=question, rows=rows, chance=chance, seed=store.seed, unattended=True)
     while len(steps) < most_experiments:
         prices = read_costs(costs, found.graph.nodes, ignored=found.set_aside)
         left = None if budget is None else max(budget - spent, 0.0)
@@ -75,11 +73,11 @@ def run_campaign(
             why = "; ".join(plan.notes) or "no possible experiment adds anything"
             return Campaign(found, tuple(steps), spent, why)
         experiment = _sized(plan[0], rows)
-        if not ledger.add(lab.run(experiment), experiment):
+        if not store.add(lab.run(experiment), experiment):
             if (repeats := repeats + 1) > 2:
                 raise InputError("the lab keeps giving rows that the study has already")
             continue
-        found, spent, repeats = ledger.learn(), spent + experiment.cost, 0
+        found, spent, repeats = store.learn(), spent + experiment.cost, 0
         steps.append(Step(experiment, found.graph))
         if on_step:
             on_step(steps[-1])
@@ -90,7 +88,7 @@ def _sized(experiment: Experiment, rows: int | None) -> Experiment:
     return replace(experiment, rows=experiment.rows or rows)
 
 
-class _Ledger(Protocol):
+class _RowStore(Protocol):
     """Where a campaign keeps its rows."""
 
     seed: int
@@ -131,8 +129,8 @@ class _InStudy:
 
 def _opened(
     source: Any, keywords: dict[str, Any], costs: Any, question: str | None, budget: float | None
-) -> tuple[_Ledger, Costs | Any, str | None, float | None]:
-    """The ledger, with the costs, the question and the budget that apply."""
+) -> tuple[_RowStore, Costs | Any, str | None, float | None]:
+    """The store, with the costs, the question and the budget that apply."""
     reading, settings = split_keywords(keywords)
     check_budget(budget)
     if not (isinstance(source, str) or hasattr(source, "__fspath__")) or not is_study(source):

@@ -27,11 +27,11 @@ _STEP = 500
 
 
 def rows_by_node(found: Discovery) -> Table:
-    """A result's rows with a column for each node, which is blank if no row records it."""
+    """A result's rows with a column for each node, all missing if no row records it."""
     table = found.table
     assert table is not None
-    blank = np.full(len(table), MISSING, np.int16)
-    columns = (table[n] if n in table else Categorical(n, (), blank) for n in found.graph.nodes)
+    missing = np.full(len(table), MISSING, np.int16)
+    columns = (table[n] if n in table else Categorical(n, (), missing) for n in found.graph.nodes)
     return with_targets(replace(table, columns=tuple(columns)), found.targets)
 
 

@@ -11,7 +11,7 @@ from docause.design.orientation.adaptive import plan_adaptively
 from docause.design.orientation.fixed import plan_batch, plan_budget
 from docause.design.orientation.uncado import plan_edge_by_edge
 from docause.design.plan import Plan
-from docause.design.problem import INFORMATION, Problem, Request
+from docause.design.problem import INFORMATION, DesignProblem, Request
 from docause.design.ties import with_ties
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
@@ -24,15 +24,15 @@ _MOST_TARGETS_NAMED = 5
 class Planner(NamedTuple):
     """One way to choose experiments."""
 
-    applies: Callable[[Problem], bool]
-    plan: Callable[[Problem], Plan]
+    applies: Callable[[DesignProblem], bool]
+    plan: Callable[[DesignProblem], Plan]
     takes: tuple[str, ...] = ()
     """Which of `Request.options` it honours."""
     refusal: str = ""
     """The message for any other, whose name goes in the braces."""
 
 
-def _needs_direct_experiment(problem: Problem) -> bool:
+def _needs_direct_experiment(problem: DesignProblem) -> bool:
     """For an open answer: if orienting edges wouldn't help, or each would have to be examined."""
     graph = problem.found.graph
     if problem.reason is None or problem.query is None:
@@ -40,19 +40,19 @@ def _needs_direct_experiment(problem: Problem) -> bool:
     return (graph.kind == "pdag" and bool(problem.settling)) or is_identified(graph, problem.query)
 
 
-def _plan_direct_experiment(problem: Problem) -> Plan:
+def _plan_direct_experiment(problem: DesignProblem) -> Plan:
     only_tied = problem.has_ties and problem.found.graph.kind != "pdag"
     return Plan(() if only_tied else tuple(problem.settling), batch=True)
 
 
-def _has_posterior(problem: Problem) -> bool:
+def _has_posterior(problem: DesignProblem) -> bool:
     request = problem.request
     if problem.found.table is None or problem.reason or request.trusts_graph:
         return False
     return request.criterion == INFORMATION or not any(problem.graph.links.unsure)
 
 
-def _plan_by_information(problem: Problem) -> Plan:
+def _plan_by_information(problem: DesignProblem) -> Plan:
     from docause.design.bayesian.bayesian_design import plan_by_information
 
     return plan_by_information(problem)
@@ -108,7 +108,7 @@ PLANNERS = (
 
 def plan_model(found: Discovery, costs: Costs, request: Request) -> Plan:
     """The plan for a model, with its rows if it has any."""
-    return _planned(Problem(found, costs, request))
+    return _planned(DesignProblem(found, costs, request))
 
 
 def plan_graph(
@@ -123,10 +123,10 @@ def plan_for_answer(
     found: Discovery, query: Query, costs: Costs, *, reason: str = "graph", seed: int = 0
 ) -> Plan:
     """The experiments that would settle an answer which is open for this `reason`."""
-    return _planned(Problem(found, costs, Request(question=query, seed=seed), reason))
+    return _planned(DesignProblem(found, costs, Request(question=query, seed=seed), reason))
 
 
-def _planned(problem: Problem) -> Plan:
+def _planned(problem: DesignProblem) -> Plan:
     request = problem.request
     planner = next(planner for planner in PLANNERS if planner.applies(problem))
     if refused := [option for option in request.options if option not in planner.takes]:
@@ -146,7 +146,7 @@ def _planned(problem: Problem) -> Plan:
     return replace(plan, notes=(*plan.notes, *_assumed_settable(plan, problem)))
 
 
-def _assumed_settable(plan: Plan, problem: Problem) -> list[str]:
+def _assumed_settable(plan: Plan, problem: DesignProblem) -> list[str]:
     """A note on the targets that have no price of their own, and that no row shows to be set."""
     table = problem.found.table
     known = problem.costs.priced.union(*(own.cut for own in table.regimes) if table else ())

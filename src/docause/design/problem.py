@@ -91,7 +91,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Problem:
+class DesignProblem:
     """A request about one model. What several planners need to know is worked out once."""
 
     found: Discovery

@@ -24,7 +24,7 @@ _USUAL_ROWS = 500
 
 class _Tie(NamedTuple):
     text: str
-    levers: NodeSet
+    targets: NodeSet
     """The variables of which one has to be set."""
     watched: NodeSet
     """Those that then show the answer."""
@@ -74,22 +74,22 @@ def with_ties(
     rows = rows or (None if found.table is None else _USUAL_ROWS)
     costs = costs.for_rows(rows or 0)
     for tie in (_as_tie(found, one) for one in relations):
-        if not (able := [n for n in members(tie.levers & costs.settable) if _seen(tie, n, costs)]):
+        if not (able := [n for n in members(tie.targets & costs.settable) if _seen(tie, n, costs)]):
             notes.append(f"No possible experiment can settle {tie.text}.")
             continue
-        lever = min(
+        target = min(
             able, key=lambda n: (n not in wanted, costs.weighted(1 << n, _seen(tie, n, costs)))
         )
-        wanted[lever] = wanted.get(lever, 0) | _seen(tie, lever, costs)
-        settled.setdefault(graph.nodes[lever], []).append(tie)
+        wanted[target] = wanted.get(target, 0) | _seen(tie, target, costs)
+        settled.setdefault(graph.nodes[target], []).append(tie)
     notes += [_what_settles(name, ties) for name, ties in settled.items()]
     experiments = list(plan)
-    for lever, watched in wanted.items():
-        grown = _including(experiments, graph, lever, watched, costs, rows)
+    for target, watched in wanted.items():
+        grown = _including(experiments, graph, target, watched, costs, rows)
         if budget is None or sum(one.cost for one in grown) <= budget:
             experiments = grown
         else:
-            notes.append(f"The budget doesn't reach to setting {graph.nodes[lever]}.")
+            notes.append(f"The budget doesn't reach to setting {graph.nodes[target]}.")
     told = (*plan.notes, *notes)
     return replace(
         plan, experiments=tuple(experiments), notes=told, expected_cost=None, worst_cost=None
@@ -99,27 +99,27 @@ def with_ties(
 def _what_settles(name: str, ties: list[_Tie]) -> str:
     more = f", and {len(ties) - 1} more such" * (len(ties) > 1)
     sure = all(tie.sure for tie in ties)
-    doubt = "" if sure else f", unless the others follow {name}: then plan again"
-    return f"Setting {name} settles {ties[0].text}{more}{doubt}."
+    unless = "" if sure else f", unless the others follow {name}: then plan again"
+    return f"Setting {name} settles {ties[0].text}{more}{unless}."
 
 
-def _seen(tie: _Tie, lever: int, costs: Costs) -> NodeSet:
-    return tie.watched & costs.measurable & ~(1 << lever)
+def _seen(tie: _Tie, target: int, costs: Costs) -> NodeSet:
+    return tie.watched & costs.measurable & ~(1 << target)
 
 
 def _including(
     experiments: list[Experiment],
     graph: Graph,
-    lever: int,
+    target: int,
     watched: NodeSet,
     costs: Costs,
     rows: int | None,
 ) -> list[Experiment]:
-    name = graph.nodes[lever]
+    name = graph.nodes[target]
     same = next((one for one in experiments if one.targets == [name] and not one.soft), None)
     pairs = [(name, other) for other in graph.names(watched)]
     if same is None:
-        cost, weighted = costs.of(1 << lever, watched), costs.weighted(1 << lever, watched)
+        cost, weighted = costs.of(1 << target, watched), costs.weighted(1 << target, watched)
         utility = min([costs.utility(1, weighted), *(one.utility for one in experiments)])
         return [
             *experiments,
@@ -146,17 +146,17 @@ def _as_tie(found: Discovery, tie: Equivalence | Determined) -> _Tie:
     graph, involved = found.graph, _involved(found.graph, tie)
     if isinstance(tie, Determined):
         text = f"whether {' or '.join([tie.variable, *tie.rivals])} is the computed one"
-        levers = graph.node_set([tie.variable, *tie.rivals])
-        return _Tie(text, levers, involved, sure=len(tie.rivals) == 1)
+        targets = graph.node_set([tie.variable, *tie.rivals])
+        return _Tie(text, targets, involved, sure=len(tie.rivals) == 1)
     for one in found.determined:
         if not graph.node_set([one.variable, *one.by]) & ~involved:
-            levers = graph.node_set([one.variable, *one.rivals])
+            targets = graph.node_set([one.variable, *one.rivals])
             break
     else:
-        levers = involved
+        targets = involved
     sets = " or ".join(" and ".join(names) for names in tie.sets)
     text, watched = f"whether {tie.target} goes with {sets}", involved | graph.node_set(tie.target)
-    return _Tie(text, levers, watched, sure=levers.bit_count() == 1)
+    return _Tie(text, targets, watched, sure=targets.bit_count() == 1)
 
 
 def _turned(graph: Graph, tie: Equivalence | Determined) -> Iterator[Graph]:

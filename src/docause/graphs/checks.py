@@ -55,7 +55,7 @@ class Checker:
 
     def __init__(self, state: Partial) -> None:
         self.state = state
-        self._worlds: dict[tuple[NodeSet, ...], LinkSet] = {}
+        self._graphs: dict[tuple[NodeSet, ...], LinkSet] = {}
 
     def checks(
         self, a: int, b: int, trials: Sequence[Trial], *, involving: Sequence[Trial] = ()
@@ -115,35 +115,35 @@ class Checker:
         links = [link for link in links if link in state.possible]
         if not links or any(link in state.sure for link in links):
             return
-        world, measured = self._world(trial, baseline), trial.measured
+        graph, measured = self._graph_in(trial, baseline), trial.measured
         if baseline is not None:
             a, measured = state.size, measured & baseline.measured & ~(1 << check.a) | included
         for link in links:
-            world.put(link, present=False)
-        given = _separator(world, a, b, included, measured & (1 << state.size) - 1)
+            graph.put(link, present=False)
+        given = _separator(graph, a, b, included, measured & (1 << state.size) - 1)
         for link in links:
-            world.put(link, present=True)
+            graph.put(link, present=True)
         if given is not None:
             yield check._replace(given=given, links=tuple(links))
 
-    def _world(self, trial: Trial, baseline: Trial | None) -> LinkSet:
+    def _graph_in(self, trial: Trial, baseline: Trial | None) -> LinkSet:
         """The possible links in those rows. Targets may have been set in step with each other."""
         cuts = (trial.cut, (baseline or trial).cut)
         switched = 0 if baseline is None else trial.targets | baseline.targets
-        if (key := (*cuts, switched)) not in self._worlds:
-            world = self._worlds[key] = LinkSet.of(self.state.possible.arrows)
-            for relation in (world.parents, world.children, world.spouses):
+        if (key := (*cuts, switched)) not in self._graphs:
+            graph = self._graphs[key] = LinkSet.of(self.state.possible.arrows)
+            for relation in (graph.parents, graph.children, graph.spouses):
                 relation.append(0)
             for node in members(cuts[0] & cuts[1]):
-                for other in members(world.parents[node] | world.spouses[node]):
-                    world.put(Link(other, node), present=False)
-                    world.put(Link.shared(other, node), present=False)
+                for other in members(graph.parents[node] | graph.spouses[node]):
+                    graph.put(Link(other, node), present=False)
+                    graph.put(Link.shared(other, node), present=False)
             for cut in cuts:
                 for node in members(cut):
-                    world.spouses[node] |= cut & ~(1 << node)
+                    graph.spouses[node] |= cut & ~(1 << node)
             for node in members(switched):
-                world.put(Link(self.state.size, node), present=True)
-        return self._worlds[key]
+                graph.put(Link(self.state.size, node), present=True)
+        return self._graphs[key]
 
 
 def baselines(trial: Trial, pair: NodeSet, trials: Sequence[Trial]) -> list[Trial]:
@@ -170,26 +170,26 @@ def known_from(graph: Graph, pag: Graph | None = None) -> Partial:
 
 
 def _separator(
-    world: LinkSet, a: int, b: int, included: NodeSet, measured: NodeSet
+    graph: LinkSet, a: int, b: int, included: NodeSet, measured: NodeSet
 ) -> NodeSet | None:
     """A minimal one that holds `included` (van der Zander and Liśkiewicz 2019), if there is any."""
     pair = 1 << a | 1 << b
-    above = reach(pair | included, world.parents)
+    above = reach(pair | included, graph.parents)
     given = measured & above & ~pair
     for start, goal in ((b, a), (a, b)):
-        met = _met(world, start, given, above)
+        met = _met(graph, start, given, above)
         if met >> goal & 1:
             return None
         given = given & met | included
     return given
 
 
-def _met(world: LinkSet, start: int, given: NodeSet, above: NodeSet) -> NodeSet:
+def _met(graph: LinkSet, start: int, given: NodeSet, above: NodeSet) -> NodeSet:
     """What `start` reaches in the moral graph of `above`, stopping at the nodes given."""
     reached = frontier = 1 << start
     while frontier:
-        colliders = reach((frontier | step(frontier, world.children)) & above, world.spouses, above)
-        new = (colliders | step(colliders, world.parents)) & ~reached
+        colliders = reach((frontier | step(frontier, graph.children)) & above, graph.spouses, above)
+        new = (colliders | step(colliders, graph.parents)) & ~reached
         reached |= new
         frontier = new & ~given
     return reached

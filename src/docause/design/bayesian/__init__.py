@@ -1,1 +1,1 @@
-"""The planner for rows, which weighs experiments over many plausible graphs."""
+"""The planner for rows, which weighs experiments over the posterior of graphs."""

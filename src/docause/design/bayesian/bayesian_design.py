@@ -1,8 +1,8 @@
-"""Planning under doubt: the experiment that tells most, for its cost, over many plausible graphs.
+"""Bayesian experimental design: the experiment that lowers the expected loss most for its cost.
 
-As in Tong and Koller (2001), doubt is a sum over the pairs of variables; as in Murphy (2001), it
-is taken from sampled graphs. An experiment is worth the expected fall in the number of pairs that
-the reported graph has wrong or open. So it can repair an edge as well as orient one.
+As in Tong and Koller (2001), the loss is a sum over the pairs of variables; as in Murphy (2001),
+the posterior is a sample of DAGs. A pair's loss is the chance that the reported graph has it wrong
+or open. So an experiment can repair an edge as well as orient one.
 """
 
 import math
@@ -14,15 +14,21 @@ import numpy as np
 
 from docause.base.experiment import Experiment, Outcome
 from docause.design.bayesian.designs import FEWEST_ROWS, Design, Designer, Mask, Reals
-from docause.design.bayesian.edge_tests import Probe, Prober
-from docause.design.bayesian.posterior_dags import ABSENT, FORWARD, OPEN, Doubts, PosteriorDags
+from docause.design.bayesian.edge_tests import EdgeTest, EdgeTestFinder
+from docause.design.bayesian.posterior_dags import (
+    ABSENT,
+    FORWARD,
+    OPEN,
+    PosteriorDags,
+    UncertainPairs,
+)
 from docause.design.bayesian.preposterior import Preposterior
 from docause.design.costs import Costs
 from docause.design.orientation.adaptive import plan_adaptively
 from docause.design.orientation.uncado import plan_edge_by_edge
 from docause.design.past_experiments import tried_pairs
 from docause.design.plan import Plan
-from docause.design.problem import INFORMATION, Problem, Request
+from docause.design.problem import INFORMATION, DesignProblem, Request
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, node_set, reach
@@ -35,14 +41,14 @@ USUAL_CHANCE = 0.1
 
 _LEAST_ROW_LIMIT = 1000
 _ASKED_BY_ALL = 40
-"""The most doubtful edges, which any experiment may test. The rest are left to targets nearby."""
+"""The most uncertain edges, which any experiment may test. The rest are left to targets nearby."""
 _MOST_OUTCOMES = 16
 _RARE = 0.05
 _AGREED = 0.9
-"""The share of an outcome's worlds that must have an arrow for it to count as settled."""
+"""The share of an outcome's DAGs that must have an arrow for it to count as settled."""
 
 
-def plan_by_information(problem: Problem) -> Plan:
+def plan_by_information(problem: DesignProblem) -> Plan:
     """The best experiment on each target, by the edges that it should put right for its cost.
 
     With a budget, the best set of them for the money. One is proposed only if it has more than the
@@ -54,27 +60,29 @@ def plan_by_information(problem: Problem) -> Plan:
     chance = USUAL_CHANCE if request.chance is None else request.chance
     assert table is not None
     found = replace(problem.found, graph=graph)
-    outlook = _Outlook.of(found, table.select(graph.nodes), prices, query, seed)
+    analysis = _Analysis.of(found, table.select(graph.nodes), prices, query, seed)
     most_rows = max(len(table), _LEAST_ROW_LIMIT)
-    designer = Designer(prices, rows, most_rows, outlook.going_rate(prices), _about(graph, query))
+    designer = Designer(
+        prices, rows, most_rows, analysis.shadow_price(prices), _about(graph, query)
+    )
     if budget is None:
-        designs = outlook.ranked(designer, outlook.doubt, math.inf, chance)
+        designs = analysis.ranked(designer, analysis.loss, math.inf, chance)
     else:
-        designs = outlook.basket(designer, budget, chance)
-    experiments = tuple(outlook.experiment(design) for design in designs)
+        designs = analysis.within_budget(designer, budget, chance)
+    experiments = tuple(analysis.experiment(design) for design in designs)
     if designs and request.unattended:
         return Plan(experiments, (), INFORMATION)
     exact = _error_free_plan(problem, designs[0].rows if designs else 0)
     notes = list(exact.notes) if exact.unorientable else []
     if not designs:
-        if budget is not None and outlook.ranked(designer, outlook.doubt, math.inf, chance):
+        if budget is not None and analysis.ranked(designer, analysis.loss, math.inf, chance):
             notes.append(f"a budget of {budget:g} pays for no useful experiment")
         else:
             what = f"a {100 * chance:g}% chance of changing {'the answer' if query else 'any edge'}"
             notes += problem.all_done(f"no possible experiment has more than {what}")
     elif not exact:
         settled = "identifies the answer" if query else "has no open edge to orient"
-        notes.append(f"the learned graph {settled}; these experiments test edges that are in doubt")
+        notes.append(f"the learned graph {settled}; these experiments test edges that may be wrong")
         exact = replace(exact, expected_cost=None, worst_cost=None)
     if budget is not None and len(designs) > 1:
         notes.append(f"together these cost {sum(d.cost for d in designs):g}, of {budget:g} at hand")
@@ -82,53 +90,55 @@ def plan_by_information(problem: Problem) -> Plan:
 
 
 @dataclass(frozen=True, eq=False)
-class _Outlook:
-    """The doubts about one result, and each target's probes."""
+class _Analysis:
+    """The pairs of one result that are uncertain, and each target's tests."""
 
     graph: Graph
-    edges: Doubts
-    matter: Doubts
-    """The doubts that count: `edges` itself, or those about the answer."""
-    probes: dict[int, list[Probe]]
+    edges: UncertainPairs
+    relevant: UncertainPairs
+    """The pairs that count: `edges` itself, or those that decide the answer."""
+    tests: dict[int, list[EdgeTest]]
 
     @classmethod
     def of(
         cls, found: Discovery, table: Table, costs: Costs, query: Query | None, seed: int
-    ) -> "_Outlook":
+    ) -> "_Analysis":
         graph, dag = found.graph, found.graph.to_pdag().extension()
         assert dag is not None
-        worlds = PosteriorDags(found, table, dag, seed)
-        matter = edges = worlds.edges()
+        posterior = PosteriorDags(found, table, dag, seed)
+        relevant = edges = posterior.edges()
         if query is not None:
-            matter = worlds.answer(
+            relevant = posterior.answer(
                 estimands_of(graph, query), identified=is_identified(graph, query)
             )
-        probes: dict[int, list[Probe]] = {}
-        if matter.pairs:
-            prober = Prober(worlds, edges, matter, Preposterior(table, dag, seed), costs)
+        tests: dict[int, list[EdgeTest]] = {}
+        if relevant.pairs:
+            finder = EdgeTestFinder(
+                posterior, edges, relevant, Preposterior(table, dag, seed), costs
+            )
             tried = {(graph.index[a], graph.index[b]) for a, b in tried_pairs(table, FEWEST_ROWS)}
-            presences = list(prober.presences())
-            for probe in prober.directions(tried):
-                probes.setdefault(probe.cause, []).append(probe)
-            for probe in presences[_ASKED_BY_ALL:]:
-                for target in (t for t, own in probe.distances.items() if own and t is not None):
-                    probes.setdefault(target, []).append(probe)
+            presences = list(finder.presences())
+            for test in finder.directions(tried):
+                tests.setdefault(test.cause, []).append(test)
+            for test in presences[_ASKED_BY_ALL:]:
+                for target in (t for t, own in test.distances.items() if own and t is not None):
+                    tests.setdefault(target, []).append(test)
             general = presences[:_ASKED_BY_ALL]
-            helpful = node_set(t for probe in general for t in probe.distances if t is not None)
-            for target in members((helpful | node_set(probes)) & costs.settable):
-                probes[target] = probes.get(target, []) + general
-        return cls(graph, edges, matter, probes)
+            helpful = node_set(t for test in general for t in test.distances if t is not None)
+            for target in members((helpful | node_set(tests)) & costs.settable):
+                tests[target] = tests.get(target, []) + general
+        return cls(graph, edges, relevant, tests)
 
     @property
-    def doubt(self) -> Reals:
-        """By world and pair, what there is to put right. It is alike in all until a design acts."""
-        return np.broadcast_to(self.matter.wrong, self.matter.states.T.shape)
+    def loss(self) -> Reals:
+        """By DAG and pair, what there is to put right. It is alike in all until a design acts."""
+        return np.broadcast_to(self.relevant.wrong, self.relevant.states.T.shape)
 
-    def going_rate(self, costs: Costs) -> float | None:
+    def shadow_price(self, costs: Costs) -> float | None:
         """The utility of settling the dearest open edge by an experiment of its own."""
         opened = (
             p
-            for p, drawn in zip(self.matter.pairs, self.matter.drawn, strict=True)
+            for p, drawn in zip(self.relevant.pairs, self.relevant.drawn, strict=True)
             if drawn == OPEN
         )
         prices = [
@@ -139,30 +149,28 @@ class _Outlook:
         return costs.utility(1, max(prices)) if prices else None
 
     def ranked(
-        self, designer: Designer, doubt: Reals, budget: float, chance: float, but: NodeSet = 0
+        self, designer: Designer, loss: Reals, budget: float, chance: float, but: NodeSet = 0
     ) -> list[Design]:
-        """Each target's best design, if it is likely enough to change what `doubt` leaves."""
+        """Each target's best design, if it is likely enough to change what `loss` leaves."""
         designs = []
-        for target, probes in sorted(self.probes.items()):
-            design = None if but >> target & 1 else designer.best(target, probes, doubt, budget)
-            if design and design.surest_change(doubt) <= chance:
-                design = designer.best(
-                    target, probes, doubt * (doubt.mean(axis=0) > chance), budget
-                )
-            if design and design.surest_change(doubt) > chance:
+        for target, tests in sorted(self.tests.items()):
+            design = None if but >> target & 1 else designer.best(target, tests, loss, budget)
+            if design and design.surest_change(loss) <= chance:
+                design = designer.best(target, tests, loss * (loss.mean(axis=0) > chance), budget)
+            if design and design.surest_change(loss) > chance:
                 designs.append(design)
         return sorted(designs, key=lambda design: -design.utility)
 
-    def basket(self, designer: Designer, budget: float, chance: float) -> list[Design]:
+    def within_budget(self, designer: Designer, budget: float, chance: float) -> list[Design]:
         """Designs that the budget pays for together, each the best given those before it."""
-        doubt, chosen = self.doubt, list[Design]()
-        waiting = self.ranked(designer, doubt, budget, chance)
+        loss, chosen = self.loss, list[Design]()
+        waiting = self.ranked(designer, loss, budget, chance)
         while waiting:
             stale = waiting.pop(0)
-            fresh = self.ranked(designer, doubt, budget, chance, ~(1 << stale.target))
+            fresh = self.ranked(designer, loss, budget, chance, ~(1 << stale.target))
             if fresh and (not waiting or fresh[0].utility >= waiting[0].utility):
                 chosen += fresh
-                doubt, budget = fresh[0].leaves(doubt), budget - fresh[0].cost
+                loss, budget = fresh[0].leaves(loss), budget - fresh[0].cost
             else:  # a design's worth only falls, so the others need no second look yet
                 waiting = sorted(waiting + fresh, key=lambda design: -design.utility)
         return chosen
@@ -170,9 +178,9 @@ class _Outlook:
     def experiment(self, design: Design) -> Experiment:
         """A design in names, with its outcomes."""
         names, target = self.graph.nodes, design.target
-        probes = [probe for probe in design.probes if self._is_notable(probe)]
-        direct = {p.effect: p for p in probes if p.cause == target}
-        examined = {(min(p.cause, p.effect), max(p.cause, p.effect)) for p in probes}
+        tests = [test for test in design.tests if self._is_notable(test)]
+        direct = {p.effect: p for p in tests if p.cause == target}
+        examined = {(min(p.cause, p.effect), max(p.cause, p.effect)) for p in tests}
         return Experiment(
             [names[target]],
             self.graph.names(design.measured),
@@ -183,37 +191,39 @@ class _Outlook:
             rows=design.rows,
         )
 
-    def _is_notable(self, probe: Probe) -> bool:
-        """Whether it asks about an open edge, or more than a few worlds give each answer."""
-        opened = self.graph.links.neighbours[probe.cause] >> probe.effect & 1
-        return bool(opened or _RARE < probe.answers.mean() < 1 - _RARE)
+    def _is_notable(self, test: EdgeTest) -> bool:
+        """Whether it asks about an open edge, or more than a few DAGs give each answer."""
+        opened = self.graph.links.neighbours[test.cause] >> test.effect & 1
+        return bool(opened or _RARE < test.answers.mean() < 1 - _RARE)
 
-    def _outcomes(self, target: int, probes: Sequence[Probe], design: Design) -> list[Outcome]:
-        if not probes:
+    def _outcomes(self, target: int, tests: Sequence[EdgeTest], design: Design) -> list[Outcome]:
+        if not tests:
             return []
-        answers = np.array([probe.answers for probe in probes])
+        answers = np.array([test.answers for test in tests])
         kinds, groups, sizes = np.unique(answers, axis=1, return_inverse=True, return_counts=True)
         children = self.graph.links.children[target] & design.measured
-        children &= ~node_set(probe.effect for probe in probes)
+        children &= ~node_set(test.effect for test in tests)
         outcomes = []
         for kind in np.argsort(-sizes, kind="stable")[:_MOST_OUTCOMES].tolist():
             responding = node_set(
-                p.effect for p, yes in zip(probes, kinds[:, kind], strict=True) if yes
+                p.effect for p, yes in zip(tests, kinds[:, kind], strict=True) if yes
             )
             inside = groups.ravel() == kind
             outcomes.append(
                 Outcome(
                     self.graph.names(responding | children),
                     float(inside.mean()),
-                    self._settled(target, probes, inside),
+                    self._settled(target, tests, inside),
                     self._finishes(target, inside),
                 )
             )
         return outcomes
 
-    def _settled(self, target: int, probes: Sequence[Probe], inside: Mask) -> list[tuple[str, str]]:
-        """The arrows near the target that these worlds agree on, and that the graph lacks."""
-        ends = node_set(probe.effect for probe in probes) | 1 << target
+    def _settled(
+        self, target: int, tests: Sequence[EdgeTest], inside: Mask
+    ) -> list[tuple[str, str]]:
+        """The arrows near the target that these DAGs agree on, and that the graph lacks."""
+        ends = node_set(test.effect for test in tests) | 1 << target
         near, names, settled = reach(ends, self.graph.links.neighbours), self.graph.nodes, []
         places = [k for k, (a, b) in enumerate(self.edges.pairs) if (near >> a | near >> b) & 1]
         shares = self.edges.part(places, inside).shares
@@ -226,11 +236,11 @@ class _Outlook:
         return settled
 
     def _finishes(self, target: int, inside: Mask) -> bool:
-        whole = self.matter is not self.edges
+        whole = self.relevant is not self.edges
         near = -1 if whole else reach(1 << target, self.graph.links.neighbours)
-        places = np.flatnonzero(self.matter.drawn == OPEN).tolist()
-        places = [place for place in places if near >> self.matter.pairs[place][0] & 1]
-        return bool((self.matter.part(places, inside).shares.max(axis=1) >= _AGREED).all())
+        places = np.flatnonzero(self.relevant.drawn == OPEN).tolist()
+        places = [place for place in places if near >> self.relevant.pairs[place][0] & 1]
+        return bool((self.relevant.part(places, inside).shares.max(axis=1) >= _AGREED).all())
 
 
 def _about(graph: Graph, query: Query | None) -> NodeSet:
@@ -242,11 +252,11 @@ def _about(graph: Graph, query: Query | None) -> NodeSet:
     return reach(graph.node_set(query.variables), above)
 
 
-def _error_free_plan(problem: Problem, rows: int) -> Plan:
+def _error_free_plan(problem: DesignProblem, rows: int) -> Plan:
     """The plan for the reported graph, with so many rows paid for in each experiment."""
     graph, request = problem.graph, Request(question=problem.query, seed=problem.request.seed)
     sure = Graph([e for e in graph.edges if e[1] != "??"], nodes=graph.nodes, kind=graph.kind)
-    exact = Problem(Discovery(sure), problem.costs.for_rows(rows), request)
+    exact = DesignProblem(Discovery(sure), problem.costs.for_rows(rows), request)
     if exact.is_identified:
         return exact.no_experiment(INFORMATION)
     return plan_edge_by_edge(exact) if graph.kind == "pdag" else plan_adaptively(exact)

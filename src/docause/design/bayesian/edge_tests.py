@@ -1,9 +1,9 @@
 """What an experiment can find out, as noisy yes-or-no questions about single pairs.
 
 Setting a variable asks of each measured one whether it is a child. Any experiment that measures a
-doubtful edge's family also asks whether that edge is there, and asks it louder if it makes the
+uncertain edge's family also asks whether that edge is there, and asks it louder if it makes the
 family's rare combinations common. Each answer bears on the other pairs that it decides among the
-worlds: that is how it forces further arrows, or breaks a wrong collider.
+DAGs: that is how it forces further arrows, or breaks a wrong collider.
 """
 
 from collections import Counter
@@ -18,24 +18,24 @@ from docause.design.bayesian.posterior_dags import (
     BACKWARD,
     FORWARD,
     OPEN,
-    Doubts,
     Pair,
     PosteriorDags,
+    UncertainPairs,
 )
 from docause.design.bayesian.preposterior import Preposterior
 from docause.design.costs import Costs
 from docause.graphs.nodesets import NodeSet, components, members, node_set
 
-_REGRESSION = 0.5
-"""A doubtful edge is partly fitted noise, so new rows bear out only this share of its strength."""
+_SHRINKAGE = 0.5
+"""An uncertain edge is partly fitted noise, so new rows bear out only this share of its strength."""
 _STEP = 0.5
 """Whether an arrow decides an answer may hang on other edges too. Its direction is this share."""
-_MOST_PRESENCE_PROBES = 300
+_MOST_PRESENCE_TESTS = 300
 _BATCH = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class EdgeTest:
     """One question, what it takes to ask it, and what its answer would decide."""
 
     cause: int
@@ -43,35 +43,35 @@ class Probe:
     needs: NodeSet
     """The variables that must be set or measured."""
     answers: NDArray[np.bool_]
-    """In each world."""
+    """In each DAG."""
     bears_on: NDArray[np.intp]
-    """Places among the doubts that matter."""
+    """Places among the uncertain pairs that matter."""
     ends: NDArray[np.float64]
     """For the answers no and yes, the share of each that a sure one would remove."""
     distances: Mapping[int | None, float]
-    """By target, as in `Rehearsal.distances`. None stands for every target that isn't listed."""
+    """By target, as in `Preposterior.distances`. None stands for every target that isn't listed."""
 
     def distance(self, target: int) -> float:
         """What each row of an experiment on `target` adds to the answer's certainty."""
         return self.distances.get(target, self.distances.get(None, 0.0))
 
 
-class Prober:
-    """Finds the probes that bear on the doubts that matter."""
+class EdgeTestFinder:
+    """Finds the tests that bear on the uncertain pairs that matter."""
 
     def __init__(
         self,
-        worlds: PosteriorDags,
-        edges: Doubts,
-        matter: Doubts,
-        rehearsal: Preposterior,
+        posterior: PosteriorDags,
+        edges: UncertainPairs,
+        relevant: UncertainPairs,
+        preposterior: Preposterior,
         costs: Costs,
     ) -> None:
-        self._worlds, self._edges, self._matter = worlds, edges, matter
-        self._rehearsal, self._costs = rehearsal, costs
-        self._region = _regions(edges, len(worlds.dag))
+        self._posterior, self._edges, self._relevant = posterior, edges, relevant
+        self._preposterior, self._costs = preposterior, costs
+        self._region = _regions(edges, len(posterior.dag))
 
-    def directions(self, tried: Container[Pair]) -> Iterator[Probe]:
+    def directions(self, tried: Container[Pair]) -> Iterator[EdgeTest]:
         """Whether each possible child of a target is one, with and without its other parents.
 
         `tried` holds each target with the variables that were measured when it was set. Leaving
@@ -86,16 +86,16 @@ class Prober:
         ]
         for (cause, effect, answers), bears_on, ends in self._bearing(asked):
             given = self._other_parents(cause, effect)
-            choices = {given: self._rehearsal.distances(cause, effect, given, [cause])[0]}
+            choices = {given: self._preposterior.distances(cause, effect, given, [cause])[0]}
             if costs.of(0, given) and (cause, effect) not in tried:
-                bare = self._rehearsal.distances(cause, effect, 0, [cause])[0]
+                bare = self._preposterior.distances(cause, effect, 0, [cause])[0]
                 choices[0] = min(bare, choices[given]) / 2
             for others, distance in choices.items():
                 needs = others | 1 << cause | 1 << effect
-                yield Probe(cause, effect, needs, answers, bears_on, ends, {cause: distance})
+                yield EdgeTest(cause, effect, needs, answers, bears_on, ends, {cause: distance})
 
-    def presences(self) -> Iterator[Probe]:
-        """Whether each doubtful edge is there, as experiments on other variables would show."""
+    def presences(self) -> Iterator[EdgeTest]:
+        """Whether each uncertain edge is there, as experiments on other variables would show."""
         edges, asked = self._edges, []
         shares = edges.shares
         for place in np.argsort(abs(shares[:, ABSENT] - 0.5), kind="stable").tolist():
@@ -103,29 +103,29 @@ class Prober:
             if self._costs.measurable >> a & self._costs.measurable >> b & 1:
                 arrow = (a, b) if shares[place, FORWARD] >= shares[place, BACKWARD] else (b, a)
                 asked.append((*arrow, edges.states[place] != ABSENT))
-        bearing = zip(range(_MOST_PRESENCE_PROBES), self._bearing(asked), strict=False)
+        bearing = zip(range(_MOST_PRESENCE_TESTS), self._bearing(asked), strict=False)
         for _, ((cause, effect, answers), bears_on, ends) in bearing:
             given = self._other_parents(cause, effect)
             pair = 1 << cause | 1 << effect
-            near = self._rehearsal.upstream(given | 1 << cause) & self._costs.settable & ~pair
+            near = self._preposterior.upstream(given | 1 << cause) & self._costs.settable & ~pair
             targets = [None, *members(near)]
             found = (
-                self._rehearsal.distances(cause, effect, given, targets) * _REGRESSION
+                self._preposterior.distances(cause, effect, given, targets) * _SHRINKAGE
             ).tolist()
             distances = {**dict(zip(targets, found, strict=True)), cause: 0.0, effect: 0.0}
-            yield Probe(cause, effect, given | pair, answers, bears_on, ends, distances)
+            yield EdgeTest(cause, effect, given | pair, answers, bears_on, ends, distances)
 
     def _other_parents(self, cause: int, effect: int) -> NodeSet:
         """The effect's usual other parents where the arrow is there, as far as they can be seen."""
-        families = Counter(dag[effect] for dag in self._worlds.dags if dag[effect] >> cause & 1)
+        families = Counter(dag[effect] for dag in self._posterior.dags if dag[effect] >> cause & 1)
         return families.most_common(1)[0][0] & ~(1 << cause) & self._costs.measurable
 
     def _bearing(
         self, asked: list[tuple[int, int, NDArray[np.bool_]]]
     ) -> Iterator[tuple[tuple[int, int, NDArray[np.bool_]], NDArray[np.intp], NDArray[np.float64]]]:
-        """Each question that bears on any doubts, with them and the share of each that it ends."""
+        """Each question that bears on any pairs, with them and the share of their loss that it ends."""
         asked = [one for one in asked if one[2].any() and not one[2].all()]
-        regions = self._region[[a for a, _ in self._matter.pairs]]
+        regions = self._region[[a for a, _ in self._relevant.pairs]]
         for start in range(0, len(asked), _BATCH):
             batch = asked[start : start + _BATCH]
             ended = self._ended(np.array([one[2] for one in batch]))
@@ -135,25 +135,25 @@ class Prober:
                     yield one, places, own[:, places]
 
     def _ended(self, answers: NDArray[np.bool_]) -> NDArray[np.float64]:
-        """As `Doubts.ended`, where orienting an edge counts even if that alone settles nothing."""
-        edges, matter = self._edges, self._matter
-        ended = matter.ended(answers)
-        if matter is not edges:
+        """As `UncertainPairs.ended`, but orienting an edge counts even if it settles nothing yet."""
+        edges, relevant = self._edges, self._relevant
+        ended = relevant.ended(answers)
+        if relevant is not edges:
             opened = {edges.pairs[k]: k for k in np.flatnonzero(edges.drawn == OPEN).tolist()}
-            places = np.flatnonzero(matter.drawn == OPEN).tolist()
-            if places := [place for place in places if matter.pairs[place] in opened]:
-                beneath = edges.part([opened[matter.pairs[place]] for place in places])
+            places = np.flatnonzero(relevant.drawn == OPEN).tolist()
+            if places := [place for place in places if relevant.pairs[place] in opened]:
+                beneath = edges.part([opened[relevant.pairs[place]] for place in places])
                 ended[..., places] = np.maximum(ended[..., places], _STEP * beneath.ended(answers))
         return ended
 
 
-def _regions(edges: Doubts, size: int) -> NDArray[np.intp]:
-    """For each variable, the number of its group. Groups that no doubt joins are independent."""
+def _regions(edges: UncertainPairs, size: int) -> NDArray[np.intp]:
+    """For each variable, its group. Groups that no uncertain pair joins are independent."""
     joined, numbers = [0] * size, np.full(size, -1)
     for a, b in edges.pairs:
         joined[a] |= 1 << b
         joined[b] |= 1 << a
-    doubted = node_set(node for node, others in enumerate(joined) if others)
-    for number, group in enumerate(components(doubted, joined)):
+    uncertain = node_set(node for node, others in enumerate(joined) if others)
+    for number, group in enumerate(components(uncertain, joined)):
         numbers[list(members(group))] = number
     return numbers

@@ -1,4 +1,4 @@
-"""Many plausible DAGs, and what they disagree about."""
+"""A sample from the posterior over DAGs, and the pairs on which its DAGs disagree."""
 
 import random
 from collections.abc import Sequence
@@ -24,56 +24,58 @@ ABSENT, FORWARD, BACKWARD, OPEN = range(4)
 
 _MOST_CLASSES = 64
 _DRAWS = 12_000
-"""Variables times worlds, as far as the limits on worlds allow."""
-_FEWEST_WORLDS, _MOST_WORLDS = 80, 400
+"""Variables times DAGs, as far as the limits on DAGs allow."""
+_FEWEST_DAGS, _MOST_DAGS = 80, 400
 _NOISE = 0.02
-"""A smaller fall in the chance that a pair is wrong is put down to the few worlds."""
+"""A smaller fall in the chance that a pair is wrong is put down to the few DAGs."""
 _OWN_SHARE = 5
-"""One world in this many is of the reported class, so that each edge that it leaves open varies."""
+"""One DAG in this many is of the reported class, so that each edge that it leaves open varies."""
 
 
 @dataclass(frozen=True, eq=False)
-class Doubts:
-    """Pairs, and how each stands in every world and in the reported graph."""
+class UncertainPairs:
+    """Pairs, and how each stands in every DAG and in the reported graph."""
 
     pairs: list[Pair]
-    states: NDArray[np.int8]  # [pair, world]
+    states: NDArray[np.int8]  # [pair, DAG]
     drawn: NDArray[np.int8]  # [pair]
     own: int = 0
-    """The first so many worlds are of the reported class."""
+    """The first so many DAGs are of the reported class."""
 
     @cached_property
     def shares(self) -> NDArray[np.float64]:
-        """By pair and state, the share of the worlds."""
+        """By pair and state, the share of the DAGs."""
         return np.stack([(self.states == state).mean(axis=1) for state in range(OPEN)], axis=1)
 
     @cached_property
     def wrong(self) -> NDArray[np.float64]:
-        """For each pair, the share of the worlds in which the reported graph would change."""
+        """For each pair, the share of the DAGs in which the reported graph would change."""
         return np.asarray((self.states != self.drawn[:, None]).mean(axis=1))
 
     def ended(self, answers: NDArray[np.bool_]) -> NDArray[np.float64]:
-        """By question, answer (no, yes) and pair, the share of the pair's doubt that should go.
+        """By question, answer (no, yes) and pair, the share of the pair's loss that should go.
 
-        `answers` is by question and world. A pair is then drawn as most of the worlds that are left
+        `answers` is by question and DAG. A pair is then drawn as most of the DAGs that are left
         have it, but an open edge only if its class has no other way, or none of them has the edge.
         """
         marks = np.array([state == self.states.T for state in range(OPEN)], np.float32)
-        worlds, shape = answers.shape[1], (len(answers), 2, len(self.pairs))
-        agreeing = np.stack([~answers, answers], axis=1).reshape(-1, worlds).astype(np.float32)
+        samples, shape = answers.shape[1], (len(answers), 2, len(self.pairs))
+        agreeing = np.stack([~answers, answers], axis=1).reshape(-1, samples).astype(np.float32)
         votes = agreeing @ marks
         right = votes.max(axis=0).astype(float)
         ways = np.count_nonzero(agreeing[:, : self.own] @ marks[:, : self.own], axis=0)
         left = agreeing.sum(axis=1, keepdims=True)
         decided = (right * ((ways == 1) | (votes[ABSENT] == left)) / left).reshape(shape)
-        fall = right.reshape(shape).sum(axis=1) / worlds - self.shares.max(axis=1)
+        fall = right.reshape(shape).sum(axis=1) / samples - self.shares.max(axis=1)
         mended = np.where(fall > _NOISE, fall / self.wrong, 0.0)
         return np.where(self.drawn == OPEN, decided, mended[:, None])
 
-    def part(self, places: list[int], worlds: NDArray[np.bool_] | slice = slice(None)) -> "Doubts":
-        """These pairs, in these worlds."""
+    def part(
+        self, places: list[int], samples: NDArray[np.bool_] | slice = slice(None)
+    ) -> "UncertainPairs":
+        """These pairs, in these DAGs."""
         pairs = [self.pairs[place] for place in places]
-        return Doubts(pairs, self.states[places][:, worlds], self.drawn[places], self.own)
+        return UncertainPairs(pairs, self.states[places][:, samples], self.drawn[places], self.own)
 
 
 class PosteriorDags:
@@ -86,7 +88,7 @@ class PosteriorDags:
         others = [tuple(one) for one in found.plausible] or [tuple(dag)]
         others = others[:: -(-len(others) // _MOST_CLASSES)]
         known = {one: essential(one, (), shown) for one in {*others, tuple(dag)}}
-        count = min(max(_DRAWS // len(dag), _FEWEST_WORLDS), _MOST_WORLDS)
+        count = min(max(_DRAWS // len(dag), _FEWEST_DAGS), _MOST_DAGS)
         own = count // _OWN_SHARE
         picked = [tuple(dag)] * own + [others[k % len(others)] for k in range(count - own)]
         self._classes = [known[one] for one in picked]
@@ -95,12 +97,12 @@ class PosteriorDags:
         self._classes, self._own = self._classes[:1] * len(rare) + self._classes, len(rare) + own
         self.dags = [_with_some(one, unsure, generator) for one in rare + dags]
 
-    def edges(self) -> Doubts:
-        """The pairs on which the worlds differ."""
-        return _doubts(self.dags, self.reported, self._own)
+    def edges(self) -> UncertainPairs:
+        """The pairs on which the DAGs differ."""
+        return _uncertain_pairs(self.dags, self.reported, self._own)
 
-    def answer(self, goals: Sequence[Estimand], *, identified: bool) -> Doubts:
-        """The edges on which the worlds differ, among those that decide a question's answer.
+    def answer(self, goals: Sequence[Estimand], *, identified: bool) -> UncertainPairs:
+        """The edges on which the DAGs differ, among those that decide a question's answer.
 
         If the reported class identifies it, DAGs of one class are taken to give one answer.
         """
@@ -114,9 +116,9 @@ class PosteriorDags:
         for other in own:
             for node, (one, another) in enumerate(zip(own[0], other, strict=True)):
                 reported.neighbours[node] |= one ^ another
-        doubts = _doubts(deciding, reported, self._own)
-        if identified or OPEN in doubts.drawn:
-            return doubts
+        uncertain = _uncertain_pairs(deciding, reported, self._own)
+        if identified or OPEN in uncertain.drawn:
+            return uncertain
         # The answer hangs on open edges in another way, as through what it is conditioned on.
         edges, named = self.edges(), node_set(n for g in goals for n in members(g.variables))
         near = reach(reach(named, self.dag), self.reported.neighbours)
@@ -143,7 +145,7 @@ def _rare_members(
     seen = [reduce(or_, families) for families in zip(*drawn, strict=True)]
     rare: list[list[NodeSet]] = []
     for effect, others in enumerate(pdag.neighbours):
-        while (unseen := others & ~seen[effect]) and len(rare) < _MOST_WORLDS:
+        while (unseen := others & ~seen[effect]) and len(rare) < _MOST_DAGS:
             turned = pdag.copy()
             turned.orient(first(unseen), effect)
             turned.apply_meek_rules(1 << first(unseen) | 1 << effect)
@@ -178,19 +180,19 @@ def _deciding(dag: Relation, goals: Sequence[Estimand]) -> list[NodeSet]:
     return kept
 
 
-def _doubts(dags: Sequence[Relation], reported: Pdag, own: int) -> Doubts:
+def _uncertain_pairs(dags: Sequence[Relation], reported: Pdag, own: int) -> UncertainPairs:
     arrows: dict[Pair, list[int]] = {}
     for child, families in enumerate(zip(*dags, strict=True)):
         common = reduce(and_, families)
-        for world, family in enumerate(families):
+        for sample, family in enumerate(families):
             for parent in members(family & ~common) if family != common else ():
-                arrows.setdefault((parent, child), []).append(world)
+                arrows.setdefault((parent, child), []).append(sample)
     pairs = sorted({(min(arrow), max(arrow)) for arrow in arrows})
     states = np.zeros((len(pairs), len(dags)), np.int8)
     for row, (a, b) in zip(states, pairs, strict=True):
         row[arrows.get((a, b), [])], row[arrows.get((b, a), [])] = FORWARD, BACKWARD
     drawn = np.array([_as_drawn(reported, *pair) for pair in pairs], np.int8)
-    return Doubts(pairs, states, drawn, own)
+    return UncertainPairs(pairs, states, drawn, own)
 
 
 def _as_drawn(graph: Pdag, a: int, b: int) -> int:

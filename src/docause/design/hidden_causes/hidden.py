@@ -8,7 +8,7 @@ from docause.base.experiment import Experiment
 from docause.design.costs import Costs
 from docause.design.hidden_causes.trials import DesignSearch, LinkDesign
 from docause.design.plan import Plan, listed, rounded
-from docause.design.problem import Problem, Request
+from docause.design.problem import DesignProblem, Request
 from docause.discovery.hidden_causes.computed import add_functions
 from docause.discovery.result import Discovery
 from docause.graphs.checks import Trial, known_from
@@ -20,7 +20,7 @@ from docause.identification.query import Query
 CRITERION = "hidden causes"
 
 
-def needs_hidden_plan(problem: Problem) -> bool:
+def needs_hidden_plan(problem: DesignProblem) -> bool:
     """Whether this is the planner for a problem, and not one that rules out hidden causes.
 
     Those still serve a result that was learned so and shows a few confounded pairs, unless the
@@ -34,7 +34,7 @@ def needs_hidden_plan(problem: Problem) -> bool:
     return problem.query is not None and not problem.is_answered
 
 
-def plan_hidden(problem: Problem) -> Plan:
+def plan_hidden(problem: DesignProblem) -> Plan:
     """Experiments by the open links that they decide for their cost. Run one and plan again.
 
     With a question, those that identify it or, where none can, that may show it to be identified.
@@ -52,16 +52,16 @@ def plan_hidden(problem: Problem) -> Plan:
     plan = _plan_links(problem)
     why = "No possible experiment is sure to identify it"
     why = f"The experiments that would identify it cost {total:g}" if needed else why
-    outlook = "; these may rule out what stands in the way." if plan else "."
-    return replace(plan, notes=(f"{query} is not identified. {why}{outlook}", *plan.notes))
+    hope = "; these may rule out what stands in the way." if plan else "."
+    return replace(plan, notes=(f"{query} is not identified. {why}{hope}", *plan.notes))
 
 
 def plan_open_question(found: Discovery, query: Query, costs: Costs) -> Plan:
     """Use `plan_for_answer`."""
-    return plan_hidden(Problem(found, costs, Request(question=query), "graph"))
+    return plan_hidden(DesignProblem(found, costs, Request(question=query), "graph"))
 
 
-def _plan_links(problem: Problem) -> Plan:
+def _plan_links(problem: DesignProblem) -> Plan:
     found, costs, query, request = problem.found, problem.costs, problem.query, problem.request
     graph, state = found.graph, known_from(found.graph, found.pag)
     rows, budget, most = request.rows, request.budget, request.max_targets or math.inf
@@ -81,12 +81,14 @@ def _plan_links(problem: Problem) -> Plan:
         )
     designs = search.designs()
     sizes = [rows or (past.rows_for(design) if past else None) for design in designs]
-    offers = [
+    proposals = [
         (d, _experiment(graph, d, costs, size)) for d, size in zip(designs, sizes, strict=True)
     ]
-    offers.sort(key=lambda offer: (-offer[1].utility, offer[1].cost))
-    chosen = [one for _, one in offers] if budget is None else list(_affordable(offers, budget))
-    if offers:
+    proposals.sort(key=lambda proposal: (-proposal[1].utility, proposal[1].cost))
+    chosen = (
+        [one for _, one in proposals] if budget is None else list(_affordable(proposals, budget))
+    )
+    if proposals:
         short = () if chosen else (f"A budget of {budget:g} pays for no useful experiment.",)
         return Plan(tuple(chosen), short, CRITERION)
     left = tuple((graph.nodes[a], graph.nodes[b]) for a, b in search.pairs)
@@ -112,12 +114,12 @@ def _experiment(graph: Graph, design: LinkDesign, costs: Costs, rows: int | None
 
 
 def _affordable(
-    offers: Sequence[tuple[LinkDesign, Experiment]], left: float
+    proposals: Sequence[tuple[LinkDesign, Experiment]], left: float
 ) -> Iterator[Experiment]:
     """Again and again, the experiment that adds most for its cost to those before it."""
     covered = frozenset[Link]()
-    while offers := [(d, e) for d, e in offers if e.cost <= left and d.gain(covered)]:
-        design, best = max(offers, key=lambda o: o[1].utility * o[0].gain(covered) / o[0].gain())
+    while proposals := [(d, e) for d, e in proposals if e.cost <= left and d.gain(covered)]:
+        design, best = max(proposals, key=lambda o: o[1].utility * o[0].gain(covered) / o[0].gain())
         covered |= {link for use in design.uses for link in use.check.links}
         left -= best.cost
         yield best

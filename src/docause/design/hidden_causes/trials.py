@@ -1,5 +1,6 @@
 """Experiments that decide the open links of a model with hidden causes.
 
+The tests are those of `graphs.checks`, after Kocaoglu, Shanmugam and Bareinboim (2017).
 Single targets come first. A set of targets is proposed only once no single one can tell anything
 more: it is the possible parents of a link's ends, less those that the check can do without.
 """

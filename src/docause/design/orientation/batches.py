@@ -136,9 +136,9 @@ def _trials(
         for target in members(targets):
             for other in members(shows[target] & (-1 if soft else ~targets)):
                 edge, price = 1 << target | 1 << other, costs.measure[other]
-                offer = (0.0 if targets >> other & 1 else price, turn, target, other)
-                cheapest[edge] = min(offer, cheapest.get(edge, (math.inf, 0, 0, 0)))
+                choice = (0.0 if targets >> other & 1 else price, turn, target, other)
+                cheapest[edge] = min(choice, cheapest.get(edge, (math.inf, 0, 0, 0)))
     examined: list[dict[int, NodeSet]] = [{} for _ in sets]
-    for _, turn, target, other in sorted(cheapest.values(), key=lambda offer: offer[1:]):
+    for _, turn, target, other in sorted(cheapest.values(), key=lambda choice: choice[1:]):
         examined[turn][target] = examined[turn].get(target, 0) | 1 << other
     return [BatchExperiment(own) for own in examined if own]

@@ -1,4 +1,4 @@
-"""An undirected component as a game: the experiments that it allows and how each can turn out.
+"""A chain component: the experiments that it allows, and how each can turn out (He and Geng 2008).
 
 An experiment sets one variable and records every neighbour that can be measured. It is taken to be
 free of error, and every DAG of the class to be equally likely.
@@ -17,11 +17,11 @@ from docause.graphs.nodesets import NodeSet, components, is_clique, members, nod
 from docause.graphs.pdag import Pdag
 
 Pair = tuple[int, int]
-World = list[NodeSet]
-"""One DAG of a board: the parents of each node."""
+Dag = list[NodeSet]
+"""One DAG of a component: the parents of each node."""
 
 _CLOSING_WORK = 4
-"""What Meek's rules cost for each edge, in the unit of `Board.spend`."""
+"""What Meek's rules cost for each edge, in the unit of `ChainComponent.spend`."""
 
 
 class Subcomponent(NamedTuple):
@@ -45,7 +45,7 @@ class Branch(NamedTuple):
 
 
 class OutOfWorkError(Exception):
-    """A board has used up its allowance. Work is counted, not timed, so that results repeat."""
+    """A component has used up its allowance. Work is counted, not timed, so that results repeat."""
 
 
 class ChainComponent:
@@ -63,7 +63,7 @@ class ChainComponent:
         # by name, so then none may.
         self.roles: Sequence[Hashable] = self.places if self.blocked else [0] * len(self.places)
         self.special = self.start.nodes & ~(self.costs.settable & self.costs.measurable)
-        self.tangled = bool(self.start.arrows or self.start.nodes & ~self.costs.measurable)
+        self.needs_meek_rules = bool(self.start.arrows or self.start.nodes & ~self.costs.measurable)
         """Whether outcomes may need Meek's rules, which take far longer than `chordal.layers`."""
         self._picker = CliquePicker(self.adjacent)
         self._counts: dict[Subcomponent, int] = {}
@@ -112,7 +112,7 @@ class ChainComponent:
         """What an experiment on `node` costs."""
         return self.costs.of(1 << node, self.measured(part, node))
 
-    def burden(self, part: Subcomponent, node: int) -> float:
+    def weighted_cost(self, part: Subcomponent, node: int) -> float:
         """That cost with the weights of setting and measuring."""
         return self.costs.weighted(1 << node, self.measured(part, node))
 
@@ -123,7 +123,7 @@ class ChainComponent:
 
         def worth(node: int) -> float:
             gain = self.measured(part, node).bit_count() + beyond[node]
-            return self.costs.utility(gain, self.burden(part, node))
+            return self.costs.utility(gain, self.weighted_cost(part, node))
 
         return sorted(self.options(part), key=worth, reverse=True)
 
@@ -149,9 +149,9 @@ class ChainComponent:
         nodes = part.nodes.bit_count()
         return self.size(part) == nodes * (nodes - 1) // 2 and not part.nodes & self.special
 
-    def after(self, part: Subcomponent, node: int, world: World) -> Branch:
-        """The outcome of an experiment if `world` is the truth."""
-        parents = world[node] & self.measured(part, node)
+    def after(self, part: Subcomponent, node: int, dag: Dag) -> Branch:
+        """The outcome of an experiment if `dag` is the truth."""
+        parents = dag[node] & self.measured(part, node)
         pieces = self._pieces(part, node, parents)
         return Branch(1.0, parents, self._wanted(part, node, parents, pieces))
 
@@ -172,19 +172,19 @@ class ChainComponent:
             self._counts[part] = self._count(part)
         return self._counts[part]
 
-    def draw(self, generator: random.Random) -> World:
+    def draw(self, generator: random.Random) -> Dag:
         """A random DAG, quickly. The draw is uniform for a tree or a clique, else only roughly."""
         nodes = self.start.nodes
         self.spend(2 * len(self.places) + self.size(self.start))
         ties = [generator.random() for _ in self.places]
         order = chordal.search_tree(self.adjacent, nodes, ties)
-        world = [0] * len(order)
+        dag = [0] * len(order)
         while nodes:
             node = next(node for node in reversed(order) if self._can_be_last(node, nodes))
             del order[node]
             nodes ^= 1 << node
-            world[node] = self.adjacent[node] & nodes
-        return world
+            dag[node] = self.adjacent[node] & nodes
+        return dag
 
     def _clique_branches(self, part: Subcomponent, node: int, merged: bool) -> Iterator[Branch]:
         others = part.nodes ^ 1 << node
@@ -280,7 +280,7 @@ class ChainComponent:
         return math.prod(map(self._picker.count, pieces))
 
     def _count_by_source(self, part: Subcomponent) -> int:
-        """`classes.count` can't be stopped part-way, and with arrows inside it may take long."""
+        """`markov_equivalence.count` can't be stopped part-way, and with arrows inside it may take long."""
         pieces = _open_parts(self._as_pdag(part))
         if pieces != (Subcomponent(part.nodes, part.arrows),):
             return math.prod(map(self.count, pieces))

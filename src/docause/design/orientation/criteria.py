@@ -40,20 +40,20 @@ CRITERIA = ("optimal", *ONE_STEP, "random")
 
 
 def utility(
-    board: ChainComponent,
+    component: ChainComponent,
     part: Subcomponent,
     node: int,
     branches: Sequence[Branch],
     criterion: Criterion,
 ) -> float:
     """The gain of an experiment with these outcomes, for each unit of its weighted cost."""
-    before = board.size(part)
-    gains = [before - sum(map(board.size, branch.parts)) for branch in branches]
-    return board.costs.utility(criterion(branches, gains), board.burden(part, node))
+    before = component.size(part)
+    gains = [before - sum(map(component.size, branch.parts)) for branch in branches]
+    return component.costs.utility(criterion(branches, gains), component.weighted_cost(part, node))
 
 
 def precedence(
-    board: ChainComponent, part: Subcomponent, node: int, utility: float
+    component: ChainComponent, part: Subcomponent, node: int, utility: float
 ) -> tuple[float, float, int]:
     """Sort key for the best first. Of two with the same utility, the dearer one gains more."""
-    return -utility, -board.burden(part, node), board.places[node]
+    return -utility, -component.weighted_cost(part, node), component.places[node]

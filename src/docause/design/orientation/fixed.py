@@ -7,18 +7,18 @@ from docause.base.errors import InputError
 from docause.base.experiment import Experiment
 from docause.design.costs import Costs
 from docause.design.orientation.batches import BatchExperiment, design_batch
-from docause.design.orientation.budgets import Offer, best_within, likeliest_within
+from docause.design.orientation.budgets import TargetSet, best_within, likeliest_within
 from docause.design.orientation.chain_component import ChainComponent
 from docause.design.orientation.query_component import QueryComponent, needed_edges
 from docause.design.plan import Plan, rounded
-from docause.design.problem import Problem
+from docause.design.problem import DesignProblem
 from docause.graphs.markov_equivalence import closed, open_components
 from docause.graphs.nodesets import NodeSet, Relation, members, step
 from docause.graphs.pdag import Pdag
 from docause.identification.estimand import estimands_of
 
 
-def plan_batch(problem: Problem) -> Plan:
+def plan_batch(problem: DesignProblem) -> Plan:
     """Experiments that between them orient every edge, or those that the question needs."""
     graph, query, request = problem.graph, problem.query, problem.request
     pdag, most = closed(graph), request.max_targets or (len(graph.nodes) + 1 if request.soft else 1)
@@ -26,7 +26,7 @@ def plan_batch(problem: Problem) -> Plan:
     return problem.sized(_batch(pdag, wanted, problem.sized_costs, most=most, soft=request.soft))
 
 
-def plan_budget(problem: Problem) -> Plan:
+def plan_budget(problem: DesignProblem) -> Plan:
     """The best experiments that the budget pays for, for the whole graph or for the question."""
     pdag, costs, query = closed(problem.graph), problem.sized_costs, problem.query
     budget, seed = float(problem.request.budget or 0), problem.request.seed
@@ -34,10 +34,10 @@ def plan_budget(problem: Problem) -> Plan:
         raise InputError("a budget counts money, so it doesn't go with unequal weights")
     if query is None:
         return problem.sized(_most_edges(pdag, costs, budget, seed))
-    board = QueryComponent(problem.graph, pdag, query, costs)
-    if not board.places:
+    component = QueryComponent(problem.graph, pdag, query, costs)
+    if not component.places:
         return Plan((), (f"No direction of an open edge would identify {query}.",), "budget")
-    return problem.sized(_likeliest_answer(board, costs, budget, seed))
+    return problem.sized(_likeliest_answer(component, costs, budget, seed))
 
 
 def _batch(pdag: Pdag, wanted: Relation, costs: Costs, *, most: int, soft: bool) -> Plan:
@@ -55,45 +55,49 @@ def _batch(pdag: Pdag, wanted: Relation, costs: Costs, *, most: int, soft: bool)
 
 def _most_edges(pdag: Pdag, costs: Costs, budget: float, seed: int) -> Plan:
     """The experiments within `budget` that are expected to orient most edges."""
-    boards = [ChainComponent(pdag, nodes, costs) for nodes in open_components(pdag)]
-    offer = best_within(boards, budget, seed=seed)
+    components = [ChainComponent(pdag, nodes, costs) for nodes in open_components(pdag)]
+    choice = best_within(components, budget, seed=seed)
     edges = sum(around.bit_count() for around in pdag.neighbours) // 2
-    about = "" if offer.exact else "about "
-    prospect = f"are expected to orient {about}{offer.gain:,.4g} of the {edges:,} open edges"
-    return _plan_offer(offer, prospect, boards, pdag, pdag.neighbours, costs, budget)
+    about = "" if choice.exact else "about "
+    prospect = f"are expected to orient {about}{choice.gain:,.4g} of the {edges:,} open edges"
+    return _plan_set(choice, prospect, components, pdag, pdag.neighbours, costs, budget)
 
 
-def _likeliest_answer(board: QueryComponent, costs: Costs, budget: float, seed: int) -> Plan:
-    """The experiments within `budget` that are likeliest to identify the board's query."""
-    wanted = needed_edges(board.whole, board.goals)
-    offer = likeliest_within(board, wanted, budget, seed=seed)
-    if not offer.exact:  # a few sampled DAGs can make a cheap set look sure
-        sure = _batch(board.whole, wanted, costs, most=1, soft=False)
+def _likeliest_answer(component: QueryComponent, costs: Costs, budget: float, seed: int) -> Plan:
+    """The experiments within `budget` that are likeliest to identify the component's query."""
+    wanted = needed_edges(component.whole, component.goals)
+    choice = likeliest_within(component, wanted, budget, seed=seed)
+    if not choice.exact:  # a few sampled DAGs can make a cheap set look sure
+        sure = _batch(component.whole, wanted, costs, most=1, soft=False)
         if sure and sure.within(budget) == sure and not sure.unorientable + sure.at_risk:
-            return replace(sure, notes=(f"These are sure to identify {board.query}.",))
-    about = "" if offer.exact else "about "
-    prospect = f"have a chance of {about}{100 * offer.gain:.3g}% to identify {board.query}"
-    return _plan_offer(offer, prospect, [board], board.whole, wanted, costs, budget)
+            return replace(sure, notes=(f"These are sure to identify {component.query}.",))
+    about = "" if choice.exact else "about "
+    prospect = f"have a chance of {about}{100 * choice.gain:.3g}% to identify {component.query}"
+    return _plan_set(choice, prospect, [component], component.whole, wanted, costs, budget)
 
 
-def _plan_offer(
-    offer: Offer,
+def _plan_set(
+    choice: TargetSet,
     prospect: str,
-    boards: Sequence[ChainComponent],
+    components: Sequence[ChainComponent],
     pdag: Pdag,
     wanted: Relation,
     costs: Costs,
     budget: float,
 ) -> Plan:
     trials = [
-        BatchExperiment({n: pdag.neighbours[n] & costs.measurable}) for n in members(offer.targets)
+        BatchExperiment({n: pdag.neighbours[n] & costs.measurable}) for n in members(choice.targets)
     ]
-    notes = [f"For {offer.cost:g} of the budget of {budget:g}, these {prospect}."]
-    prices = [board.cost(board.start, n) for board in boards for n in board.options(board.start)]
+    notes = [f"For {choice.cost:g} of the budget of {budget:g}, these {prospect}."]
+    prices = [
+        component.cost(component.start, n)
+        for component in components
+        for n in component.options(component.start)
+    ]
     if not trials:
         cheapest = f"The cheapest experiment costs {min(prices, default=0):g}"
         notes = [f"{cheapest}; none that helps fits the budget of {budget:g}."] if prices else []
-    return _plan(trials, pdag, wanted, costs, "budget", notes, estimated=not offer.exact)
+    return _plan(trials, pdag, wanted, costs, "budget", notes, estimated=not choice.exact)
 
 
 def _plan(

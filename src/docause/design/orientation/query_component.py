@@ -1,9 +1,9 @@
-"""A board whose goal is only that one query be identified."""
+"""A component whose goal is only that one query be identified."""
 
 from collections.abc import Sequence
 
 from docause.design.costs import Costs
-from docause.design.orientation.chain_component import ChainComponent, Pair, Subcomponent, World
+from docause.design.orientation.chain_component import ChainComponent, Dag, Pair, Subcomponent
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, components, members, node_set, reach
 from docause.graphs.pdag import Pdag
@@ -16,7 +16,7 @@ _MOST_NODES_FORESEEN = 10
 """On parts up to this size, experiments stop as soon as no outcome can identify the query."""
 
 _MOST_NODES_CONDITIONED = 12
-"""On a larger board, look-ahead overlooks that conditions may identify the query sooner."""
+"""On a larger component, look-ahead overlooks that conditions may identify the query sooner."""
 
 
 class QueryComponent(ChainComponent):
@@ -39,7 +39,7 @@ class QueryComponent(ChainComponent):
                 ~node if named >> node & 1 else pdag.adjacent[node] | 1 << node
                 for node in self.places
             ]
-        self._parents: dict[Subcomponent, World] = {self.start: self.pdag.parents}
+        self._parents: dict[Subcomponent, Dag] = {self.start: self.pdag.parents}
         self._identified: dict[Subcomponent, bool] = {}
         self._hopeful: dict[Subcomponent, bool] = {}
 
@@ -77,14 +77,14 @@ class QueryComponent(ChainComponent):
             self._parents[left] = known
         return () if self._identified[left] else (left,)
 
-    def identifies(self, known: World) -> bool:
+    def identifies(self, known: Dag) -> bool:
         """Whether the query is identified once these arrows are known, and all that they force."""
         self.spend(4 * len(self.places) + len(self.names) // 8)
         pdag = self.whole.copy()
         for child, parents in zip(self.places, known, strict=True):
             for parent in members(parents):
                 pdag.orient(self.places[parent], child)
-        if self.tangled:
+        if self.needs_meek_rules:
             self.spend(4 * self.size(self.start))
             pdag.apply_meek_rules(node_set(self.places))
         if not any(open_edge(pdag, goal) for goal in self.goals):

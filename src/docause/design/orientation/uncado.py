@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from docause.base.experiment import Experiment
 from docause.design.orientation.query_component import needed_edges
 from docause.design.plan import Plan, listed, rounded
-from docause.design.problem import Problem
+from docause.design.problem import DesignProblem
 from docause.graphs.nodesets import members, node_set, reach, step
 from docause.identification.estimand import estimands_of
 
@@ -20,7 +20,7 @@ ENOUGH_ROWS = 2500
 """With these, an effect near the usual tolerance shows, so that more would hardly decide a pair."""
 
 
-def plan_edge_by_edge(problem: Problem) -> Plan:
+def plan_edge_by_edge(problem: DesignProblem) -> Plan:
     """The plan. With rows, a pair is tried again only once nothing new is left to try."""
     graph, table = problem.graph, problem.found.table
     if table is None:
@@ -32,7 +32,7 @@ def plan_edge_by_edge(problem: Problem) -> Plan:
     return problem.sized(fresh or rank_by_edges(problem, tried_pairs(rows, ENOUGH_ROWS)))
 
 
-def rank_by_edges(problem: Problem, done: Iterable[tuple[str, str]]) -> Plan:
+def rank_by_edges(problem: DesignProblem, done: Iterable[tuple[str, str]]) -> Plan:
     """Experiments by the edges that they examine for their cost, those at `??` edges first.
 
     `done` pairs each variable that was set with those measured then. With a question, only its

@@ -68,7 +68,7 @@ def _by_spelling(column: Categorical) -> Categorical:
 def find_twin(
     record: StudyRecord, content: bytes, sheet: str | None, rows: Table
 ) -> StudyEntry | None:
-    """The entry that has these rows. The same file with other targets is a slip, either way."""
+    """The entry that has these rows. The same file with other targets is a mistake, either way."""
     own, sha256 = _content(rows), storage.digest(content)
     if twin := next((entry for entry in record.entries if entry.content == own), None):
         return twin

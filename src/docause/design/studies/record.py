@@ -3,11 +3,11 @@
 import json
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
-from docause.base.errors import InputError
+from docause.base import json_values
+from docause.base.errors import InputError, located
 from docause.design.costs import DEFAULTS, Costs, checked_amount, read_costs
 from docause.discovery.knowledge.rules import Knowledge, Rule
 from docause.discovery.settings import Settings
@@ -74,88 +74,80 @@ class StudyRecord:
             since = {e: since.get(e, number) for e in entry.graph if e[1] in ("->", "<->")}
         return since
 
-    def to_json(self) -> dict[str, Any]:
-        """The content of `study.json`, where an impossible price is null."""
-        costs = self.costs
-        prices = zip(costs.variables, costs.intervene, costs.measure, costs.per_row, strict=True)
-        learning = (field.name for field in fields(Settings) if field.name not in _NOT_KEPT)
-        return {
-            "format": FORMAT,
-            "kind": "study",
-            "question": self.question,
-            "budget": self.budget,
-            "costs": {
-                name: {k: p if p < math.inf else None for k, p in zip(DEFAULTS, own, strict=True)}
-                for name, *own in prices
-            },
-            "learning": {name: getattr(self.settings, name) for name in learning},
-            "knowledge": [asdict(rule) for rule in self.settings.known.rules],
-            "ignored": self.ignored,
-            "tables": [asdict(entry) for entry in self.entries],
-            "undone": [asdict(entry) for entry in self.undone],
-        }
+
+@dataclass(frozen=True)
+class _StoredStudy:
+    """The content of `study.json`."""
+
+    format: int
+    kind: str
+    question: str | None
+    budget: float | None
+    costs: dict[str, dict[str, float | None]]
+    """An impossible price is null."""
+    learning: dict[str, Any]
+    knowledge: tuple[Rule, ...]
+    ignored: tuple[str, ...]
+    tables: tuple[StudyEntry, ...]
+    undone: tuple[StudyEntry, ...]
+
+
+def record_text(record: StudyRecord) -> str:
+    """The text of `study.json`."""
+    costs, settings = record.costs, record.settings
+    prices = zip(costs.variables, costs.intervene, costs.measure, costs.per_row, strict=True)
+    stored = _StoredStudy(
+        FORMAT,
+        "study",
+        record.question,
+        record.budget,
+        {
+            name: {k: p if p < math.inf else None for k, p in zip(DEFAULTS, own, strict=True)}
+            for name, *own in prices
+        },
+        {f.name: getattr(settings, f.name) for f in fields(Settings) if f.name not in _NOT_KEPT},
+        settings.known.rules,
+        record.ignored,
+        record.entries,
+        record.undone,
+    )
+    return json.dumps(json_values.plain(stored), indent=1, allow_nan=False) + "\n"
 
 
 def parse_record(text: str) -> StudyRecord:
     """The record that `study.json` holds."""
-    try:
-        data = json.loads(text)
-        if _of(int, data["format"]) > FORMAT:
-            raise InputError(
-                f"this study has format {data['format']}, and this version of docause reads "
-                f"format {FORMAT}; upgrade docause"
-            )
-        if data["kind"] != "study":
-            raise InputError("not the record of a study")
-        return _record(data)
-    except InputError:
-        raise
-    except KeyError as error:
-        raise InputError(f"the record is damaged: {error} is missing") from None
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"the record is damaged: {error}") from None
+    with located("the record is damaged"):
+        data = json_values.parse(text)
+    json_values.check_format(data, FORMAT, "this study")
+    if data.get("kind") != "study":
+        raise InputError("not the record of a study")
+    with located("the record is damaged"):
+        return _record(json_values.typed(data, _StoredStudy))
 
 
-def _record(data: Mapping[str, Any]) -> StudyRecord:
+def _record(stored: _StoredStudy) -> StudyRecord:
+    if not stored.tables:
+        raise InputError("it lists no table")
+    for entry in (*stored.tables, *stored.undone):
+        checked_amount("a cost", entry.cost)
+        if not _FILE_NAME.fullmatch(entry.file):
+            raise InputError(f"{entry.file!r} is not the name of a study's table")
     prices = {
         name: {key: math.inf if price is None else price for key, price in own.items()}
-        for name, own in data["costs"].items()
+        for name, own in stored.costs.items()
+        if own != DEFAULTS
     }
-    rules = tuple(
-        Rule(own["kind"], _texts(own["causes"]), _texts(own["effects"]), own["place"])
-        for own in data["knowledge"]
-    )
-    if not data["tables"]:
-        raise ValueError("it lists no table")
+    try:
+        knowledge = Knowledge(stored.knowledge) if stored.knowledge else None
+        settings = Settings(**stored.learning, knowledge=knowledge)
+    except TypeError as error:
+        raise InputError(str(error)) from None
     return StudyRecord(
-        tuple(map(_entry, data["tables"])),
-        read_costs(prices, list(prices)),
-        Settings(**data["learning"], knowledge=Knowledge(rules) if rules else None),
-        None if data["question"] is None else _of(str, data["question"]),
-        None if data["budget"] is None else checked_amount("the budget", data["budget"]),
-        _texts(data["ignored"]),
-        tuple(map(_entry, data["undone"])),
+        stored.tables,
+        read_costs(prices, list(stored.costs)),
+        settings,
+        stored.question,
+        None if stored.budget is None else checked_amount("the budget", stored.budget),
+        stored.ignored,
+        stored.undone,
     )
-
-
-def _entry(data: Mapping[str, Any]) -> StudyEntry:
-    if not _FILE_NAME.fullmatch(data["file"]):
-        raise ValueError(f"{data['file']!r} is not the name of a study's table")
-    return StudyEntry(
-        **{key: _of(str, data[key]) for key in ("name", "file", "sha256", "content", "added")},
-        reading=TableOptions(**data["reading"]),
-        rows=_of(int, data["rows"]),
-        targets=_texts(data["targets"]),
-        cost=checked_amount("a cost", data["cost"]),
-        graph=tuple((a, mark, b) for a, mark, b in map(_texts, data["graph"])),
-    )
-
-
-def _texts(values: Any) -> tuple[str, ...]:
-    return tuple(_of(str, value) for value in _of(list, values))
-
-
-def _of(kind: type, value: Any) -> Any:
-    if type(value) is not kind:
-        raise TypeError(f"{json.dumps(value)[:40]} is not of the type {kind.__name__}")
-    return value

@@ -5,18 +5,15 @@ So a reader needs no lock, and a writer that dies leaves at most a file that not
 """
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from numbers import Integral
+from contextlib import contextmanager
 from pathlib import Path
-from typing import SupportsFloat
 
 from docause.base.errors import InputError, located
-from docause.base.files import FilePath, existing_file, read_text, write_atomically
-from docause.design.studies.record import StudyEntry, StudyRecord, parse_record
+from docause.base.files import FilePath, clear_drafts, existing_file, read_text, replace_file
+from docause.design.studies.record import StudyEntry, StudyRecord, parse_record, record_text
 
 RECORD = "study.json"
 TABLES = "tables"
@@ -75,41 +72,17 @@ def writing(folder: Path) -> Iterator[None]:
 
 def commit(folder: Path, record: StudyRecord, content: bytes | None = None) -> None:
     """Make `record` the study's, while `writing`. `content` is the file of its last entry."""
-    text = json.dumps(record.to_json(), indent=1, allow_nan=False, default=_plain) + "\n"
-    fresh = None
+    text, fresh = record_text(record), None
+    for own in (folder, folder / TABLES):
+        clear_drafts(own)
     if content is not None:
         file = folder / TABLES / record.entries[-1].file
         fresh = None if file.exists() else file
-        _store(file, content)
+        file.parent.mkdir(exist_ok=True)
+        replace_file(file, content)
     try:
-        write_atomically(folder / RECORD, text)
+        replace_file(folder / RECORD, text.encode())
     except OSError:
         if fresh:
             fresh.unlink(missing_ok=True)
         raise
-    _flush(folder)
-
-
-def _plain(number: SupportsFloat) -> float:
-    """One of NumPy's numbers as JSON takes it. A whole one, such as a seed, stays whole."""
-    return int(number) if isinstance(number, Integral) else float(number)
-
-
-def _store(file: Path, content: bytes) -> None:
-    file.parent.mkdir(exist_ok=True)
-    for leftover in file.parent.glob(".*.part"):
-        leftover.unlink()
-    draft = file.with_name(".table.part")  # under its own name, a .gz file would be packed again
-    write_atomically(draft, content)
-    draft.replace(file)
-    _flush(file.parent)
-
-
-def _flush(folder: Path) -> None:
-    """Put a folder's new names on the disk, on the systems that can be asked to."""
-    with suppress(OSError):
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)

@@ -12,6 +12,7 @@ from typing import Any, Unpack
 from docause.base.errors import InputError
 from docause.base.files import FilePath, existing_file
 from docause.base.names import in_order, matching
+from docause.base.outputs import check_outside_studies
 from docause.base.threads import Progress, silent
 from docause.design.costs import checked_amount, read_costs
 from docause.design.studies import storage
@@ -211,6 +212,7 @@ def _check_free(folder: Path) -> None:
         raise InputError(f"{folder}: is a study already; use `study add`, or choose a new folder")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file; a study is a folder, which is named first")
+    check_outside_studies(folder)
 
 
 def _is_path(source: Any) -> bool:
