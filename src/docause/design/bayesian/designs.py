@@ -87,7 +87,7 @@ class _TargetTests:
         return np.asarray(power * removed.sum(axis=1))
 
     def kept(self, power: Reals, asked: Mask) -> Reals:
-        """The share of each pair's loss that these tests leave. Only a pair's strongest test counts."""
+        """The share of each pair's loss that these tests leave. Only its strongest counts."""
         ranked = sorted(np.flatnonzero(asked).tolist(), key=power.item)
         once = list({(self.tests[k].cause, self.tests[k].effect): k for k in ranked}.values())
         kept = np.ones(self.loss.shape)

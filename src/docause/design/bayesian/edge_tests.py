@@ -27,7 +27,7 @@ from docause.design.costs import Costs
 from docause.graphs.nodesets import NodeSet, components, members, node_set
 
 _SHRINKAGE = 0.5
-"""An uncertain edge is partly fitted noise, so new rows bear out only this share of its strength."""
+"""An uncertain edge is partly fitted noise, so new rows bear out this share of its strength."""
 _STEP = 0.5
 """Whether an arrow decides an answer may hang on other edges too. Its direction is this share."""
 _MOST_PRESENCE_TESTS = 300
@@ -123,7 +123,7 @@ class EdgeTestFinder:
     def _bearing(
         self, asked: list[tuple[int, int, NDArray[np.bool_]]]
     ) -> Iterator[tuple[tuple[int, int, NDArray[np.bool_]], NDArray[np.intp], NDArray[np.float64]]]:
-        """Each question that bears on any pairs, with them and the share of their loss that it ends."""
+        """Each question that bears on any pairs, with them and the share of loss that it ends."""
         asked = [one for one in asked if one[2].any() and not one[2].all()]
         regions = self._region[[a for a, _ in self._relevant.pairs]]
         for start in range(0, len(asked), _BATCH):
@@ -135,7 +135,7 @@ class EdgeTestFinder:
                     yield one, places, own[:, places]
 
     def _ended(self, answers: NDArray[np.bool_]) -> NDArray[np.float64]:
-        """As `UncertainPairs.ended`, but orienting an edge counts even if it settles nothing yet."""
+        """As `UncertainPairs.ended`, but orienting an edge counts even if it settles nothing."""
         edges, relevant = self._edges, self._relevant
         ended = relevant.ended(answers)
         if relevant is not edges:

@@ -280,7 +280,7 @@ class ChainComponent:
         return math.prod(map(self._picker.count, pieces))
 
     def _count_by_source(self, part: Subcomponent) -> int:
-        """`markov_equivalence.count` can't be stopped part-way, and with arrows inside it may take long."""
+        """As `markov_equivalence.count`, but within the allowance, since this may take long."""
         pieces = _open_parts(self._as_pdag(part))
         if pieces != (Subcomponent(part.nodes, part.arrows),):
             return math.prod(map(self.count, pieces))

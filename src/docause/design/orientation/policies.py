@@ -1,4 +1,4 @@
-"""Policies for a sequence of experiments: the optimal one by dynamic programming, and their cost."""
+"""Policies for choosing experiments: the optimal one by dynamic programming, and their cost."""
 
 import math
 from collections.abc import Callable, Hashable
