@@ -60,6 +60,22 @@ def test_confidence_functions_and_equivalences_show():
     assert borders == {"A": 1, "B": 2, "C": 1}
 
 
+def test_only_sets_that_differ_in_one_variable_are_drawn_as_a_pair():
+    def drawn(*sets):
+        graph = docause.Graph.parse("A -> Z; B -> Z; C; D")
+        found = docause.Discovery(graph, equivalences=(Equivalence(sets, "Z"),))
+        labels = [edge.findtext(f"{SVG}text") for edge in groups(found, "edge")]
+        caption = groups(found, "graph")[0].findall(f"{SVG}text")[-1].text
+        return [label.strip() for label in labels if label], caption
+
+    labels, caption = drawn(("A", "B"), ("A", "C"))
+    assert labels == ["for Z given A"]
+    assert caption.endswith("the same about Z, once W is known")
+    labels, caption = drawn(("A", "B"), ("C", "D"))
+    assert labels == []
+    assert caption.startswith("{A, B} and {C, D} carry the same information about Z")
+
+
 def test_a_long_name_takes_several_lines_and_a_key_explains_the_marks_in_use():
     name = "systolic_blood_pressure at the first visit (mmHg)"
     found = docause.Discovery(docause.Graph([(name, "<->", " ")]))
@@ -90,7 +106,7 @@ def test_a_mean_without_bounds_is_shown_as_unknown():
     rows = {"X": [0, 1] * 20, "Y": [n / 7 for n in range(40)]}
     answer = docause.ask(docause.Graph.parse("X -> Y; X <-> Y"), "E(Y | do(X=1))", data=rows)
     assert answer._repr_html_().count("<td>unknown</td>") == 1
-    assert "<td>{:.2f} to {:.2f}</td>".format(*answer.rows[0].if_in_range) in answer._repr_html_()
+    assert "<td>{:.1f} to {:.1f}</td>".format(*answer.rows[0].if_in_range) in answer._repr_html_()
 
 
 @pytest.mark.parametrize(("name", "start"), [("g.png", b"\x89PNG"), ("g.PDF", b"%PDF")])

@@ -1,104 +1,107 @@
+"""What the page says. `test_browser.py` uses it as a reader would."""
+
 import html
-import json
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 
 import docause
-from docause.demo.greenhouse import greenhouse
+from docause.demo.greenhouse import COSTS, QUESTION, greenhouse
 from docause.design.plan import Plan
+from docause.estimation.answer import Answer, Row
 from docause.report.page import Report, page
+from docause.report.plots import answer_plot
+from docause.report.sentences import answer_sentence
 
 NAME = '</script><img src=x onerror="document.title=1">'
 
-# Opens the report in a frame, uses it as a reader would, and writes down what it saw.
-READER = """<iframe src="report.html" width="1200" height="900" onload="read(this.contentDocument)">
-</iframe><pre></pre><script>
-function read(page) {
-  const svg = page.querySelector("#canvas svg"), view = svg.viewBox.baseVal;
-  const fire = (on, type, clientX) =>
-    on.dispatchEvent(new PointerEvent(type, {bubbles: true, clientX}));
-  fire(page.querySelector("#edge-0 .target"), "click", 0);
-  fire(page.querySelector("#node-0 path"), "click", 0);
-  const focused = page.querySelectorAll("#edges tbody tr:not(.faint)").length;
-  const [x, width] = [view.x, view.width];
-  fire(svg, "pointerdown", 100); fire(svg, "pointermove", 160); fire(svg, "pointerup", 160);
-  const panned = view.x - x;
-  page.getElementById("zoom-in").click();
-  document.querySelector("pre").textContent = JSON.stringify({
-    reason: page.getElementById("reason").textContent, focused,
-    panned, zoomed: width / view.width,
-    selected: page.querySelectorAll(".selected").length, images: page.images.length,
-    fetched: page.defaultView.performance.getEntriesByType("resource").length,
-    headings: [...page.querySelectorAll("h2")].map((heading) => heading.textContent),
-  });
-}</script>"""
+
+def written(tmp_path, source, **keywords):
+    docause.write_report(source, tmp_path / "report.html", **keywords)
+    return (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def of_study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
 
     def rows(size, **keywords):
-        frame = greenhouse().sample(size, **keywords).to_polars().rename({"Compost": NAME})
+        frame = greenhouse().sample(size, **keywords).to_polars().rename({"Price": NAME})
         return frame.with_row_index("plant", offset=770_000).cast({"plant": str})
 
-    study = docause.Study.init(folder / "study", rows(3000), question="P(Yield | do(Fungus))")
-    study.add(rows(400, do={"Fungus": None}))
-    docause.write_report(study, folder / "report.html", queries=["P(Yield=high | do(Roots))"])
-    return folder
+    study = docause.Study.init(folder / "study", rows(3000), question=QUESTION, budget=50)
+    study.add(rows(400, do={"Compost": None}), cost=20)
+    return written(folder, study, queries=["P(Yield=high | do(Roots))"])
 
 
-def test_the_page_names_nothing_outside_itself_and_holds_no_rows(folder):
-    page = (folder / "report.html").read_text()
-    assert not re.search(r"<[^>]*\s(src|href)=", re.sub(r'"[^"]*"', '""', page))
-    assert "770001" not in page
-    assert NAME not in page
-    assert html.escape(NAME) in page
+def test_the_page_names_nothing_outside_itself_and_holds_no_rows(of_study):
+    assert not re.search(r"<[^>]*\s(src|href)=", re.sub(r'"[^"]*"', '""', of_study))
+    assert "770001" not in of_study
+    assert NAME not in of_study
+    assert html.escape(NAME) in of_study
 
 
-def test_a_reader_can_select_an_edge_pan_and_zoom(folder):
-    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    (folder / "reader.html").write_text(READER)
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--allow-file-access-from-files",
-        "--dump-dom",
-    ]
-    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [
-        browser,
-        *flags,
-        f"--user-data-dir={folder}/profile",
-        (folder / "reader.html").as_uri(),
-    ]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=200).stdout
-    seen = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom)[1]))
-    found = docause.learn(folder / "study")
-    a, mark, b = found.graph.edges[0]
-    assert NAME in (a, b)
-    assert seen["reason"] == f"{a} {mark} {b}\n{found.why(a, b)}"
-    assert (seen["selected"], seen["images"], seen["fetched"]) == (2, 0, 0)
-    assert seen["focused"] == sum(found.graph.nodes[0] in edge for edge in found.graph.edges)
-    assert seen["panned"] < 0
-    assert seen["zoomed"] == pytest.approx(1.4, abs=1e-3)
-    assert seen["headings"][:5] == [
-        "Graph",
-        "Answers",
-        "Next experiments",
-        "Spending",
-        "Assumptions",
-    ]
+def test_the_answer_leads_and_the_plan_names_its_question_and_budget(of_study):
+    headings = re.findall("<h2>(.*?)</h2>", of_study)
+    assert headings[:5] == ["Answers", "How far to trust it", "Next step", "The graph", "Spending"]
+    assert f"to answer {QUESTION}. Of the budget of 50, 20 is spent and 30 is left." in of_study
+
+
+def test_default_prices_are_called_so_and_only_terms_in_use_are_explained(tmp_path):
+    graph = docause.cpdag(greenhouse())
+    assert "No prices were given" in written(tmp_path, graph)
+    priced = written(tmp_path, graph, costs=COSTS)
+    assert "No prices were given" not in priced
+    assert "<dt>Utility" in priced
+    assert "<dt>95% interval" not in priced
+
+
+def test_a_table_s_notes_reach_the_page(tmp_path):
+    rows = tmp_path / "rows.csv"
+    rows.write_text("Exported on Monday\n\na,b\n" + "1,1\n2,2\n1,2\n" * 30)
+    notes = docause.read_table(rows).notes
+    shown = written(tmp_path, docause.Graph.parse("a -> b"), data=rows)
+    assert notes
+    assert all(html.escape(note) in shown for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("query", "rows", "sentence"),
+    [
+        (
+            "E(Y | do(X=1)) - E(Y | do(X=0))",
+            [Row({}, -3.0412, (-3.81, -2.27))],
+            "The effect of setting X to 1 rather than 0 on the mean of Y is -3.04 "
+            "(95% interval -3.81 to -2.27).",
+        ),
+        (
+            "P(Y>3 | do(X=a), Z=b)",
+            [Row({}, bounds=(0.2, 0.7))],
+            "The chance that Y is above 3, if X is set to a, where Z is b, is not settled: "
+            "it lies between 0.20 and 0.70.",
+        ),
+        (
+            "E(Y | do(X))",
+            [Row({"X": "a"}, 2.5), Row({"X": "b"}, 1.0)],
+            "The mean of Y, if X is set, runs from 1 to 2.5, depending on X.",
+        ),
+        ("P(Y=1 | X=1) - P(Y=1)", [Row({}, 0.25)], "The difference is 0.25."),
+    ],
+)
+def test_an_answer_is_one_sentence(query, rows, sentence):
+    assert answer_sentence(Answer(query, True, rows=rows)) == sentence
+
+
+@pytest.mark.parametrize("value", [0.4999612, 98.76543, 123456.789, 3.21987e-15, -7.6543e20])
+def test_a_narrow_answer_stays_inside_its_interval(value):
+    interval = (value - abs(value) * 1e-6, value + abs(value) * 2e-6)
+    answer = Answer("E(Y)", True, rows=[Row({}, value, interval)])
+    cells = re.findall("<td>(.*?)</td>", answer._repr_html_())
+    shown, low, high = map(float, " to ".join(cells).replace(",", "").split(" to "))
+    assert low < shown < high
+    assert low < value < high
+    ticks = re.findall(">([^<]*)</text>", answer_plot(answer))
+    assert len(set(ticks)) == len(ticks) > 1
 
 
 def test_a_graph_too_large_to_draw_still_gets_its_page():

@@ -11,16 +11,17 @@ from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
 from docause.base.errors import InputError
 from docause.base.files import FilePath, extension, write_atomically
-from docause.design.planning import has_hidden_causes
-from docause.design.requests import Request, plan_model
+from docause.base.outputs import writes
+from docause.design.planning import plan_model
+from docause.design.problem import Request
 from docause.design.studies.record import StudyRecord
-from docause.formats.objects import Model
+from docause.discovery.result import Discovery, as_discovery
 from docause.identification.query import parse_query
 from docause.report.page import Report, StudyStep, page
 from docause.report.text import counted
-from docause.report.views import as_discovery
 
 
+@writes("path")
 def write_report(
     source: Source,
     path: FilePath,
@@ -47,25 +48,35 @@ def write_report(
     parsed = [parse_query(query) for query in dict.fromkeys(asked) if query]
     model = learned_or_given(opened, options)
     table, prices = rows_with(model, opened), costs_for(model, costs, record)
+    found = as_discovery(model)
+    options.progress("estimating", 0, 0)
+    answers = [answer_model(model, query, table, prices, request.seed) for query in parsed]
+    options.progress("planning", 0, 0)
+    plan = plan_model(found, prices, request)
+    options.progress("drawing", 0, 0)
     report = Report(
         title or (Path(source).name if isinstance(source, str | os.PathLike) else "Causal report"),
-        as_discovery(model),
-        plan_model(as_discovery(model), prices, request),
-        _assumptions(model),
-        [answer_model(model, query, table, prices, request.seed) for query in parsed],
-        _steps(record) if record else (),
+        found,
+        plan,
+        _assumptions(found),
+        answers,
+        question=request.question,
+        priced=prices != costs_for(model, None),
+        steps=_steps(record) if record else (),
+        budget=record.budget if record else None,
+        notes=(*opened.notes, *(table.notes if table is not None else ()), *found.notes),
     )
     write_atomically(path, page(report))
 
 
-def _assumptions(model: Model) -> list[str]:
+def _assumptions(found: Discovery) -> list[str]:
     assumptions = ["no variable causes itself, directly or through others"]
-    if (table := as_discovery(model).table) is not None:
+    if (table := found.table) is not None:
         assumptions += [
             f"the {counted(len(table), 'row')} are independent draws from one system",
             "effects don't cancel exactly, so that every edge shows as a dependence",
         ]
-    if not has_hidden_causes(as_discovery(model).graph):
+    if not found.graph.has_hidden_causes:
         assumptions.append("no hidden common causes")
     return assumptions
 

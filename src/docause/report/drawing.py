@@ -7,10 +7,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from docause.base.errors import LimitError
 from docause.base.forks import free_after_fork
+from docause.discovery.relations import Equivalence
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.marks import CONFOUNDING, Mark
@@ -46,6 +47,10 @@ _LOOKS: dict[Mark, str] = {
     "o-o": "two circles",
     "??": "dotted line",
 }
+_DETERMINED = {"peripheries": "2"}
+_FUNCTION = {"style": "dashed", "arrowhead": "vee", "penwidth": "0.7"}
+_EQUIVALENCE = {"style": "dashed", "dir": "none", "penwidth": "0.7"}
+_MOST_EQUIVALENCES_LISTED = 6
 _FONT = "Helvetica"
 _LETTERS_IN_LINE, _MOST_LINES = 26, 6
 _LINE = re.compile(rf".{{1,{_LETTERS_IN_LINE}}}(?:$|(?<=[ _.-]))|.{{{_LETTERS_IN_LINE}}}")
@@ -54,6 +59,18 @@ _HAS_WIDTH = re.compile(r"[\w -~]")
 _DRAWING = threading.Lock()
 """Graphviz keeps global state, so one graph is drawn at a time."""
 free_after_fork(_DRAWING)
+
+
+class Sign(NamedTuple):
+    """One entry of the key."""
+
+    look: str
+    meaning: str
+    style: dict[str, str]
+    """Graphviz's attributes for it."""
+
+    def __str__(self) -> str:
+        return f"{self.look}: {self.meaning}"
 
 
 def draw(found: Discovery, form: str, *, captioned: bool = True) -> bytes:
@@ -65,7 +82,7 @@ def draw(found: Discovery, form: str, *, captioned: bool = True) -> bytes:
             f"a drawing's limit is {MAX_NODES_AND_EDGES:,}"
         )
     with _DRAWING:
-        content = _drawn(found, form, key(found) if captioned else [])
+        content = _drawn(found, form, _caption(found) if captioned else [])
     return _without_remarks(content) if form == "svg" else content
 
 
@@ -80,30 +97,64 @@ def inline_svg(found: Discovery, *, captioned: bool = True) -> str:
     return document[document.index("<svg") :]
 
 
-def key(found: Discovery) -> list[str]:
-    """What each kind of line in a drawing means, but for the plain arrow."""
-    marks = {mark for _, mark, _ in found.graph.edges}
-    lines = [f"{_LOOKS[m]}: {words}" for m, words in meanings(found.graph).items() if m in marks]
-    chances = (found.confidence(a, b) for a, _, b in found.graph.edges)
-    extras = {
-        "thinner line: lower confidence": any(p is not None and p < 0.9 for p in chances),
-        "double border: determined by other variables": found.determined,
-        "thin dashed arrow: from a variable that determines it": any(_functions(found)),
-        "thin dashed line 'for Z': the two tell the same about Z": found.equivalences,
-    }
-    return lines + [line for line, shown in extras.items() if shown]
+def key(found: Discovery) -> list[Sign]:
+    """What each kind of line and border in a drawing means."""
+    graph = found.graph
+    marks = {mark for _, mark, _ in graph.edges}
+    said = {"->": "a direct cause", **meanings(graph)}
+    signs = [Sign(_LOOKS[m], said[m], style) for m, style in _STYLES.items() if m in marks]
+    chances = (found.confidence(a, b) for a, _, b in graph.edges)
+    if any(chance is not None and chance < 0.9 for chance in chances):
+        signs.append(Sign("thinner line", "lower confidence", {"dir": "none", "penwidth": "0.5"}))
+    if found.determined:
+        signs.append(Sign("double border", "determined by other variables", _DETERMINED))
+    if any(_functions(found)):
+        signs.append(Sign("thin dashed arrow", "from a variable that determines it", _FUNCTION))
+    if swaps := [swap for one in found.equivalences for swap in _swaps(one)]:
+        given = any(shared for *_, shared in swaps)
+        look = "thin dashed line 'for Z" + " given W" * given + "'"
+        meaning = "the two tell the same about Z" + ", once W is known" * given
+        signs.append(Sign(look, meaning, _EQUIVALENCE))
+    return signs
+
+
+def sample(sign: Sign) -> str:
+    """A sign by itself, as an `<svg>` element for a page's key."""
+    with _DRAWING:
+        canvas = _canvas(Graph(), "svg")
+        canvas.graph_attr.update(rankdir="LR", pad="0.06", ranksep="0.7", bgcolor="transparent")
+        if sign.style is _DETERMINED:
+            canvas.add_node("a", label=" ", **sign.style)
+        else:
+            canvas.node_attr.update(shape="point", style="invis", width="0.01", height="0.01")
+            canvas.add_edge("a", "b", **{"penwidth": "1.4", **sign.style})
+        svg = _without_remarks(canvas.draw(format="svg", prog="dot")).decode()
+    svg = re.sub(r' (id|class)="\w*"', "", svg[svg.index("<svg") :])
+    return svg.replace("<svg", '<svg aria-hidden="true"', 1)
+
+
+def _caption(found: Discovery) -> list[str]:
+    """The key in words, and the equivalences of larger sets, which no line between two can show."""
+    sets = [
+        cell_text(str(one))
+        for one in found.equivalences
+        if len(list(_swaps(one))) < len(one.sets) - 1
+    ]
+    if (more := len(sets) - _MOST_EQUIVALENCES_LISTED) > 1:
+        sets[_MOST_EQUIVALENCES_LISTED:] = [f"and {more:,} more equivalences"]
+    return [*(str(sign) for sign in key(found) if sign.style), *sets]
 
 
 def _drawn(found: Discovery, form: str, lines: list[str]) -> bytes:
     graph, canvas = found.graph, _canvas(found.graph, form)
     determined = {function.variable for function in found.determined}
     for node, name in enumerate(graph.nodes):
-        border = {"peripheries": 2} if name in determined else {}
+        border = _DETERMINED if name in determined else {}
         canvas.add_node(f"n{node}", label=_label(name), id=f"node-{node}", **border)
     for a, b, style in (*_edges(found), *_functions(found), *_equivalences(found)):
         canvas.add_edge(f"n{graph.index[a]}", f"n{graph.index[b]}", **style)
     if lines:
-        caption = "".join(f"{html.escape(line)}\\l" for line in [" ", *lines])  # "" crashes
+        caption = "".join(f"{_escaped(line)}\\l" for line in [" ", *lines])  # "" crashes
         canvas.graph_attr.update(label=caption, labeljust="l", fontname=_FONT, fontsize="10")
     if len(graph.edges) <= _MOST_EDGES_IN_LAYERS:
         content: bytes = canvas.draw(format=form, prog="dot")
@@ -167,22 +218,31 @@ def _functions(found: Discovery) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for function in found.determined:
         for source in function.by:
             if not found.graph.edges_between(source, function.variable):
-                style = {"style": "dashed", "arrowhead": "vee", "constraint": "false"}
-                yield source, function.variable, {**style, "penwidth": "0.7"}
+                yield source, function.variable, {**_FUNCTION, "constraint": "false"}
 
 
 def _equivalences(found: Discovery) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """A dashed line between equivalent variables, labelled with what they are equivalent for."""
-    targets: dict[tuple[str, str], list[str]] = {}
+    targets: dict[tuple[str, str, tuple[str, ...]], list[str]] = {}
     for equivalence in found.equivalences:
-        chosen, *rivals = equivalence.sets
-        for rival in rivals:
-            for a in (name for name in chosen if name not in rival):
-                for b in (name for name in rival if name not in chosen):
-                    targets.setdefault((min(a, b), max(a, b)), []).append(equivalence.target)
-    for (a, b), names in targets.items():
-        label = _label(f" for {', '.join(dict.fromkeys(names))}")
-        yield a, b, {"style": "dashed", "dir": "none", "label": label, "penwidth": "0.7"}
+        for swap in _swaps(equivalence):
+            targets.setdefault(swap, []).append(equivalence.target)
+    for (a, b, shared), names in targets.items():
+        given = f" given {', '.join(shared)}" * bool(shared)
+        yield (
+            a,
+            b,
+            {**_EQUIVALENCE, "label": _label(f" for {', '.join(dict.fromkeys(names))}{given}")},
+        )
+
+
+def _swaps(equivalence: Equivalence) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+    """Where a set differs from the drawn one in one variable: the two, and those that stay."""
+    chosen, *rivals = map(set, equivalence.sets)
+    for rival in rivals:
+        if len(chosen - rival) == len(rival - chosen) == 1:
+            a, b = sorted(chosen ^ rival)
+            yield a, b, tuple(sorted(chosen & rival))
 
 
 def _label(name: str) -> str:
@@ -190,7 +250,11 @@ def _label(name: str) -> str:
     lines = _LINE.findall(cell_text(name))
     lines[_MOST_LINES:] = ["…"] * (len(lines) > _MOST_LINES)
     lines = [line if _HAS_WIDTH.search(line) else f"{line} " for line in lines]
-    return "\\n".join(html.escape(line).replace("\\", "\\\\") for line in lines)
+    return "\\n".join(map(_escaped, lines))
+
+
+def _escaped(line: str) -> str:
+    return html.escape(line).replace("\\", "\\\\")
 
 
 def _without_remarks(svg: bytes) -> bytes:

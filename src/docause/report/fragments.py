@@ -1,5 +1,6 @@
 """Results as pieces of HTML, for a notebook's cell or a page. Every name goes through `text`."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -14,6 +15,7 @@ from docause.report.listings import (
     outcome_listing,
     shown_answer,
 )
+from docause.report.sentences import answer_sentence, narrowest, rounded
 from docause.report.text import MOST_EXPERIMENTS, answer_verdict, cell_text, plan_advice
 
 _MOST_ROWS = 200
@@ -29,46 +31,48 @@ def table(listing: Listing, attributes: Sequence[str] = (), *, most: int = _MOST
     """A listing as a table. With `attributes`, one for each row, every row is shown."""
     header, rows = listing.without_empty_columns()
     shown = rows if attributes else rows[:most]
-    columns = [_column(name, [row[at] for row in shown]) for at, name in enumerate(header)]
+    width = narrowest(cell for row in shown for cell in row if isinstance(cell, tuple))
+    columns = [_column(name, [row[at] for row in shown], width) for at, name in enumerate(header)]
     head, *lines = map("".join, zip(*columns, strict=True)) if columns else [""]
     body = "".join(
         f"<tr{extra}>{line}</tr>"
         for line, extra in zip(lines, attributes or [""] * len(lines), strict=True)
     )
     rest = paragraph(f"and {len(rows) - len(shown):,} more") if len(rows) > len(shown) else ""
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{rest}"
+    whole = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<div class="scroll">{whole}</div>{rest}'
 
 
-def _column(name: str, cells: Sequence[Cell]) -> list[str]:
-    """The heading and the cells. Text stands left; numbers stand right, with like decimals."""
+def _column(name: str, cells: Sequence[Cell], width: float) -> list[str]:
+    """The heading and the cells. Text stands left; numbers stand right."""
     if any(isinstance(cell, str) for cell in cells):
         left = ' style="text-align: left"'
         return [f"<th{left}>{text(name)}</th>", *(f"<td{left}>{text(c)}</td>" for c in cells)]
-    return [f"<th>{text(name)}</th>", *(f"<td>{number}</td>" for number in _alike(cells))]
+    return [f"<th>{text(name)}</th>", *(f"<td>{_number(cell, width)}</td>" for cell in cells)]
 
 
-def _alike(cells: Sequence[Cell]) -> list[str]:
-    """Numbers and spans with two to four decimals each, unless some are too large or small."""
-    spans = [
-        c if isinstance(c, tuple) else (c,) if isinstance(c, int | float) else () for c in cells
-    ]
-    sizes = [abs(number) for span in spans for number in span if number]
-    plain = not sizes or all(size % 1 == 0 for size in sizes) or isinstance(cells[0], Chance)
-    if plain or not all(0.0005 <= size < 100 for size in sizes):
-        return list(map(cell_text, cells))
-    decimals = 2 + (min(sizes) < 1) + (min(sizes) < 0.005)
-    return [" to ".join(f"{number:.{decimals}f}" for number in span) for span in spans]
+def _number(cell: Cell, width: float) -> str:
+    """Values and spans all have the decimals that the table's narrowest span needs."""
+    if isinstance(cell, tuple) and any(map(math.isfinite, cell)):
+        return " to ".join(rounded(end, width) for end in cell)
+    if isinstance(cell, float) and not isinstance(cell, Chance):
+        return rounded(cell, width)
+    return cell_text(cell)
 
 
-def paragraph(sentence: str) -> str:
-    """One paragraph."""
-    return f"<p>{text(sentence)}</p>"
+def paragraph(sentence: str, look: str = "") -> str:
+    """One paragraph with the class `look`, or nothing if it is empty."""
+    return f"<p{_class(look)}>{text(sentence)}</p>" if sentence else ""
 
 
-def bullets(items: Iterable[str], lead: str = "") -> str:
+def bullets(items: Iterable[str], lead: str = "", look: str = "") -> str:
     """A list below a line that leads into it, or nothing if there are no items."""
     listed = "".join(f"<li>{text(item)}</li>" for item in items)
-    return f"{paragraph(lead) if lead else ''}<ul>{listed}</ul>" if listed else ""
+    return f"{paragraph(lead)}<ul{_class(look)}>{listed}</ul>" if listed else ""
+
+
+def _class(look: str) -> str:
+    return f' class="{look}"' if look else ""
 
 
 def plan_html(plan: Plan) -> str:
@@ -81,13 +85,22 @@ def plan_html(plan: Plan) -> str:
     return ranked + advice + bullets(plan.notes, "Notes:")
 
 
-def answer_html(answer: Answer, plot: str = "") -> str:
-    """The formula, the numbers, and what would settle an open answer."""
-    verdict = _SUM.sub(r"&sum;<sub>\1</sub>", text(answer_verdict(answer)))
-    parts = [f'<p class="query"><b>{text(answer.query)}</b> {verdict}</p>']
-    if answer.rows:
-        parts.append(f'<div class="beside">{table(shown_answer(answer))}{plot}</div>')
+def answer_html(answer: Answer) -> str:
+    """For a notebook: the numbers, what they rest on, and what would settle an open answer."""
+    parts = [f"<p><b>{text(answer_sentence(answer))}</b></p>", numbers_html(answer)]
     if answer.settled_by:
         parts.append(paragraph("Experiments that would settle it, best first:"))
         parts.append(table(experiment_listing(answer.settled_by), most=MOST_EXPERIMENTS))
-    return "".join(parts) + bullets(answer.notes, "Notes:")
+    parts += [bullets(answer.assumptions, "Assumes:"), bullets(answer.notes, "Notes:")]
+    return "".join(parts) + formula_html(answer)
+
+
+def numbers_html(answer: Answer) -> str:
+    """The answer's rows as a table."""
+    return table(shown_answer(answer)) if answer.rows else ""
+
+
+def formula_html(answer: Answer) -> str:
+    """The query with its formula, or with the reason why it has none."""
+    verdict = _SUM.sub(r"&sum;<sub>\1</sub>", text(answer_verdict(answer)))
+    return f'<p class="query"><b>{text(answer.query)}</b> {verdict}</p>'

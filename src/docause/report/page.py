@@ -2,19 +2,59 @@
 
 import base64
 import hashlib
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 from importlib.resources import files
 from itertools import accumulate
 
 from docause.design.plan import Plan
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
-from docause.report.drawing import can_draw, inline_svg, key
-from docause.report.fragments import answer_html, bullets, plan_html, table, text
+from docause.report import fragments
+from docause.report.drawing import can_draw, inline_svg, key, sample
+from docause.report.fragments import bullets, paragraph, table, text
 from docause.report.listings import Listing, edge_listing
 from docause.report.plots import answer_plot, spending_plot
-from docause.report.text import counted, graph_summary, remarks
+from docause.report.sentences import answer_sentence, graph_sentence
+from docause.report.text import cell_text, counted, graph_summary, remarks
+
+_MOST_QUESTIONS = 12
+_KNOWLEDGE_FILE = "order.knowledge.txt"
+
+_TERMS = {
+    ("do(X)", r"\bdo\("): "X is set from outside, as in an experiment, and not merely observed. "
+    "P is a chance, E a mean, and | reads 'given'.",
+    ("95% interval", "95% interval"): "A range, computed so that it holds the true value in 95 of "
+    "100 studies like this one if the assumptions hold.",
+    ("Bounds", r"\bbounds\b"): "The least and the greatest value that the evidence allows, where "
+    "it doesn't single one out.",
+    ("Identified", r"\bidentified\b"): "Enough rows would give one value, if the graph is right.",
+    ("Reading", r"\breadings?\b"): "One way in which the variables could be ordered, with the "
+    "answer that would follow. Its weight is its share of the graphs that fit the evidence.",
+    ("Confidence", r"\bconfidence\b"): "The chance that an edge is there as drawn, direction "
+    "included.",
+    ("Presence", r"\bpresence\b"): "The chance that two variables are joined, whichever way.",
+    ("Direction", ">direction<"): "The chance that the edge runs from the first variable to the "
+    "second, given that they are joined.",
+    ("Knowledge", r"\bknowledge\b"): "What a person has stated about the variables, such as which "
+    "comes first. It is taken as true.",
+    ("Hidden common cause", "hidden common cause"): "Something that is not in the table, and moves "
+    "two of its variables. It is also called an unmeasured confounder.",
+    ("Collider", r"\bcollider\b"): "A variable at which two arrows meet head to head. Its causes "
+    "become dependent once it is known, which lets observation show a direction.",
+    ("Meek's rules", "Meek"): "Four rules that direct an edge whose other direction would make a "
+    "cycle or a new collider.",
+    ("Score, nats", r"\bnats\b"): "The score is a graph's log-likelihood less a penalty for its "
+    "size, in natural-log units. A lead of 3 nats means odds of about 20 to 1.",
+    ("Utility", r"\butility\b"): "What an experiment is expected to settle for each unit of cost. "
+    "It serves only to rank them.",
+    ("Cost to finish", "(?i)cost to finish"): "The cost of all the experiments that are still "
+    "needed, averaged over their outcomes.",
+}
+"""Each term, with the pattern that shows whether a page uses it, and its meaning."""
 
 
 @dataclass(frozen=True)
@@ -38,93 +78,162 @@ class Report:
     plan: Plan
     assumptions: Sequence[str]
     answers: Sequence[Answer] = ()
+    question: str | None = None
+    """The query that the plan is for, unless it is for the whole graph."""
+    priced: bool = False
+    """Whether the plan rests on any price but the default."""
     steps: Sequence[StudyStep] = ()
+    budget: float | None = None
+    notes: Sequence[str] = ()
 
 
 def page(report: Report) -> str:
     """The whole document. Its policy lets only our own script run, and nothing be fetched."""
-    assets = files("docause.report")
-    style, script = ((assets / f"page.{end}").read_text("utf-8") for end in ("css", "js"))
-    script = script if can_draw(report.found) else ""
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    stated = [*report.assumptions, *(a for answer in report.answers for a in answer.assumptions)]
-    sections = {
-        "Graph": _graph(report.found),
-        "Answers": _answers(report.answers),
-        "Next experiments": plan_html(report.plan),
-        "Spending": _spending(report.steps),
-        "Assumptions": bullets(dict.fromkeys(stated)),
-        "Notes": bullets(report.found.notes),
-    }
+    found, questions = report.found, _questions(report)
+    findings = {"The graph": _graph(found)}
+    advice = {"How far to trust it": _trust(report), "Next step": questions + _experiments(report)}
+    answers = {f"Answer{'s' * (len(report.answers) > 1)}": "".join(map(_answer, report.answers))}
+    sections = answers | advice | findings if report.answers else findings | advice
+    sections |= {"Spending": _spending(report), "Notes": bullets(dict.fromkeys(report.notes))}
+    sections["Terms"] = _terms("".join(sections.values()))
     body = "\n".join(
         f"<section><h2>{title}</h2>{content}</section>"
         for title, content in sections.items()
         if content
     )
+    needed = {"graph.js": can_draw(found), "questions.js": questions}
+    script = '"use strict";\n' + "".join(_asset(name) for name, used in needed.items() if used)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    rows = "" if found.table is None else f", from {counted(len(found.table), 'row')}"
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{text(report.title)}</title><style>{style}</style></head>\n"
-        f"<body><h1>{text(report.title)}</h1>{_size(report.found)}\n"
-        f"{body}\n<script>{script}</script></body></html>\n"
+        f"<title>{text(report.title)}</title><style>{_asset('page.css')}</style></head>\n"
+        f"<body><header><h1>{text(report.title)}</h1>"
+        f"{paragraph(graph_summary(found)[0] + rows, 'quiet')}</header>\n"
+        f"<main>{body}</main>\n<script>{script}</script></body></html>\n"
     )
 
 
-def _size(found: Discovery) -> str:
-    rows = "" if found.table is None else f", from {counted(len(found.table), 'row')}"
-    return f'<p class="key">{graph_summary(found)[0]}{rows}</p>'
+def _asset(name: str) -> str:
+    return (files("docause.report") / name).read_text("utf-8")
+
+
+def _answer(answer: Answer) -> str:
+    lead = paragraph(answer_sentence(answer), "lead")
+    numbers = answer_plot(answer)
+    if len(answer.rows) > 1 or any(row.if_in_range for row in answer.rows):
+        numbers += fragments.numbers_html(answer)
+    return f"<article>{lead}{numbers}{fragments.formula_html(answer)}</article>"
+
+
+def _trust(report: Report) -> str:
+    answers = report.answers
+    stated = [*report.assumptions, *(line for answer in answers for line in answer.assumptions)]
+    parts = [bullets(dict.fromkeys(stated), "It assumes:")]
+    for answer in answers:
+        lead = f"Notes on {answer.query}:" if len(answers) > 1 else "Notes:"
+        parts.append(bullets((note for note in answer.notes if note not in report.notes), lead))
+    return "".join(parts)
+
+
+def _questions(report: Report) -> str:
+    pairs = {frozenset(pair): pair for pair in report.plan.questions}
+    if not pairs:
+        return ""
+    asked = list(pairs.values())[:_MOST_QUESTIONS]
+    advice = (
+        "What you know costs less than an experiment. One variable comes before another if the "
+        "other can't cause it, directly or through others. The most useful question is first."
+    )
+    use = (
+        f"Then run the same command with <code>--knowledge {_KNOWLEDGE_FILE}</code>. If it has a "
+        "knowledge file already, add these lines to that file."
+    )
+    return (
+        f'<h3>Which comes first?</h3>{paragraph(advice)}<div id="questions">'
+        f"{''.join(_question(number, *pair) for number, pair in enumerate(asked))}</div>"
+        '<pre id="knowledge" hidden></pre><p id="conflict" role="alert" hidden>These answers go '
+        "round in a circle, so one of them must be wrong.</p>"
+        f'<p><button id="save" data-name="{_KNOWLEDGE_FILE}" disabled>Save the answers</button></p>'
+        f'<p class="quiet">{use}</p>'
+    )
+
+
+def _question(number: int, a: str, b: str) -> str:
+    radio = f'<label><input type="radio" name="question-{number}"'
+    choices = "".join(
+        f'{radio} value="{escape(f"{_quoted(earlier)} before {_quoted(later)}")}"'
+        f' data-earlier="{escape(earlier)}" data-later="{escape(later)}"> '
+        f"{text(earlier)} before {text(later)}</label>"
+        for earlier, later in ((a, b), (b, a))
+    )
+    legend = f"<legend>{text(a)} or {text(b)}?</legend>"
+    return f"<fieldset>{legend}{choices}{radio} checked> don't know</label></fieldset>"
+
+
+def _quoted(name: str) -> str:
+    plain = name.isidentifier() and name.lower() not in ("before", "tier")
+    return name if plain else json.dumps(name, ensure_ascii=False)
+
+
+def _experiments(report: Report) -> str:
+    aim = f"to answer {report.question}" if report.question else "to settle the whole graph"
+    unpriced = "No prices were given, so these costs are only counts: 1 for each variable that is "
+    unpriced += "set, and 1 for each that is measured."
+    return (
+        f"<h3>Next experiments</h3>{paragraph(f'The aim is {aim}. {_balance(report)}')}"
+        f"{paragraph(unpriced * bool(report.plan and not report.priced), 'caveats')}"
+        f"{fragments.plan_html(report.plan)}"
+    )
 
 
 def _graph(found: Discovery) -> str:
-    graph = found.graph
+    graph, lead = found.graph, paragraph(graph_sentence(found))
     if not can_draw(found):
         lines = ["too large to draw; `docause learn -o FILE.csv` lists every edge"]
-        return bullets(graph_summary(found)[1:] + lines) + table(edge_listing(found))
-    reasons = [found.why(a, b) if found.explain else "" for a, _, b in graph.edges]
+        return lead + bullets(graph_summary(found)[1:] + lines) + table(edge_listing(found))
     attributes = [
-        f' tabindex="0" data-edge="edge-{number}" data-reason="{text(reason)}"'
-        f' data-ends="node-{graph.index[a]} node-{graph.index[b]}"'
-        for number, ((a, _, b), reason) in enumerate(zip(graph.edges, reasons, strict=True))
+        f' data-edge="edge-{number}" data-ends="node-{graph.index[a]} node-{graph.index[b]}"'
+        f' data-reason="{text(found.why(a, b) if found.explain else "")}"'
+        for number, (a, _, b) in enumerate(graph.edges)
     ]
-    buttons = "".join(
-        f'<button id="{name}" aria-label="{name}">{sign}</button>'
-        for name, sign in (("zoom-in", "+"), ("zoom-out", "&minus;"), ("fit", "fit"))
+    names = "".join(
+        f'<option data-name="{name}" value="{name}">' for name in map(text, graph.nodes)
+    )
+    tools = (
+        '<input id="search" type="search" list="variables" placeholder="Find a variable" '
+        f'aria-label="Find a variable"><datalist id="variables">{names}</datalist>'
+        '<button id="zoom-in" aria-label="Zoom in">+</button>'
+        '<button id="zoom-out" aria-label="Zoom out">&minus;</button>'
+        '<button id="reset">Reset</button>'
     )
     hint = (
-        "Select an edge for its reason, or a variable to see only its edges.\n"
-        "Drag to pan. Pinch, or scroll with Ctrl, to zoom."
+        "Select an edge for its reason, or a variable to see only its edges. Tab, the arrow keys "
+        "and Enter do the same.\nDrag to pan. Pinch, or scroll with Ctrl, to zoom."
     )
-    svg, looks = (
-        inline_svg(found, captioned=False),
-        "".join(f"<li>{text(line)}</li>" for line in key(found)),
-    )
+    looks = "".join(f"<li>{sample(sign)}<span>{text(str(sign))}</span></li>" for sign in key(found))
     edges = table(edge_listing(found), attributes) if attributes else ""
     return (
-        f'<div class="graph"><div id="canvas">{svg}<nav>{buttons}</nav></div>'
+        f'{lead}<div id="tools">{tools}</div><div class="graph"><div>'
+        f'<div id="canvas">{inline_svg(found, captioned=False)}</div></div>'
         f'<aside><p id="reason" aria-live="polite">{hint}</p><div id="edges">{edges}</div></aside>'
-        f'</div><ul class="key">{looks}</ul>{bullets(remarks(found))}'
+        f'</div><ul id="key" aria-label="Key">{looks}</ul>{bullets(remarks(found))}'
     )
 
 
-def _answers(answers: Sequence[Answer]) -> str:
-    plots = [answer_plot(answer) for answer in answers]
-    rows = [row for answer, plot in zip(answers, plots, strict=True) if plot for row in answer.rows]
-    signs = {
-        "A dot is a value.": any(row.value is not None for row in rows),
-        "A bar spans all values that the graph and the rows allow.": any(r.bounds for r in rows),
-        "Whiskers are 95% intervals.": any(row.interval for row in rows),
-    }
-    used = " ".join(sentence for sentence, needed in signs.items() if needed)
-    shown = [
-        f"<article>{answer_html(*both)}</article>" for both in zip(answers, plots, strict=True)
-    ]
-    return (f'<p class="key">{used}</p>' if used else "") + "".join(shown)
+def _balance(report: Report) -> str:
+    if report.budget is None:
+        return ""
+    spent = sum(step.cost for step in report.steps)
+    amounts = map(cell_text, (report.budget, spent, max(report.budget - spent, 0.0)))
+    return "Of the budget of {}, {} is spent and {} is left.".format(*amounts)
 
 
-def _spending(steps: Sequence[StudyStep]) -> str:
-    if not steps:
+def _spending(report: Report) -> str:
+    if not (steps := report.steps):
         return ""
     spent = list(accumulate(step.cost for step in steps))
     listing = Listing(
@@ -134,5 +243,14 @@ def _spending(steps: Sequence[StudyStep]) -> str:
             for step, total in zip(steps, spent, strict=True)
         ],
     )
-    plot = spending_plot(spent, [step.arrows for step in steps], [step.label for step in steps])
-    return plot + table(listing)
+    plot = spending_plot(spent, [step.arrows for step in steps], report.budget)
+    return paragraph(_balance(report)) + plot + table(listing)
+
+
+def _terms(body: str) -> str:
+    entries = "".join(
+        f"<div><dt>{text(term)}</dt><dd>{text(meaning)}</dd></div>"
+        for (term, pattern), meaning in _TERMS.items()
+        if re.search(pattern, body)
+    )
+    return f"<dl>{entries}</dl>" if entries else ""

@@ -1,123 +1,133 @@
-"""Small SVG plots for pages: answers with their intervals and bounds, and a study's progress."""
+"""Plots for pages: a forest plot of an answer, and a study's progress.
+
+Horizontal places are percentages, so a plot fills any width while its text keeps its size.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
+from itertools import pairwise
 
 from docause.estimation.answer import Answer, Row
-from docause.report.text import cell_text
+from docause.report.fragments import text
 
-_WIDTH, _LINE, _MARGIN = 720, 30, 24
 _MOST_ROWS = 40
-_LONGEST_LABEL = 34
-_MOST_LABELLED = 8
+_MOST_INTERVALS = 4
+"""Between ticks; more labels would touch on a phone."""
+_HEIGHT = 160
 
 
 @dataclass(frozen=True)
 class _Axis:
-    """Maps values to pixels, over a range widened to round ticks."""
+    """Maps values to percentages, over a range widened to round ticks."""
 
     ticks: list[float]
-    start: float
-    end: float
 
     @classmethod
-    def over(cls, values: Sequence[float], start: float, end: float, least: float = 0) -> "_Axis":
+    def over(cls, values: Sequence[float], least: float = 0) -> "_Axis":
         low, high = min(values), max(values)
-        rough = max((high - low or abs(high) or 1) / 5, least)
+        width = high - low if high - low > 1e-12 * abs(high) else abs(high) or 1
+        rough = max(width / _MOST_INTERVALS, least)
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         first = math.floor(low / step)
         last = max(math.ceil(high / step), first + 1)
-        return cls([round(tick * step, 12) + 0.0 for tick in range(first, last + 1)], start, end)
+        return cls([tick * step for tick in range(first, last + 1)])
 
-    def __call__(self, value: float) -> str:
+    def __call__(self, value: float) -> float:
         share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
-        return f"{self.start + min(max(share, 0), 1) * (self.end - self.start):.1f}"
+        return round(100 * min(max(share, 0), 1), 2)
+
+    def grid(self) -> str:
+        return "".join(_upright("grid" if tick else "zero", self(tick)) for tick in self.ticks)
+
+    def labels(self) -> str:
+        names = [f"{tick:,.14g}" for tick in self.ticks]
+        shown = list(zip(map(self, self.ticks), names, strict=True))
+        shown = shown[:: len(shown) - 1] if max(map(len, names)) > 7 else shown  # the ends alone
+        anchors = {0.0: "start", 100.0: "end"}
+        return "".join(
+            f'<text x="{x}%" y="16" text-anchor="{anchors.get(x, "middle")}">{name}</text>'
+            for x, name in shown
+        )
 
 
 def answer_plot(answer: Answer) -> str:
     """A line for each row: a dot for a value, a bar for bounds, and whiskers for the interval."""
-    rows = answer.rows[:_MOST_ROWS]
+    lines = [(_row_label(row, answer.rows), row) for row in answer.rows[:_MOST_ROWS]]
+    rows = [row for _, row in lines]
     spans = [(row.value, *(row.interval or ()), *(row.bounds or ())) for row in rows]
-    values = [
-        value for span in spans for value in span if value is not None and math.isfinite(value)
-    ]
+    values = [end for span in spans for end in span if end is not None and math.isfinite(end)]
     if not values:
         return ""
-    labels = [_row_label(row, answer.rows) for row in rows]
-    values += [0] * (") - " in answer.query)  # a difference is read against no effect
-    x = _Axis.over(values, _MARGIN + 7.5 * max(map(len, labels)), _WIDTH - _MARGIN)
-    bottom = _LINE * len(rows) + 6
-    parts = [_vertical_tick(x, tick, bottom) for tick in x.ticks]
-    for place, (row, label) in enumerate(zip(rows, labels, strict=True)):
-        y = _LINE * place + _LINE // 2 + 3
-        parts.append(_text(x.start - 10, y + 4, label, "end"))
-        parts += _row_marks(row, x, y)
-    if more := len(answer.rows) - len(rows):
-        parts.append(_text(0, (bottom := bottom + _MARGIN) + 16, f"and {more:,} more", "start"))
-    return _svg(bottom + _MARGIN, answer.query, parts)
+    is_difference = ") - " in answer.query  # it is read against no effect
+    x = _Axis.over(values + [0] * is_difference)
+    body = "".join(
+        f'<span>{text(label)}</span><svg height="30">{x.grid()}{_row_marks(row, x)}</svg>'
+        for label, row in lines
+    )
+    signs = {
+        "A dot is a value.": any(row.value is not None for row in rows),
+        "A bar spans the values that the evidence allows.": any(row.bounds for row in rows),
+        "Whiskers are 95% intervals.": any(row.interval for row in rows),
+        "Zero is no effect.": is_difference,
+        f"The first {_MOST_ROWS} rows are plotted.": len(answer.rows) > _MOST_ROWS,
+    }
+    used = " ".join(sentence for sentence, needed in signs.items() if needed)
+    return _figure(f'{body}<span></span><svg height="22">{x.labels()}</svg>', answer.query, used)
 
 
-def spending_plot(spent: Sequence[float], settled: Sequence[int], labels: Sequence[str]) -> str:
+def spending_plot(spent: Sequence[float], settled: Sequence[int], budget: float | None) -> str:
     """The edges oriented so far against the money spent so far, with a dot for each step."""
-    bottom = 200
-    x = _Axis.over([0, *spent], 2.5 * _MARGIN, _WIDTH - _MARGIN)
-    y = _Axis.over([0, *settled], bottom, 1.5 * _MARGIN, least=1)
-    parts = [_vertical_tick(x, tick, bottom) for tick in x.ticks]
-    parts += [_text(x.start - 10, float(y(tick)) + 4, cell_text(tick), "end") for tick in y.ticks]
-    points = [(x(cost), y(edges)) for cost, edges in zip(spent, settled, strict=True)]
-    path = "M{} {}".format(*points[0]) + "".join(f"H{a}V{b}" for a, b in points[1:])
-    parts.append(f'<path class="whisker" d="{path}"/>')
-    for (a, b), label in zip(points, labels, strict=True):
-        parts.append(f'<circle class="value" cx="{a}" cy="{b}" r="4"/>')
-        shift, anchor = (7, "start") if float(a) < _WIDTH / 2 else (-7, "end")
-        if len(points) <= _MOST_LABELLED:
-            parts.append(_text(float(a) + shift, float(b) - 7, _shortened(label), anchor))
-    parts.append(_text(_WIDTH / 2, bottom + 38, "cost so far", "middle"))
-    parts.append(_text(x.start + 8, 12, "edges with a known direction", "start"))
-    return _svg(bottom + 2 * _MARGIN, "arrows known against money spent", parts)
+    x, y = _Axis.over([0, *spent, budget or 0]), _Axis.over([0, *settled], least=1)
+    points = [(x(cost), 100 - y(edges)) for cost, edges in zip(spent, settled, strict=True)]
+    parts = [x.grid(), _upright("budget", x(budget)) if budget else ""]
+    parts += [
+        f'<text x="-10" y="{100 - y(tick)}%" dy="4" text-anchor="end">{tick:,.0f}</text>'
+        for tick in y.ticks
+    ]
+    for (a, b), (c, d) in pairwise(points):
+        parts += [_line("whisker", a, b, c, b), _line("whisker", c, b, c, d)]
+    parts += [f'<circle class="value" cx="{a}%" cy="{b}%" r="4.5"/>' for a, b in points]
+    body = (
+        f'<svg class="steps" height="{_HEIGHT}">{"".join(parts)}</svg>'
+        f'<svg class="steps" height="22">{x.labels()}</svg>'
+    )
+    title = "Edges with a known direction (up) against the cost so far (across)."
+    dashed = " The dashed line is the budget." * bool(budget)
+    return _figure(body, title, f"{title} A dot is a step.{dashed}")
 
 
 def _row_label(row: Row, rows: Sequence[Row]) -> str:
     varying = [name for name in row.at if any(r.at.get(name) != row.at[name] for r in rows)]
-    return _shortened(", ".join(f"{name}={row.at[name]}" for name in varying))
+    return ", ".join(f"{name}={row.at[name]}" for name in varying)
 
 
-def _shortened(label: str) -> str:
-    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
-
-
-def _row_marks(row: Row, x: _Axis, y: int) -> list[str]:
+def _row_marks(row: Row, x: _Axis) -> str:
     if row.bounds and not any(map(math.isfinite, row.bounds)):
-        return [_text(x.start + 8, y + 4, "unknown", "start")]
+        return '<text x="8" y="20">unknown</text>'
     marks = []
     if row.interval:
         low, high = map(x, row.interval)
-        ends = f"M{low} {y - 5}v10M{high} {y - 5}v10"
-        marks.append(f'<path class="whisker" d="M{low} {y}H{high}{ends}"/>')
+        marks.append(_line("whisker", low, 50, high, 50))
+        marks += [_line("whisker", end, 33, end, 67) for end in (low, high)]
     if row.bounds:
         low, high = map(x, row.bounds)
-        marks.append(f'<path class="bounds" d="M{low} {y - 7}H{high}v14H{low}z"/>')
+        width = max(high - low, 0.1)
+        marks.append(f'<rect class="bounds" x="{low}%" y="8" width="{width:.2f}%" height="14"/>')
     if row.value is not None:
-        marks.append(f'<circle class="value" cx="{x(row.value)}" cy="{y}" r="4.5"/>')
-    return marks
+        marks.append(f'<circle class="value" cx="{x(row.value)}%" cy="50%" r="4.5"/>')
+    return "".join(marks)
 
 
-def _vertical_tick(x: _Axis, tick: float, bottom: int) -> str:
-    line = f'<path class="{"grid" if tick else "zero"}" d="M{x(tick)} 0V{bottom}"/>'
-    return line + _text(float(x(tick)), bottom + 16, cell_text(tick), "middle")
+def _upright(look: str, x: float) -> str:
+    return _line(look, x, 0, x, 100)
 
 
-def _text(x: float, y: float, content: str, anchor: str) -> str:
-    return (
-        f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(cell_text(content))}</text>'
-    )
+def _line(look: str, x1: float, y1: float, x2: float, y2: float) -> str:
+    return f'<line class="{look}" x1="{x1}%" y1="{y1}%" x2="{x2}%" y2="{y2}%"/>'
 
 
-def _svg(height: int, title: str, parts: Sequence[str]) -> str:
-    return (
-        f'<svg class="plot" viewBox="0 0 {_WIDTH} {height}" role="img" '
-        f'aria-label="{escape(title)}">{"".join(parts)}</svg>'
-    )
+def _figure(body: str, title: str, caption: str) -> str:
+    plot = f'<div class="plot" role="img" aria-label="{text(title)}">{body}</div>'
+    return f"<figure>{plot}<figcaption>{text(caption)}</figcaption></figure>"

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from docause.base.files import FilePath
 from docause.design.plan import Plan
-from docause.discovery.result import Discovery
+from docause.discovery.result import as_discovery as as_discovery
 from docause.estimation.answer import Answer
-from docause.graphs.graph import Graph
 from docause.report import fragments
 from docause.report.drawing import inline_svg
 from docause.report.listings import Listing, answer_listing, edge_listing, experiment_listing
@@ -17,19 +16,12 @@ if TYPE_CHECKING:
 _MOST_EDGES_DRAWN = 300
 
 
-def as_discovery(model: object) -> Discovery:
-    """A graph or a network as a result without confidences."""
-    if isinstance(model, Discovery):
-        return model
-    return Discovery(model if isinstance(model, Graph) else model.graph)  # type: ignore[attr-defined]
-
-
 def notebook_html(result: object) -> str:
     """A drawing for a graph, and tables for a plan or an answer."""
     if isinstance(result, Plan):
         return fragments.plan_html(result)
     if isinstance(result, Answer):
-        return fragments.answer_html(result) + fragments.bullets(result.assumptions, "Assumes:")
+        return fragments.answer_html(result)
     found = as_discovery(result)
     if max(len(found.graph.edges), len(found.graph.nodes)) > _MOST_EDGES_DRAWN:
         return fragments.table(edge_listing(found)) + fragments.bullets(found.notes)

@@ -1,0 +1,105 @@
+"""Results as sentences of plain English, and numbers rounded to what is known of them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from docause.discovery.result import Discovery
+from docause.estimation.answer import Answer, Span
+from docause.identification.query import Mention, Query, Term, parse_query
+from docause.report.text import answer_verdict, cell_text, counted
+
+_SIGNS = {"=": "is", ">": "is above", ">=": "is at least", "<": "is below", "<=": "is at most"}
+
+
+def answer_sentence(answer: Answer) -> str:
+    """What was asked, in words, and its value or its bounds."""
+    query = parse_query(answer.query)
+    subject = _subject(query)
+    if not answer.rows:
+        formula = "follows from the graph, but a number needs rows"
+        return f"{subject} {formula if answer.identified else answer_verdict(answer)}."
+    width = narrowest(row.interval or row.bounds for row in answer.rows)
+    ends = [end for row in answer.rows for end in row.bounds or [row.value] if end is not None]
+    if not ends or not all(map(math.isfinite, ends)):
+        return f"{subject} is {'unknown' if len(answer.rows) == 1 else 'not settled'}."
+    low, high = rounded(min(ends), width), rounded(max(ends), width)
+    if len(answer.rows) > 1:
+        if any(row.value is None for row in answer.rows):
+            return f"{subject} is not settled; the table has what is known of it."
+        return f"{subject} runs from {low} to {high}, depending on {_joined(query.ranging)}."
+    spread = " to ".join(rounded(end, width) for end in answer.interval or ())
+    interval = f" (95% interval {spread})" * bool(spread)
+    if answer.value is None:
+        return f"{subject} is not settled: it lies between {low} and {high}{interval}."
+    return f"{subject} is {low}{interval}."
+
+
+def graph_sentence(found: Discovery) -> str:
+    """How many edges there are, and how many of them are arrows."""
+    edges = found.graph.edges
+    if not edges:
+        return "The graph has no edges."
+    arrows = sum(mark == "->" for _, mark, _ in edges)
+    return f"The graph has {counted(len(edges), 'edge')}, {arrows or 'none'} with a direction."
+
+
+def narrowest(spans: Iterable[Span | None]) -> float:
+    """The least finite width above zero, or zero if there is none."""
+    widths = (span[1] - span[0] for span in spans if span)
+    return min((width for width in widths if 0 < width < math.inf), default=0.0)
+
+
+def rounded(number: float, width: float) -> str:
+    """A number to the decimal place that shows two digits of half an interval's width."""
+    size = max(abs(number), width)
+    if width <= 1e-12 * size or not math.isfinite(number):
+        return cell_text(float(number))
+    place = math.floor(math.log10(width / 2)) - 1
+    if not 1e-4 <= size < 1e15:
+        return f"{number:z.{math.floor(math.log10(size)) - place}e}"
+    return f"{number:z,.{max(-place, 0)}f}"
+
+
+def _subject(query: Query) -> str:
+    first, *others = query.terms
+    among = f"among those whose {_facts(first.among)}" * bool(first.among)
+    where = f"where {_facts(first.given)}" * bool(first.given)
+    if not others:
+        setting = f"if {_joined([_setting(one, ' is set') for one in first.do])}" * bool(first.do)
+        return _with_clauses(f"The {_quantity(first)}", setting, where, among)
+    if not first.do or not others[0].do or replace(others[0], do=first.do) != first:
+        return "The difference"
+    usual = [one for one in others[0].do if one not in first.do] or others[0].do
+    same = len(first.do) == len(others[0].do) == 1 and first.do[0].variable == usual[0].variable
+    instead = usual[0].value if same else _joined([_setting(one) for one in usual])
+    change = f"setting {_joined([_setting(one) for one in first.do])} rather than {instead}"
+    return _with_clauses(f"The effect of {change} on the {_quantity(first)}", where, among)
+
+
+def _with_clauses(subject: str, *clauses: str) -> str:
+    return ", ".join([subject, *filter(None, clauses)]) + "," * any(clauses)
+
+
+def _quantity(term: Term) -> str:
+    if term.kind == "E":
+        return f"mean of {term.outcomes[0].variable}"
+    if all(one.value is None for one in term.outcomes):
+        return f"chance of each value of {_joined([one.variable for one in term.outcomes])}"
+    return f"chance that {_facts(term.outcomes)}"
+
+
+def _facts(mentions: Sequence[Mention]) -> str:
+    facts = [
+        f"{name} has a given value" if value is None else f"{name} {_SIGNS[sign]} {value}"
+        for name, value, sign in mentions
+    ]
+    return _joined(facts)
+
+
+def _setting(mention: Mention, verb: str = "") -> str:
+    return f"{mention.variable}{verb}" + f" to {mention.value}" * (mention.value is not None)
+
+
+def _joined(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
