@@ -102,7 +102,7 @@ def test_no_request_makes_a_site_fail(story):
         for bad in texts + [damaged(body, chance) for _ in range(6 * ROUNDS)]:
             status, reply = handle(step, bad, **more)
             assert status != 500, (step, bad[:600], handle.__self__.log[-2])
-            assert status == 200 or Failure.model_validate_json(reply).error
+            assert status == 200 or Failure.decoded(reply).error
 
 
 @pytest.mark.parametrize("story", STORIES)

@@ -13,7 +13,7 @@ from docause.discovery.constraint_based.fci import learn_fci
 from docause.graphs.separation import representative
 from docause.sites.caller import summed
 from docause.sites.caller.summed import SummedScore
-from docause.sites.inside import sketches
+from docause.sites.inside import local_graph
 from docause.stats.independence.oracle import OracleTest
 from docause.stats.scores.scores import make_score
 from docause.tables.combining import concat
@@ -31,7 +31,7 @@ def with_oracle(monkeypatch, dag):
         places = [int(own.codes.sum()) - 10 for own in table.columns]
         return learn_fci(OracleTest(table.names, representative(dag), places))
 
-    monkeypatch.setattr(sketches, "learn_table", learn)
+    monkeypatch.setattr(local_graph, "learn_table", learn)
     ones = [(np.arange(60) < 10 + place).astype(np.int16) for place in range(len(dag.nodes))]
     return Table.of(
         [Categorical(n, ("no", "yes"), own) for n, own in zip(dag.nodes, ones, strict=True)]

@@ -86,7 +86,7 @@ def test_two_tables_never_differ_by_the_rows_with_a_gap():
     assert tables[0]["counts"] == np.reshape(tables[1]["counts"], (2, 2)).sum(axis=1).tolist()
 
 
-def test_a_loan_never_leaves_just_a_handful_of_rows_unlinked(site):
+def test_a_transfer_never_leaves_just_a_handful_of_rows_unlinked(site):
     keys = np.sort(np.array([b"%016d" % row for row in range(200)]))
     assert (column_transfer._places(keys, keys) >= 0).all()
     assert (column_transfer._places(keys, keys[:-1]) < 0).sum() >= 20
@@ -178,7 +178,7 @@ from docause.cli.main import run
 
 class Absent:
     def find_spec(self, name, *_):
-        if name in ("pydantic", "fastapi", "uvicorn"):
+        if name in ("httpx", "fastapi", "uvicorn"):
             raise ModuleNotFoundError(name=name)
 
 sys.meta_path.insert(0, Absent())

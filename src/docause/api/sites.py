@@ -8,16 +8,18 @@ from docause.api.models import costs_for
 from docause.api.options import Options
 from docause.base.errors import InputError
 from docause.design.plan import Plan
-from docause.design.requests import Request, plan_model
+from docause.design.planning import plan_model
+from docause.design.problem import Request
 from docause.discovery.result import Discovery, as_discovery
 from docause.estimation.answer import Answer
 from docause.identification.query import Query, parse_query
 from docause.sites.caller.asking import ask_columns, ask_rows
-from docause.sites.caller.group import Sites, Visit
+from docause.sites.caller.group import Sites
 from docause.sites.caller.learning import has_graphs, learn_columns
 from docause.sites.caller.overview import Overview
 from docause.sites.caller.planning import plan_columns
 from docause.sites.caller.populations import unlike_variables
+from docause.sites.caller.visit import Visit
 from docause.sites.results import SiteExperiment
 
 _ANY_SITE = "any"

@@ -95,7 +95,7 @@ def serve(
     tell(own.table.notes)
     if own.rows_left_out:
         left = counted(own.rows_left_out, "row")
-        tell([f"answers leave out {left}: experiments, or gaps in a shared or askable column"])
+        tell([f"answers leave out {left}: experiments, or missing values in a named column"])
     tokens = {str(path): own_token(path) for path in token_file}
     if peer_token_file is not None:
         own.peer_token = own_token(peer_token_file)

@@ -19,7 +19,7 @@ class SitesAnswer(Answer):
 
     verdict: Verdict = "answered"
     disclosures: tuple[str, ...] = ()
-    """The loans of columns that were made or, if it isn't computable, the least that would do."""
+    """The columns that went between sites or, if it isn't computable, the least that would do."""
 
     def to_json(self) -> dict[str, Any]:
         """The form that `docause ask --json` prints."""

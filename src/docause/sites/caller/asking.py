@@ -18,7 +18,6 @@ from docause.identification.ida import Member, distinct_members, stand_in
 from docause.identification.query import Mention, Query, Term
 from docause.identification.simplifying import simple_effect
 from docause.sites.caller.coverage import District, districts, negotiate
-from docause.sites.caller.group import Visit
 from docause.sites.caller.hedges import hedged_causes
 from docause.sites.caller.numbers import (
     from_counts,
@@ -29,6 +28,7 @@ from docause.sites.caller.numbers import (
 )
 from docause.sites.caller.overview import Overview
 from docause.sites.caller.populations import unlike_margins, unlike_variables
+from docause.sites.caller.visit import Visit
 from docause.sites.errors import WithheldError
 from docause.sites.protocol.messages import Distribution, Factors, Multiply, Scope
 from docause.sites.results import NOT_COMPUTABLE, SitesAnswer, Verdict
@@ -104,16 +104,16 @@ def _negotiated(
     seed: int,
 ) -> SitesAnswer:
     terms, query = negotiate(overview, uncovered), question.query
-    loans = tuple(map(str, terms.loans))
+    disclosures = tuple(map(str, terms.disclosures))
     if terms.overview is None:
         found = _answer(question, question.unknown(), NOT_COMPUTABLE)
         notes = [uncovered_text(district) for district, _ in uncovered]
-        notes += [f"it would be computable if {'; '.join(loans)}"]
+        notes += [f"it would be computable if {'; '.join(disclosures)}"]
         notes += [f"{'; '.join(terms.refusals)} (each site's log has the request to it)"]
     else:
         found = _from_owners(terms.overview, query, _layouts(terms.overview, query), seed)
-        notes = [f"for this answer, {'; '.join(loans)}"]
-    return replace(found, notes=list(dict.fromkeys(found.notes + notes)), disclosures=loans)
+        notes = [f"for this answer, {'; '.join(disclosures)}"]
+    return replace(found, notes=list(dict.fromkeys(found.notes + notes)), disclosures=disclosures)
 
 
 def _unidentified(overview: Overview, question: Question, note: str, seed: int) -> SitesAnswer:

@@ -1,4 +1,4 @@
-"""Which site owns each district, and the least lending that gives one an owner if it has none."""
+"""Which site owns each district, and the fewest columns that give one an owner if it has none."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from docause.base.names import in_order
 from docause.graphs.nodesets import components, members
-from docause.sites.caller.group import new_session
 from docause.sites.caller.overview import Overview
+from docause.sites.caller.visit import new_session
 from docause.sites.protocol.exchange_messages import Consent, Lend
 from docause.sites.protocol.messages import Claim, Piece, Pieces, Scope
 from docause.sites.protocol.wire import Edge
@@ -56,10 +56,10 @@ class District:
         return {edge for piece in self.pieces[site] for edge in piece.edges}
 
 
-class Loan(NamedTuple):
+class Disclosure(NamedTuple):
     """One site's part in giving a district an owner."""
 
-    lender: str
+    sender: str
     host: str
     members: tuple[str, ...]
     named: tuple[str, ...]
@@ -68,14 +68,14 @@ class Loan(NamedTuple):
     def __str__(self) -> str:
         private = [f"{self.private} private column{'s' * (self.private > 1)}"] * bool(self.private)
         what = " and ".join([*self.named, *private]) or "its edges"
-        return f"site {self.lender} lends {what} to site {self.host}"
+        return f"site {self.sender} lends {what} to site {self.host}"
 
 
-class Terms(NamedTuple):
-    """How a negotiation ended: with the overview after these loans, or with them refused."""
+class Agreement(NamedTuple):
+    """How a negotiation ended: with the overview after these disclosures, or with them refused."""
 
     overview: Overview | None
-    loans: Sequence[Loan]
+    disclosures: Sequence[Disclosure]
     refusals: Sequence[str] = ()
 
 
@@ -105,77 +105,81 @@ def districts(overview: Overview, scopes: Mapping[str, Scope]) -> list[District]
 
 def negotiate(
     overview: Overview, uncovered: Sequence[tuple[District, Mapping[str, Scope]]]
-) -> Terms:
+) -> Agreement:
     """Ask for the fewest columns, spread most evenly, and for the next fewest when refused."""
     visit, session = overview.visit, new_session()
-    options = [[_loans(overview, d, host) for host in d.pieces] for d, _ in uncovered]
-    best, refusals, agreed = _fairest(options), list[str](), set[tuple[int, Loan]]()
+    options = [[_disclosures(overview, d, host) for host in d.pieces] for d, _ in uncovered]
+    best, refusals, agreed = _fairest(options), list[str](), set[tuple[int, Disclosure]]()
 
-    def consents(place: int, loan: Loan, commit: bool) -> bool:
+    def consents(place: int, one: Disclosure, commit: bool) -> bool:
         request = Lend(
             session=session,
-            sender=loan.lender,
-            to=loan.host,
-            columns=list(loan.named),
-            scope=uncovered[place][1][loan.lender],
-            members=visit.at(loan.lender, loan.members),
+            sender=one.sender,
+            to=one.host,
+            columns=list(one.named),
+            scope=uncovered[place][1][one.sender],
+            members=visit.at(one.sender, one.members),
             commit=commit,
         )
-        return visit.links[loan.lender].call(request, Consent, patient=commit).agreed
+        return visit.links[one.sender].call(request, Consent, patient=commit).agreed
 
-    def objections(place: int, loans: Sequence[Loan]) -> list[str]:
-        fresh = [loan for loan in loans if (place, loan) not in agreed]
-        refused = [loan for loan in fresh if not consents(place, loan, False)]
-        agreed.update((place, loan) for loan in fresh if loan not in refused)
-        found = [f"site {loan.lender} refuses to lend to site {loan.host}" for loan in refused]
-        host = visit.greetings[loans[0].host]
-        unable = f"site {loans[0].host} takes no columns"
+    def objections(place: int, disclosures: Sequence[Disclosure]) -> list[str]:
+        fresh = [one for one in disclosures if (place, one) not in agreed]
+        refused = [one for one in fresh if not consents(place, one, False)]
+        agreed.update((place, one) for one in fresh if one not in refused)
+        found = [f"site {one.sender} refuses to send to site {one.host}" for one in refused]
+        host = visit.greetings[disclosures[0].host]
+        unable = f"site {disclosures[0].host} takes no columns"
         return found + [unable] * (not (host.receives and host.links_rows))
 
     while all(options):
         chosen = _fairest(options)
-        heard = [objections(place, loans) for place, loans in enumerate(chosen)]
+        heard = [objections(place, disclosures) for place, disclosures in enumerate(chosen)]
         refusals += [text for texts in heard for text in texts]
         for place in (place for place, texts in enumerate(heard) if texts):
             options[place].remove(chosen[place])
         if not any(heard):
-            made = [(place, loan) for place, loans in enumerate(chosen) for loan in loans]
-            if not all(consents(place, loan, True) for place, loan in made):
+            made = [(place, one) for place, disclosures in enumerate(chosen) for one in disclosures]
+            if not all(consents(place, one, True) for place, one in made):
                 break
-            sites = in_order(site for _, loan in made for site in (loan.lender, loan.host))
-            return Terms(overview.within(session, sites), _flat(chosen))
-    return Terms(None, _flat(best), list(dict.fromkeys(refusals)))
+            sites = in_order(site for _, one in made for site in (one.sender, one.host))
+            return Agreement(overview.within(session, sites), _flat(chosen))
+    return Agreement(None, _flat(best), list(dict.fromkeys(refusals)))
 
 
-def _loans(overview: Overview, district: District, host: str) -> list[Loan]:
-    """What the others must lend `host`. A shared column comes from the least burdened."""
-    lenders, greetings = district.lacking(host), overview.visit.greetings
-    named: dict[str, list[str]] = {site: [] for site in lenders}
-    for name in in_order(name for site in lenders for name in district.family(site)):
+def _disclosures(overview: Overview, district: District, host: str) -> list[Disclosure]:
+    """What the others must send `host`. A shared column comes from the least burdened."""
+    senders, greetings = district.lacking(host), overview.visit.greetings
+    named: dict[str, list[str]] = {site: [] for site in senders}
+    for name in in_order(name for site in senders for name in district.family(site)):
         if name not in overview.outlines[host].variables:
             giver = min(
-                (site for site in lenders if name in greetings[site].variables),
+                (site for site in senders if name in greetings[site].variables),
                 key=lambda s: (
                     name not in greetings[s].releases,
                     district.private(s) + len(named[s]),
                 ),
             )
             named[giver].append(name)
-    return [Loan(s, host, district.members, tuple(named[s]), district.private(s)) for s in lenders]
+    return [
+        Disclosure(s, host, district.members, tuple(named[s]), district.private(s)) for s in senders
+    ]
 
 
-def _fairest(options: Sequence[Sequence[list[Loan]]]) -> Sequence[list[Loan]]:
+def _fairest(options: Sequence[Sequence[list[Disclosure]]]) -> Sequence[list[Disclosure]]:
     ranked = [sorted(own, key=_burden) for own in options]
     return min(islice(product(*ranked), _MOST_COMBINATIONS), key=lambda one: _burden(_flat(one)))
 
 
-def _burden(loans: Sequence[Loan]) -> tuple[int, list[int]]:
-    """The columns that are lent in all, and then those of each site, from the most."""
-    given = Counter(site for site, _, _ in {(x.lender, x.host, n) for x in loans for n in x.named})
-    for loan in loans:
-        given[loan.lender] += loan.private
+def _burden(disclosures: Sequence[Disclosure]) -> tuple[int, list[int]]:
+    """The columns that are sent in all, and then those of each site, from the most."""
+    given = Counter(
+        site for site, _, _ in {(x.sender, x.host, n) for x in disclosures for n in x.named}
+    )
+    for one in disclosures:
+        given[one.sender] += one.private
     return given.total(), sorted(given.values(), reverse=True)
 
 
-def _flat(chosen: Iterable[Sequence[Loan]]) -> list[Loan]:
-    return list(dict.fromkeys(loan for loans in chosen for loan in loans))
+def _flat(chosen: Iterable[Sequence[Disclosure]]) -> list[Disclosure]:
+    return list(dict.fromkeys(one for disclosures in chosen for one in disclosures))

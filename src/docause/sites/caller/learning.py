@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 
+from msgspec import structs
+
 from docause.base.errors import InputError
 from docause.base.threads import Progress
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph
-from docause.sites.caller.group import Visit, new_session
 from docause.sites.caller.overview import Overview
+from docause.sites.caller.visit import Visit, new_session
 from docause.sites.errors import NoMeetingError, SiteError
 from docause.sites.protocol import exchange_messages as messages
 from docause.sites.protocol.wire import Edge
@@ -126,7 +128,7 @@ def _met(visit: Visit, session: str, senders: list[str], shared: list[str]) -> s
         replies = visit.gather(requests, messages.Consent)
         refusers[host] = [site for site, reply in replies.items() if not reply.agreed]
         if greetings[host].receives and not refusers[host] and not keyless:
-            final = {site: r.model_copy(update={"commit": True}) for site, r in requests.items()}
+            final = {site: structs.replace(r, commit=True) for site, r in requests.items()}
             if all(r.agreed for r in visit.gather(final, messages.Consent, patient=True).values()):
                 return host
     host = min(hosts, key=lambda s: len(refusers[s]) + (not greetings[s].receives))

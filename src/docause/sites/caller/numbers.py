@@ -25,7 +25,7 @@ from docause.identification.expressions import (
 from docause.identification.identify import values_of
 from docause.identification.query import Query
 from docause.identification.rendering import Formula, Written
-from docause.sites.caller.group import Visit, merged
+from docause.sites.caller.visit import Visit, merged
 from docause.sites.inside.factors import cells_of
 from docause.sites.protocol.messages import Distribution, Tabular, Tabulate, Tallies
 from docause.sites.protocol.wire import unpacked

@@ -14,7 +14,7 @@ from docause.base.errors import InputError, located
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, reach, step
 from docause.identification.estimand import Estimand
-from docause.sites.caller.group import Visit
+from docause.sites.caller.visit import Visit
 from docause.sites.protocol.messages import Describe, Outline, Peel, Scope, Sink, Sinks, View
 from docause.sites.protocol.wire import Pair
 
@@ -44,7 +44,7 @@ class Overview:
         return overview
 
     def within(self, session: str, sites: Sequence[str]) -> "Overview":
-        """The overview once these sites have lent or been lent columns in a session."""
+        """The overview once these sites have sent or received columns in a session."""
         views = {site: View(sinks=self.views[site].sinks, session=session) for site in sites}
         outlines = {**self.outlines, **_outlines(self.visit, views)}
         return Overview(self.visit, {**self.views, **views}, outlines, self.as_held)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from docause.sites.caller.group import Visit
+from docause.sites.caller.visit import Visit
 
 MOST_DEVIATIONS = 5.5
 """Two sites' shares that are more standard errors apart than this are not of one population."""

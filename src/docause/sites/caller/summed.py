@@ -18,7 +18,7 @@ from docause.discovery.preparing.problems import CATEGORICAL_DEFAULTS
 from docause.discovery.result import Discovery, Pair
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import NodeSet, members, node_set
-from docause.sites.caller.group import Visit
+from docause.sites.caller.visit import Visit
 from docause.sites.protocol import messages, sum_messages
 from docause.sites.protocol.wire import MAX_AXES, unpacked
 from docause.stats.independence.chi_squared import Questions
@@ -137,7 +137,7 @@ def learn_summed(visit: Visit, settings: Settings, progress: Progress) -> Discov
     copies = _copies(visit, bases)
     names = in_order(name for name in visit.holders if name not in copies)
     settings = replace(settings, knowledge=_without(copies, settings.known))
-    hiding = [site for site, basis in bases.items() if basis.stands_in]
+    hiding = [site for site, basis in bases.items() if basis.is_altered]
     score = _summed_score(visit, names, settings, len(hiding), coded=coded)
     found = learn_evidence(
         replace(settings, score=None, edge_penalty=None, test=None, level=None, tolerance=None),

@@ -5,7 +5,7 @@ from itertools import chain
 
 from docause.base.names import in_order
 from docause.discovery.knowledge.rules import Knowledge, Rule
-from docause.sites.caller.group import Visit
+from docause.sites.caller.visit import Visit
 from docause.sites.protocol.sum_messages import Arrows, Orient
 
 

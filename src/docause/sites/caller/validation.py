@@ -7,10 +7,10 @@ from docause.estimation.question import Z_95
 from docause.identification.estimand import Estimand
 from docause.sites.caller.asking import joint_law, uncovered_text
 from docause.sites.caller.coverage import districts
-from docause.sites.caller.group import Visit
 from docause.sites.caller.numbers import tallies
 from docause.sites.caller.overview import Overview
 from docause.sites.caller.populations import MOST_DEVIATIONS, unlike_margins
+from docause.sites.caller.visit import Visit
 from docause.sites.errors import WithheldError
 
 

@@ -12,7 +12,7 @@ from docause.graphs.graph import Graph
 from docause.sites.errors import RefusalError
 from docause.sites.inside.holding import Holding
 from docause.sites.inside.parts import edges_among
-from docause.sites.protocol.exchange_messages import Deposit, Lent
+from docause.sites.protocol.exchange_messages import Deposit, PackedColumn
 from docause.sites.protocol.wire import Edge, packed, require, unpacked
 from docause.tables.table import MISSING, Categorical, Column, Continuous, Table
 
@@ -32,12 +32,12 @@ def digests(holding: Holding, secret: str) -> Digests:
 
 
 def renamed(edges: Sequence[Edge], aliases: Mapping[str, str]) -> list[Edge]:
-    """The edges with each name that has a stand-in replaced by it."""
+    """The edges with each name that has an alias replaced by it."""
     return [(aliases.get(a, a), mark, aliases.get(b, b)) for a, mark, b in edges]
 
 
 def disguised(column: Column, aliases: Mapping[str, str]) -> Column:
-    """A column under its stand-in name, if it has one, and then with numbers for its states."""
+    """A column under its alias, if it has one, and then with numbers for its states."""
     if column.name not in aliases:
         return column
     if isinstance(column, Categorical):
@@ -45,31 +45,33 @@ def disguised(column: Column, aliases: Mapping[str, str]) -> Column:
     return replace(column, name=aliases[column.name])
 
 
-def parcel(holding: Holding, columns: Sequence[Column], secret: str) -> tuple[str, list[Lent]]:
+def packed_columns(
+    holding: Holding, columns: Sequence[Column], secret: str
+) -> tuple[str, list[PackedColumn]]:
     """The keys and columns of a Deposit. Without columns, no keys go either."""
     keys = digests(holding, secret) if columns else np.zeros(0, _DIGEST)
-    order, lent = np.argsort(keys), []
+    order, sent = np.argsort(keys), []
     for column in columns:
         if isinstance(column, Categorical):
             states, cells = list(column.states), packed(column.codes[order], "<i2")
         else:
             states, cells = None, packed(column.values[order], "<f8")
-        lent.append(Lent(name=column.name, states=states, cells=cells))
-    return packed(keys[order], _DIGEST), lent
+        sent.append(PackedColumn(name=column.name, states=states, cells=cells))
+    return packed(keys[order], _DIGEST), sent
 
 
 def opened(deposit: Deposit) -> tuple[Digests, list[Column]]:
     """The keys and columns of a Deposit, or a ValueError."""
     keys, columns = unpacked(deposit.keys, _DIGEST), list[Column]()
     sound = bool((keys[1:] > keys[:-1]).all())
-    for lent in deposit.columns:
-        if lent.states is None:
-            columns.append(Continuous(lent.name, values := unpacked(lent.cells, "<f8").copy()))
+    for sent in deposit.columns:
+        if sent.states is None:
+            columns.append(Continuous(sent.name, values := unpacked(sent.cells, "<f8").copy()))
             sound &= not np.isinf(values).any()
         else:
-            codes = unpacked(lent.cells, "<i2").copy()
-            columns.append(Categorical(lent.name, tuple(lent.states), codes))
-            sound &= bool(((codes >= MISSING) & (codes < len(lent.states))).all())
+            codes = unpacked(sent.cells, "<i2").copy()
+            columns.append(Categorical(sent.name, tuple(sent.states), codes))
+            sound &= bool(((codes >= MISSING) & (codes < len(sent.states))).all())
     require(sound and all(len(column) == len(keys) > 0 for column in columns))
     return keys, columns
 
@@ -85,21 +87,21 @@ def linked_table(deposits: Sequence[Deposit]) -> Table:
     return Table.of(list(found.values())).sorted()
 
 
-def with_loans(
+def with_received(
     holding: Holding, aliases: Mapping[str, str], deposits: Sequence[Deposit], secret: str
 ) -> Holding:
-    """The holding within one session: what it lent and what it was lent may be axes there."""
+    """The holding within one session: what it sent and what it received may be axes there."""
     columns = {
         aliases.get(column.name, column.name): disguised(column, aliases)
         for column in holding.table.columns
     }
     public = {*holding.public, *aliases.values()}
     edges = renamed(edges_among(holding.graph, holding.graph.nodes), aliases)
-    for keys, lent in (opened(deposit) for deposit in deposits if deposit.columns):
+    for keys, sent in (opened(deposit) for deposit in deposits if deposit.columns):
         places = _places(digests(holding, secret), keys)
-        for column in (column for column in lent if column.name not in public):
+        for column in (column for column in sent if column.name not in public):
             if column.name in columns:
-                raise RefusalError("it can't take the columns that it was lent")
+                raise RefusalError("it can't take the columns that it was sent")
             columns[column.name] = _at(column, places)
             public.add(column.name)
     edges += [e for deposit in deposits for e in deposit.edges if {e[0], e[2]} <= public]
@@ -114,7 +116,7 @@ def with_loans(
 def _places(own: Digests, theirs: Digests) -> NDArray[np.intp]:
     """For each own row, its place among their rows, or -1.
 
-    If a handful of rows found no partner, tables with and without the loan would differ by just
+    If a handful of rows found no partner, tables with and without the columns would differ by just
     those. So some more are left unlinked, picked by their hashes.
     """
     places = np.minimum(np.searchsorted(theirs, own), len(theirs) - 1)

@@ -21,7 +21,7 @@ _MOST_CELLS_INSIDE = 1 << 24
 
 @dataclass(frozen=True, eq=False)
 class Holding:
-    """Observed rows with no gap in a named column. Every message rests on the same rows.
+    """Observed rows with no missing value in a named column. Every message rests on the same rows.
 
     Otherwise two answers could differ by a single row, and their difference would show it.
     """

@@ -74,8 +74,8 @@ def held(
         kept &= ~table[name].missing
     if kept.sum() < 2 * least_rows:
         raise InputError(
-            f"{table.source}: a site needs at least {2 * least_rows} observed rows with no gap in "
-            f"a shared or askable column, and has {kept.sum()}"
+            f"{table.source}: a site needs at least {2 * least_rows} observed rows with no missing "
+            f"value in a shared or askable column, and has {kept.sum()}"
         )
     rows = with_used_states(table.sorted().take(kept))
     return Holding(rows, public, least_rows, None if keys is None else keys[kept], part)

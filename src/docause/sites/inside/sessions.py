@@ -3,13 +3,16 @@
 import secrets
 import threading
 from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import step
 from docause.sites.errors import RefusalError, SiteError
-from docause.sites.inside.column_transfer import disguised, opened, parcel, renamed
+from docause.sites.inside.column_transfer import disguised, opened, packed_columns, renamed
 from docause.sites.inside.holding import Holding
 from docause.sites.inside.parts import edges_into, marked
 from docause.sites.protocol import exchange_messages as messages
@@ -18,7 +21,7 @@ from docause.sites.protocol.wire import Edge, Message
 from docause.tables.table import Table
 
 if TYPE_CHECKING:
-    from docause.sites.inside.sketches import Sketch
+    from docause.sites.inside.local_graph import LocalGraph
 
 MOST_SESSIONS = 8
 _LOST = "it doesn't know this session; it may have been started again"
@@ -43,26 +46,26 @@ class Session:
     name: str
     ticket: str = field(default_factory=lambda: secrets.token_hex(16))
     aliases: dict[str, str] = field(default_factory=dict)
-    """The stand-in name of each private column that was sent."""
+    """The alias of each private column that was sent."""
     deposits: list[messages.Deposit] = field(default_factory=list)
     shared: Sequence[str] = ()
     firm: bool = False
-    own: "Sketch | None" = None
-    met: "Sketch | None" = None
+    own: "LocalGraph | None" = None
+    met: "LocalGraph | None" = None
     meeting: SiteLink | None = None
     deposited: Sequence[str] = ()
     last: object = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
-    def sketch(self) -> "Sketch":
+    def local(self) -> "LocalGraph":
         """What the site has learned of its part so far."""
         if self.own is None:
             raise RefusalError(_LOST)
         return self.own
 
     @property
-    def loans(self) -> list[messages.Deposit]:
+    def received(self) -> list[messages.Deposit]:
         """The deposits that were made for a query. Those for learning never become axes."""
         return [deposit for deposit in self.deposits if not deposit.variables]
 
@@ -76,11 +79,13 @@ class Session:
 
     def begin(self, table: Table, given: Graph | None, request: messages.Begin) -> messages.Borders:
         """Learn from the site's own rows, unless its operator gave the graph."""
-        from docause.sites.inside.sketches import Sketch
+        from docause.sites.inside.local_graph import LocalGraph
 
         self.shared, self.firm = request.shared, given is not None
         self.own = (
-            Sketch.given(given) if given else Sketch.learned(table, request.method, request.seed)
+            LocalGraph.given(given)
+            if given
+            else LocalGraph.learned(table, request.method, request.seed)
         )
         graph = given or self.own.graph()
         links, places = graph.links, {name: graph.index[name] for name in request.shared}
@@ -91,8 +96,8 @@ class Session:
 
     def contribute(self, holding: Holding, request: messages.Contribute) -> messages.Consent:
         """Send the neighbours of the shared variables to the meeting site."""
-        self.deposited = near = self.sketch.around(self.shared)
-        edges = [edge for edge in self.sketch.edges if edge[0] in near and edge[2] in near]
+        self.deposited = near = self.local.around(self.shared)
+        edges = [edge for edge in self.local.edges if edge[0] in near and edge[2] in near]
         return self._transfer(holding, request, [n for n in near if n not in self.shared], edges)
 
     def receive(self, deposit: messages.Deposit) -> None:
@@ -105,11 +110,11 @@ class Session:
 
     def join(self, request: messages.Join) -> None:
         """Learn from the linked columns, and then forget them."""
-        from docause.sites.inside.sketches import Sketch
+        from docause.sites.inside.local_graph import LocalGraph
 
         deposits = sorted(self.deposits, key=lambda deposit: deposit.variables)
-        self.met = Sketch.met(deposits, request.method, request.seed)
-        self.deposits = [one.model_copy(update={"keys": "", "columns": []}) for one in deposits]
+        self.met = LocalGraph.met(deposits, request.method, request.seed)
+        self.deposits = [structs.replace(one, keys="", columns=[]) for one in deposits]
 
     def compare(self, request: messages.Compare) -> messages.Edges:
         """Take a sender's arrows, and tell it the edges among its own variables only."""
@@ -125,8 +130,8 @@ class Session:
         """One exchange of arrows with the meeting site."""
         if self.meeting is None:
             raise RefusalError(_LOST)
-        sketch = self.sketch
-        known = [edge for edge, _ in sketch.rated(sketch.graph(), self.deposited)] * bool(self.last)
+        local = self.local
+        known = [edge for edge, _ in local.rated(local.graph(), self.deposited)] * bool(self.last)
         request = messages.Compare(
             session=self.name, ticket=self.ticket, edges=renamed(known, self.aliases)
         )
@@ -135,8 +140,8 @@ class Session:
         rated = [(renamed([edge], names)[0], chance) for edge, chance in reply.edges]
         self.meeting.check_names((end for (a, _, b), _ in rated for end in (a, b)), self.deposited)
         if not self.firm:
-            sketch.overrule(self.deposited, rated)
-        before, self.last = self.last, (reply, sketch.graph())
+            local.overrule(self.deposited, rated)
+        before, self.last = self.last, (reply, local.graph())
         return messages.Progress(changed=self.last != before)
 
     def _transfer(
@@ -149,12 +154,12 @@ class Session:
         for name in private:
             self.aliases.setdefault(name, f"{request.sender}#{len(self.aliases) + 1}")
         columns = [disguised(holding.table[name], self.aliases) for name in names]
-        keys, lent = parcel(holding, columns, link.token)
+        keys, packed = packed_columns(holding, columns, link.token)
         deposit = messages.Deposit(
             session=self.name,
             ticket=self.ticket,
             keys=keys,
-            columns=lent,
+            columns=packed,
             variables=[self.aliases.get(name, name) for name in self.deposited],
             edges=renamed(edges, self.aliases),
             firm=self.firm,
@@ -186,7 +191,8 @@ class Session:
         if link is not self.outlet.itself:
             self.outlet.sent(f"the site {link.name}", request)
         try:
-            return link.call(request, reply)
+            with closing(link.another()) as own:  # sessions share the link
+                return own.call(request, reply)
         except SiteError as error:
             reason = f"it could not hand over to the site {link.name}; its log says why"
             raise RefusalError(reason, status=502, private=str(error)) from None

@@ -12,7 +12,7 @@ from docause.base.errors import InputError
 from docause.graphs.graph import Graph
 from docause.sites.errors import RefusalError
 from docause.sites.inside import parts, records
-from docause.sites.inside.column_transfer import with_loans
+from docause.sites.inside.column_transfer import with_received
 from docause.sites.inside.disclosure import LEAST_ROWS, MOST_STATES, with_few_pooled
 from docause.sites.inside.factors import multiply
 from docause.sites.inside.holding import Holding
@@ -95,7 +95,7 @@ class Site:
 
     @property
     def rows_left_out(self) -> int:
-        """The rows of experiments, and those with a gap in a named column."""
+        """The rows of experiments, and those with a missing value in a named column."""
         return len(self.table) - len(self._holding.table)
 
     def handle(
@@ -109,7 +109,7 @@ class Site:
             status, reply = self._answered(step, body, as_peer, logged, asker)
         except OSError:
             status, reply = 507, Failure(error="it can't write its log, so it sends nothing")
-        return status, reply.model_dump_json().encode()
+        return status, reply.encoded()
 
     def _answered(
         self, step: str, body: bytes, as_peer: bool, logged: bool, asker: str
@@ -140,7 +140,7 @@ class Site:
         if as_peer != (step in PEER_STEPS):
             raise RefusalError("this token is not good for this step")
         try:
-            return self._steps[step][0].model_validate_json(body)
+            return self._steps[step][0].decoded(body)
         except ValueError:
             raise RefusalError("the request is malformed or past a limit", status=422) from None
 
@@ -217,7 +217,7 @@ class Site:
         session = self._sessions.get(view.session)
         if session.own is not None or session.met is not None:
             raise RefusalError("columns that were sent for learning serve no query")
-        return with_loans(holding, session.aliases, session.loans, self.peer_token or "")
+        return with_received(holding, session.aliases, session.received, self.peer_token or "")
 
     def _lend(self, request: exchange.Lend) -> exchange.Consent:
         holding = self._seen(View(sinks=request.scope.view.sinks))
@@ -235,11 +235,11 @@ class Site:
     def _keep(self, request: exchange.Keep) -> exchange.Edges:
         session = self._sessions.get(request.session)
         if self._given is None:
-            graph = session.sketch.graph()
+            graph = session.local.graph()
             self._holding, self._origin = replace(self._holding, part=graph), request.session
             self._note(f"learned its part: {'; '.join(' '.join(edge) for edge in graph.edges)}")
             self.on_learned(graph)
-        return exchange.Edges(edges=session.sketch.rated(self._holding.graph, self._holding.public))
+        return exchange.Edges(edges=session.local.rated(self._holding.graph, self._holding.public))
 
     def _columns(self, names: Columns, option: str, key: str | None) -> list[str]:
         found = records.columns_named(names, [*self.table.names, *[key or ""] * bool(key)], option)
@@ -261,13 +261,13 @@ class LocalLink(SiteLink):
         self, name: str, site: Site, *, as_peer: bool = False, logged: bool = True
     ) -> None:
         super().__init__(name)
-        self._stand_in = secrets.token_hex(16)
+        self._spare_token = secrets.token_hex(16)
         self._site, self._as_peer, self._logged = site, as_peer, logged
 
     @property
     def token(self) -> str:
         """The peer token, with which keys are hashed for this site."""
-        return self._site.peer_token or self._stand_in
+        return self._site.peer_token or self._spare_token
 
     def another(self) -> "LocalLink":
         """A link that counts its own traffic."""
@@ -292,7 +292,7 @@ def _readable(message: Message) -> str:
             if key != "ticket" or not isinstance(value, str)
         }
 
-    text = message.model_dump_json()
+    text = message.encoded().decode()
     if not any(f'"{key}":"' in text for key in (*_PACKED, "ticket")):
         return text
     fields = json.loads(text, object_hook=shortened)

@@ -61,7 +61,7 @@ class Summaries:
 
     def basis(self, _: sum_messages.Prepare) -> sum_messages.Basis:
         """What the scores and statistics rest on."""
-        return sum_messages.Basis(stands_in=self._scored is not self._table, copies=self._copies)
+        return sum_messages.Basis(is_altered=self._scored is not self._table, copies=self._copies)
 
     def rate(self, request: sum_messages.Rate) -> sum_messages.Scores:
         """The scores of families on this site's rows."""

@@ -2,19 +2,16 @@
 
 from typing import Annotated
 
-from docause.sites.errors import needing_extra
+from msgspec import Meta
+
 from docause.sites.protocol.messages import Scope
 from docause.sites.protocol.wire import Amount, Count, Edge, Message, Name, Names, Share
-
-with needing_extra():
-    from pydantic import Field
-
 
 RatedEdge = tuple[Edge, Share | None]
 """An edge with its confidence."""
 
 
-class Transfer(Message):
+class Transfer(Message, kw_only=True):
     """Asks a site whether it would send columns to another, or if `commit` is set to send them."""
 
     session: Name
@@ -42,7 +39,7 @@ class Consent(Message):
     agreed: bool
 
 
-class Lent(Message):
+class PackedColumn(Message):
     """One column: packed 16-bit states or, without `states`, packed doubles."""
 
     name: Name
@@ -51,14 +48,14 @@ class Lent(Message):
 
 
 class Deposit(Message):
-    """From site to site. A private column has a stand-in for its name and numbers for states."""
+    """From site to site. A private column has an alias for its name and numbers for states."""
 
     session: Name
     ticket: Name
     """Shows later that a request comes from the same site."""
     keys: str
     """Packed keyed hashes, sorted, so that the order of the rows says nothing."""
-    columns: list[Lent]
+    columns: list[PackedColumn]
     variables: Names
     edges: list[Edge]
     firm: bool
@@ -109,7 +106,7 @@ class Edges(Message):
 
 
 class Borders(Message):
-    """The shared variables that have an arrowhead in a site's own sketch, and those with `--`."""
+    """The shared variables that have an arrowhead in a site's own graph, and those with `--`."""
 
     entered: Names
     loose: Names
@@ -145,4 +142,4 @@ class Proposal(Message):
 class Proposals(Message):
     """A site's best experiments."""
 
-    proposals: Annotated[list[Proposal], Field(max_length=100)]
+    proposals: Annotated[list[Proposal], Meta(max_length=100)]

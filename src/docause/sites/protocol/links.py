@@ -46,13 +46,13 @@ class SiteLink(ABC):
 
     def call(self, request: Message, reply: type[Reply], *, patient: bool = False) -> Reply:
         """The reply to a request, or a SiteError."""
-        sent = request.model_dump_json().encode()
+        sent = request.encoded()
         status, body = self.post(step_of(type(request)), sent, patient=patient)
         self.traffic += len(sent) + len(body)
         try:
             if status == 200:
-                return reply.model_validate_json(body)
-            reason = Failure.model_validate_json(body).error.replace(self.token, "***")
+                return reply.decoded(body)
+            reason = Failure.decoded(body).error.replace(self.token, "***")
         except ValueError:
             raise self.nonsense(f"status {status}, and no message of the protocol") from None
         raise (WithheldError if status == WITHHELD else SiteError)(f"site {self.name}: {reason}")

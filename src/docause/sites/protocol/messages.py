@@ -1,11 +1,11 @@
 """The requests about a site's graph and rows, and their replies."""
 
 import math
-from typing import Annotated, Self
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta, field
 
-from docause.sites.errors import needing_extra
 from docause.sites.protocol.wire import (
     MAX_AXES,
     MAX_BATCH,
@@ -20,9 +20,6 @@ from docause.sites.protocol.wire import (
     unpacked,
 )
 
-with needing_extra():
-    from pydantic import Field, model_validator
-
 
 class Hello(Message):
     """Asks for a Greeting."""
@@ -35,10 +32,8 @@ class Variable(Message):
     """None for a continuous variable."""
     counts: list[Count] | None
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def __post_init__(self) -> None:
         require(self.counts is None or len(self.counts) == len(self.states or ()))
-        return self
 
 
 class Greeting(Message):
@@ -60,10 +55,10 @@ class Greeting(Message):
 class View(Message):
     """Which form of its part a site is to use."""
 
-    sinks: Names = Field(default_factory=list)
+    sinks: Names = field(default_factory=list)
     """The order in which named variables were peeled, which orients the open edges."""
     session: Name | None = None
-    """The session whose lent columns count."""
+    """The session whose transferred columns count."""
 
 
 class Describe(Message):
@@ -133,7 +128,7 @@ class Core(Message):
 class Piece(Message):
     """A site's share of one district."""
 
-    members: Annotated[Names, Field(min_length=1)]
+    members: Annotated[Names, Meta(min_length=1)]
     edges: list[Edge]
     """Those between named variables, with an arrowhead at a member."""
     family: Names
@@ -180,38 +175,36 @@ class Axis(Message):
     """One variable of a table."""
 
     name: Name
-    states: Annotated[list[Name], Field(min_length=1)]
+    states: Annotated[list[Name], Meta(min_length=1)]
 
 
 class Tabular(Message):
     """A message with axes. Cells are listed with the last axis running fastest."""
 
-    axes: Annotated[list[Axis], Field(min_length=1)]
+    axes: Annotated[list[Axis], Meta(min_length=1)]
 
     @property
     def shape(self) -> list[int]:
         """The length of each axis."""
         return [len(axis.states) for axis in self.axes]
 
-    @model_validator(mode="after")
-    def _check_axes(self) -> Self:
+    def __post_init__(self) -> None:
         require(len({axis.name for axis in self.axes}) == len(self.axes))
         require(all(len(set(axis.states)) == len(axis.states) for axis in self.axes))
-        return self
 
 
 class Distribution(Tabular):
     """The chances of the last `outcomes` axes when the others are set."""
 
-    outcomes: Annotated[int, Field(ge=1)]
+    outcomes: Annotated[int, Meta(ge=1)]
     shares: list[Share]
     least: list[Share]
     """Lower where the shares lean on cases that no row shows."""
     draws: str
     """Packed 32-bit floats: the shares again, with one more axis, for the interval."""
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         require(self.outcomes <= len(self.axes))
         require(len(self.shares) == len(self.least) == math.prod(self.shape))
         width, draws = math.prod(self.shape[-self.outcomes :]), unpacked(self.draws, "<f4")
@@ -219,7 +212,6 @@ class Distribution(Tabular):
         require((np.array(self.least) <= np.array(self.shares) + 1e-9).all())
         require(len(draws) and not len(draws) % len(self.shares))
         require(((draws >= 0) & (draws <= 1.001)).all())
-        return self
 
 
 class Factors(Message):
@@ -232,8 +224,8 @@ class Tabulate(Message):
     """Asks for Tallies."""
 
     tables: Annotated[
-        list[Annotated[list[Name], Field(min_length=1, max_length=MAX_AXES)]],
-        Field(max_length=MAX_BATCH),
+        list[Annotated[list[Name], Meta(min_length=1, max_length=MAX_AXES)]],
+        Meta(max_length=MAX_BATCH),
     ]
 
 
@@ -242,10 +234,9 @@ class Tally(Tabular):
 
     counts: list[Count]
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         require(len(self.counts) == math.prod(self.shape))
-        return self
 
 
 class Tallies(Message):
@@ -255,19 +246,18 @@ class Tallies(Message):
 
 
 class Pool(Message):
-    """Asks for the Joint count table, which needs the operator's leave for every column."""
+    """Asks for the Joint count table, which needs the operator's consent for every column."""
 
 
 class Joint(Tabular):
     """The count table over all named variables, without its empty cells."""
 
     cells: str
-    """Packed 16-bit states, cell by cell; -1 is a gap."""
+    """Packed 16-bit states, cell by cell; -1 is a missing value."""
     counts: list[Count]
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         cells = unpacked(self.cells, "<i2").reshape(len(self.counts), len(self.axes))
         require(((cells >= -1) & (cells < self.shape)).all())
         require(sum(self.counts) * len(self.axes) <= 1 << 29)
-        return self

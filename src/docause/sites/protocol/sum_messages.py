@@ -2,22 +2,20 @@
 
 from typing import Annotated
 
-from docause.sites.errors import needing_extra
-from docause.sites.protocol.wire import MAX_AXES, MAX_BATCH, Amount, Message, Name, Names, Pair
+from msgspec import Meta, field
 
-with needing_extra():
-    from pydantic import Field
+from docause.sites.protocol.wire import MAX_AXES, MAX_BATCH, Amount, Message, Name, Names, Pair
 
 
 class Prepare(Message):
     """Asks for the Basis, which takes a while the first time."""
 
 
-class Basis(Message):
+class Basis(Message, kw_only=True):
     """What the site's scores and statistics rest on."""
 
-    stands_in: bool
-    """Whether those are stand-in rows."""
+    is_altered: bool = field(name="stands_in")
+    """Whether those are synthetic rows, or only some of the real ones."""
     copies: list[Pair]
     """Categorical columns that are the same but for their labels, the earlier name first."""
 
@@ -36,7 +34,7 @@ class Family(Message):
     """A child with its parents as they are, and then with each candidate added or removed."""
 
     child: Name
-    parents: Annotated[list[Name], Field(max_length=MAX_AXES)]
+    parents: Annotated[list[Name], Meta(max_length=MAX_AXES)]
     candidates: Names
 
 
@@ -44,7 +42,7 @@ class Rate(Message):
     """Asks for Scores."""
 
     score: Name | None
-    families: Annotated[list[Family], Field(max_length=MAX_BATCH)]
+    families: Annotated[list[Family], Meta(max_length=MAX_BATCH)]
 
 
 class Scores(Message):
@@ -58,8 +56,8 @@ class Examine(Message):
 
     test: Name | None
     questions: Annotated[
-        list[Annotated[list[Name], Field(min_length=2, max_length=MAX_AXES)]],
-        Field(min_length=1, max_length=MAX_BATCH),
+        list[Annotated[list[Name], Meta(min_length=2, max_length=MAX_AXES)]],
+        Meta(min_length=1, max_length=MAX_BATCH),
     ]
 
 

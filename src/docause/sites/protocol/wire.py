@@ -5,33 +5,29 @@ class. No field has room for a name that the site's operator has not made public
 """
 
 import base64
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from msgspec import Meta, Struct, json
 from numpy.typing import NDArray
-
-from docause.sites.errors import needing_extra
-
-with needing_extra():
-    from pydantic import BaseModel, ConfigDict, Field
 
 VERSION = 1
 MAX_REQUEST_BYTES = 1 << 20
 MAX_TABLE_BYTES = 128 << 20
-"""For a reply, and for columns that one site lends to another."""
+"""For a reply, and for columns that one site sends to another."""
 MAX_BATCH = 4000
 MAX_CELLS = 10_000
 MAX_AXES = 30
 WITHHELD = 451
 """The status of a refusal for small cells."""
 
-Name = Annotated[str, Field(min_length=1, max_length=1000)]
-Names = Annotated[list[Name], Field(max_length=5000)]
+Name = Annotated[str, Meta(min_length=1, max_length=1000)]
+Names = Annotated[list[Name], Meta(max_length=5000)]
 Pair = tuple[Name, Name]
 Edge = tuple[Name, Literal["->", "--", "<->"], Name]
-Count = Annotated[int, Field(ge=0, le=1 << 53)]
-Share = Annotated[float, Field(ge=0, le=1 + 1e-6)]
-Amount = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Meta(ge=0, le=1 << 53)]
+Share = Annotated[float, Meta(ge=0, le=1 + 1e-6)]
+Amount = Annotated[float, Meta(ge=0)]
 
 
 def packed(values: NDArray[Any], kind: str) -> str:
@@ -44,12 +40,17 @@ def unpacked(text: str, kind: str) -> NDArray[Any]:
     return np.frombuffer(base64.b64decode(text, validate=True), kind)
 
 
-class Message(BaseModel):
+class Message(Struct, forbid_unknown_fields=True):
     """The base of requests, replies and their parts."""
 
-    model_config = ConfigDict(
-        strict=True, extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True
-    )
+    def encoded(self) -> bytes:
+        """The JSON text."""
+        return json.encode(self, enc_hook=str.__str__)  # a name may be of a subclass of str
+
+    @classmethod
+    def decoded(cls, body: bytes) -> Self:
+        """The message in this JSON text, or a ValueError."""
+        return json.decode(body, type=cls)
 
 
 def step_of(kind: type[Message]) -> str:
@@ -66,4 +67,4 @@ def require(condition: object) -> None:
 class Failure(Message):
     """The body of every reply whose status is not 200."""
 
-    error: Annotated[str, Field(max_length=2000)]
+    error: Annotated[str, Meta(max_length=2000)]

@@ -1,29 +1,28 @@
 """A link over HTTP, and the file that lists such links.
 
-`http.client` reads no proxy from the environment and follows no redirect, so a token goes to the
-address in the file and nowhere else.
+A bare transport of httpx reads no proxy from the environment and follows no redirect, so a token
+goes to the address in the file and nowhere else.
 """
 
-import http.client
-import io
 import ipaddress
-import math
 import re
 import socket
 import ssl
 import threading
 import time
 import tomllib
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from docause.base.errors import InputError, located, unknown_name
 from docause.base.files import FilePath, existing_file, read_text
-from docause.sites.errors import SiteError
+from docause.sites.errors import SiteError, needing_extra
 from docause.sites.protocol.links import SiteLink, check_count
 from docause.sites.protocol.wire import MAX_TABLE_BYTES, VERSION
+
+with needing_extra():
+    import httpx
 
 USUAL_TIMEOUT = 15.0
 PATIENCE = 20
@@ -101,12 +100,11 @@ class HttpLink(SiteLink):
         timeout: float = USUAL_TIMEOUT,
     ) -> None:
         super().__init__(name)
-        self._token, self._authority = token, authority
-        self._connection = _connection(url, authority)
-        self._connection.response_class = self._response  # type: ignore[assignment]
-        self._url, self._prefix = url, urlsplit(url).path.rstrip("/")
-        self._timeout, self._deadline = timeout, math.inf
-        self._lock = threading.Lock()
+        self._url, self._token, self._authority, self._timeout = url, token, authority, timeout
+        self._address = _address(url)
+        self._transport = httpx.HTTPTransport(verify=_trust(self._address, authority))
+        self._socket: socket.socket | None = None
+        self._is_cut = False
 
     @property
     def token(self) -> str:
@@ -122,116 +120,94 @@ class HttpLink(SiteLink):
     def post(self, step: str, body: bytes, *, patient: bool) -> tuple[int, bytes]:
         """The site's reply. A request past the site's rate is tried again for a moment."""
         limit = self._timeout * (PATIENCE if patient else 1)
-        with self._lock:
-            self._deadline = time.monotonic() + limit
-            try:
-                for _ in range(_MOST_PAUSES):
-                    if (reply := self._exchange(step, body))[0] != 429:
-                        break
-                    time.sleep(_PAUSE)
-            except (OSError, ValueError, http.client.HTTPException) as error:
-                self._connection.close()
-                raise SiteError(f"site {self.name} at {self._url} {_cause(error, limit)}") from None
+        deadline = threading.Timer(limit, self._cut)  # httpx only bounds each single wait
+        deadline.start()
+        try:
+            for _ in range(_MOST_PAUSES):
+                if (reply := self._exchange(step, body, limit))[0] != 429:
+                    break
+                time.sleep(_PAUSE)
+        except httpx.TransportError as error:
+            late = self._is_cut or isinstance(error, httpx.TimeoutException)
+            cause = f"did not answer within {limit:g} s" if late else _cause(error)
+            raise SiteError(f"site {self.name} at {self._url} {cause}") from None
+        finally:
+            deadline.cancel()
         if 300 <= reply[0] < 400:
             raise SiteError(f"site {self.name} answers with a redirect, which is never followed")
         return reply
 
     def close(self) -> None:
         """Hang up, also on a request that another thread is waiting for."""
-        self._deadline = -math.inf
-        if (line := self._connection.sock) is not None:
+        self._cut()
+        self._transport.close()
+
+    def _exchange(self, step: str, body: bytes, limit: float) -> tuple[int, bytes]:
+        request = httpx.Request(
+            "POST",
+            f"{self._address}/v{VERSION}/{step}",
+            headers={"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"},
+            content=body,
+            extensions={
+                "timeout": httpx.Timeout(limit, connect=self._timeout).as_dict(),
+                "trace": self._traced,
+            },
+        )
+        content = bytearray()
+        with closing(self._transport.handle_request(request)) as response:
+            for piece in response.iter_raw():
+                content += piece
+                if len(content) > MAX_TABLE_BYTES:
+                    raise self.nonsense(f"it has more than {MAX_TABLE_BYTES:,} bytes")
+        return response.status_code, bytes(content)
+
+    def _traced(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket = details["return_value"].get_extra_info("socket")
+            if self._is_cut:
+                self._cut()
+
+    def _cut(self) -> None:
+        self._is_cut = True
+        if self._socket is not None:
             with suppress(OSError):
-                socket.socket.shutdown(line, socket.SHUT_RDWR)
-        with self._lock:
-            self._connection.close()
-
-    def _exchange(self, step: str, body: bytes) -> tuple[int, bytes]:
-        connection = self._connection
-        if connection.sock is not None and _was_dropped(connection.sock):
-            connection.close()
-        connection.timeout = min(self._left(), self._timeout)
-        if connection.sock is None:
-            connection.connect()
-        connection.sock.settimeout(self._left())
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
-        connection.request("POST", f"{self._prefix}/v{VERSION}/{step}", body, headers)
-        with connection.getresponse() as response:
-            content = response.read(MAX_TABLE_BYTES + 1)
-            if len(content) > MAX_TABLE_BYTES or response.length:
-                raise http.client.IncompleteRead(b"")
-            return response.status, content
-
-    def _left(self) -> float:
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        return left
-
-    def _response(self, line: socket.socket, method: str) -> http.client.HTTPResponse:
-        timed: Any = _Timed(line, self._left)
-        return http.client.HTTPResponse(timed, method=method)
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
 
-class _Timed(io.RawIOBase):
-    """A socket as a file whose reads share one deadline."""
-
-    def __init__(self, line: socket.socket, left: Any) -> None:
-        self._line, self._file, self._left = line, line.makefile("rb", buffering=0), left
-
-    def makefile(self, _: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int | None:
-        self._line.settimeout(self._left())
-        return self._file.readinto(buffer)
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-
-def _was_dropped(line: socket.socket) -> bool:
-    """Whether an idle connection has something to read, which can only be its end."""
-    line.settimeout(0)
-    try:
-        line.recv(1)
-    except OSError as error:
-        return not isinstance(error, BlockingIOError | ssl.SSLWantReadError)
-    return True
-
-
-def _connection(url: str, authority: Path | None) -> http.client.HTTPConnection:
+def _address(url: str) -> str:
     malformed = InputError("its url must look like https://host:port, with no password or query")
     try:
-        parts = urlsplit(url)
-        host, port = parts.hostname, parts.port
-        (host or "").encode("idna")  # as the socket module would, when it is too late
-    except ValueError:
+        parts = httpx.URL(url)
+        parts.host.encode("idna")  # as the socket module would, when it is too late
+    except (httpx.InvalidURL, ValueError):
         raise malformed from None
-    if parts.scheme not in ("http", "https") or not host or re.search(r"[^!-~]|[@?#]", url):
+    sound = parts.scheme in ("http", "https") and parts.host and 0 <= (parts.port or 0) < 1 << 16
+    if not sound or re.search(r"[^!-~]|[@?#]", url):
         raise malformed
     if parts.scheme == "http":
-        if (address := loopback(host)) is None:
+        if (host := loopback(parts.host)) is None:
             raise InputError(f"{url} is not on loopback, so the token needs TLS: use https")
-        return http.client.HTTPConnection(address, port or 80)
+        parts = parts.copy_with(host=host)
+    return str(parts).rstrip("/")
+
+
+def _trust(address: str, authority: Path | None) -> ssl.SSLContext:
+    if address.startswith("http:"):
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused, so no authorities are loaded
     try:
-        context = ssl.create_default_context(cafile=authority)
+        return ssl.create_default_context(cafile=authority)
     except ssl.SSLError:
         raise InputError(f"{authority}: holds no certificate in PEM form") from None
-    return http.client.HTTPSConnection(host, port or 443, context=context)
 
 
-def _cause(error: Exception, limit: float) -> str:
-    if isinstance(error, TimeoutError):
-        return f"did not answer within {limit:g} s"
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"has a certificate that can't be verified ({error.verify_message})"
-    if isinstance(error, ssl.SSLError):
-        return f"could not be reached over TLS ({error.reason})"
-    if isinstance(error, ConnectionResetError | BrokenPipeError | http.client.IncompleteRead):
-        return "broke off its answer"
-    if isinstance(error, OSError):
-        return f"can't be reached ({error.strerror})"
-    return "does not answer in HTTP"
+def _cause(error: httpx.TransportError) -> str:
+    if not isinstance(error, httpx.ConnectError):
+        return "broke off its answer, or does not answer in HTTP"
+    first: BaseException = error
+    while not isinstance(first, OSError) and (earlier := first.__cause__ or first.__context__):
+        first = earlier
+    if isinstance(first, ssl.SSLCertVerificationError):
+        return f"has a certificate that can't be verified ({first.verify_message})"
+    if isinstance(first, ssl.SSLError):
+        return f"could not be reached over TLS ({first.reason})"
+    return f"can't be reached ({getattr(first, 'strerror', first)})"

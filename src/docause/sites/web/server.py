@@ -130,7 +130,7 @@ def application(
             if complaints.take():
                 with suppress(OSError):
                     site.write(f"{asker}: turned a request away: {refusal}")
-            failure = Failure(error=str(refusal)).model_dump_json()
+            failure = Failure(error=str(refusal)).encoded()
             headers = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {}
             headers |= {"Connection": "close"} if refusal.status == 408 else {}
             return Response(failure, refusal.status, headers, "application/json")

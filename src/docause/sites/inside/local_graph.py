@@ -28,7 +28,7 @@ def _ends(edge: tuple[str, str, str]) -> Ends:
 
 
 @dataclass
-class Sketch:
+class LocalGraph:
     """A skeleton with arrows, the surest first, while a graph is being learned."""
 
     nodes: tuple[str, ...]
@@ -38,7 +38,7 @@ class Sketch:
     """With two digits, since more would tell of single rows."""
 
     @classmethod
-    def learned(cls, table: Table, method: str, seed: int) -> "Sketch":
+    def learned(cls, table: Table, method: str, seed: int) -> "LocalGraph":
         """The adjacencies and arrowheads that hold whatever variables the table lacks."""
         found = learn_table(table, Settings(method=method, hidden_causes=True, seed=seed))
         rated = [(edge, found.confidence(edge[0], edge[2])) for edge in found.graph.edges]
@@ -50,12 +50,12 @@ class Sketch:
         )
 
     @classmethod
-    def given(cls, graph: Graph) -> "Sketch":
+    def given(cls, graph: Graph) -> "LocalGraph":
         """The causal edges of an operator's graph."""
         return cls(graph.nodes, [e for e in edges_among(graph, graph.nodes) if e[1] != "<->"])
 
     @classmethod
-    def met(cls, deposits: Sequence[Deposit], method: str, seed: int) -> "Sketch":
+    def met(cls, deposits: Sequence[Deposit], method: str, seed: int) -> "LocalGraph":
         """The edges among all that was deposited, retested on the linked rows."""
         own = cls.learned(linked_table(deposits), method, seed)
         firm = [edge for deposit in deposits if deposit.firm for edge in deposit.edges]
