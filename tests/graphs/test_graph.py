@@ -64,3 +64,9 @@ def test_a_bad_graph_is_refused_with_the_cause(text, message):
     with pytest.raises(InputError) as caught:
         Graph.parse(text)
     assert message in str(caught.value)
+
+
+def test_whole_numbers_name_the_variables_that_spell_them():
+    graph = Graph([(0, "->", 1), ("1", "->", 2)], nodes=range(4))
+    assert graph == Graph.parse("0 -> 1 -> 2; 3")
+    assert (graph.parents(1), graph.node_set(2), graph.node_set([0, "1"])) == (["0"], 4, 3)

@@ -1,10 +1,11 @@
 """The one graph type. DAG, CPDAG, semi-Markovian model, MAG and PAG are kinds of it."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import NamedTuple
 
 from docause.base.errors import InputError, LimitError, unknown_name
-from docause.base.names import in_order
+from docause.base.names import as_names, in_order
 from docause.base.shown import Shown
 from docause.graphs import text
 from docause.graphs.marks import (
@@ -84,6 +85,7 @@ class Graph(Shown):
         self.nodes = _checked_names([*nodes, *[a for a, _, _ in given], *[b for _, _, b in given]])
         self.index = {name: place for place, name in enumerate(self.nodes)}
         names, index = self.nodes, self.index
+        given = [(str(a), mark, str(b)) for a, mark, b in given]
         numbered = sorted(
             {
                 (index[a], index[b], 0) if mark == "->" and a != b else self._numbered(a, mark, b)
@@ -150,13 +152,13 @@ class Graph(Shown):
 
     def place(self, name: str) -> int:
         """The index of a node, or an error that suggests the nearest name."""
-        if name not in self.index:
-            raise unknown_name("variable", str(name), self.nodes)
+        if (name := str(name)) not in self.index:
+            raise unknown_name("variable", name, self.nodes)
         return self.index[name]
 
     def node_set(self, names: str | Iterable[str]) -> NodeSet:
         """One name or several as a set of indices."""
-        return node_set(map(self.place, [names] if isinstance(names, str) else names))
+        return node_set(map(self.place, as_names(names)))
 
     def names(self, nodes: NodeSet) -> list[str]:
         """The names in a set of indices, sorted."""
@@ -263,9 +265,9 @@ def cycle_text(names: Sequence[str]) -> str:
 
 
 def _checked_names(names: Sequence[str]) -> tuple[str, ...]:
-    if odd := [name for name in names if not isinstance(name, str) or not name]:
+    if odd := [name for name in names if not isinstance(name, (str, Integral)) or name == ""]:
         raise InputError(f"a variable's name must be text and not empty, but one is {odd[0]!r}")
-    if len(distinct := set(names)) > MAX_NODES:
+    if len(distinct := set(map(str, names))) > MAX_NODES:
         raise LimitError(f"the graph has {len(distinct):,} nodes; the limit is {MAX_NODES:,}")
     return in_order(distinct)
 
