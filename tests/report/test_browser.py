@@ -135,10 +135,9 @@ def test_print_has_every_edge_in_dark_ink_whatever_the_screen_shows(opened):
     tab.emulate_media(media="print")
     assert int(tab.evaluate(ink)) < 50
     assert listed(tab) == len(EDGES)
-    last, frame, key = (
-        tab.locator(part).last.bounding_box() for part in ("#edges tr", "#edges", "#key")
-    )
-    assert last["y"] + last["height"] <= frame["y"] + frame["height"] <= key["y"]
+    parts = ("#edges tr", "#edges", "section")
+    last, frame, following = (tab.locator(part).last.bounding_box() for part in parts)
+    assert last["y"] + last["height"] <= frame["y"] + frame["height"] <= following["y"]
 
 
 def test_a_phone_breaks_no_word_and_keeps_plots_legible(opened):

@@ -60,7 +60,7 @@ def write_report(
         plan,
         _assumptions(found),
         answers,
-        question=request.question,
+        question=str(request.question) if request.question else None,
         priced=prices != costs_for(model, None),
         steps=_steps(record) if record else (),
         budget=record.budget if record else None,

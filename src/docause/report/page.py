@@ -218,9 +218,10 @@ def _graph(found: Discovery) -> str:
     edges = table(edge_listing(found), attributes) if attributes else ""
     return (
         f'{lead}<div id="tools">{tools}</div><div class="graph"><div>'
-        f'<div id="canvas">{inline_svg(found, captioned=False)}</div></div>'
+        f'<div id="canvas">{inline_svg(found, captioned=False)}</div>'
+        f'<ul id="key" aria-label="Key">{looks}</ul></div>'
         f'<aside><p id="reason" aria-live="polite">{hint}</p><div id="edges">{edges}</div></aside>'
-        f'</div><ul id="key" aria-label="Key">{looks}</ul>{bullets(remarks(found))}'
+        f"</div>{bullets(remarks(found))}"
     )
 
 
