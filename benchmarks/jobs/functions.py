@@ -13,10 +13,9 @@ import numpy as np
 
 from benchmarks.harness import print_table, wrong_edges
 from benchmarks.networks import named
-from docause.discovery import pipeline
+from docause.discovery import pipeline, stages
 from docause.discovery.constraint_based.pc import learn_pc
-from docause.discovery.deterministic.augmenting import Functions
-from docause.discovery.deterministic.choices import Rules
+from docause.discovery.preparing.problems import TableEvidence
 from docause.discovery.settings import Settings
 from docause.graphs.markov_equivalence import cpdag
 from docause.stats.independence.independence import make_test
@@ -158,14 +157,9 @@ def _learn(table, **options):
 
 
 def _blind(table, **options):
-    def unaware(table, constraints, settings, learn):
-        return learn(Functions(table, settings, Rules(table.names, constraints)))
-
-    usual, pipeline.learn_augmented = pipeline.learn_augmented, unaware
-    try:
-        return _learn(table, **options)
-    finally:
-        pipeline.learn_augmented = usual
+    seeking = (stages.find_functions, stages.find_joint_functions, stages.list_equivalences)
+    kept = [stage for stage in pipeline.STAGES if stage.step not in seeking]
+    return pipeline.learn_from(TableEvidence(table), Settings(jobs=1, **options), stages=kept)
 
 
 def _processor_time(work):

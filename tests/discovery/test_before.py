@@ -10,7 +10,7 @@ import docause
 from docause import Knowledge
 from docause.base.errors import InputError
 from docause.discovery.knowledge.order import class_of, honours
-from docause.discovery.knowledge.text import parse_knowledge
+from docause.discovery.knowledge.text import parse_knowledge, quoted
 from docause.graphs.markov_equivalence import essential, extensions
 from docause.graphs.nodesets import members
 
@@ -54,6 +54,13 @@ def test_wildcards_values_and_a_column_named_before():
     assert ordered("a before before, c", names) == {"a<before", "a<c"}
     assert ordered("tier a before; tier c", names) == {"a<c", "before<c"}
     assert ordered("a -> before", names) == {"a<before"}
+
+
+@pytest.mark.parametrize("name", ["tier", "Before", "a b", 'a"\\;#', "x*", "a->b", "é\n", "//"])
+def test_any_name_can_be_quoted(name):
+    names, own = [name, "x1", "z"], quoted(name)
+    assert ordered(f"{own} before z", names) == {f"{name}<z"}
+    assert ordered(f"z before {own}", names) == {f"z<{name}"}
 
 
 @pytest.mark.parametrize(

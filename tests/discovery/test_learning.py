@@ -11,8 +11,8 @@ import pytest
 
 from docause.base.errors import InputError, LimitError
 from docause.discovery.bootstrap import resample
-from docause.discovery.methods import learn_evidence
-from docause.discovery.pipeline import learn_table
+from docause.discovery.evidence import GivenEvidence
+from docause.discovery.pipeline import learn_from, learn_table
 from docause.discovery.settings import METHODS, Settings
 from docause.graphs.ancestral import to_pag
 from docause.graphs.graph import Graph
@@ -150,17 +150,19 @@ def test_learning_from_an_oracle_without_rows(method):
     for _ in range(10):
         dag, settings = random_dag(generator, 6), Settings(method=method, jobs=1)
         if settings.uses_score:
-            found = learn_evidence(settings, score=PopulationScore(dag, generator, edge_cost=10))
+            found = learn_from(
+                GivenEvidence(score=PopulationScore(dag, generator, edge_cost=10)), settings
+            )
         else:
-            found = learn_evidence(settings, test=oracle_test(dag))
+            found = learn_from(GivenEvidence(test=oracle_test(dag)), settings)
         assert found.graph == (to_pag(dag) if method == "fci" else cpdag(dag))
 
 
 def test_learning_without_rows_refuses_what_needs_them():
     with pytest.raises(InputError, match="needs a score"):
-        learn_evidence(Settings(), test=oracle_test(CHAIN))
+        learn_from(GivenEvidence(test=oracle_test(CHAIN)), Settings())
     with pytest.raises(InputError, match="bootstrap needs rows"):
-        learn_evidence(Settings(method="pc", bootstrap=5), test=oracle_test(CHAIN))
+        learn_from(GivenEvidence(test=oracle_test(CHAIN)), Settings(method="pc", bootstrap=5))
 
 
 def test_a_resample_takes_the_same_share_of_each_regime_and_repeats_no_row():

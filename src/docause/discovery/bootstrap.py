@@ -6,12 +6,13 @@ Unlike theirs, these resamples repeat no row: they are subsamples.
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from docause.base.threads import Progress, map_in_threads
+from docause.discovery.amending import amended
 from docause.discovery.confidence.model_averaging import Confidences, agreement
 from docause.discovery.preparing.screening import unusable_columns
 from docause.discovery.result import Discovery, Pair
@@ -44,12 +45,20 @@ def with_bootstrap(
     index = found.graph.index
     confidences = Confidences(found.graph, {(index[a], index[b]): shares[a, b] for a, b in shares})
 
-    def explain(a: str, b: str) -> str:
-        same = f", {drawn[(a, b), own[a, b]]:,} of them as drawn" if (a, b) in own else ""
-        return f"{found.why(a, b)} {joined[a, b]:,} of {size:,} resamples have an edge here{same}."
-
     note = f"each confidence comes from {size:,} resamples, each of {_SHARE:.0%} of the rows"
-    return replace(found, confidences=confidences, explain=explain, notes=(*found.notes, note))
+    said = _Tally(size, joined, {pair: drawn[pair, edges] for pair, edges in own.items()})
+    return amended(replace(found, confidences=confidences), said=said, notes=[note])
+
+
+@dataclass(frozen=True)
+class _Tally:
+    resamples: int
+    joined: Counter[Pair]
+    as_drawn: dict[Pair, int]
+
+    def get(self, pair: Pair, /) -> str:
+        same = f", {self.as_drawn[pair]:,} of them as drawn" if pair in self.as_drawn else ""
+        return f"{self.joined[pair]:,} of {self.resamples:,} resamples have an edge here{same}."
 
 
 def resample(table: Table, generator: np.random.Generator) -> Table:

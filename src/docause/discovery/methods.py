@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, permutations
 
-from docause.base.errors import InputError
 from docause.base.threads import Progress, silent
+from docause.discovery.amending import amended
 from docause.discovery.confidence.model_averaging import summarise, total_score
 from docause.discovery.knowledge.order import honours, joined, nearest_sequence, tiered
 from docause.discovery.knowledge.rules import Constraints
@@ -58,21 +58,14 @@ def learn_evidence(
     targets: Sequence[NodeSet] = (),
     progress: Progress = silent,
 ) -> Discovery:
-    """Learn from a score, a test or both, as the method needs, where there are no rows to hand.
+    """Learn from a score, a test or both, where there are no rows to hand."""
+    from importlib import import_module
 
-    `targets` holds what each experiment behind the score set. A test knows its own experiments.
-    """
-    _check_without_rows(settings, score, test)
-    evidence = score or test
-    assert evidence is not None
-    constraints = settings.known.constraints(evidence.names)
-    if test is None:
-        assert score is not None
-        found = learn_by_score(Problem(score, constraints, targets), settings, progress)
-    else:
-        dag = best_dag(Problem(score, constraints, targets), settings, progress) if score else None
-        found = learn_by_test(test, constraints, settings, dag, progress)
-    return citing_knowledge(found, constraints)
+    given = import_module("docause.discovery.evidence").GivenEvidence(score, test, targets)
+    found: Discovery = import_module("docause.discovery.pipeline").learn_from(
+        given, settings, progress
+    )
+    return found
 
 
 def learn_by_score(problem: Problem, settings: Settings, progress: Progress) -> Discovery:
@@ -130,49 +123,6 @@ def learn_by_test(
         depth=settings.depth,
         progress=progress,
     )
-
-
-def citing_knowledge(found: Discovery, constraints: Constraints) -> Discovery:
-    """The same result, whose reasons also say where the knowledge about a pair was stated."""
-    found = replace(found, constraints=constraints)
-    if not constraints.sources and not constraints.randomised:
-        return found
-
-    def explain(a: str, b: str) -> str:
-        sentences = [found.why(a, b)]
-        for cause, effect in ((a, b), (b, a)):
-            if rule := constraints.stated(found.graph.index[cause], found.graph.index[effect]):
-                sentences.append(f"{cause} -> {effect} {rule.verdict} ({rule.place}).")
-            if constraints.randomised >> found.graph.index[effect] & 1:
-                sentences.append(f"{effect} was set in every row, so nothing causes it.")
-        return " ".join(sentences)
-
-    return replace(found, explain=explain)
-
-
-def _check_without_rows(
-    settings: Settings, score: Score | None, test: IndependenceTest | None
-) -> None:
-    for kind, given, needed in (
-        ("score", score, settings.uses_score),
-        ("test", test, settings.uses_test),
-    ):
-        if needed != (given is not None):
-            verb = "needs a" if needed else "takes no"
-            raise InputError(f"the method {settings.method} {verb} {kind}")
-    for option in (
-        "score",
-        "sample_size",
-        "edge_penalty",
-        "test",
-        "level",
-        "tolerance",
-        "baseline",
-    ):
-        if getattr(settings, option) is not None:
-            raise InputError(f"the option {option} needs rows, but a score or a test was given")
-    if settings.bootstrap:
-        raise InputError("bootstrap needs rows to resample, but a score or a test was given")
 
 
 def search_of(
@@ -285,6 +235,7 @@ def _around(problem: Problem, dag: Relation, settings: Settings) -> Discovery:
 
 
 def _learn_exactly(problem: Problem, settings: Settings, progress: Progress) -> Discovery:
+    progress("scoring families", 0, 0)
     optimum, names = _optimum(problem, settings, progress), problem.score.names
     dag: Relation = optimum.parents
     if not honours(dag, problem.constraints.order):
@@ -293,18 +244,17 @@ def _learn_exactly(problem: Problem, settings: Settings, progress: Progress) -> 
     found = _around(problem, dag, settings)
     chances = optimum.arrows.tolist()
     arrows = {(names[a], names[b]): chances[a][b] for a, b in permutations(range(len(names)), 2)}
-    confidences = {(a, b): min(arrows[a, b] + arrows[b, a], 1.0) for a, b in combinations(names, 2)}
+    pairs = list(combinations(names, 2))
+    confidences = {(a, b): min(arrows[a, b] + arrows[b, a], 1.0) for a, b in pairs}
     for a, mark, b in found.graph.edges:
         if mark == "->":
             confidences[(a, b) if (a, b) in confidences else (b, a)] = arrows[a, b]
-
-    def explain(a: str, b: str) -> str:
-        return (
-            f"{found.why(a, b)} Over all DAGs, {a} -> {b} has probability {arrows[a, b]:.3g} "
-            f"and {b} -> {a} has {arrows[b, a]:.3g}."
-        )
-
-    notes = found.notes
+    said = {
+        (a, b): f"Over all DAGs, {a} -> {b} has probability {arrows[a, b]:.3g} "
+        f"and {b} -> {a} has {arrows[b, a]:.3g}."
+        for a, b in pairs
+    }
+    notes = []
     if (limit := optimum.max_parents) is not None and settings.max_parents is None:
-        notes += (f"exact among the DAGs with at most {limit} parents each; see max_parents",)
-    return replace(found, confidences=confidences, explain=explain, arrows=arrows, notes=notes)
+        notes.append(f"exact among the DAGs with at most {limit} parents each; see max_parents")
+    return amended(replace(found, arrows=arrows), said=said, confidences=confidences, notes=notes)

@@ -16,6 +16,8 @@ from docause.tables.options import TableOptions
 
 MAX_EFFORT = 5
 MAX_BOOTSTRAP = 100_000
+UNCADO_TOLERANCE = 0.1
+"""The usual effect size, like a partial correlation, below which a pair counts as independent."""
 _HUGE = 1e12
 
 _SCORE_OPTIONS = ("score", "sample_size", "edge_penalty")
@@ -104,6 +106,16 @@ class Settings:
     def uses_test(self) -> bool:
         """Whether the method asks an independence test."""
         return self.hidden_causes or "test" in METHODS[self.method]
+
+    @property
+    def test_level(self) -> float:
+        """The level of the independence test."""
+        return self.level or 0.01
+
+    @property
+    def test_tolerance(self) -> float | None:
+        """The effect size below which a pair counts as independent, if the test may be unsure."""
+        return (self.tolerance or UNCADO_TOLERANCE) if self.method == "uncado" else None
 
     @cached_property
     def known(self) -> Knowledge:

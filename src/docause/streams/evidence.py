@@ -118,10 +118,6 @@ class Spreads:
         deviations[deviations < 1e-14] = np.inf  # all rounding, as the numbers are within ±1
         self._scale = np.outer(1 / deviations, 1 / deviations)
 
-    def settled(self, work: Callable[[], Result]) -> Result:
-        """The result of `work`."""
-        return work()
-
     def score(self, without_cut: NodeSet = 0) -> Score:
         """The score of the rows in which none of these variables was set."""
         ever_cut = reduce(int.__or__, self._cuts)

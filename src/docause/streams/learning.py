@@ -4,19 +4,14 @@ Counts and moments add up over pieces, so where they are all that a learner need
 Whatever needs single rows is done on the whole table if that fits in memory, or else on a sample.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from docause.base.errors import InputError, unknown_name
 from docause.base.threads import Progress, silent
-from docause.discovery.deterministic.augmenting import Functions, learn_augmented
-from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.methods import Problem, citing_knowledge
-from docause.discovery.missing_values.gaps import experiments_shown
-from docause.discovery.pipeline import learn_table
+from docause.discovery.amending import amended
+from docause.discovery.pipeline import learn_from, learn_table
 from docause.discovery.preparing.screening import check_size, screen
-from docause.discovery.relations import Determined
 from docause.discovery.result import Discovery
 from docause.discovery.score_based import exact
 from docause.discovery.settings import Settings
@@ -26,17 +21,14 @@ from docause.stats.shapes import is_gaussian
 from docause.streams import tasks
 from docause.streams.dataset import Dataset, NeedsRowsError
 from docause.streams.evidence import Spreads, StreamedCounts
-from docause.streams.exceptions import exceptions
 from docause.streams.passes import Passes
 from docause.streams.samples import guide, rows_in_memory
 from docause.streams.schema import Schema, describe
-from docause.streams.searching import Evidence, by_score, by_test
-from docause.tables.combining import concat
+from docause.streams.searching import CURVED, StreamEvidence
 from docause.tables.table import Categorical, Regime, Table
 
 MOST_COUNTED_COLUMNS = 300
 """Each pair needs a count table or two, so wider tables are quicker to learn from their rows."""
-_CURVED = "the numbers depart from straight lines with Gaussian noise"
 
 
 def learn_dataset(
@@ -61,19 +53,22 @@ def learn_in_passes(dataset: Dataset, settings: Settings, passes: Passes) -> Dis
     """The class that all rows give, or a NeedsRowsError."""
     check_size(dataset.source, dataset.rows, len(dataset.header))
     _check_options(settings)
-    schema, stand_in = describe(dataset, passes)
-    table, constraints, set_aside, notes = screen(stand_in, settings.known)
+    schema, outline = describe(dataset, passes)
+    screened = screen(outline, settings.known)
+    table, settings = screened.table, replace(settings, executor=None)
+    assert table is not None
     _check_columns(table, settings)
     if settings.method == "exact":
         exact.check_size(len(table.columns))
     schema = replace(schema, codings=tuple(c for c in schema.codings if c.name in table))
     try:
-        found = _learn(schema, passes, constraints, replace(settings, executor=None))
+        sample = guide(schema, passes, settings.seed)
+        sums = _sums(schema, passes, sample, settings)
+        evidence = StreamEvidence(schema, passes, sums, screened._replace(table=sample))
+        found = learn_from(evidence, settings)
     finally:
         passes.everywhere(tasks.forget)
-    streamed = f"streamed all {dataset.rows:,} rows in {len(passes.log)} passes"
-    found = citing_knowledge(found, constraints)
-    return replace(found, set_aside=set_aside, notes=(*notes, *found.notes, streamed))
+    return amended(found, notes=[f"streamed all {dataset.rows:,} rows in {len(passes.log)} passes"])
 
 
 def _holding(found: Discovery, sample: Table) -> Discovery:
@@ -82,7 +77,7 @@ def _holding(found: Discovery, sample: Table) -> Discovery:
 
 
 def _check_options(settings: Settings) -> None:
-    _ = settings.known  # a slip in the knowledge shows before any pass
+    _ = settings.known  # a mistake in the knowledge shows before any pass
     if settings.bootstrap:
         raise NeedsRowsError("bootstrap resamples the rows")
     if settings.baseline is not None:
@@ -111,58 +106,12 @@ def _check_columns(table: Table, settings: Settings) -> None:
             raise InputError(f"{table.source}: the columns are {kind}, which {name} can't take")
 
 
-def _learn(
-    schema: Schema, passes: Passes, constraints: Constraints, settings: Settings
-) -> Discovery:
-    """The steps of learning from a table, of which the sample takes those that need rows."""
-    sample = guide(schema, passes, settings.seed)
-    stated = [settings.score] * settings.uses_score + [settings.test] * settings.uses_test
-    evidence: Evidence
+def _sums(
+    schema: Schema, passes: Passes, sample: Table, settings: Settings
+) -> StreamedCounts | Spreads:
     if isinstance(sample.columns[0], Categorical):
-        evidence = StreamedCounts(schema, passes, settings, sample)
-    elif all(stated) or is_gaussian(sample):
-        evidence = Spreads(schema, passes, settings)
-    else:
-        raise NeedsRowsError(_CURVED)
-    learner = partial(_by_method, evidence)
-    within = partial(_with_functions, schema, passes, sample, settings, learner)
-    found = within(constraints)
-    if tried := any(name in sample for regime in sample.regimes for name in regime.cut):
-        from docause.discovery.hidden_causes.confounding import with_confounding
-
-        found = with_confounding(found, sample, constraints, settings, within)
-    judged = " and ".join(["equivalences"] * bool(found.equivalences) + ["hidden causes"] * tried)
-    note = f"{judged} were judged on a sample of {len(sample):,} rows"
-    return replace(found, notes=(*found.notes, note)) if judged else found
-
-
-def _with_functions(
-    schema: Schema,
-    passes: Passes,
-    sample: Table,
-    settings: Settings,
-    learner: Callable[[Functions], Discovery],
-    constraints: Constraints,
-) -> Discovery:
-    """Functions are sought in the sample. Rows elsewhere that break one join it, for a new try."""
-    checked: list[Determined] = []
-    while True:
-        found = learn_augmented(sample, constraints, settings, learner)
-        fresh = [one for one in found.determined if one not in checked]
-        if not fresh or not (breaking := exceptions(schema, passes, sample, fresh)):
-            return found
-        sample, checked = concat([sample, *breaking]), checked + fresh
-
-
-def _by_method(evidence: Evidence, functions: Functions) -> Discovery:
-    sample, settings = functions.table, functions.settings
-    plain = Problem(
-        evidence.score(), functions.constraints, *experiments_shown(sample, gappy=False)
-    )
-    problem = functions.scoring(plain, sample)
-    curved_test = settings.uses_test and functions.test_name != settings.test
-    if problem.score is not plain.score or (curved_test and isinstance(evidence, Spreads)):
-        raise NeedsRowsError(_CURVED)
-    if settings.uses_test:
-        return by_test(evidence, problem, functions)
-    return by_score(evidence, problem, settings)
+        return StreamedCounts(schema, passes, settings, sample)
+    stated = [settings.score] * settings.uses_score + [settings.test] * settings.uses_test
+    if all(stated) or is_gaussian(sample):
+        return Spreads(schema, passes, settings)
+    raise NeedsRowsError(CURVED)

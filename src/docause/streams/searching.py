@@ -5,33 +5,41 @@ counts those, and it is run again, until it asks for nothing new. That last run 
 counts of all rows. Moments are all known from the start.
 """
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from operator import and_, or_
 
-from docause.base.threads import silent
-from docause.discovery.confidence.decisive import arrow_lead, opened_where_thin
-from docause.discovery.constraint_based.uncado import TOLERANCE
-from docause.discovery.deterministic.augmenting import Functions
+from docause.base.threads import Progress, silent
+from docause.discovery.amending import amended
+from docause.discovery.confidence.decisive import arrow_lead
+from docause.discovery.evidence import Evidence, Learning, Prepared, Result
 from docause.discovery.methods import (
     Problem,
     best_dag,
     learn_by_score,
-    learn_by_test,
     search_of,
     summarised,
 )
+from docause.discovery.missing_values.gaps import experiments_shown
 from docause.discovery.order_search.search import Searched
+from docause.discovery.preparing.screening import Screened
+from docause.discovery.relations import Determined
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse, step
 from docause.stats.independence.independence import ChiSquaredTest
-from docause.stats.protocols import Score
+from docause.stats.protocols import IndependenceTest, Score
 from docause.streams.counted import DryRun
+from docause.streams.dataset import NeedsRowsError
 from docause.streams.evidence import Spreads, StreamedCounts
+from docause.streams.exceptions import exceptions
+from docause.streams.passes import Passes
+from docause.streams.schema import Schema
+from docause.tables.table import Table
 
-Evidence = StreamedCounts | Spreads
+CURVED = "the numbers depart from straight lines with Gaussian noise"
 
 _EFFORT_ON_ALL_ROWS = 1
 """Unless an effort is stated. The usual one has been spent on the sample by then."""
@@ -42,43 +50,86 @@ _NEAR_MISS = 10.0
 """The nats that a further parent may lose, and still be tried in other families."""
 
 
-def by_test(evidence: Evidence, problem: Problem, functions: Functions) -> Discovery:
-    """What a method that tests finds."""
-    settings = functions.settings
-    dag = _best_dag(evidence, problem, settings) if settings.uses_score else None
-    tolerance = (settings.tolerance or TOLERANCE) if settings.method == "uncado" else None
-    names, level = functions.table.names, settings.level or 0.01
-    test = ChiSquaredTest(names, evidence.statistic(), level, tolerance)
-    learner = partial(learn_by_test, settings=settings, dag=dag, progress=silent)
-    return evidence.settled(lambda: _with_reasons_asked(evidence, functions.testing(learner, test)))
+@dataclass
+class StreamEvidence(Evidence):
+    """Sums over all rows. A sample takes the stages that need single rows."""
 
+    schema: Schema
+    passes: Passes
+    sums: StreamedCounts | Spreads
+    sample: Screened
 
-def by_score(evidence: Evidence, problem: Problem, settings: Settings) -> Discovery:
-    """What a method that searches with a score finds."""
-    if isinstance(evidence, StreamedCounts) and settings.method == "order":
-        learner = partial(summarised, problem, _refined(evidence, problem, settings))
-    else:
-        learner = partial(learn_by_score, problem, settings, silent)
-        if isinstance(evidence, StreamedCounts):
-            learn_by_score(_rehearsed(evidence, problem), settings, silent)
-            evidence.count()
-    found = evidence.settled(lambda: _with_reasons_asked(evidence, learner()))
-    opening = partial(opened_where_thin, found, problem, partial(_weight, evidence, problem))
-    return evidence.settled(lambda: _with_reasons_asked(evidence, opening()[0]))
+    def screened(self, settings: Settings) -> Screened:
+        """The sample."""
+        return self.sample
 
+    def prepared(self, run: Learning, settings: Settings) -> Prepared:
+        """The score of all rows."""
+        plain = Problem(self.sums.score(), run.bound, *experiments_shown(run.rows, gappy=False))
+        problem = run.functions.scoring(plain, run.rows) if run.functions else plain
+        if problem.score is not plain.score:
+            raise NeedsRowsError(CURVED)
+        return Prepared(problem, partial(_weight, self.sums, problem))
 
-def _best_dag(evidence: Evidence, problem: Problem, settings: Settings) -> Relation:
-    if isinstance(evidence, StreamedCounts):
-        if settings.method == "order":
-            return _refined(evidence, problem, settings).parents
-        best_dag(_rehearsed(evidence, problem), settings, silent)
-        evidence.count()
-    return evidence.settled(partial(best_dag, problem, settings, silent))
+    def tested(self, run: Learning) -> tuple[IndependenceTest, tuple[str, ...]]:
+        """The test of all rows."""
+        own, name = run.settings, run.functions and run.functions.test_name
+        if name != own.test and isinstance(self.sums, Spreads):
+            raise NeedsRowsError(CURVED)
+        statistic = self.sums.statistic()
+        return ChiSquaredTest(run.rows.names, statistic, own.test_level, own.test_tolerance), ()
 
+    def settled(self, work: Callable[[], Result]) -> Result:
+        """Reasons are worded on demand, so their tables must be counted while that is possible."""
+        if not isinstance(counts := self.sums, StreamedCounts):
+            return work()
 
-def _rehearsed(evidence: StreamedCounts, problem: Problem) -> Problem:
-    score = DryRun(problem.score.names, evidence.sample_score, problem.score)
-    return replace(problem, score=score)
+        def with_reasons_asked() -> Result:
+            if isinstance(found := work(), Discovery) and not counts.wants:
+                for pair in combinations(found.graph.nodes, 2):
+                    found.why(*pair)
+            return found
+
+        return counts.settled(with_reasons_asked)
+
+    def best_dag(self, problem: Problem, settings: Settings, progress: Progress) -> Relation:
+        """The best DAG that the method finds."""
+        if isinstance(self.sums, StreamedCounts) and settings.method == "order":
+            return _refined(self.sums, problem, settings).parents
+        return self._rehearsed(best_dag, problem, settings)
+
+    def best_class(self, problem: Problem, settings: Settings, progress: Progress) -> Discovery:
+        """Its class, with confidences and reasons."""
+        if isinstance(self.sums, StreamedCounts) and settings.method == "order":
+            searched = _refined(self.sums, problem, settings)
+            return self.settled(partial(summarised, problem, searched))
+        return self._rehearsed(learn_by_score, problem, settings)
+
+    def exceptions(self, sample: Table, functions: Sequence[Determined]) -> list[Table]:
+        """A few rows that break each function, if any does, from one pass."""
+        return exceptions(self.schema, self.passes, sample, functions)
+
+    def qualified(self, found: Discovery) -> Discovery:
+        """The result without the sample, and with a note on what that decided."""
+        sample = found.table
+        assert sample is not None
+        tried = any(name in sample for regime in sample.regimes for name in regime.cut)
+        judged = ["equivalences"] * bool(found.equivalences) + ["hidden causes"] * tried
+        note = f"{' and '.join(judged)} were judged on a sample of {len(sample):,} rows"
+        return amended(replace(found, table=None), notes=[note] * bool(judged))
+
+    def _rehearsed(
+        self,
+        search: Callable[[Problem, Settings, Progress], Result],
+        problem: Problem,
+        settings: Settings,
+    ) -> Result:
+        """A run on the sample first notes the tables that will be wanted."""
+        if isinstance(self.sums, StreamedCounts):
+            score = DryRun(problem.score.names, self.sums.sample_score, problem.score)
+            search(replace(problem, score=score), settings, silent)
+            self.sums.count()
+        return self.settled(partial(search, problem, settings, silent))
 
 
 def _refined(evidence: StreamedCounts, problem: Problem, settings: Settings) -> Searched:
@@ -120,16 +171,8 @@ def _near(score: Score, allowed: Relation, dag: Relation) -> Relation:
     return list(map(or_, found, reverse(found)))
 
 
-def _with_reasons_asked(evidence: Evidence, found: Discovery) -> Discovery:
-    """Reasons are worked out on demand, so their tables must be counted while that is possible."""
-    if isinstance(evidence, StreamedCounts) and not evidence.wants:
-        for pair in combinations(found.graph.nodes, 2):
-            found.why(*pair)
-    return found
-
-
 def _weight(
-    evidence: Evidence, problem: Problem, cause: int, effect: int, common: NodeSet
+    evidence: StreamedCounts | Spreads, problem: Problem, cause: int, effect: int, common: NodeSet
 ) -> tuple[int, float]:
     """The rows that set one end of an arrow, and the nats by which they favour its direction."""
     ends, given = 1 << cause | 1 << effect, list(members(common))

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.discovery.amending import amended, pair_of
+from docause.discovery.knowledge.order import honours, orient_by_order
+from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem, redrawn
 from docause.discovery.result import Discovery
+from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import essential
-from docause.graphs.nodesets import NodeSet, Relation, members, node_set
+from docause.graphs.nodesets import NodeSet, Relation, first, members, node_set
 from docause.stats.protocols import Score
 from docause.stats.scores.scores import Scorer
 from docause.tables.table import Table
@@ -21,50 +24,53 @@ DECISIVE = 3.0
 FEWEST_ROWS = 10
 
 Arrow = tuple[int, int]
+Weigh = Callable[[int, int, NodeSet], tuple[int, float]]
+"""From a cause, its effect and their common parents, the rows that set one of the two, and the
+nats by which those favour the arrow over its reverse."""
 
 
-def with_thin_edges_open(
-    found: Discovery, problem: Problem, table: Table, scorer: Scorer
-) -> tuple[Discovery, Problem]:
-    """The result and its problem, without the arrows for which experiments gave too little.
-
-    `table` has the problem's variables and only the cells that were really measured.
-    """
-    return opened_where_thin(found, problem, partial(_evidence, table, scorer=scorer))
-
-
-def opened_where_thin(
-    found: Discovery, problem: Problem, weigh: Callable[[int, int, NodeSet], tuple[int, float]]
-) -> tuple[Discovery, Problem]:
-    """The same, where `weigh(cause, effect, common parents)` gives an arrow's rows and nats."""
-    if not problem.targets and not any(problem.shown):
-        return found, problem
-    dag = found.graph.to_pdag().extension()
+def member_of(graph: Graph, constraints: Constraints) -> list[NodeSet]:
+    """One DAG of a learned class, which honours the order if its arrows leave that possible."""
+    pdag = graph.to_pdag()
+    dag = pdag.extension()
     assert dag is not None
+    if honours(dag, constraints.order):
+        return dag
+    for node in range(len(dag)):
+        while pdag.neighbours[node]:
+            pdag.orient(node, other := first(pdag.neighbours[node]))
+            pdag.apply_meek_rules(1 << node | 1 << other)
+            if not orient_by_order(pdag, constraints.order):
+                return dag
+    return pdag.parents
+
+
+def thin_arrows(found: Discovery, problem: Problem, weigh: Weigh) -> dict[Arrow, int]:
+    """The arrows that rest on experiments which gave too little, each with the rows it has."""
+    if not problem.targets and not any(problem.shown):
+        return {}
+    dag, thin = member_of(found.graph, problem.constraints), {}
     touched = essential(dag, (), problem.constraints.known).neighbours
-    thin: dict[Arrow, tuple[int, float]] = {}
     for effect, own in enumerate(dag):
         for cause in members(own & touched[effect] & _shown(problem, effect)):
             rows, nats = weigh(cause, effect, own & dag[cause])
             if rows < FEWEST_ROWS or not nats >= DECISIVE:
-                thin[cause, effect] = rows, nats
-    if not thin:
-        return found, problem
-    problem = _without(problem, thin)
-    again = redrawn(found, problem, dag)
-    loose = {
-        (a, b): own for (a, b), own in thin.items() if again.graph.links.neighbours[a] >> b & 1
+                thin[cause, effect] = rows
+    return thin
+
+
+def opened(found: Discovery, problem: Problem, thin: dict[Arrow, int]) -> Discovery:
+    """The result for a problem in which no experiment shows the thin arrows."""
+    again = redrawn(found, problem, member_of(found.graph, problem.constraints))
+    said = {
+        pair_of(found.graph.nodes, a, b): f"One end was set in {rows:,} of the rows that hold "
+        "both, which is too little to show the direction."
+        for (a, b), rows in thin.items()
+        if again.graph.links.neighbours[a] >> b & 1
     }
-    named = [" -- ".join(again.graph.names(1 << a | 1 << b)) for a, b in loose]
-    more = f" and {len(named) - 1:,} more" if len(named) > 1 else ""
-    notes = [f"the experiments' rows are too few to orient {first}{more}" for first in named[:1]]
-    return replace(
-        found,
-        graph=again.graph,
-        confidences=again.confidences,
-        explain=_explaining(again, loose),
-        notes=(*found.notes, *notes),
-    ), problem
+    more = f" and {len(said) - 1:,} more" if len(said) > 1 else ""
+    notes = [f"the experiments' rows are too few to orient {a} -- {b}{more}" for a, b in said]
+    return amended(replace(again, score=found.score), said=said, notes=notes[:1])
 
 
 def shift_decides(score: Score, dag: Relation, arrow: Arrow, contexts: NodeSet) -> bool:
@@ -100,7 +106,7 @@ def _shown(problem: Problem, node: int) -> NodeSet:
     return shown
 
 
-def _without(problem: Problem, thin: dict[Arrow, tuple[int, float]]) -> Problem:
+def not_showing(problem: Problem, thin: dict[Arrow, int]) -> Problem:
     """The problem in which no experiment shows these edges."""
     size = len(problem.score.names)
     whole = [cut for cut in problem.targets if not any((cut >> a ^ cut >> b) & 1 for a, b in thin)]
@@ -112,16 +118,16 @@ def _without(problem: Problem, thin: dict[Arrow, tuple[int, float]]) -> Problem:
     return replace(problem, targets=whole, shown=shown)
 
 
-def _evidence(
-    table: Table, cause: int, effect: int, common: NodeSet, scorer: Scorer
+def evidence_in_rows(
+    table: Table, scorer: Scorer, cause: int, effect: int, common: NodeSet
 ) -> tuple[int, float]:
     """The rows that set one end, and the nats by which they favour the arrow over its reverse.
 
     What the score makes of the other rows is taken off, since it needn't treat both ways alike.
     """
-    first, second = table.columns[cause], table.columns[effect]
-    present = ~(first.missing | second.missing)
-    telling = present & (table.rows_where_cut(first.name) ^ table.rows_where_cut(second.name))
+    one, other = table.columns[cause], table.columns[effect]
+    present = ~(one.missing | other.missing)
+    telling = present & (table.rows_where_cut(one.name) ^ table.rows_where_cut(other.name))
     given = node_set(n for n in members(common) if _mostly_there(table, n, telling))
     for node in members(given):
         present &= ~table.columns[node].missing
@@ -140,18 +146,3 @@ def _mostly_there(table: Table, node: int, rows: NDArray[np.bool_]) -> bool:
 def _lead(family: Table, scorer: Scorer) -> float:
     """The score with the first column as a cause of the second, less that of the reverse."""
     return arrow_lead(scorer(family), 0, 1, list(range(2, len(family.columns))))
-
-
-def _explaining(
-    found: Discovery, loose: dict[Arrow, tuple[int, float]]
-) -> Callable[[str, str], str]:
-    def explain(a: str, b: str) -> str:
-        pair = found.graph.index[a], found.graph.index[b]
-        if (own := loose.get(pair) or loose.get((pair[1], pair[0]))) is None:
-            return found.why(a, b)
-        return (
-            f"{found.why(a, b)} One end was set in {own[0]:,} of the rows that hold both, which "
-            "is too little to show the direction."
-        )
-
-    return explain

@@ -87,7 +87,7 @@ class Reasons:
         names, links = self.graph.nodes, self.graph.links
         cause, effect = names[a], names[b]
         if self._is_required(a, b) or not self._is_allowed(b, a):
-            return "the knowledge given leaves no other way"
+            return "the other way is ruled out"
         for cut in self.targets:
             if cut >> a & 1 and not cut >> b & 1:
                 return (

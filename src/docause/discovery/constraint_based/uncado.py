@@ -7,12 +7,12 @@ conditions on one set that cuts the longer paths, which can open a collider and 
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from docause.base.threads import Progress, silent
+from docause.discovery.amending import amended, pair_of
 from docause.discovery.constraint_based.colliders import ColliderRule
 from docause.discovery.constraint_based.directions import Direction
 from docause.discovery.constraint_based.edge_confidence import Ground
@@ -23,12 +23,12 @@ from docause.discovery.constraint_based.sepset_candidates import (
     most_covered,
 )
 from docause.discovery.constraint_based.skeleton import Skeleton, find_skeleton
-from docause.discovery.result import Discovery
+from docause.discovery.result import Discovery, Pair
+from docause.discovery.settings import UNCADO_TOLERANCE
 from docause.graphs.nodesets import Relation, members, reach
 from docause.stats.protocols import Contrast, IndependenceTest
 
-TOLERANCE = 0.1
-"""The usual effect size, like a partial correlation, below which a pair counts as independent."""
+TOLERANCE = UNCADO_TOLERANCE
 
 
 class _Verdicts(NamedTuple):
@@ -113,28 +113,22 @@ def _record(shown: Direction, may: list[int], must: list[int], verdicts: _Verdic
 def _citing_experiments(found: Discovery, verdicts: _Verdicts) -> Discovery:
     """PC took the verdicts for knowledge; give them their own reasons and confidences."""
     graph, names = found.graph, found.graph.nodes
-    confidences = dict(found.confidences)
-    for (x, y), shown in verdicts.affirmed.items():
-        confidences[names[min(x, y)], names[max(x, y)]] = Ground.of_experiment(shown).strength
-
-    def explain(a: str, b: str) -> str:
-        ends = [(graph.index[a], graph.index[b]), (graph.index[b], graph.index[a])]
-        for x, y in ends:
-            if shown := verdicts.affirmed.get((x, y)):
-                return (
-                    f"{names[x]} -> {names[y]}: the observed rows left it unsure, but under "
-                    f"{shown.experiment} no set of {names[y]}'s other neighbours separates them."
-                )
-        refuted = [
-            f"Under {verdicts.refuted[x, y].experiment} a set of {names[y]}'s other neighbours "
+    instead, said, confidences = dict[Pair, str](), dict[Pair, str](), dict[Pair, float]()
+    for (x, y), shown in sorted(verdicts.refuted.items()):
+        pair = pair_of(names, x, y)
+        if not graph.edges_between(*pair):
+            instead[pair] = "No edge between {} and {}.".format(*pair)
+        said[pair] = (
+            f"{said.get(pair, '')} Under {shown.experiment} a set of {names[y]}'s other neighbours "
             f"separates them, which rules out {names[x]} -> {names[y]}."
-            for x, y in ends
-            if (x, y) in verdicts.refuted
-        ]
-        deleted = refuted and not graph.edges_between(a, b)
-        return " ".join([f"No edge between {a} and {b}." if deleted else found.why(a, b), *refuted])
-
-    notes = found.notes
-    if unsure := sum(mark == "??" for _, mark, _ in graph.edges):
-        notes += (f"Unsure edges (??): {unsure:,}. `plan` names the experiments that test them.",)
-    return replace(found, confidences=confidences, explain=explain, notes=notes)
+        ).lstrip()
+    for (x, y), shown in verdicts.affirmed.items():
+        said.pop(pair := pair_of(names, x, y), None)
+        confidences[pair] = Ground.of_experiment(shown).strength
+        instead[pair] = (
+            f"{names[x]} -> {names[y]}: the observed rows left it unsure, but under "
+            f"{shown.experiment} no set of {names[y]}'s other neighbours separates them."
+        )
+    unsure = sum(mark == "??" for _, mark, _ in graph.edges)
+    notes = [f"Unsure edges (??): {unsure:,}. `plan` names the experiments that test them."]
+    return amended(found, instead=instead, said=said, confidences=confidences, notes=notes[:unsure])

@@ -1,4 +1,4 @@
-"""Functions first, then any learner, then the equivalences that its edges leave open.
+"""Augmented Bayesian networks (Lemeire et al. 2007): a table's functions and equivalences.
 
 Equations and one-input look-ups are sought beforehand. Look-ups with several inputs are too many
 for that, so a first graph says where to look, and the table is learned again if one matters.
@@ -6,7 +6,7 @@ for that, so a first graph says where to look, and the table is learned again if
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from docause.discovery.methods import Problem
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import Relation, members
+from docause.graphs.nodesets import members
 from docause.stats.deterministic.equations import find_equations
 from docause.stats.deterministic.function import Function, Mask
 from docause.stats.deterministic.lookups import MOST_INPUTS, Lookups
@@ -48,12 +48,18 @@ class Functions:
 
     table: Table
     settings: Settings
+    lookups: Lookups
+    base: Rules
+    """The knowledge, with the copies and equations that were chosen."""
     rules: Rules
+    """The same with the look-ups."""
     found: Sequence[Function] = ()
     bound: tuple[FunctionChoice, ...] = ()
     """The choices that a search with a score is held to."""
     met: list[Swap] = field(default_factory=list)
     """The equivalences that the tests came upon."""
+    complete: bool = False
+    """Whether a graph has already led to further look-ups."""
 
     @property
     def test_name(self) -> str | None:
@@ -93,39 +99,43 @@ class Functions:
         return found
 
 
-def learn_augmented(
-    table: Table,
-    constraints: Constraints,
-    settings: Settings,
-    learn: Callable[[Functions], Discovery],
-) -> Discovery:
-    """What `learn` finds in a sorted table, with its functions and equivalences."""
-    lookups, thorough = Lookups(table), settings.effort != 0
-    base = Rules(table.names, constraints)
-    functions = _first_functions(table, base, lookups, settings)
-    first = _with_tables(table, settings, base, functions, None)
-    if thorough and len(lookups.names) > 2 and not _is_counted(table):  # to save learning twice
-        bare = Graph(nodes=table.names)
-        functions += _joint_lookups(lookups, bare, adjacencies(bare), first, thorough=True)
-        first = _with_tables(table, settings, base, functions, None)
-    found, last = learn(first), first
-    adjacent = adjacencies(found.graph) if len(lookups.names) > 2 or functions else []
-    if more := _joint_lookups(lookups, found.graph, adjacent, first, thorough=thorough):
-        last = _with_tables(table, settings, base, [*functions, *more], found.graph)
-        if settings.uses_test or last.bound != first.bound or last.constraints != first.constraints:
-            adjacent = adjacencies((found := learn(last)).graph)
-    met, choices = last.met, last.rules.choices
-    if thorough and len(lookups.names) > 2:
-        known = base.nodes(name for one in last.found if len(one.by) == 1 for name in one.members)
-        met += shared_partitions(found.graph, adjacent, table, lookups, known)
+def first_functions(table: Table, constraints: Constraints, settings: Settings) -> Functions:
+    """The functions of a sorted table that are sought before there is a graph."""
+    lookups, base = Lookups(table), Rules(table.names, constraints)
+    found = _equations_and_singles(table, base, lookups, settings)
+    first = _with_tables(Functions(table, settings, lookups, base, base), found, None)
+    if settings.effort == 0 or len(lookups.names) < 3 or _is_counted(table):
+        return first
+    bare = Graph(nodes=table.names)  # among numbers, looking now saves learning twice
+    return _with_tables(first, found + _joint_lookups(first, bare), None)
+
+
+def further_functions(known: Functions, graph: Graph) -> Functions:
+    """With the look-ups that a first graph leads to, or `known` itself if there is nothing new."""
+    if known.complete or not (more := _joint_lookups(known, graph)):
+        return known
+    return replace(_with_tables(known, [*known.found, *more], graph), complete=True)
+
+
+def with_equivalences(found: Discovery, functions: Functions) -> Discovery:
+    """The result with its functions and equivalences."""
+    graph, table, choices = found.graph, functions.table, functions.rules.choices
+    met, seeks = (
+        functions.met[:],
+        functions.settings.effort != 0 and len(functions.lookups.names) > 2,
+    )
+    adjacent = adjacencies(graph) if seeks or choices or met else []
+    if seeks:
+        singles = (one for one in functions.found if len(one.by) == 1)
+        known = functions.rules.nodes(name for one in singles for name in one.members)
+        met += shared_partitions(graph, adjacent, table, functions.lookups, known)
     if not choices and not met:
         return found
-    adjacent = adjacent or adjacencies(found.graph)
-    listed = weigh_equivalences(found.graph, adjacent, table, last.found, choices, met)
-    return augmented(found, choices, last.bound, listed) if choices or listed else found
+    listed = weigh_equivalences(graph, adjacent, table, functions.found, choices, met)
+    return augmented(found, choices, functions.bound, listed) if choices or listed else found
 
 
-def _first_functions(
+def _equations_and_singles(
     table: Table, rules: Rules, lookups: Lookups, settings: Settings
 ) -> list[Function]:
     """Equations and look-ups that need no graph to be found. Copies and sources are chosen."""
@@ -156,18 +166,12 @@ def _first_functions(
     return copies + others
 
 
-def _with_tables(
-    table: Table,
-    settings: Settings,
-    base: Rules,
-    functions: Sequence[Function],
-    graph: Graph | None,
-) -> Functions:
+def _with_tables(known: Functions, functions: Sequence[Function], graph: Graph | None) -> Functions:
     """Counts cope with a look-up by themselves, so among categories one binds only if the graph
     lacks one of its edges, or leaves all of them open."""
     if not functions:
-        return Functions(table, settings, base)
-    rules = base.copy()
+        return known
+    table, rules = known.table, known.base.copy()
     choose_tables(rules, functions, table, graph)
     counted = _is_counted(table)
 
@@ -180,20 +184,21 @@ def _with_tables(
         edges = [graph.edges_between(own.variable, name) for name in own.by]
         return not all(edges) or (not choice.rivals and all(e[0][1] == "--" for e in edges))
 
-    return Functions(table, settings, rules, functions, tuple(filter(binds, rules.choices)))
+    bound = tuple(filter(binds, rules.choices))
+    return replace(known, rules=rules, found=functions, bound=bound, met=[])
 
 
 def _is_counted(table: Table) -> bool:
     return all(isinstance(column, Categorical) for column in table.columns)
 
 
-def _joint_lookups(
-    lookups: Lookups, graph: Graph, adjacent: Relation, known: Functions, *, thorough: bool
-) -> list[Function]:
+def _joint_lookups(known: Functions, graph: Graph) -> list[Function]:
     """Look-ups with several inputs: among a column's possible parents, and then among all columns
     for those with the fewest edges, since an exclusive or shows no edge to either input."""
+    lookups, thorough = known.lookups, known.settings.effort != 0
     if len(lookups.names) < 3:
         return []
+    adjacent = adjacencies(graph)
     nodes = [graph.index[name] for name in lookups.names]
     place, usable = {node: at for at, node in enumerate(nodes)}, _usable(lookups.names, known)
     near = np.zeros_like(usable)

@@ -1,16 +1,17 @@
 """A result with its functions and equivalences: what they do to confidences, and the reasons."""
 
 import math
-from collections import ChainMap
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, cast
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
 
+from docause.discovery.amending import amended, pair_of
 from docause.discovery.deterministic.choices import FunctionChoice
 from docause.discovery.relations import Equivalence
 from docause.discovery.result import Discovery, Pair
-
-_BY_KNOWLEDGE = "the knowledge given leaves no other way"
+from docause.graphs.graph import Graph
 
 
 def augmented(
@@ -23,35 +24,31 @@ def augmented(
     graph = found.graph
     choices = sorted(choices, key=lambda choice: graph.index[choice.function.variable])
     fixed = {choice.function.variable: choice for choice in bound}
-
-    def explain(a: str, b: str) -> str:
-        own = [c for c in choices if c.function.variable in (a, b) and c.function.members >= {a, b}]
-        sentences = [_of_function(choice) for choice in own]
-        computed = [fixed[name] for name in (a, b) if name in fixed]
-        if not (own and computed):
-            sentences.append(_of_pair(found, a, b, computed))
-        return " ".join([*sentences, *_of_equivalences(listed, a, b)])
-
+    instead, said = defaultdict[Pair, str](str), defaultdict[Pair, str](str)
+    for choice in choices:
+        for a, b in (_pair(graph, choice.function.variable, name) for name in choice.function.by):
+            (instead if a in fixed or b in fixed else said)[a, b] += f" {_of_function(choice)}"
+    found = amended(found, said=_Computed(graph, fixed))
+    for one in listed:
+        settled = " The first is drawn, and only an experiment can decide." * one.tied
+        for name in {name for names in one.sets for name in names}:
+            said[_pair(graph, name, one.target)] += f" {one}.{settled}"
     ties = sum(one.tied for one in listed) + sum(bool(choice.rivals) for choice in choices)
     note = f"ties among equivalent columns: {ties:,}; the graph draws one choice for each"
     result = replace(
         found,
         determined=tuple(choice.determined() for choice in choices),
         equivalences=tuple(listed),
-        explain=explain,
-        notes=(*found.notes, *[note] * bool(ties)),
         score=found.score if math.isfinite(found.score or 0) else None,
     )
+    result = amended(result, instead=_trimmed(instead), said=_trimmed(said), notes=[note][:ties])
     return with_shared_confidence(result)
 
 
 def with_shared_confidence(found: Discovery) -> Discovery:
     """The result in which tied edges share the chance of the one that is drawn."""
     graph, shares = found.graph, dict[Pair, float]()
-
-    def pair(a: str, b: str) -> Pair:
-        return (a, b) if graph.index[a] < graph.index[b] else (b, a)
-
+    pair = partial(_pair, graph)
     for tie in (one for one in found.equivalences if one.tied):
         pairs = [pair(name, tie.target) for names in tie.sets for name in names]
         chances = [found.confidences.get(pair(name, tie.target)) for name in tie.sets[0]]
@@ -65,8 +62,7 @@ def with_shared_confidence(found: Discovery) -> Discovery:
             own = pair(name, one.variable)
             if name in graph.parents(one.variable) and own in found.confidences:
                 shares[own] = min(found.confidences[own], 1 / (1 + len(one.rivals)))
-    confidences = ChainMap(shares, cast(Any, found.confidences))
-    return replace(found, confidences=confidences) if shares else found
+    return amended(found, confidences=shares)
 
 
 def _of_function(choice: FunctionChoice) -> str:
@@ -84,25 +80,25 @@ def _of_function(choice: FunctionChoice) -> str:
     return f"{fact} It is taken for the computed one because {reason}."
 
 
-def _of_pair(found: Discovery, a: str, b: str, computed: Sequence[FunctionChoice]) -> str:
-    """The learner's own reason, in which a function must not pass for the user's knowledge."""
-    if not computed:
-        return found.why(a, b)
-    own = computed[0].function
-    because = f"{own.variable} has no causes but {', '.join(own.by)}"
-    if found.graph.edges_between(a, b):
-        return found.why(a, b).replace(_BY_KNOWLEDGE, because)
-    reason = found.why(a, b)
-    if "ruled out" in reason or "knowledge" in reason:
-        reason = f"There is no edge between {a} and {b}."
-    return (
-        f"{reason} {own.variable} is determined by {', '.join(own.by)}, so it tells nothing more."
-    )
+@dataclass(frozen=True)
+class _Computed:
+    """Why the learner could give a computed variable no further cause."""
+
+    graph: Graph
+    fixed: dict[str, FunctionChoice]
+
+    def get(self, pair: Pair, /) -> str | None:
+        own = next((self.fixed[name].function for name in pair if name in self.fixed), None)
+        if own is None:
+            return None
+        if self.graph.edges_between(*pair):
+            return f"{own.variable} has no causes but {', '.join(own.by)}."
+        return f"{own.variable} is determined by {', '.join(own.by)}, so it tells nothing more."
 
 
-def _of_equivalences(listed: Sequence[Equivalence], a: str, b: str) -> Iterator[str]:
-    for one in listed:
-        other = b if one.target == a else a
-        if one.target in (a, b) and any(other in names for names in one.sets):
-            settled = " The first is drawn, and only an experiment can decide." * one.tied
-            yield f"{one}.{settled}"
+def _pair(graph: Graph, a: str, b: str) -> Pair:
+    return pair_of(graph.nodes, graph.index[a], graph.index[b])
+
+
+def _trimmed(texts: dict[Pair, str]) -> dict[Pair, str]:
+    return {pair: text.strip() for pair, text in texts.items()}

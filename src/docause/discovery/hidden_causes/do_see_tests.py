@@ -13,6 +13,7 @@ from functools import cache, partial
 from itertools import combinations
 
 from docause.base.errors import InputError
+from docause.discovery.amending import amended, pair_of
 from docause.discovery.hidden_causes.batch_effects import Referee
 from docause.discovery.hidden_causes.computed import computed_inputs
 from docause.discovery.hidden_causes.establishing import Judge, Verdict
@@ -69,6 +70,15 @@ def heeding_responses(graph: Graph, judge: Judge, constraints: Constraints) -> C
     return replace(constraints, allowed=allowed) if turned else None
 
 
+def citing_responses(found: Discovery, before: Constraints, heeding: Constraints) -> Discovery:
+    """The result with a reason for each arrow whose reverse those constraints forbade."""
+    names, said = found.graph.nodes, {}
+    for x, children in enumerate(found.graph.links.children):
+        for y in members(children & before.allowed[x] & ~heeding.allowed[x]):
+            said[pair_of(names, x, y)] = f"{names[y]} moves when {names[x]} is set."
+    return amended(found, said=said)
+
+
 def _referee(judge: Judge, graph: Graph, level: float) -> Referee:
     parents = graph.to_pdag().extension()
     assert parents is not None
@@ -115,11 +125,11 @@ def with_disagreements(found: Discovery, judge: Judge, constraints: Constraints)
     alarms = [alarm for check in checks if (alarm := _alarm(check, parents, strict))]
     if not (alarms := _unexplained(alarms, parents)):
         return found
-    marks, reasons, confidences = dict[Pair, Edge](), dict[Pair, str](), dict(found.confidences)
+    marks, reasons, confidences = dict[Pair, Edge](), dict[Pair, str](), dict[Pair, float]()
     needless: list[Edge] = []
     for alarm, alone in _blamed(alarms, parents):
         x, y = alarm.check.a, alarm.check.b
-        if (pair := _pair(graph, x, y)) in marks:
+        if (pair := pair_of(graph.nodes, x, y)) in marks:
             continue
         marks[pair] = pair[0], "<->" if alone else "<?>", pair[1]
         reasons[pair] = (
@@ -127,15 +137,19 @@ def with_disagreements(found: Discovery, judge: Judge, constraints: Constraints)
             f"common cause{'' if alone else ' here or beside another of the targets'}, or an "
             "experiment that also acted elsewhere."
         )
-        drawn = confidences.get(pair, 1.0) if graph.edges_between(*pair) else 1.0
+        drawn = (
+            confidences.get(pair, found.confidences.get(pair, 1.0))
+            if graph.edges_between(*pair)
+            else 1.0
+        )
         confidences[pair] = min(drawn, 1 - math.sqrt(alarm.error * len(checks)))
         for still in _stand_ins(alarm.check, graph, parents[y] & ~constraints.required[y], judge):
             needless.append((graph.nodes[still.check.a], "->", graph.nodes[y]))
-            own = _pair(graph, still.check.a, y)
+            own = pair_of(graph.nodes, still.check.a, y)
             reason = f"{' '.join(needless[-1])} is ruled out: {evidence_text(still, graph.nodes)}."
             reasons[own] = f"{reasons.get(own, '')} {reason}".strip()
             confidences[own] = 1 - still.error if own in marks else still.error
-    return _redrawn(replace(found, confidences=confidences), [*marks.values()], needless, reasons)
+    return _redrawn(amended(found, confidences=confidences), [*marks.values()], needless, reasons)
 
 
 def _near_misses(found: Discovery, trials: Sequence[Trial]) -> Relation:
@@ -226,11 +240,7 @@ def _redrawn(
     with suppress(InputError):  # the `--` edges may leave no DAG without those arrows
         graph = Graph([e for e in graph.edges if e not in needless], nodes=graph.nodes, kind=kind)
 
-    def explain(a: str, b: str) -> str:
-        kept = set(before.edges_between(a, b)) & set(graph.edges_between(a, b))
-        earlier = [found.why(a, b)] if kept or (a, b) not in reasons else []
-        return " ".join([*earlier, reasons.get((a, b), "")]).strip()
-
+    kept = {p for p in reasons if set(before.edges_between(*p)) & set(graph.edges_between(*p))}
     note = (
         f"seeing and setting disagree on {len(added):,} pair{'s' * (len(added) > 1)}, drawn as "
         f"confounded, such as {' '.join(added[0])}; --hidden-causes looks for others"
@@ -239,10 +249,9 @@ def _redrawn(
     gone = [old & ~new for old, new in sides]
     gone = [up | down for up, down in zip(gone, reverse(gone), strict=True)]
     plausible = [[own & ~out for own, out in zip(d, gone, strict=True)] for d in found.plausible]
-    return replace(
-        found, graph=graph, explain=explain, notes=(*found.notes, note), plausible=tuple(plausible)
+    return amended(
+        replace(found, graph=graph, plausible=tuple(plausible)),
+        instead={pair: text for pair, text in reasons.items() if pair not in kept},
+        said={pair: reasons[pair] for pair in kept},
+        notes=[note],
     )
-
-
-def _pair(graph: Graph, a: int, b: int) -> Pair:
-    return graph.nodes[min(a, b)], graph.nodes[max(a, b)]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from docause.discovery.amending import amended
 from docause.discovery.hidden_causes.computed import add_functions, computed_inputs
 from docause.discovery.hidden_causes.establishing import (
     Judge,
@@ -14,7 +15,7 @@ from docause.discovery.hidden_causes.establishing import (
 )
 from docause.discovery.knowledge.order import OrderedPag
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.result import Discovery
+from docause.discovery.result import Discovery, Pair
 from docause.graphs.checks import Check, Trial, known_from
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, reach
@@ -61,9 +62,9 @@ def with_experiments(found: Discovery, judge: Judge, constraints: Constraints) -
     pag = orienter.pag.to_graph(names) if orienter else None
     if pag and graph.kind == "partial" and known_from(pag).to_graph(names) == graph:
         graph = pag
-    account = _Account(found, graph, state, findings)
+    account = _LinkReasons(found, graph, state, findings)
     joined = [(a, b) for b in range(len(names)) for a in members(possible.around(b)) if a < b]
-    return replace(
+    found = replace(
         found,
         graph=graph,
         pag=None if pag is graph else pag,
@@ -72,9 +73,8 @@ def with_experiments(found: Discovery, judge: Judge, constraints: Constraints) -
             for a, b in joined
             if (chance := account.confidence(a, b)) is not None
         },
-        explain=account.why,
-        notes=(*found.notes, *_notes(state, judge)),
     )
+    return amended(found, instead=account, notes=_notes(state, judge))
 
 
 def evidence_text(verdict: Verdict, names: Sequence[str]) -> str:
@@ -186,7 +186,7 @@ def _notes(state: Partial, judge: Judge) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class _Account:
+class _LinkReasons:
     """The confidence and the reasons for each pair."""
 
     before: Discovery
@@ -211,13 +211,14 @@ class _Account:
         deduced = any(self.state.rules.get(link) in (*FROM_THE_PAG, "only way") for link in links)
         return chance * (max(earlier or 0.0, _DEDUCED) if deduced else 1.0)
 
-    def why(self, first: str, second: str) -> str:
+    def get(self, pair: Pair, /) -> str | None:
         """One sentence for each link, whether it is there, ruled out or open."""
+        first, second = pair
         a, b = self.graph.index[first], self.graph.index[second]
         links = (Link(a, b), Link(b, a), Link.shared(a, b))
         sentences = list(dict.fromkeys(one for link in links for one in self._sentences(link)))
         if not sentences:
-            return self.before.why(first, second)
+            return None
         drawn = " and ".join(map(" ".join, self.graph.edges_between(first, second)))
         return " ".join([f"{drawn or f'No edge between {first} and {second}'}.", *sentences])
 

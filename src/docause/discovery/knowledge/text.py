@@ -50,6 +50,12 @@ def parse_knowledge(text: str, *, source: str = "the knowledge") -> Knowledge:
     return Knowledge(tuple(_tetrad_rules(lines) if is_tetrad else _own_rules(lines)))
 
 
+def quoted(name: str) -> str:
+    """A column's name as a statement must have it. One that exists is never read as a wildcard."""
+    bare = re.fullmatch(r"\w+", name) and name.lower() not in (*_KEYWORDS, "before", "kind")
+    return name if bare else json.dumps(name, ensure_ascii=False)
+
+
 def _own_rules(lines: Sequence[Line]) -> list[Rule]:
     rules: list[Rule] = []
     tiers, is_graph = [], bool(lines) and lines[0][0].lower().startswith("kind:")

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
+from docause.discovery.amending import amended, pair_of
+from docause.discovery.confidence.decisive import member_of
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.missing_values.imputation import measuring_regimes
 from docause.discovery.missing_values.measured import Measured
@@ -64,19 +65,14 @@ def with_unknown_pairs(found: Discovery, apart: Relation) -> Discovery:
     if graph.kind == "cpdag":
         unsure = [(a, "??", b) for a, b in pairs]
         graph = Graph([*graph.edges, *unsure], nodes=graph.nodes, kind=graph.kind)
-    unknown = frozenset(pairs)
-
-    def explain(a: str, b: str) -> str:
-        if (a, b) in unknown:
-            return f"No row holds both {a} and {b}, so an edge between them can't be ruled out."
-        return found.why(a, b)
-
+    instead = {
+        (a, b): f"No row holds both {a} and {b}, so an edge between them can't be ruled out."
+        for a, b in pairs
+    }
     more = f" (and {len(pairs) - 1:,} more pairs)" if len(pairs) > 1 else ""
     note = f"no row holds both {pairs[0][0]!r} and {pairs[0][1]!r}{more}: an edge may be missed"
-    confidences = {pair: own for pair, own in found.confidences.items() if pair not in unknown}
-    return replace(
-        found, graph=graph, confidences=confidences, explain=explain, notes=(*found.notes, note)
-    )
+    found = replace(found, graph=graph)
+    return amended(found, instead=instead, confidences=dict.fromkeys(pairs), notes=[note])
 
 
 def allow_for_gaps(found: Discovery, measured: Measured, constraints: Constraints) -> Discovery:
@@ -85,36 +81,20 @@ def allow_for_gaps(found: Discovery, measured: Measured, constraints: Constraint
     note = (
         "missing cells were drawn from the graph as it was learned; they must be missing at random"
     )
-    found = replace(found, notes=(*found.notes, note))
-    if not measured.patchy:
-        return found
-    dag = graph.to_pdag().extension()
-    assert dag is not None
-    worth = cache(lambda child: measured.worth(child, dag[child], dag[child]))
-    judged = {
-        tuple(graph.names(1 << parent | 1 << child)): (parent, child)
-        for child, own in enumerate(dag)
-        if (own | 1 << child) & measured.patchy
-        for parent in members(own & ~constraints.required[child])
-    }
-    confidences = {
-        pair: min(own, _chance(worth(judged[pair][1]).get(judged[pair][0], 0.0)))
-        if pair in judged
-        else own
-        for pair, own in found.confidences.items()
-    }
-
-    def explain(a: str, b: str) -> str:
-        if (a, b) not in judged:
-            return found.why(a, b)
-        parent, child = judged[a, b]
-        rows = measured.rows(child, dag[child], parent).bit_count()
-        return (
-            f"{found.why(a, b)} That counts filled cells; in the {rows:,} rows that really "
-            f"measured it, the edge is worth {worth(child).get(parent, 0.0):,.1f} nats."
-        )
-
-    return replace(found, confidences=confidences, explain=explain)
+    said, confidences = {}, {}
+    for child, own in enumerate(member_of(graph, constraints) if measured.patchy else ()):
+        if not (own | 1 << child) & measured.patchy:
+            continue
+        worth = measured.worth(child, own, own)
+        for parent in members(own & ~constraints.required[child]):
+            pair, nats = pair_of(graph.nodes, parent, child), worth.get(parent, 0.0)
+            rows = measured.rows(child, own, parent).bit_count()
+            confidences[pair] = min(found.confidences[pair], _chance(nats))
+            said[pair] = (
+                f"That counts filled cells; in the {rows:,} rows that really measured it, the "
+                f"edge is worth {nats:,.1f} nats."
+            )
+    return amended(found, said=said, confidences=confidences, notes=[note])
 
 
 def _chance(log_odds: float) -> float:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.discovery.knowledge.order import joined
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.missing_values.imputation import measuring_regimes
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse
@@ -88,7 +89,8 @@ class Measured:
     def _addition(self, child: int, parents: Relation, constraints: Constraints) -> NodeSet:
         """The best further parent, if any, among those that the filled rows find likeliest."""
         own = parents[child]
-        candidates = constraints.allowed[child] & ~own & ~reach(1 << child, reverse(parents))
+        below = reach(1 << child, reverse(joined(parents, constraints.order)))
+        candidates = constraints.allowed[child] & ~own & ~below
         if not (own | 1 << child) & self.patchy:
             candidates &= self.patchy
         listed = list(members(candidates))

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError, unknown_name
 from docause.base.names import in_order, matching, natural_key
-from docause.discovery.confidence.decisive import FEWEST_ROWS, gain_of, shift_decides
+from docause.discovery.amending import SORTS_LAST, amended, pair_of
+from docause.discovery.confidence.decisive import FEWEST_ROWS, gain_of, member_of, shift_decides
 from docause.discovery.knowledge.order import class_of
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem
@@ -26,7 +27,6 @@ from docause.tables.table import Categorical, Column, Table
 MAX_CONDITIONS = 1000
 
 _SLIGHT = 0.1
-_SORTS_LAST = "\U0010ffff"
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,11 +121,7 @@ def without_contexts(
     problem: Problem,
 ) -> Discovery:
     """The result over the table's own variables, with the arrows that the contexts decided."""
-    if not contexts:
-        return found
-    extended = found.graph.to_pdag().extension()
-    assert extended is not None
-    size = len(table.columns)
+    extended, size = member_of(found.graph, problem.constraints), len(table.columns)
     deciding = _deciding(extended, contexts, table, problem.score)
     shown = problem.known[:size]
     for cause, effect in deciding:
@@ -137,25 +133,25 @@ def without_contexts(
     order = problem.constraints.order[:size]
     graph = Graph.from_pdag(table.names, class_of(own(extended), problem.targets, shown, order))
 
-    def explain(a: str, b: str) -> str:
-        text, pair = found.why(a, b), (graph.index[a], graph.index[b])
-        if decided := deciding.get(pair) or deciding.get(pair[::-1]):
-            text += f" Of the two, {decided} alone, which shows the direction."
-        elif graph.edges_between(a, b) != found.graph.edges_between(a, b):
-            text += " But too few rows show the change behind that direction, so it is left open."
-        return text.replace(_SORTS_LAST, "")
-
-    inferred = inferred_targets(extended, contexts, table.names)
-    return replace(
+    said = {
+        (a, b): "But too few rows show the change behind that direction, so it is left open."
+        for a, mark, b in graph.edges
+        if mark == "--" and graph.edges_between(a, b) != found.graph.edges_between(a, b)
+    }
+    for arrow, decided in deciding.items():
+        said[pair_of(table.names, *arrow)] = (
+            f"Of the two, {decided} alone, which shows the direction."
+        )
+    found = replace(
         found,
         graph=graph,
         confidences={p: c for p, c in found.confidences.items() if p[1] in table},
         arrows={p: c for p, c in found.arrows.items() if p[0] in table and p[1] in table},
         plausible=[own(parents) for parents in found.plausible],
-        explain=explain,
-        targets=inferred,
+        targets=inferred_targets(extended, contexts, table.names),
         notes=(*target_notes(extended, contexts, table.names, problem.score), *found.notes),
     )
+    return amended(found, said=said)
 
 
 def _deciding(
@@ -217,7 +213,7 @@ def _condition(table: Table, condition: str) -> Context:
 def _column(name: str, by_regime: NDArray[np.generic], table: Table) -> Categorical:
     codes = by_regime.astype(np.int16)
     states = tuple(map(str, range(codes.max() + 1)))
-    return Categorical(_SORTS_LAST + name, states, codes[table.regime_codes])
+    return Categorical(SORTS_LAST + name, states, codes[table.regime_codes])
 
 
 def _stated_baseline(baseline: str | None, conditions: Sequence[str]) -> str | None:

@@ -1,12 +1,12 @@
-"""What a method needs of a table: a score or test that suits it, no gaps, contexts as columns."""
+"""A table as evidence: a score or a test that suits it, cells filled, contexts as columns."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
 
 from docause.base.threads import Progress
-from docause.discovery.deterministic.augmenting import Functions
+from docause.discovery.confidence.decisive import evidence_in_rows
+from docause.discovery.evidence import Evidence, Learning, Prepared
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem
 from docause.discovery.missing_values.gaps import experiments_shown
@@ -16,8 +16,11 @@ from docause.discovery.missing_values.partial_experiments import (
     with_narrow_evidence,
 )
 from docause.discovery.missing_values.structural_em import fill_gaps, has_gaps
-from docause.discovery.preparing.jci import Context, with_contexts
+from docause.discovery.preparing.jci import Context, with_contexts, with_targets
+from docause.discovery.preparing.screening import Screened, check_size, screen
 from docause.discovery.settings import Settings
+from docause.graphs.nodesets import members
+from docause.stats.protocols import IndependenceTest
 from docause.stats.scores.scores import Scorer, make_score, penalty_for
 from docause.stats.shapes import suits_curves
 from docause.stats.subsampling import in_canonical_order
@@ -27,55 +30,74 @@ CATEGORICAL_DEFAULTS = {"ges": "bdeu", "gies": "bdeu", "k2": "k2"}
 """The methods whose own score takes the place of the usual one when every column is categorical."""
 
 
-class Prepared(NamedTuple):
-    """A problem, and what it takes to judge its answer by the cells that were really measured."""
+@dataclass
+class TableEvidence(Evidence):
+    """Rows in memory."""
 
-    problem: Problem
     table: Table
-    """The problem's variables, with their gaps."""
-    scorer: Scorer
-    measured: Measured | None
-    notes: tuple[str, ...]
+    gone: Mapping[str, str] = field(default_factory=dict)
+    """The columns that were set aside before, which the knowledge may still name."""
+
+    def screened(self, settings: Settings) -> Screened:
+        """The sorted table without its unusable columns."""
+        check_size(self.table.source, len(self.table), len(self.table.columns))
+        return screen(self.table, settings.known, self.gone)
+
+    def prepared(self, run: Learning, settings: Settings) -> Prepared:
+        """The score over the table's variables and contexts, with missing cells filled."""
+        table, constraints, functions = run.rows, run.bound, run.functions
+        if run.contexts:
+            table, constraints = with_contexts(table, constraints, run.contexts)
+        name, notes = _chosen_score(table, settings, run.contexts)
+        scorer = _scorer(name, len(table.columns), settings)
+        plain = (
+            settings.method == "order" and not run.contexts and not (functions and functions.bound)
+        )
+        core, narrow = split_off_narrow(table) if plain else (table, [])
+        problem, filled, measured = _problem(core, constraints, scorer, settings, run.progress)
+        problem = functions.scoring(problem, filled) if functions else problem
+        if narrow:
+            problem = with_narrow_evidence(problem, table, narrow, scorer, settings, run.progress)
+        return Prepared(problem, partial(evidence_in_rows, table, scorer), measured, notes)
+
+    def tested(self, run: Learning) -> tuple[IndependenceTest, tuple[str, ...]]:
+        """The test that was named, or else the one that suits the columns."""
+        from docause.stats.independence.independence import make_test
+
+        table, settings = _unset(with_targets(run.rows, run.targets), run.limits), run.settings
+        name, notes = run.functions.test_name if run.functions else settings.test, tuple[str, ...]()
+        if name is None:
+            columns = table.columns + tuple(own.column for own in run.contexts)
+            name, notes = suits_curves(replace(table, columns=columns), "test")
+        return make_test(table, name, settings.test_level, tolerance=settings.test_tolerance), notes
 
 
-def prepare(
-    functions: Functions, contexts: Sequence[Context], settings: Settings, progress: Progress
-) -> Prepared:
-    """The score over the table's variables and contexts, on rows without gaps."""
-    table, constraints = functions.table, functions.constraints
-    if contexts:
-        table, constraints = with_contexts(table, constraints, contexts)
-    name, notes = _chosen_score(table, settings, contexts)
-    scorer = _scorer(name, len(table.columns), settings)
-    plain = settings.method == "order" and not contexts and not functions.bound
-    core, narrow = split_off_narrow(table) if plain else (table, [])
-    problem, core, measured = _problem(functions, core, constraints, scorer, settings, progress)
-    if not narrow:
-        return Prepared(problem, core, scorer, measured, notes)
-    problem = with_narrow_evidence(problem, table, narrow, scorer, settings, progress)
-    return Prepared(problem, table, scorer, measured, notes)
+def _unset(table: Table, constraints: Constraints) -> Table:
+    """To a test, what was set in every row is one more variable, though it has no causes."""
+    always = {table.names[node] for node in members(constraints.randomised)}
+    regimes = [replace(r, cut=tuple(n for n in r.cut if n not in always)) for r in table.regimes]
+    return replace(table, regimes=tuple(regimes))
 
 
 def _problem(
-    functions: Functions,
     table: Table,
     constraints: Constraints,
     scorer: Scorer,
     settings: Settings,
     progress: Progress,
 ) -> tuple[Problem, Table, Measured | None]:
-    """With the table in the order in which it was filled, if it has gaps."""
+    """With the rows that the score sees."""
     if not has_gaps(table):
         problem = Problem(scorer(table), constraints, *experiments_shown(table, gappy=False))
         problem = replace(problem, recipe=partial(scorer, table))
-        return functions.scoring(problem, table), table, None
+        return problem, table, None
     table = in_canonical_order(table)
     filled, start = fill_gaps(table, constraints, scorer, settings, progress)
     targets, shown = experiments_shown(table, gappy=True)
     all_targets, _ = experiments_shown(filled, gappy=False)
     problem = Problem(scorer(filled), constraints, targets, shown, start, all_targets)
     problem = replace(problem, recipe=partial(scorer, filled))
-    return functions.scoring(problem, filled), table, Measured(table, filled, scorer)
+    return problem, filled, Measured(table, filled, scorer)
 
 
 def score_name(settings: Settings, *, categorical: bool) -> str | None:
@@ -83,17 +105,6 @@ def score_name(settings: Settings, *, categorical: bool) -> str | None:
     if settings.score is None and categorical:
         return CATEGORICAL_DEFAULTS.get(settings.method)
     return settings.score
-
-
-def chosen_test(
-    functions: Functions, contexts: Sequence[Context]
-) -> tuple[str | None, tuple[str, ...]]:
-    """The test's name, or None for the usual one, and notes on the choice."""
-    if functions.test_name is not None:
-        return functions.test_name, ()
-    table = functions.table
-    table = replace(table, columns=table.columns + tuple(own.column for own in contexts))
-    return suits_curves(table, "test")
 
 
 def _chosen_score(

@@ -24,7 +24,7 @@ _IDENTIFIER_NAME = re.compile(
 class Screened(NamedTuple):
     """A sorted table without its unusable columns, and the knowledge about those that are left."""
 
-    table: Table
+    table: Table | None
     constraints: Constraints
     set_aside: dict[str, str]
     notes: list[str]

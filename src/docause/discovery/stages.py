@@ -1,0 +1,200 @@
+"""What each stage of `learn` reads from the run and writes to it. `pipeline.py` has the order."""
+
+from dataclasses import replace
+from functools import partial
+
+from docause.base.blas import one_blas_thread
+from docause.discovery.amending import amended
+from docause.discovery.confidence import decisive
+from docause.discovery.deterministic import augmenting
+from docause.discovery.evidence import Learning
+from docause.discovery.knowledge.citations import Citations
+from docause.discovery.methods import learn_by_test, redrawn
+from docause.discovery.missing_values import gaps
+from docause.discovery.missing_values.structural_em import has_gaps
+from docause.discovery.preparing import jci
+from docause.discovery.score_based import exact
+from docause.discovery.settings import Settings
+from docause.tables.combining import concat
+
+
+def screen_columns(run: Learning) -> None:
+    """Set aside what can't be a variable, and read the knowledge about the rest."""
+    run.screened = run.evidence.screened(run.settings)
+    run.table, run.limits = run.screened.table, run.screened.constraints
+    run.notes = list(run.screened.notes)
+
+
+def find_conditions(run: Learning) -> None:
+    """Soft interventions and conditions become contexts. Pairs that no row holds get no edge."""
+    run.contexts, notes = jci.find_contexts(run.rows, run.settings.baseline)
+    run.notes += notes
+    if run.settings.method == "exact":
+        exact.check_size(len(run.rows.columns) + len(run.contexts))
+    if has_gaps(run.rows):
+        run.apart = gaps.never_together(run.rows)
+        run.limits = gaps.without_pairs(run.limits, run.apart)
+
+
+def find_functions(run: Learning) -> None:
+    """The exact functions that can be found without a graph."""
+    run.progress("looking for functions", 0, 0)
+    run.functions = augmenting.first_functions(run.rows, run.limits, run.settings)
+
+
+def prepare_score(run: Learning) -> None:
+    """Tests take soft interventions as they are, so a score also finds conditions' targets."""
+    if run.settings.uses_score or any(own.condition is not None for own in run.contexts):
+        run.progress("preparing", 0, 0)
+        run.prepared = run.evidence.prepared(run, _searching(run.settings))
+
+
+def search_by_score(run: Learning) -> None:
+    """The class of the best DAG, over the columns and the contexts."""
+    assert run.prepared is not None
+    found = run.evidence.best_class(run.prepared.problem, run.settings, run.progress)
+    run.found = replace(found, notes=(*run.prepared.notes, *found.notes))
+
+
+def heed_measured_cells(run: Learning) -> None:
+    """Take away the edges that only filled cells support, and add those that they hid."""
+    assert run.prepared is not None
+    problem, measured = run.prepared.problem, run.prepared.measured
+    if measured is not None and measured.patchy:
+        dag = decisive.member_of(run.found.graph, problem.constraints)
+        if (kept := measured.mended(dag, problem.constraints, adds=False)) != dag:
+            mended = measured.mended(kept, problem.constraints, adds=True)
+            run.found = redrawn(run.found, problem, mended)
+
+
+def open_thin_arrows(run: Learning) -> None:
+    """Take back the arrows for which experiments gave too few rows."""
+    assert run.prepared is not None
+    problem, weigh, settled = run.prepared.problem, run.prepared.weigh, run.evidence.settled
+    if weigh and (thin := settled(partial(decisive.thin_arrows, run.found, problem, weigh))):
+        run.prepared = run.prepared._replace(problem=decisive.not_showing(problem, thin))
+        run.found = settled(partial(decisive.opened, run.found, run.prepared.problem, thin))
+
+
+def allow_for_filled_cells(run: Learning) -> None:
+    """No edge is surer than the rows that really hold it can make it."""
+    assert run.prepared is not None
+    if run.prepared.measured is not None:
+        constraints = run.prepared.problem.constraints
+        run.found = gaps.allow_for_gaps(run.found, run.prepared.measured, constraints)
+
+
+def drop_contexts(run: Learning) -> None:
+    """The graph over the columns alone, with the arrows that the contexts decided."""
+    assert run.prepared is not None
+    if run.contexts:
+        run.found = jci.without_contexts(run.found, run.contexts, run.rows, run.prepared.problem)
+
+
+def search_by_test(run: Learning) -> None:
+    """PC, UnCaDo, FCI or RFCI, or FCI from the score's DAG, with equivalences allowed for."""
+    settings, size, dag, run.targets = run.settings, len(run.limits.allowed), None, {}
+    target_notes: list[str] = []
+    if run.prepared is not None:
+        problem = run.prepared.problem
+        extended = run.evidence.best_dag(problem, _searching(settings), run.progress)
+        names = problem.score.names[:size]
+        run.targets = jci.inferred_targets(extended, run.contexts, names)
+        target_notes = jci.target_notes(extended, run.contexts, names, problem.score)
+        dag = [own & (1 << size) - 1 for own in extended[:size]] if settings.uses_score else None
+    run.progress("testing independence", 0, 0)
+    test, notes = run.evidence.tested(run)
+    learner = partial(learn_by_test, settings=settings, dag=dag, progress=run.progress)
+    if run.functions is None:
+        found = run.evidence.settled(partial(learner, test, run.limits))
+    else:
+        found = run.evidence.settled(partial(run.functions.testing, learner, test))
+    run.found = replace(found, targets=run.targets, notes=(*notes, *target_notes, *found.notes))
+
+
+def find_joint_functions(run: Learning) -> bool:
+    """Look-ups with several inputs, where the graph suggests them. True if one matters to it."""
+    assert run.functions is not None
+    before, run.functions = (
+        run.functions,
+        augmenting.further_functions(run.functions, run.found.graph),
+    )
+    return run.functions is not before and (
+        run.settings.uses_test
+        or (run.functions.bound, run.functions.constraints) != (before.bound, before.constraints)
+    )
+
+
+def list_equivalences(run: Learning) -> None:
+    """Report the functions, and the sets that could take the place of the edges that are drawn."""
+    assert run.functions is not None
+    run.found = augmenting.with_equivalences(run.found, run.functions)
+
+
+def check_functions(run: Learning) -> bool:
+    """True if rows outside the sample break one of its functions. They then join the sample."""
+    fresh = [one for one in run.found.determined if one not in run.checked]
+    run.checked = (*run.checked, *fresh)
+    if breaking := fresh and run.evidence.exceptions(run.rows, fresh):
+        run.table = concat([run.rows, *breaking])
+    return bool(breaking)
+
+
+def mark_unknown_pairs(run: Learning) -> None:
+    """Draw `??` between columns that share no row."""
+    run.found = gaps.with_unknown_pairs(run.found, run.apart)
+
+
+@one_blas_thread()
+def heed_responses(run: Learning) -> bool:
+    """True, at most once, if an arrow points at a target from something that responds to it."""
+    from docause.discovery.hidden_causes.do_see_tests import heeding_responses
+    from docause.discovery.hidden_causes.establishing import Judge
+    from docause.stats.independence.comparisons import Comparisons
+
+    if run.judge is not None:
+        return False
+    run.progress("comparing experiments", 0, 0)
+    comparisons = Comparisons(jci.with_targets(run.rows, run.found.targets))
+    run.judge = Judge(comparisons, comparisons.trials)
+    if run.settings.hidden_causes:
+        return False
+    if heeding := heeding_responses(run.found.graph, run.judge, run.limits):
+        run.unheeded, run.limits = run.limits, heeding
+    return heeding is not None
+
+
+@one_blas_thread()
+def mark_hidden_causes(run: Learning) -> None:
+    """Draw the hidden causes that experiments show, whether or not any were allowed for."""
+    from docause.discovery.hidden_causes.do_see_tests import citing_responses, with_disagreements
+    from docause.discovery.hidden_causes.establishing import LEVEL, TOLERANCE
+    from docause.discovery.hidden_causes.semi_markov import with_experiments
+
+    assert run.judge is not None
+    settings, found = run.settings, run.found
+    if settings.hidden_causes:
+        level = LEVEL if settings.level is None else settings.level / 100
+        judge = replace(run.judge, level=level, tolerance=settings.tolerance or TOLERANCE)
+        run.found = replace(with_experiments(found, judge, run.limits), tolerance=judge.tolerance)
+        return
+    if run.unheeded is not None:
+        found = citing_responses(found, run.unheeded, run.limits)
+    run.found = with_disagreements(found, run.judge, run.unheeded or run.limits)
+
+
+def cite_knowledge(run: Learning) -> None:
+    """Say what was known of each pair, and add what screening and the source have to say."""
+    known = run.screened.constraints
+    found = replace(
+        run.found,
+        constraints=known,
+        table=run.table,
+        set_aside=run.screened.set_aside,
+        notes=(*run.notes, *run.found.notes),
+    )
+    run.found = run.evidence.qualified(amended(found, said=Citations(found.graph, known)))
+
+
+def _searching(settings: Settings) -> Settings:
+    return settings if settings.uses_score else Settings(seed=settings.seed, jobs=settings.jobs)
