@@ -47,6 +47,11 @@ def test_wildcards_values_and_a_column_named_before():
     assert ordered("x* before *", ["x1", "x2", "y"]) == {"x1<y", "x2<y"}
     assert ordered("x1 before x*", ["x1", "x2", "y"]) == {"x1<x2"}
     assert ordered(Knowledge.of(before=[(["a", "b"], "c")])) == {"a<c", "b<c"}
+    assert ordered(Knowledge.of(before=[(0, [1])], required=[(1, 2)]), "012") == {
+        "0<1",
+        "1<2",
+        "0<2",
+    }
     assert ordered("a before m before b", "ab", {"m": "excluded"}) == {"a<b"}
     names = ["a", "before", "c"]
     assert ordered("before before c", names) == {"before<c"}

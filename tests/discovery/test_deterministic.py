@@ -264,7 +264,7 @@ def test_a_learned_tie_between_numbers_gives_bounds():
     [
         ("determined", {"variable": "Y", "by": ["Q"]}, "Q"),
         ("determined", {"variable": "Y", "by": ["Y"]}, "other than"),
-        ("equivalences", {"sets": [["X"]], "for": "Z"}, "two or more"),
+        ("equivalences", {"sets": [["X"]], "for": "Z"}, "length >= 2"),
         ("equivalences", {"sets": ["X", "Y"], "for": "Z"}, "a list"),
     ],
 )

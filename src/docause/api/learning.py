@@ -5,7 +5,6 @@ from typing import Unpack
 from docause.api.models import learned_or_given
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
-from docause.design.planning import has_hidden_causes
 from docause.discovery.result import Discovery
 from docause.formats.objects import graph_of
 from docause.graphs.ancestral import to_pag
@@ -31,6 +30,6 @@ def learn(source: Source, **keywords: Unpack[Keywords]) -> Discovery:
     if graph.kind in ("cpdag", "pag", "partial"):
         return Discovery(graph)
     return Discovery(
-        to_pag(graph) if has_hidden_causes(graph) else cpdag(graph),
+        to_pag(graph) if graph.has_hidden_causes else cpdag(graph),
         notes=("the source is a known model; this is what unlimited observation would show of it",),
     )

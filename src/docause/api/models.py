@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from docause.api.options import Options
 from docause.api.sources import Opened
 from docause.design.costs import Costs, read_costs
-from docause.design.planning import has_hidden_causes
 from docause.discovery.result import Discovery
 from docause.formats.objects import Model, graph_of
 
@@ -31,7 +30,7 @@ def learned_or_given(opened: Opened, options: Options, *, streams: bool = False)
         return learn_table(opened.rows(), options.settings, progress=options.progress)
     graph = graph_of(opened.model)
     # A semi-Markovian model allowed for hidden causes, even if all were ruled out.
-    allowed_for = graph.kind == "admg" or has_hidden_causes(graph)
+    allowed_for = graph.kind == "admg" or graph.has_hidden_causes
     options.refuse_learning(but=("hidden_causes",) * allowed_for)
     return opened.model
 

@@ -10,7 +10,6 @@ from docause.discovery.amending import amended
 from docause.discovery.confidence.model_averaging import summarise, total_score
 from docause.discovery.knowledge.order import honours, joined, nearest_sequence, tiered
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.order_search.boss import TIE
 from docause.discovery.order_search.restarts import Elsewhere
 from docause.discovery.order_search.search import Searched, search_orders
 from docause.discovery.result import Discovery
@@ -23,6 +22,7 @@ from docause.discovery.score_based.hill_climbing import (
 )
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import NodeSet, Relation, reverse, topological_order
+from docause.native.order_search.boss import TIE
 from docause.stats.protocols import IndependenceTest, Score
 
 
@@ -129,21 +129,12 @@ def search_of(
     problem: Problem, settings: Settings, progress: Progress, samples: int | None = 0
 ) -> Searched:
     """The order search's best DAG, and so many plausible ones; None leaves that to the effort."""
-    searched = _search_orders(problem, settings, progress, samples)
-    order = problem.constraints.order
-    if all(honours(dag, order) for dag in {searched.parents, *searched.plausible}):
-        return searched
-    return _search_orders(_in_tiers(problem, searched.parents), settings, progress, samples)
-
-
-def _search_orders(
-    problem: Problem, settings: Settings, progress: Progress, samples: int | None
-) -> Searched:
     executor, recipe = settings.executor, problem.recipe
     return search_orders(
         problem.score,
         allowed=problem.constraints.allowed,
         required=problem.constraints.required,
+        order=problem.constraints.order,
         effort=settings.effort,
         start=problem.start,
         samples=samples,

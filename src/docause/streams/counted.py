@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from docause.base.native import Floats, Integers
+from docause.base.arrays import Floats, Integers
 from docause.graphs.nodesets import NodeSet, node_set
 from docause.stats.counts import Counts
 from docause.stats.protocols import Score

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from docause.base.native import Floats, Integers
+from docause.base.arrays import Floats, Integers
 from docause.discovery.preparing.problems import score_name
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import NodeSet, node_set

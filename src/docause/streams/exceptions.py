@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.native import Floats, Integers
+from docause.base.arrays import Floats, Integers
 from docause.discovery.relations import Determined
 from docause.streams import tasks
 from docause.streams.dataset import Partition

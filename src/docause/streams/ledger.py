@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from docause.base.native import Integers
+from docause.base.arrays import Integers
 from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.streams.dataset import NeedsRowsError
 from docause.streams.passes import Passes

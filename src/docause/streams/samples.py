@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError, located
 from docause.base.forks import uses_polars
-from docause.base.native import Floats
 from docause.streams import tasks
 from docause.streams.dataset import Dataset, Partition
 from docause.streams.passes import Passes

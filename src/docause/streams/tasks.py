@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats, Integers
 from docause.base.forks import free_after_fork
-from docause.base.native import Floats, Integers
 from docause.stats.counts import Counts
 from docause.streams.dataset import Partition
 from docause.streams.schema import Schema

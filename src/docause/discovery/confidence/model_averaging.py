@@ -6,7 +6,7 @@ from functools import cache
 from itertools import chain, combinations
 
 from docause.discovery.confidence.reasons import Reasons
-from docause.discovery.knowledge.order import class_of, honours
+from docause.discovery.knowledge.order import class_of
 from docause.discovery.order_search.crossover import regions, spliced
 from docause.discovery.order_search.search import Searched
 from docause.discovery.order_search.sweeps import Parents
@@ -64,8 +64,8 @@ class Ballot:
             for region in regions(best, donor, [edge[:2] for edge in changed]):
                 inside = frozenset(edge for edge in changed if region >> edge[0] & 1)
                 if self._worth(inside & theirs) > self._worth(inside & ours):
-                    trial = spliced(trial, donor, region) or trial
-            if honours(trial, self._order) and self._worth(self.marks(trial)) > self._worth(ours):
+                    trial = spliced(trial, donor, region, self._order) or trial
+            if self._worth(self.marks(trial)) > self._worth(ours):
                 best = trial
         return best
 

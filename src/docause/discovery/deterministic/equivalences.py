@@ -6,7 +6,7 @@ from operator import or_
 
 import numpy as np
 
-from docause.base.native import Codes
+from docause.base.arrays import Codes
 from docause.discovery.deterministic.choices import FunctionChoice
 from docause.discovery.relations import Equivalence, closure
 from docause.graphs.graph import Graph

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.native import Floats
+from docause.base.arrays import Floats
 from docause.graphs.nodesets import NodeSet, members
 from docause.stats.independence.chi_squared import Questions, finding_of
 from docause.stats.independence.shortcuts import guide_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from docause.base.native import Floats
+from docause.base.arrays import Floats
 from docause.discovery.deterministic.choices import FunctionChoice, Rules
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.base.names import in_order, natural_key
-from docause.base.native import Floats
 from docause.discovery.deterministic.choices import FunctionChoice, Rules
 from docause.discovery.deterministic.scoring import Given, is_curved
 from docause.discovery.knowledge.rules import Constraints

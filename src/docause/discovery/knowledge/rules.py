@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from itertools import chain
+from numbers import Integral
 from operator import or_
-from typing import Literal
+from typing import Literal, cast
 
 from docause.base.errors import InputError, LimitError, located, unknown_name
 from docause.base.names import matching
@@ -19,7 +20,7 @@ from docause.graphs.nodesets import NodeSet, Relation, first, members, node_set,
 MAX_TIERS = 5000
 MAX_TIERED_NAMES = 10_000
 
-Group = str | Iterable[str]
+Group = str | int | Iterable[str | int]
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,8 @@ class Knowledge:
     ) -> "Knowledge":
         """From (cause, effect) pairs, tiers of names with the earliest first, and statements such
         as `("age", "dose")` or `(["age", "sex"], "dose", "cure")`, each with the earliest first."""
-        rules = [Rule("required", (cause,), (effect,)) for cause, effect in required]
-        rules += [Rule("forbidden", (cause,), (effect,)) for cause, effect in forbidden]
+        rules = [Rule("required", _group(cause), _group(effect)) for cause, effect in required]
+        rules += [Rule("forbidden", _group(cause), _group(effect)) for cause, effect in forbidden]
         for number, statement in enumerate(before, start=1):
             groups = [] if isinstance(statement, str) else list(map(_group, statement))
             if len(groups) < 2:
@@ -211,7 +212,9 @@ def _named(name: str, index: dict[str, int]) -> NodeSet:
 
 
 def _group(names: Group) -> tuple[str, ...]:
-    return tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+    """An array's columns are named by their numbers."""
+    many = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return tuple(str(name) if isinstance(name, Integral) else cast(str, name) for name in many)
 
 
 def _union(sets: Iterable[NodeSet]) -> NodeSet:

@@ -6,7 +6,7 @@ between columns that were measured together gains what the experiment's rows say
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.native import Entry, Floats, Integers, Record, call, reader
+from docause.base.arrays import Floats
 from docause.base.threads import Progress, silent
 from docause.discovery.confidence.decisive import DECISIVE, FEWEST_ROWS
 from docause.discovery.methods import Problem, search_of
@@ -23,7 +23,7 @@ from docause.discovery.settings import Settings
 from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse
 from docause.stats.protocols import Score
-from docause.stats.scores.compiled import CompiledScore
+from docause.stats.scores.compiled import CompiledScore, with_edge_priors
 from docause.stats.scores.scores import Scorer
 from docause.tables.table import Categorical, Continuous, Regime, Table
 
@@ -97,12 +97,14 @@ def with_narrow_evidence(
     opened = essential(dag, problem.targets, problem.known).neighbours
     witnesses = [_Witness(table, experiment, scorer) for experiment in experiments]
     responses = _summed((worth for one in witnesses for worth in one.responses()), opened)
-    problem = replace(problem, score=_tilted(score, responses), start=dag, recipe=None)
+    problem = replace(problem, score=with_edge_priors(score, responses), start=dag, recipe=None)
     short = replace(settings, effort=0 if settings.effort == 0 else 1)
     dag = search_of(problem, short, silent).parents
     worths = _summed((worth for one in witnesses for worth in one.worths(dag, opened)), opened)
     targets, shown = experiments_shown(table, gappy=True)
-    return replace(problem, score=_tilted(score, worths), targets=targets, shown=shown, start=dag)
+    return replace(
+        problem, score=with_edge_priors(score, worths), targets=targets, shown=shown, start=dag
+    )
 
 
 def _summed(worths: Iterable[Worth], opened: Relation) -> dict[Arrow, float]:
@@ -193,50 +195,3 @@ def _switched(table: Table, target: str) -> Table:
         else Continuous(target, inside.astype(float))
     )
     return replace(table, columns=tuple(switch if c.name == target else c for c in table.columns))
-
-
-class _Tilt(NamedTuple):
-    entry: int
-    context: int
-    starts: Integers
-    """Where each child's row of `worths` begins. Children without any share a row of zeros."""
-    worths: Floats
-
-
-_read_tilt = reader(_Tilt)
-
-
-def _tilted(score: CompiledScore, worths: Mapping[Arrow, float]) -> CompiledScore:
-    """The score with these nats added for each arrow."""
-    size, children = len(score.names), sorted({effect for _, effect in worths})
-    starts, added = np.zeros(size, np.int64), np.zeros((len(children) + 1) * size)
-    starts[children] = size * np.arange(1, len(children) + 1)
-    for (cause, effect), nats in worths.items():
-        added[starts[effect] + cause] = round(nats * 1024) / 1024  # sums of these are exact
-    record = Record(_Tilt(score.address, score.context, starts, added), needs=score)
-    space, caching = len(score.scratch()), score.worth_caching
-    return CompiledScore(score.names, _toggled, record, scratch_size=space, worth_caching=caching)
-
-
-@Entry
-def _toggled(
-    context: int,
-    child: int,
-    parents: Integers,
-    size: int,
-    others: Integers,
-    count: int,
-    scores: Floats,
-    scratch: Integers,
-) -> float:
-    tilt = _read_tilt(context)
-    stop = call(tilt.entry, (tilt.context, child, parents, size, others, count, scores, scratch))
-    start = tilt.starts[child]
-    for place in range(count):
-        other = others[place]
-        added = tilt.worths[start + other] if other >= 0 else 0.0
-        for own in range(size):
-            worth = tilt.worths[start + parents[own]]
-            added += -worth if parents[own] == other else worth
-        scores[place] += added
-    return stop

@@ -135,6 +135,7 @@ def _search(
         score,
         allowed=constraints.allowed,
         required=constraints.required,
+        order=constraints.order,
         effort=0 if settings.effort == 0 else effort,
         seed=settings.seed,
         jobs=settings.jobs,
