@@ -275,8 +275,9 @@ class ChainComponent:
         if edges == nodes * (nodes - 1) // 2:
             return math.factorial(nodes)
         pieces = list(components(part.nodes, self.adjacent))
-        if edges >= nodes or len(pieces) > 1:
-            self.spend(3 * (nodes + edges))
+        if edges == nodes - 1 and len(pieces) == 1:  # a tree has one DAG for each source
+            return nodes
+        self.spend(3 * (nodes + edges))
         return math.prod(map(self._picker.count, pieces))
 
     def _count_by_source(self, part: Subcomponent) -> int:
