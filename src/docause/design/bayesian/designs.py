@@ -22,9 +22,6 @@ _TELLING = 0.05
 """The least share of an experiment's worth for which a free variable that is far off is listed."""
 _ROW_PENALTY = 0.25
 """Where rows have no price, the largest experiment still counts as this much dearer."""
-_SETTING = 2.0
-"""How many times its price a setting counts. By plain ratios a small experiment ties with one that
-would finish its group of edges, though what it leaves open needs a setting of its own."""
 
 Reals = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -182,7 +179,7 @@ class Designer:
     def _weighted_cost(self, target: int, measuring: Amount, rows: int) -> Amount:
         """The cost by which designs are compared, given the price of what they measure."""
         costs, each = self.costs, self.costs.per_row[target]
-        fixed = costs.weights[0] * costs.intervene[target] * _SETTING + costs.weights[1] * measuring
+        fixed = costs.weights[0] * costs.intervene[target] + costs.weights[1] * measuring
         if each or self.rows is not None:
             return fixed + costs.weights[0] * rows * each
         return fixed * (1 + _ROW_PENALTY * rows / self.most_rows)
