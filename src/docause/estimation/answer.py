@@ -27,8 +27,41 @@ class Row:
     """Where nothing bounds a mean, its bounds if the outcome stays within the range seen."""
 
 
+class _WithRows:
+    """The numbers of the only row, where there is just one."""
+
+    rows: list[Row]
+
+    @property
+    def value(self) -> float | None:
+        """The number, if there is one."""
+        return self.rows[0].value if len(self.rows) == 1 else None
+
+    @property
+    def interval(self) -> Span | None:
+        """Around the value or the bounds: sampling error, and any doubt about a learned graph."""
+        return self.rows[0].interval if len(self.rows) == 1 else None
+
+    @property
+    def bounds(self) -> Span | None:
+        """The least and greatest possible value, if the answer is open."""
+        return self.rows[0].bounds if len(self.rows) == 1 else None
+
+
 @dataclass(frozen=True)
-class Answer(Shown):
+class Reading(_WithRows):
+    """The answer in those graphs, of all that the evidence leaves, that share an estimand."""
+
+    condition: str
+    """What they have in common, such as "if weight comes before mpg"."""
+    weight: float
+    rows: list[Row] = field(default_factory=list)
+    knowledge: str = ""
+    """The condition as a line of knowledge, if it is one of order."""
+
+
+@dataclass(frozen=True)
+class Answer(_WithRows, Shown):
     """A query's formula, its numbers if the source has any, and what they rest on."""
 
     query: str
@@ -41,21 +74,21 @@ class Answer(Shown):
     """The experiments that would decide an open answer."""
     reason: Reason | None = None
     """Why there is no value, if there is none."""
-
-    @property
-    def value(self) -> float | None:
-        """The number, if the answer is identified and has one row."""
-        return self.rows[0].value if len(self.rows) == 1 else None
-
-    @property
-    def interval(self) -> Span | None:
-        """95% sampling uncertainty, if the answer comes from rows of data and has one row."""
-        return self.rows[0].interval if len(self.rows) == 1 else None
-
-    @property
-    def bounds(self) -> Span | None:
-        """The least and greatest possible value, if the answer is open and has one row."""
-        return self.rows[0].bounds if len(self.rows) == 1 else None
+    readings: list[Reading] = field(default_factory=list)
+    """Where a learned graph is in doubt, the answer under each condition, likeliest first."""
+    questions: list[tuple[str, str]] = field(default_factory=list)
+    """The pairs of which to ask "which comes first?" to close an open answer, best first."""
+    caveats: list[str] = field(default_factory=list)
+    """How far the learned graph behind the numbers can be trusted."""
+    confidence: float = 0.95
+    """The level of the intervals."""
+    standard_error: float | None = None
+    rows_used: int | None = None
+    method: str = ""
+    diagnostics: Any = field(default=None, compare=False, repr=False)
+    sensitivity: Any = field(default=None, compare=False, repr=False)
+    subpopulation: Any = field(default=None, compare=False, repr=False)
+    """If everyone's effect is open, that of the units for whom it is known."""
 
     def to_json(self) -> dict[str, Any]:
         """The form that `docause ask --json` prints."""
@@ -68,6 +101,16 @@ class Answer(Shown):
             "rows": [_row_json(row) for row in self.rows],
             "settled_by": [experiment.to_json() for experiment in self.settled_by],
             "notes": list(self.notes),
+            "reason": self.reason,
+            "readings": [_reading_json(reading) for reading in self.readings],
+            "questions": [list(pair) for pair in self.questions],
+            "caveats": list(self.caveats),
+            "confidence": self.confidence,
+            "standard_error": self.standard_error,
+            "rows_used": self.rows_used,
+            "method": self.method,
+            "sensitivity": self.sensitivity and self.sensitivity.to_json(),
+            "subpopulation": self.subpopulation and self.subpopulation.to_json(),
         }
 
     def __str__(self) -> str:
@@ -79,6 +122,12 @@ class Answer(Shown):
         lines += [f"note: {note}" for note in self.notes]
         lines += [f"settled by setting {', '.join(e.targets)}" for e in self.settled_by]
         return "\n".join(lines)
+
+
+def _reading_json(reading: Reading) -> dict[str, Any]:
+    rows = [_row_json(row) for row in reading.rows]
+    only = {key: rows[0][key] if len(rows) == 1 else None for key in ("value", "interval")}
+    return {**vars(reading), **only, "rows": rows}
 
 
 def _row_json(row: Row) -> dict[str, Any]:
