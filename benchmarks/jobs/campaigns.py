@@ -9,7 +9,7 @@ rows for each experiment. A wrong edge is a pair that is missing, extra, reverse
   open is the budget of the others.
 - random: any affordable variable, measured with its present neighbours and all that is free.
 - random open: the same, but among the variables with an open edge while there are any.
-- doubt: `run_campaign`. It and both random campaigns learn again from all rows at each step.
+- docause: `run_campaign`. It and both random campaigns learn again from all rows at each step.
 
 That budget fits the thesis's luck exactly: it always just finishes, while any other choice of
 experiments runs short about as often as it has money over. With `budget=planned`, all get what the
@@ -20,9 +20,9 @@ orienting mends. `all set` is what is left once every variable was set and every
 whatever that costs. In brackets are the false arrows: those that are drawn but reversed or absent.
 
 Options: networks (alarm, insurance, dirichlet-30, ...), prices (free: 1 to set and 0 to measure;
-unit: 1 for each; varied: 1, 5 or 100 for each), seeds=3, first=0, jobs=1, only=doubt to leave
+unit: 1 for each; varied: 1, 5 or 100 for each), seeds=3, first=0, jobs=1, only=docause to leave
 out the random campaigns and `all set`, and times=3 for thrice the budget: the thesis's loop then
-runs each experiment three times and pools the rows, and doubt has chance=0 to go on spending.
+runs each experiment three times and pools the rows, and docause has chance=0 to go on spending.
 """
 
 import math
@@ -53,7 +53,7 @@ PRICES = {
     "unit": lambda generator: (1, 1),
     "varied": lambda generator: (generator.choice([1, 5, 100]), generator.choice([1, 5, 100])),
 }
-RELEARNING = ("all set", "random", "random open", "doubt")
+RELEARNING = ("all set", "random", "random open", "docause")
 
 
 class Task(NamedTuple):
@@ -81,7 +81,7 @@ def compare(task):
     graph, spent = thesis_loop(found.graph, lab(), costs, task.times, limit)
     graphs, budget = {"start": found.graph, "thesis": graph}, limit if task.planned else spent
     for method in task.methods:
-        if method == "doubt":
+        if method == "docause":
             options = {"costs": costs, "budget": budget, "rows": EXPERIMENT_ROWS, "jobs": 1}
             options |= {"chance": 0} if task.times > 1 else {}
             graphs[method] = run_campaign(table, lab(), **options).found.graph
