@@ -1,12 +1,27 @@
 """Lets a result show itself in a notebook and turn into a frame.
 
-A notebook asks the value itself, so these are the only imports that run against the folders' order.
+A notebook asks the value itself, yet how a value looks is decided in a higher folder. So this file
+only states what views must do, and the package's root supplies them.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+class Views(Protocol):
+    """The forms that a result can take."""
+
+    def polars_frame(self, result: object) -> "pl.DataFrame":
+        """The result as a Polars frame."""
+
+    def pandas_frame(self, result: object) -> Any:
+        """The result as a pandas frame."""
+
+    def notebook_html(self, result: object) -> str:
+        """The result as a piece of HTML."""
 
 
 class Shown:
@@ -14,19 +29,15 @@ class Shown:
 
     __slots__ = ()
 
+    load_views: ClassVar[Callable[[], Views]]
+
     def to_polars(self) -> "pl.DataFrame":
         """A Polars frame with a row for each edge, experiment or answer."""
-        from docause.report.views import polars_frame
-
-        return polars_frame(self)
+        return Shown.load_views().polars_frame(self)
 
     def to_pandas(self) -> Any:
         """A pandas frame with a row for each edge, experiment or answer."""
-        from docause.report.views import pandas_frame
-
-        return pandas_frame(self)
+        return Shown.load_views().pandas_frame(self)
 
     def _repr_html_(self) -> str:
-        from docause.report.views import notebook_html
-
-        return notebook_html(self)
+        return Shown.load_views().notebook_html(self)

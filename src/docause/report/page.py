@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from importlib.resources import files
 from itertools import accumulate
 
 from docause.design.plan import Plan
+from docause.discovery.knowledge.text import quoted
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
 from docause.report import fragments
@@ -165,18 +165,13 @@ def _questions(report: Report) -> str:
 def _question(number: int, a: str, b: str) -> str:
     radio = f'<label><input type="radio" name="question-{number}"'
     choices = "".join(
-        f'{radio} value="{escape(f"{_quoted(earlier)} before {_quoted(later)}")}"'
+        f'{radio} value="{escape(f"{quoted(earlier)} before {quoted(later)}")}"'
         f' data-earlier="{escape(earlier)}" data-later="{escape(later)}"> '
         f"{text(earlier)} before {text(later)}</label>"
         for earlier, later in ((a, b), (b, a))
     )
     legend = f"<legend>{text(a)} or {text(b)}?</legend>"
     return f"<fieldset>{legend}{choices}{radio} checked> don't know</label></fieldset>"
-
-
-def _quoted(name: str) -> str:
-    plain = name.isidentifier() and name.lower() not in ("before", "tier")
-    return name if plain else json.dumps(name, ensure_ascii=False)
 
 
 def _experiments(report: Report) -> str:
