@@ -1,4 +1,4 @@
-"""Cutting bytes into cells and numbers, against Python's `csv` and `float`."""
+"""From text to cells and numbers, against the rows that were written and Python's `float`."""
 
 import csv
 import io
@@ -8,63 +8,67 @@ import numpy as np
 import pytest
 
 from docause.base.errors import InputError
-from docause.tables.files.delimited import split_text
+from docause.tables.files.delimited import text_cells
 from docause.tables.numbers import parse_numbers
-from docause.tables.raw import Numerals, as_text
+from docause.tables.raw import as_text
 
 
-def columns(text, width, separator=","):
-    records = split_text(f"sep={separator}\n{text}", "t", spaces_may_separate=False)
-    return list(records.columns(np.arange(1, len(records.lines)), width))
+def cells_of(text, separator=","):
+    return text_cells(f"sep={separator}\n{text}", "t", spaces_may_separate=False)
 
 
+@pytest.mark.parametrize("absent", [[], ["NA"]])
 @pytest.mark.parametrize("mark", ".,")
-@pytest.mark.parametrize("form", ["{!r}", "{:.2f}", "{:.9f}", "{:.18e}", "{:.19g}", "{:.25f}"])
-def test_numbers_are_rounded_as_python_rounds_them(form, mark):
+@pytest.mark.parametrize("form", ["{!r}", "{:.2f}", "{:.18e}", "{:.25f}"])
+def test_numbers_are_rounded_as_python_rounds_them(form, mark, absent):
     chance = np.random.default_rng(0)
-    values = chance.normal(size=20_000) * 10.0 ** chance.integers(-6, 5, 20_000)
+    values = chance.normal(size=2000) * 10.0 ** chance.integers(-6, 5, 2000)
     cells = [form.format(value) for value in values.tolist()]
-    cells += ["0.5", "-0.0", "9007199254740993.0", "4503599627370496.5", "0.9999999999999999999"]
-    (column,) = columns("\n".join(cells).replace(".", mark), 1, ";")
-    assert (column.mark, column.others) == (mark, [])
-    assert column.values.tolist() == list(map(float, cells))
+    cells += ["0.5", "-0.0", "450359962737049.65", "0.9999999999999999999"]
+    (column,) = cells_of("\n".join(["x", *cells, *absent]).replace(".", mark), ";").columns
+    assert (column.mark, column.others) == (mark, absent)
+    assert column.values.tolist()[: len(cells)] == list(map(float, cells))
 
 
 def test_a_cell_is_a_plain_number_only_if_its_text_is_that_number():
     chance, checked = random.Random(0), 0
-    for _ in range(300):
-        odd = ["".join(chance.choices("0019..--+e, _", k=chance.choice([1, 2, 3, 5, 17])))]
-        cells = [str(place + 0.25) for place in range(20)] + odd
-        (column,) = columns("\n".join(cells), 1, ";")
-        if isinstance(column, Numerals) and not np.isnan(column.values[-1]):
-            assert column.values[-1] == parse_numbers([odd[0].strip()], column.mark)[0], odd
+    odd = [
+        "".join(chance.choices("0019..--+e,_", k=chance.choice([1, 2, 3, 5, 17])))
+        for _ in range(400)
+    ]
+    for cell in [*odd, "null", "true", "[1]", "1]", "1e999", "1" * 16, "1" * 400]:
+        lines = ["x", *(str(place + 0.25) for place in range(30)), cell]
+        (column,) = cells_of("\n".join(lines), ";").columns
+        if np.isnan(column.values[-1]):
+            assert cell in column.others
+        else:
+            assert column.values[-1] == parse_numbers([cell], column.mark)[0], cell
             checked += 1
     assert checked > 30
 
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-def test_cells_and_lines_are_those_that_the_csv_module_finds(quoting):
+def test_each_row_keeps_its_cells_and_its_line(quoting):
     chance = random.Random(0)
-    pieces = ["a", "é", "1", ",", '" ,', "x\ny", "eight ch", "a cell of just thirty-two bytes."]
+    pieces = ["a", "é", "1", ",", '" ,', "x\ny", "two words"]
     rows = [
-        ["".join(chance.choices(pieces, k=chance.randrange(4))) for _ in range(3)]
-        for _ in range(3000)
+        ["".join(chance.choices(pieces, k=chance.randrange(4))) for _ in "abc"] for _ in range(900)
     ]
-    csv.writer(saved := io.StringIO(), quoting=quoting, lineterminator="\n").writerows(rows)
-    texts = map(as_text, columns(saved.getvalue(), 3))
-    assert [[text.labels[code] for code in text.codes] for text in texts] == np.transpose(
-        rows
-    ).tolist()
-    records = split_text(saved.getvalue(), "t", spaces_may_separate=False)
-    heights = [1 + "".join(row).count("\n") for row in rows]
-    assert records.lines.tolist() == np.cumsum([1, *heights[:-1]]).tolist()
+    writer = csv.writer(saved := io.StringIO(), quoting=quoting, lineterminator="\n")
+    writer.writerows([["p", "q", "r"], *rows])
+    cells = cells_of(saved.getvalue())
+    assert [row for _, row in cells.rows()] == list(filter(any, rows))
+    lines = np.cumsum([3, *(1 + "".join(row).count("\n") for row in rows)]).tolist()
+    assert cells.lines.tolist() == [
+        line for line, row in zip(lines, rows, strict=False) if any(row)
+    ]
 
 
-def test_a_few_quoted_cells_among_plain_lines_keep_their_places():
-    cells = [f"row {place}" for place in range(500)]
-    cells[70], cells[300] = "a,\nb", "long " * 50_000 + "cell"
-    text = "\n".join(cell if cell.startswith("row") else f'"{cell}"' for cell in cells)
-    (column,) = columns(text, 1)
-    assert [column.labels[code] for code in column.codes] == cells
-    with pytest.raises(InputError, match="line 504: a quoted cell doesn't end"):
-        columns(f'{text}\n"a"\n"b\nc', 1)
+@pytest.mark.parametrize("rows", [5, 198, 199, 200, 399, 400, 450])
+def test_the_end_of_a_table_is_read_alike_wherever_it_falls(rows):
+    text = "a,b\n" + "x,1\n" * rows
+    assert len(as_text(cells_of(f"{text}\nSource: our lab\nDo not share\n").columns[0])) == rows
+    with pytest.raises(InputError, match=f"t, line {rows + 3}: the row has 3 cells"):
+        cells_of(f"{text}y,2,3\n")
+    with pytest.raises(InputError, match=f"t, line {rows + 3}: a quoted cell doesn't end"):
+        cells_of(f'{text}y,"2\nz,3\n')

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 _MOST_NAMES_LISTED = 12
 _LONGEST_NAME = 200
@@ -39,6 +41,14 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def _shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
+
+
+def optional_library(name: str, extra: str, purpose: str) -> Any:
+    """A library of one of our extras, or an error that says how to get it."""
+    try:
+        return import_module(name)
+    except ImportError:
+        raise InputError(f'{purpose} needs {name}; run: pip install "docause[{extra}]"') from None
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -16,7 +17,7 @@ from pathlib import Path
 
 from docause.base.errors import InputError, LimitError, located, suggestion
 from docause.base.outputs import FilePath as FilePath
-from docause.base.outputs import check_input
+from docause.base.outputs import check_input, check_output
 
 PARQUET = (".parquet", ".pq")
 
@@ -29,6 +30,29 @@ _LONGEST_WRITE = 600
 """Seconds. A draft is written in one go, so one that has lain this long has lost its writer."""
 _PAUSES = [0.001 * step for step in range(1, 141)]
 """About ten seconds in all."""
+_BINARY_KINDS = {
+    rb"PK\x03\x04.*xl/workbook": "an Excel workbook; its name should end in .xlsx",
+    rb"PK\x03\x04.*opendocument\.spreadsheet": "an OpenDocument sheet; its name should end in .ods",
+    rb"PK\x03\x04": "a ZIP archive, or a document that is stored as one; unpack or export it",
+    rb"\xd0\xcf\x11\xe0": "an old Office file; if it is a workbook, its name should end in .xls",
+    rb"PAR1": "a Parquet file; its name should end in .parquet",
+    rb"ARROW1|FEA1": "a Feather file; its name should end in .feather",
+    rb"<stata_dta>|[q-s][\x01\x02]\x01\0": "a Stata file; its name should end in .dta",
+    rb"\$FL[23]": "an SPSS file; its name should end in .sav",
+    rb"\0{12}\xc2\xea\x81\x60": "a SAS file; its name should end in .sas7bdat",
+    rb"HEADER RECORD\*": "a SAS transport file; its name should end in .xpt",
+    rb"\x89HDF": "an HDF5 file; if it is AnnData's, its name should end in .h5ad",
+    rb"\x1f\x8b": "packed by gzip, as R's .rds and .RData are; if it is text, add .gz to its name",
+    rb"BZh|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc|Rar!|.{257}ustar": "packed; unpack it first",
+    rb"RD[XA]\d\n|X\n\0\0": "in R's own format; save it with write.csv",
+    rb"SQLite format": "an SQLite database; export a table from it",
+    rb"\x93NUMPY": "a NumPy array; load it in Python, and pass the array",
+    rb"\x80[\x02-\x05]": "a Python pickle, which could run code and is never opened",
+    rb"MATLAB ": "a MATLAB file; save it with writetable",
+    rb"%PDF": "a PDF document",
+    rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*": "an image",
+}
+"""By how each starts."""
 
 
 def extension(path: FilePath) -> str:
@@ -100,23 +124,32 @@ def _pieces(stream: io.BufferedIOBase, packed: int) -> Iterator[bytes]:
 
 def read_text(path: FilePath, encoding: str = "utf-8") -> str:
     """A file's text, without a byte-order mark and with every line end as a line feed."""
+    content = read_bytes(path)
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and encoding == "utf-8":
+        encoding = "utf-16"
     try:
-        codecs.lookup(encoding)
-        text = read_bytes(path).decode(encoding)
-    except LookupError:
-        raise InputError(f"unknown text encoding {encoding!r}") from None
+        text = content.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}: not {encoding.upper()} text; "
-            "save it as UTF-8 or, for a table, name its encoding with --encoding"
-        ) from None
-    text = text.removeprefix("\ufeff")
+        raise _not_text(path, content, error.start, encoding) from None
+    if "\0" in text:
+        raise _not_text(path, content, content.index(0), encoding)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _not_text(path: FilePath, content: bytes, fault: int, encoding: str) -> InputError:
+    for start, kind in _BINARY_KINDS.items():
+        if re.match(start, content, re.DOTALL):
+            return InputError(f"{path}: is not text, but {kind}")
+    line = content.count(b"\n", 0, fault) + 1
+    return InputError(
+        f"{path}, line {line}: not {encoding.upper()} text; if it is text at all, "
+        "save it as UTF-8 or, for a table, name its encoding with --encoding"
+    )
 
 
 def write_atomically(path: FilePath, content: str | bytes) -> None:
     """Replace a file in one step, packing it if its name ends in `.gz`. Text is UTF-8."""
+    check_output(path)
     data = content.encode() if isinstance(content, str) else content
     if Path(path).suffix.lower() == ".gz":
         data = gzip.compress(data, compresslevel=6, mtime=0)

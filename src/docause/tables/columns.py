@@ -1,4 +1,4 @@
-"""Giving each column its type. A cell that doesn't fit its column is an error, never a blank."""
+"""Giving each column its type. A cell that doesn't fit its column is an error, never missing."""
 
 import math
 import re
@@ -13,8 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError
-from docause.tables.dates import date_readings, date_text, first_day
+from docause.tables.dates import date_readings, date_text, duration_days, first_day
 from docause.tables.decimal_marks import DecimalMarks
+from docause.tables.missing_marks import (
+    ALWAYS_MISSING,
+    is_formula_error,
+    is_missing_number,
+    missing_among_text,
+)
 from docause.tables.numbers import LONG_WHOLE, number_text, parse_numbers, without_unit
 from docause.tables.options import TableOptions
 from docause.tables.raw import Cells, Labelled, Numerals, RawColumn, as_text
@@ -24,9 +30,7 @@ from docause.tables.table import MISSING, Categorical, Column, Continuous
 MOST_NUMERIC_STATES = 10
 MAX_STATES = 10_000
 
-NEVER_STATES = ["", "*", "?", "NaN", "nan", "<NA>", "#N/A"]
-GAPS_AMONG_NUMBERS = ["na", "n/a", "n.a.", "nan", "null", ".", "-", "\u2013", "\u2014"]
-_FORMULA_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#SPILL!", "#VALUE!"}
+NEVER_STATES, GAPS_AMONG_NUMBERS = ALWAYS_MISSING, ["na", "n/a", "n.a.", "null", ".", "-"]
 _OPEN_RANGE = re.compile(r"\d+ ?(\+|- ?\d+|or more)|(?i:none)")
 _CENSORED = {False: re.compile(r"[<>] ?[A-Za-z]"), True: re.compile(r"[<>]")}
 """A reading past an instrument's range. Among whole numbers, `>5` is rather a state."""
@@ -47,6 +51,10 @@ class ColumnReader:
 
     def read(self, name: str, raw: RawColumn) -> Column | None:
         """The typed column, or None if it is set aside."""
+        if isinstance(raw, Labelled) and raw.content:
+            self.notes.append(f"set aside the column {name!r}, which holds {raw.content}")
+            self.set_aside[name] = f"a column of {raw.content}"
+            return None
         try:
             if isinstance(raw, Numerals):
                 column = self._from_numerals(name, raw)
@@ -66,11 +74,12 @@ class ColumnReader:
 
     def _from_numerals(self, name: str, raw: Numerals) -> Column | None:
         """The numbers as they are, if nothing calls for a look at their text."""
-        stated, options = {*NEVER_STATES, *self.options.missing}, self.options
-        only_gaps = all(x in stated or x.lower() in GAPS_AMONG_NUMBERS for x in raw.others)
-        if name in options.categorical or not (only_gaps and self._marks.accepts(raw)):
+        options = self.options
+        plain = all(x in options.missing or is_missing_number(x) for x in raw.others)
+        as_states = name in options.categorical or _are_few(raw.values)
+        if as_states or not (plain and self._marks.accepts(raw)):
             return self._from_text(name, raw.text())
-        self._note_gaps(name, raw.others)
+        self._note_missing(name, raw.others)
         return self._from_numbers(name, raw.values)
 
     def _from_numbers(self, name: str, raw: NDArray[Any]) -> Column | None:
@@ -91,14 +100,24 @@ class ColumnReader:
         return Continuous(name, raw.astype(np.float64))
 
     def _from_text(self, name: str, text: Labelled) -> Column | None:
-        stated = ["", *self.options.missing]
+        if text.numbers is not None:
+            marked = np.isin(text.numbers, self._missing_numbers)
+            marked |= text.where(self.options.missing.__contains__)
+            if name in self.options.continuous:
+                return self._from_numbers(name, np.where(marked, np.nan, text.numbers)[text.codes])
+            text = replace(text, labels=np.where(marked, "", text.labels).tolist())
+        marks = {"", *self.options.missing}
         verbatim = text.declared or name in self.options.categorical
         verbatim &= name not in self.options.continuous
-        blank = text.where(set(stated if verbatim else stated + NEVER_STATES).__contains__)
         if not verbatim:
+            uses_na = "NA" in text.labels and self._uses_na
+            marks |= missing_among_text(text.labels, file_uses_na=uses_na)
             self._refuse_formula_errors(name, text)
+        blank = text.where(marks.__contains__)
         values = None if verbatim else self._dates(name, text, blank)
         spell: Callable[[float], str] = number_text if values is None else date_text
+        if values is None and not verbatim:
+            values = self._durations(name, text, blank)
         if values is None and not verbatim:
             values = self._amounts(name, text, blank)
         if values is None:
@@ -106,10 +125,10 @@ class ColumnReader:
         if verbatim and values is not None and _would_merge(text, values):
             blank, values = np.isnan(values), None
         if values is None:
-            self._note_gaps(name, gaps := text.among(blank))
-            labels = ["" if label in gaps else label for label in text.labels]
+            self._note_missing(name, absent := text.among(blank))
+            labels = ["" if label in absent else label for label in text.labels]
             return self._categories(name, text, labels, merge=not verbatim)
-        self._note_gaps(name, text.among(np.isnan(values)))
+        self._note_missing(name, text.among(np.isnan(values)))
         if name in self.options.continuous or not (verbatim or _are_few(values)):
             return Continuous(name, values[text.codes])
         labels = ["" if value != value else spell(value) for value in values.tolist()]
@@ -120,13 +139,19 @@ class ColumnReader:
         return DecimalMarks(self.cells, self.options.decimal)
 
     @cached_property
+    def _uses_na(self) -> bool:
+        """Whether a text file's measurements show that NA is how it spells a missing value."""
+        numerals = (raw for raw in self.cells.columns if isinstance(raw, Numerals))
+        return bool(self.cells.separator) and any(list(raw.others) == ["NA"] for raw in numerals)
+
+    @cached_property
     def _missing_numbers(self) -> NDArray[np.float64]:
         """The marks of a missing cell that are numbers, so that -999 also finds -999.0."""
         marks = parse_numbers(self.options.missing, ".")
         return marks[~np.isnan(marks)]
 
     def _refuse_formula_errors(self, name: str, text: Labelled) -> None:
-        if errors := _FORMULA_ERRORS.intersection(text.labels).difference(self.options.missing):
+        if errors := set(filter(is_formula_error, text.labels)).difference(self.options.missing):
             row, cell = text.first_row(text.where(errors.__contains__))
             raise InputError(
                 f"{self.cells.place(row, name)}: a spreadsheet's formula failed with {cell}; "
@@ -164,8 +189,7 @@ class ColumnReader:
         coded = any(label.isdecimal() for label in text.among(stray))  # such as 007
         if coded and not forced and not (many and fractions):
             return None
-        gaps = [*GAPS_AMONG_NUMBERS, "none"] if many else GAPS_AMONG_NUMBERS
-        stray &= text.where(lambda label: label.lower() not in gaps)
+        stray &= ~text.where(lambda x: is_missing_number(x) or (many and x.lower() == "none"))
         if not stray.any():
             return self._finite(name, text, values)
         if not forced and many and text.counts_rows():
@@ -196,12 +220,12 @@ class ColumnReader:
         self, name: str, text: Labelled, blank: NDArray[np.bool_]
     ) -> NDArray[np.float64] | None:
         """Each label's day, or None if the column doesn't hold dates."""
-        readings = date_readings(text.labels) or self._months(text, blank)
+        readings = date_readings(text.labels) or self._periods(text, blank)
         if self.options.dates in readings:
             readings = {"stated": readings[self.options.dates]}
         if not readings:
             return None
-        blank = blank | text.where(_is_gap)
+        blank = blank | text.where(is_missing_number)
         best, *others = sorted(readings.values(), key=lambda days: int(np.isnan(days).sum()))
         if (stray := np.isnan(best) & ~blank).any():
             if stray[text.codes].sum() * 2 > (~blank)[text.codes].sum():
@@ -219,13 +243,17 @@ class ColumnReader:
             self.notes.append(f"read the dates in {name!r} as days since 1970")
         return np.where(blank, np.nan, best)
 
-    def _months(self, text: Labelled, blank: NDArray[np.bool_]) -> dict[str, NDArray[np.float64]]:
-        """A few months stay states as they are spelled, and so do spans such as 2019-20."""
-        filled = (label for label in compress(text.labels, ~blank) if not _is_gap(label))
-        if len(text.labels) <= MOST_NUMERIC_STATES or any(map(math.isnan, map(first_day, filled))):
-            return {}
-        days = np.array(list(map(first_day, text.labels)))
-        return {} if _are_few(days) else {"plain": days}
+    def _periods(self, text: Labelled, blank: NDArray[np.bool_]) -> dict[str, NDArray[np.float64]]:
+        days = _many_values(text, blank, first_day)
+        return {} if days is None else {"plain": days}
+
+    def _durations(
+        self, name: str, text: Labelled, blank: NDArray[np.bool_]
+    ) -> NDArray[np.float64] | None:
+        forced = name in self.options.continuous
+        if (days := _many_values(text, blank, duration_days, however_few=forced)) is not None:
+            self.notes.append(f"read the hours and minutes in {name!r} as a number of days")
+        return days
 
     def _categories(
         self, name: str, text: Labelled, labels: Sequence[str], *, merge: bool = False
@@ -265,8 +293,8 @@ class ColumnReader:
             )
         return changes
 
-    def _note_gaps(self, name: str, gaps: Iterable[str]) -> None:
-        if marks := set(gaps) - {"", *self.options.missing}:
+    def _note_missing(self, name: str, labels: Iterable[str]) -> None:
+        if marks := set(labels) - {"", *self.options.missing}:
             self.notes.append(f"read {', '.join(map(repr, sorted(marks)))} as missing in {name!r}")
 
     def _misfit(self, name: str, text: Labelled, stray: NDArray[np.bool_], what: str) -> InputError:
@@ -277,14 +305,27 @@ class ColumnReader:
         )
 
 
+def _many_values(
+    text: Labelled,
+    blank: NDArray[np.bool_],
+    read: Callable[[str], float],
+    *,
+    however_few: bool = False,
+) -> NDArray[np.float64] | None:
+    """Each label's value, if all have one. A few months or times stay states, as spelled."""
+    filled = (label for label in compress(text.labels, ~blank) if not is_missing_number(label))
+    if (len(text.labels) <= MOST_NUMERIC_STATES and not however_few) or any(
+        map(math.isnan, map(read, filled))
+    ):
+        return None
+    values = np.where(blank, np.nan, list(map(read, text.labels)))
+    return values if however_few or not _are_few(values) else None
+
+
 def _would_merge(text: Labelled, values: NDArray[np.float64]) -> bool:
     """Whether two spellings, such as 1.1 and 1.10, are one number."""
     seen = ~np.isnan(values)
     return len(set(values[seen].tolist())) < len(text.among(seen))
-
-
-def _is_gap(label: str) -> bool:
-    return label.lower() in GAPS_AMONG_NUMBERS
 
 
 def _are_few(values: NDArray[np.float64]) -> bool:
@@ -296,7 +337,7 @@ def _are_few(values: NDArray[np.float64]) -> bool:
 def _is_stray(
     text: Labelled, stray: NDArray[np.bool_], numeric: NDArray[np.bool_], many: bool
 ) -> bool:
-    """Whether the text among numbers is a slip, and not a state such as `3+` or `none`."""
+    """Whether the text among numbers is a typing error, and not a state such as `3+` or `none`."""
     if many:
         return len(text.among(stray)) < len(text.among(numeric))
     if all(map(_OPEN_RANGE.fullmatch, text.among(stray))):

@@ -1,29 +1,42 @@
-"""Cells from what is already in memory: pandas and Polars frames, and dictionaries of columns."""
+"""Cells from what is already in memory: frames, arrays, and dictionaries of columns."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from docause.base.errors import InputError, located
+from docause.base.names import as_names
 from docause.tables.raw import (
     INDEX_NOTE,
     SAVED_INDEX,
     Cells,
     Labelled,
+    Numerals,
     RawColumn,
     check_size,
     tidied,
 )
 
+UNNAMED_INDEX = r"^(?:__index_level_\d+__|__null_dask_index__)$"
+"""What Arrow and Dask call an index without a name."""
+
 _DAY = np.timedelta64(1, "D")
+_LARGEST_EXACT = 1 << 53
+_NESTED = {list: "lists", tuple: "lists", set: "lists", np.ndarray: "lists", dict: "records"}
 
 
 def frame_cells(frame: Any, source: str = "the frame") -> Cells:
-    """The columns of a frame. A pandas index is not a column, nor is one that was saved as one."""
-    named = list(named_columns(frame))
+    """The columns of a frame. A pandas index is one of them only if it has a name."""
+    named = [one for one in named_columns(frame) if not re.match(UNNAMED_INDEX, str(one[0]))]
+    if hasattr(frame, "iloc"):
+        taken = {None, SAVED_INDEX, *(name for name, _ in named)}
+        levels = ((name, at) for at, name in enumerate(frame.index.names) if name not in taken)
+        named = [*((name, frame.index.get_level_values(at)) for name, at in levels), *named]
     indexed = len(named) > 1 and named[0][0] == SAVED_INDEX and _all_differ(named[0][1])
     named = named[indexed:]
     rows = len(named[0][1]) if named else 0
@@ -58,6 +71,10 @@ def named_columns(frame: Any) -> Iterable[tuple[Any, Any]]:
             return frame.items()
     elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
         return list(frame.items())
+    elif isinstance(frame, np.ndarray):
+        return array_columns(frame).items()
+    elif hasattr(frame, "obs") and hasattr(frame, "to_df"):  # AnnData
+        return [*frame.to_df().items(), *frame.obs.items()]
     elif _is_polars(frame) and hasattr(frame, "collect"):
         return named_columns(frame.collect())
     elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
@@ -66,8 +83,23 @@ def named_columns(frame: Any) -> Iterable[tuple[Any, Any]]:
         return (frame if _is_polars(frame) else pl.DataFrame(frame)).to_dict().items()
     raise InputError(
         f"can't read a table from this {type(frame).__name__}; give a path, a pandas or Polars "
-        "frame, or a dictionary with a list for each column"
+        "frame, an array, or a dictionary with a list for each column"
     )
+
+
+def array_columns(array: Any, names: Sequence[object] | None = None) -> dict[str, Any]:
+    """The columns of an array with a row for each case, or the fields of a structured one."""
+    if not isinstance(array, np.ndarray):
+        raise InputError(f"names are for an array's columns, not for a {type(array).__name__}")
+    if array.ndim != (1 if array.dtype.names else 2):
+        raise InputError(f"an array needs rows and columns, but this has the shape {array.shape}")
+    array = np.asarray(array) if isinstance(array, np.matrix) else array
+    fields = array.dtype.names
+    columns = [array[name] for name in fields] if fields else list(array.T)
+    labels = as_names(fields or range(len(columns)) if names is None else names)
+    if not len(columns) == len(labels) == len(set(labels)):
+        raise InputError(f"the array needs {len(columns)} different names, one for each column")
+    return dict(zip(labels, columns, strict=True))
 
 
 def _is_polars(thing: object) -> bool:
@@ -80,10 +112,12 @@ def _all_differ(values: Any) -> bool:
 
 
 def _is_column(values: Any) -> bool:
-    return isinstance(values, list | tuple) or np.ndim(values) == 1
+    return isinstance(values, list | tuple | Labelled) or _is_polars(values) or np.ndim(values) == 1
 
 
 def _raw(values: Any) -> RawColumn:
+    if isinstance(values, Labelled):
+        return values
     if _is_polars(values):
         return _from_polars(values)
     if isinstance(values, np.ma.MaskedArray):
@@ -95,8 +129,12 @@ def _raw(values: Any) -> RawColumn:
     if kind in "iuf":
         plain = getattr(dtype, "numpy_dtype", None)  # pandas' nullable numbers have one
         if plain is not None and values.isna().any():
-            return _widened(values.to_numpy(plain if kind == "f" else float, na_value=np.nan))
+            if kind != "f":
+                return _with_nulls(values.to_numpy(plain, na_value=0), np.asarray(values.isna()))
+            return _widened(values.to_numpy(plain, na_value=np.nan))
         return _widened(np.asarray(values, plain))
+    if content := _unusable_content(values, kind):
+        return Labelled.unusable(len(values), content)
     if not hasattr(values, "factorize"):
         cells = [None if _is_missing(value) else value for value in values]
         return Labelled.of(_texts(cells)) if (found := _numbers(cells)) is None else found
@@ -106,6 +144,30 @@ def _raw(values: Any) -> RawColumn:
     if declared or (found := _numbers(cells)) is None:
         return Labelled(tidied(_texts(cells)), codes, declared)
     return np.asarray(found[codes])
+
+
+def _with_nulls(whole: np.ndarray, absent: np.ndarray) -> RawColumn:
+    """Whole numbers as floats, with their exact text where a float can't hold it."""
+    values = np.where(absent, np.nan, whole)
+    if not (np.abs(values) >= _LARGEST_EXACT).any():
+        return values
+    return Numerals(values, None, False, [], partial(_exact_text, whole, absent))
+
+
+def _exact_text(whole: np.ndarray, absent: np.ndarray) -> Labelled:
+    return Labelled.of(np.where(absent, "", whole.astype(str)).tolist())
+
+
+def _unusable_content(values: Any, kind: str) -> str | None:
+    """What the cells are, if some are neither numbers nor categories."""
+    if kind == "c":
+        return "complex numbers"
+    if kind != "O" or str(getattr(values, "dtype", "")).startswith(("str", "category")):
+        return None
+    kinds = set(map(type, values))
+    if complex in kinds:
+        return "complex numbers"
+    return next((_NESTED[own] for own in _NESTED if any(issubclass(k, own) for k in kinds)), None)
 
 
 def _is_missing(value: Any) -> bool:
@@ -119,26 +181,34 @@ def _numbers(cells: Sequence[Any]) -> np.ndarray | None:
     kinds = set(map(type, cells)) - {type(None)}
     if bool in kinds or not all(issubclass(kind, Real) for kind in kinds):
         return None
-    if any(isinstance(cell, int) and abs(cell) > 1 << 53 for cell in cells):
+    if any(isinstance(cell, int) and abs(cell) > _LARGEST_EXACT for cell in cells):
         return None
     return _widened(np.array(cells, np.float32 if kinds == {np.float32} else np.float64))
 
 
 def _texts(cells: Sequence[Any]) -> list[str]:
-    if nested := [cell for cell in cells if isinstance(cell, list | tuple | dict | set | complex)]:
-        raise InputError(f"holds {nested[0]!r}, which is neither a number nor a category")
     return ["" if cell is None else str(cell) for cell in cells]
 
 
 def _from_polars(series: Any) -> RawColumn:
     import polars as pl
 
-    if series.dtype == pl.Int128 or series.dtype.is_decimal():
-        series = series.cast(pl.Float64)
-    if series.dtype.is_numeric() or series.dtype == pl.Duration:
+    kind = series.dtype
+    if isinstance(kind, pl.BaseExtension):  # such as pandas' periods
+        return Labelled.unusable(len(series), f"{kind.ext_name().rpartition('.')[2]}s")
+    if kind.is_nested() or kind in (pl.Binary, pl.Object):
+        names = {pl.Struct: "records", pl.Binary: "bytes", pl.Object: "objects"}
+        return Labelled.unusable(len(series), names.get(kind.base_type(), "lists"))
+    if kind in (pl.Int128, pl.UInt128) or kind.is_decimal():
+        values = series.cast(pl.Float64).to_numpy()
+        if not (np.abs(values) >= _LARGEST_EXACT).any():
+            return np.asarray(values)
+        text = series.cast(pl.String).fill_null("").to_list()
+        return Numerals(values, None, False, [], partial(Labelled.of, text))
+    if kind.is_integer() and series.null_count():
+        return _with_nulls(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    if kind.is_numeric() or kind == pl.Duration:
         return _raw(series.to_numpy())
-    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
-        raise InputError(f"holds {series.dtype} values, which are neither numbers nor categories")
     try:
         cells = series.cast(pl.String)
     except pl.exceptions.PanicException as error:

@@ -1,10 +1,11 @@
 """How to read a table, where the table itself doesn't say."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
 from docause.base.errors import InputError
+from docause.base.names import as_names
 
 
 class TableKeywords(TypedDict, total=False):
@@ -60,8 +61,7 @@ class TableOptions:
         """A frame's labels and a mark such as -999 may be given as numbers."""
         for field in ("do", "categorical", "continuous", "exclude", "missing"):
             given = () if (given := getattr(self, field)) is None else given
-            several = isinstance(given, Iterable) and not isinstance(given, str)
-            object.__setattr__(self, field, tuple(map(str, given if several else [given])))
+            object.__setattr__(self, field, tuple(as_names(given)))
         for field in ("intervened", "shifted", "condition", "sheet"):
             if (given := getattr(self, field)) is not None:
                 object.__setattr__(self, field, str(given))

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress, count
 from typing import Any
 
@@ -12,12 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError
-from docause.tables.numbers import DecimalMark, number_text
+from docause.tables.numbers import BETWEEN_CELLS, DecimalMark, number_text, plain_numbers
 
 MAX_COLUMNS = 10_000
 MAX_CELLS = 500_000_000
 """The most rows times columns that are read into memory."""
 
+_MOST_LABELS = 20
+"""Where a column's ends show more numbers than this, it is quicker not to tell its cells apart."""
+_NUMERAL = re.compile(r" *-?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)? *")
 _GUARD = re.compile(r"^'(?='*+[=+\-@])")
 _NO_WIDTH = dict.fromkeys([0x200B, 0xFEFF])
 
@@ -34,12 +38,25 @@ class Labelled:
     codes: NDArray[np.integer[Any]]
     declared: bool = False
     """Whether the source says that these are categories, as a frame's categorical type does."""
+    numbers: NDArray[np.float64] | None = None
+    """The number that each label stands for, in a file with value labels."""
+    content: str = ""
+    """What the column holds, if its cells can't be used."""
+
+    def __len__(self) -> int:
+        return len(self.codes)
 
     @classmethod
     def of(cls, cells: Sequence[str]) -> "Labelled":
         """A label for each distinct cell. Two may be alike once they are tidied."""
-        places = dict(zip(dict.fromkeys(cells), count()))
-        return cls(tidied(places), np.fromiter(map(places.get, cells), np.intp, len(cells)))
+        places: dict[str, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+        return cls(tidied(places), codes)
+
+    @classmethod
+    def unusable(cls, rows: int, content: str) -> "Labelled":
+        """A column of something that is neither numbers nor categories, such as "lists"."""
+        return cls([""], np.zeros(rows, np.int8), content=content)
 
     def where(self, test: Callable[[str], object]) -> NDArray[np.bool_]:
         """For each label, whether it passes a test."""
@@ -107,6 +124,19 @@ class Cells:
             yield self.place(row), [text.labels[int(text.codes[row])] for text in texts]
 
 
+def text_column(joined: str) -> Labelled | Numerals:
+    """A file's column, from its cells with BETWEEN_CELLS between them."""
+    sample = set(joined[:2000].split(BETWEEN_CELLS) + joined[-2000:].split(BETWEEN_CELLS))
+    if len(list(filter(_NUMERAL.fullmatch, sample))) <= _MOST_LABELS:
+        return _labelled(joined)
+    values, mark, sure, others = plain_numbers(joined)
+    return Numerals(values, mark, sure, tidied(others), partial(_labelled, joined))
+
+
+def _labelled(joined: str) -> Labelled:
+    return Labelled.of(joined.split(BETWEEN_CELLS))
+
+
 def as_text(column: RawColumn) -> Labelled:
     """A column with any numbers spelled out."""
     if isinstance(column, Labelled):
@@ -126,12 +156,13 @@ def tidied(cells: Iterable[str]) -> list[str]:
     return [_GUARD.sub("", unicodedata.normalize("NFC", text)) for text in visible]
 
 
-def check_size(source: str, columns: int, rows: int = 0) -> None:
+def check_size(source: str | None, columns: int, rows: int = 0) -> None:
     """Refuse a table with more columns or cells than the limits."""
+    start = "" if source is None else f"{source}: "
     if columns > MAX_COLUMNS:
-        raise LimitError(f"{source}: has {columns:,} columns; the limit is {MAX_COLUMNS:,}")
+        raise LimitError(f"{start}has {columns:,} columns; the limit is {MAX_COLUMNS:,}")
     if columns * rows > MAX_CELLS:
         raise LimitError(
-            f"{source}: has {rows:,} rows of {columns:,} columns; "
+            f"{start}has {rows:,} rows of {columns:,} columns; "
             f"the limit for a table in memory is {MAX_CELLS:,} cells"
         )

@@ -11,9 +11,10 @@ import numpy as np
 from docause.base.errors import InputError, located, unknown_name
 from docause.base.names import in_order, matching
 from docause.tables.cells import read_cells
-from docause.tables.columns import NEVER_STATES, ColumnReader
+from docause.tables.columns import ColumnReader
 from docause.tables.combining import concat
-from docause.tables.frames import is_records
+from docause.tables.frames import array_columns, is_records
+from docause.tables.missing_marks import ALWAYS_MISSING
 from docause.tables.options import TableKeywords, TableOptions
 from docause.tables.raw import Cells, Labelled, Numerals, as_text
 from docause.tables.regimes import find_roles, read_regimes
@@ -22,11 +23,17 @@ from docause.tables.table import Categorical, Column, Continuous, Table
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-def read_table(source: Any, **options: Unpack[TableKeywords]) -> Table:
-    """Read a path, a pandas or Polars frame, or a list of them whose rows belong together.
+def read_table(
+    source: Any, *, names: Sequence[object] | None = None, **options: Unpack[TableKeywords]
+) -> Table:
+    """Read a path, a frame, an array, or a list of them whose rows belong together.
 
-    The keywords are the fields of `TableOptions`, such as `intervened="knockout"`.
+    `names` names an array's columns, which are otherwise numbered from 0. The other keywords are
+    the fields of `TableOptions`, such as `intervened="knockout"`.
     """
+    if names is not None:
+        several = isinstance(source, list | tuple)
+        source = [array_columns(one, names) for one in (source if several else [source])]
     return read_sources(source, TableOptions(**options))
 
 
@@ -93,7 +100,9 @@ def _without_total(cells: Cells) -> Cells:
 
 def _but_last(column: Labelled) -> Labelled:
     used, codes = np.unique(column.codes[:-1], return_inverse=True)
-    return replace(column, labels=[column.labels[code] for code in used.tolist()], codes=codes)
+    labels, numbers = [column.labels[code] for code in used.tolist()], column.numbers
+    numbers = None if numbers is None else numbers[used]
+    return replace(column, labels=labels, codes=codes, numbers=numbers)
 
 
 def matched_options(options: TableOptions, names: Collection[str]) -> TableOptions:
@@ -155,7 +164,7 @@ def _retyped(column: Column, tables: Sequence[Table], options: TableOptions) -> 
     parts = [table[column.name] for table in tables if column.name in table]
     if any(isinstance(part, Categorical) and part.states == column.states for part in parts):
         return column
-    if not set(NEVER_STATES).isdisjoint(column.states):  # a frame declared them to be states
+    if not ALWAYS_MISSING.isdisjoint(column.states):  # a frame declared them to be states
         return column
     text = Labelled(["", *column.states], column.codes.astype(np.intp) + 1)
     source = " and ".join(table.source for table in tables)

@@ -12,7 +12,7 @@ from docause.tables.options import TableOptions
 from docause.tables.raw import Cells, Labelled, RawColumn, as_text
 from docause.tables.table import Regime
 
-_NO_TARGET = frozenset({"", "-", "na", "n/a", "nan", "none", "null"})
+_NO_TARGET = frozenset({"", "-", ".", "na", "n/a", "nan", "none", "null", "\\n"})
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def _folded(state: str) -> str:
 
 
 class RareTwinError(InputError):
-    """A short code that may be a slip for a much commoner one."""
+    """A short code that may be a typing error for a much commoner one."""
 
     def __init__(self, rare: str, usual: str = "") -> None:
         super().__init__(

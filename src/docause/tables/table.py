@@ -75,6 +75,8 @@ class Continuous:
 
 
 Column = Categorical | Continuous
+Columns = Mapping[str, Column | Sequence[str | float | None]]
+"""What a frame is made from: by name, typed columns or lists of cells."""
 
 
 @dataclass(frozen=True, order=True)
@@ -118,14 +120,16 @@ class Table:
         rows = len(columns[0]) if columns else 0
         return cls(tuple(columns), (regime or Regime(),), np.zeros(rows, np.int32))
 
+    __iter__ = None  # or Python would take `table[0]`, `table[1]` and so on for its items
+
     def __len__(self) -> int:
         return len(self.regime_codes)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._by_name
+        return str(name) in self._by_name
 
-    def __getitem__(self, name: str) -> Column:
-        if name not in self._by_name:
+    def __getitem__(self, name: str | int) -> Column:
+        if (name := str(name)) not in self._by_name:
             raise InputError(f"{self.source}: {unknown_name('column', name, self.names)}")
         return self._by_name[name]
 
@@ -143,7 +147,7 @@ class Table:
 
     def rows_where_cut(self, name: str) -> NDArray[np.bool_]:
         """The rows in which a variable was set. They say nothing about its own mechanism."""
-        return np.array([name in regime.cut for regime in self.regimes])[self.regime_codes]
+        return np.array([str(name) in regime.cut for regime in self.regimes])[self.regime_codes]
 
     def select(self, names: Iterable[str]) -> "Table":
         """These columns in this order. Regimes may go on naming targets that were left out."""
@@ -167,12 +171,54 @@ class Table:
 
     def to_polars(self) -> "pl.DataFrame":
         """The rows as a Polars frame, with a column `intervened` if any variable was set."""
-        from docause.tables.export import columns_of, to_polars
-
         return to_polars(columns_of(self))
 
     def to_pandas(self) -> Any:
         """The rows as a pandas frame, with a column `intervened` if any variable was set."""
-        from docause.tables.export import columns_of, to_pandas
-
         return to_pandas(columns_of(self))
+
+
+def columns_of(table: Table) -> Columns:
+    """The columns, then `intervened`, `shifted` and `condition` if any row needs them."""
+    columns: dict[str, Any] = {column.name: column for column in table.columns}
+    described = {
+        "intervened": [";".join(regime.cut) for regime in table.regimes],
+        "shifted": [";".join(regime.shifted) for regime in table.regimes],
+        "condition": [regime.condition for regime in table.regimes],
+    }
+    for name, labels in described.items():
+        if any(labels):
+            if name in table:
+                raise InputError(f"the variable {name!r} has the name of a column that we need")
+            cells = np.array([label or None for label in labels], object)
+            columns[name] = cells[table.regime_codes].tolist()
+    return columns
+
+
+def to_polars(columns: Columns) -> "pl.DataFrame":
+    """A Polars frame. Categories become an Enum, and a column without values holds floats."""
+    import polars as pl
+
+    def series(cells: Any) -> pl.Series:
+        if isinstance(cells, Continuous):
+            return pl.Series(cells.values, nan_to_null=True)
+        if isinstance(cells, Categorical):
+            states = pl.Series([*cells.states, None], dtype=pl.Enum(cells.states))
+            return states.gather(np.where(cells.missing, len(cells.states), cells.codes))
+        listed = pl.Series(cells, strict=False)
+        return listed.cast(pl.Float64) if listed.dtype == pl.Null else listed
+
+    return pl.DataFrame({name: series(cells) for name, cells in columns.items()})
+
+
+def to_pandas(columns: Columns) -> Any:
+    """The same frame in pandas."""
+    import pandas as pd
+
+    def series(cells: Any) -> Any:
+        if isinstance(cells, Categorical):
+            return pd.Categorical.from_codes(cells.codes, list(cells.states))
+        is_empty = not isinstance(cells, Continuous) and all(cell is None for cell in cells)
+        return np.array(cells, float) if is_empty or isinstance(cells, Continuous) else cells
+
+    return pd.DataFrame({name: series(cells) for name, cells in columns.items()})

@@ -1,67 +1,67 @@
-"""Cutting text into records: which separator it uses, and where its quotes end."""
+"""CSV, TSV and space-separated text, through the standard library's reader."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from docause.base.errors import InputError
-from docause.tables.files.records import FIELD, RECORD, Records
+from docause.tables.files.layout import find_table
+from docause.tables.raw import Cells
 
-MAX_QUOTED = 1 << 24
-"""The most characters in one cell of a file with quotes."""
+MAX_CELL_LENGTH = 1 << 24
+"""The most characters in one cell."""
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _RECORDS_SAMPLED = 100
-_RECORDS_AT_ONCE = 32
+_OTHER_TEXT = {
+    "a web page or XML": r"(?i)\s*<(?:!doctype|html|table|\?xml)[\s>]",
+    "JSON": r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
+    "a Git LFS pointer to a file that has not been fetched": r"version https://git-lfs",
+}
 
 
-def split_text(text: str, source: str, *, spaces_may_separate: bool) -> Records:
-    """The records of CSV, TSV or space-separated text."""
-    if found := [text.index(sign) for sign in ("\0", FIELD, RECORD) if sign in text]:
-        line = text.count("\n", 0, min(found)) + 1
-        raise InputError(
-            f"{source}, line {line}: holds the control character {text[min(found)]!r}, so it is "
-            "not a text table (if it is UTF-16 text, say so with --encoding)"
-        )
+def text_cells(text: str, source: str, *, spaces_may_separate: bool) -> Cells:
+    """The table in some text."""
+    for kind, start in _OTHER_TEXT.items():
+        if re.match(start, text):
+            raise InputError(f"{source}: is {kind}, not a table of delimited text")
     if stated := re.match(r'"?sep=([\t -!#-~])"?\n', text):  # as Excel is told the separator
         separator, text = stated[1], text[stated.end() - 1 :]
     else:
         separator = _separator(text[: 1 << 20], spaces_may_separate)
-    text += "" if text.endswith("\n") else "\n"
+    text = _closed_up(text, " ") if separator == " " else text
+    marked = _without_bare_na(text, separator)
+    notes = ("read NA without quotes as missing, as R writes it",) * (marked != text)
     try:
-        data = _marked(text, separator, source)
-    except InputError:  # the csv module takes spaces before a quoted cell, but not after it
-        data = _marked(_closed_up(text, separator), separator, source)
-    del text
-    return Records(source, data, separator=separator)
+        cells = find_table(_reader(marked, separator), source, separator=separator)
+    except csv.Error:  # the reader takes spaces before a quoted cell, but not after it
+        marked = _closed_up(marked, separator)
+        _check_quotes(_reader(marked, separator), source)
+        cells = find_table(_reader(marked, separator), source, separator=separator)
+    return replace(cells, notes=(*cells.notes, *notes))
 
 
-def _marked(text: str, separator: str, source: str) -> bytes:
-    """The text with FIELD and RECORD between its cells, and without the quotes around them.
+def _check_quotes(reader: Any, source: str) -> None:
+    line = 1
+    try:
+        for _ in reader:
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{source}, line {line}: a quoted cell doesn't end where it should ({error})"
+        ) from None
 
-    The csv module reads from each line with a quote on. Other lines only need their signs changed.
-    """
-    data = (_closed_up(text, " ") if separator == " " else text).encode(errors="replace")
-    signs = bytes.maketrans(f"{separator}\n".encode(), f"{FIELD}{RECORD}".encode())
-    needs_reader, stream = b"\n" if separator == " " else b'"', io.BytesIO(data)
-    reader, pieces = _reader(map(bytes.decode, stream), separator), []
-    while (found := data.find(needs_reader, start := stream.tell())) >= 0:
-        line_start = max(start, data.rfind(b"\n", start, found) + 1)
-        pieces.append(stream.read(line_start - start).translate(signs))
-        records: list[str] = []
-        try:
-            records += map(FIELD.join, islice(reader, _RECORDS_AT_ONCE))
-        except csv.Error as error:
-            line = data.count(b"\n", 0, line_start) + "\n".join([*records, ""]).count("\n") + 1
-            raise InputError(
-                f"{source}, line {line}: a quoted cell doesn't end where it should ({error})"
-            ) from None
-        pieces.append(RECORD.join([*records, ""]).encode())
-    return b"".join([*pieces, stream.read().translate(signs)])
+
+def _reader(text: str, separator: str) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))  # one for all readers
+    # A StringIO would take four bytes for each character.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8", newline="\n")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
 def _closed_up(text: str, separator: str) -> str:
@@ -71,9 +71,16 @@ def _closed_up(text: str, separator: str) -> str:
     return re.sub(rf'" ++(?={re.escape(separator)}|$)', '"', text, flags=re.MULTILINE)
 
 
-def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_QUOTED))  # it has no limit for one reader
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+def _without_bare_na(text: str, separator: str) -> str:
+    """R puts every name and text in quotes, so that NA without them is missing and "NA" is not."""
+    if not text.startswith('"') or "NA" not in text:
+        return text
+    pieces = text.split('"')
+    bare, inside = "\0".join(pieces[::2]), rf"[^\n{re.escape(separator)}]"
+    has_bare_words = re.search(r"[^\W\deETZ]", re.sub("NA|NaN|TRUE|FALSE|Inf", "", bare))
+    if not has_bare_words:
+        pieces[::2] = re.sub(rf"NA(?<!{inside}NA)(?!{inside})", '""', bare).split("\0")
+    return '"'.join(pieces)
 
 
 def _separator(start: str, spaces_may_separate: bool) -> str:
@@ -81,8 +88,8 @@ def _separator(start: str, spaces_may_separate: bool) -> str:
 
     def agreement(separator: str) -> int:
         widths: Counter[int] = Counter()
-        reader = _reader(io.StringIO(_closed_up(start, separator)), separator)
         with suppress(csv.Error):
+            reader = _reader(_closed_up(start, separator), separator)
             for fields in islice(reader, _RECORDS_SAMPLED):
                 widths[len(fields)] += 1
         narrowest = 2 if separator != " " or spaces_may_separate else 3

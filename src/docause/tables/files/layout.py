@@ -1,14 +1,18 @@
-"""Finding the table among a file's records: below any title, and without empty rows."""
+"""Finding the table among a file's records: below any title, and without empty rows.
+
+Records pass through in blocks, and only each column's joined text is kept.
+"""
 
 import re
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, compress, islice, pairwise
 
 import numpy as np
 
-from docause.base.errors import InputError
-from docause.tables.files.records import Places, Records
-from docause.tables.numbers import parse_numbers
+from docause.base.errors import InputError, located
+from docause.tables.numbers import BETWEEN_CELLS, parse_numbers
 from docause.tables.raw import (
     INDEX_NOTE,
     SAVED_INDEX,
@@ -17,10 +21,11 @@ from docause.tables.raw import (
     Numerals,
     as_text,
     check_size,
+    text_column,
     tidied,
 )
 
-_RECORDS_SAMPLED = 100
+_RECORDS_AT_ONCE = 200
 _FEWEST_TELLING = 8
 _INDEX_NAMES = ("", SAVED_INDEX)
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,/:eE+\- ]*")
@@ -28,54 +33,156 @@ _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,/:eE+\- ]*")
 _Found = Labelled | Numerals
 
 
-def find_table(records: Records) -> Cells:
-    """The named columns of the records. A row of the wrong length is an error."""
-    if not len(filled := records.filled()):
-        raise InputError(f"{records.source}: the file is empty")
-    check_size(records.source, int(records.widths[filled].max()))
-    top = _header_place(records, filled[:_RECORDS_SAMPLED].tolist())
-    header, body = tidied(records.fields(filled[top])), filled[top + 1 :]
-    check_size(records.source, len(header), len(body))
-    place, notes = f"{records.unit} {records.lines[filled[top]]}", []
-    if _are_readings(header, below_title=top > 0):
-        raise InputError(
-            f"{records.source}, {place}: holds numbers where the columns' names should be; "
-            "add a header"
-        )
-    if top:
-        notes.append(f"took {place} for the header, and skipped what is above it")
-    if len(header) > 1 and (end := _footnotes_place(records, body)) < len(body):
-        notes.append(f"skipped the remarks from {records.unit} {records.lines[body[end]]} on")
-        body = body[:end]
-    lines = records.lines[body]
-    cells = Cells(records.source, (), (), lines, records.unit, records.separator, tuple(notes))
-    if (repeat := records.repeat_of(filled[top])) is not None:
-        raise InputError(
-            f"{records.source}, {records.unit} {records.lines[repeat]}: the header is repeated "
-            "here, or else the table has no header"
-        )
-    header, columns = _columns(cells, header, records, body)
-    return _named(cells, header, columns)
+@dataclass
+class _Block:
+    """Records that aren't blank, and the line or row on which each starts."""
+
+    rows: list[list[str]] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+
+    def __getitem__(self, part: slice) -> "_Block":
+        return _Block(self.rows[part], self.lines[part])
+
+    def is_apart(self, place: int) -> bool:
+        """Whether a blank record follows this one."""
+        return self.lines[place + 1] > self.lines[place] + 1 + "".join(self.rows[place]).count("\n")
 
 
-def _header_place(records: Records, filled: list[int]) -> int:
+def find_table(records: Iterator[list[str]], source: str, *, separator: str = "") -> Cells:
+    """The named columns of a text's records or, without a separator, of a sheet's."""
+    unit, notes = "line" if separator else "row", list[str]()
+    with located(source):
+        blocks = _blocks(records, counts_lines=bool(separator))
+        if not (first := next(blocks)).rows:
+            raise InputError("the file is empty")
+        top = _header_place(first[:100])
+        written, place = first.rows[top], f"{unit} {first.lines[top]}"
+        check_size(None, len(header := tidied(written)))
+        if _are_readings(header, below_title=top > 0):
+            raise InputError(
+                f"{place}: holds numbers where the columns' names should be; add a header"
+            )
+        if top:
+            notes.append(f"took {place} for the header, and skipped what is above it")
+        if skipped := _qualtrics_rows(header, first.rows[top + 1 : top + 3]):
+            notes.append("skipped the further rows of the header that Qualtrics writes")
+        body, last = _Body(written, unit), first[top + 1 + skipped :]
+        for block in blocks:
+            if len(block.rows) < _RECORDS_AT_ONCE:  # the end, where footnotes may stand
+                last = _Block(last.rows + block.rows, last.lines + block.lines)
+            else:
+                body.add(last)
+                last = block
+        if len(header) > 1 and (end := _footnotes_place(last)) < len(last.rows):
+            notes.append(f"skipped the remarks from {unit} {last.lines[end]} on")
+            last = last[:end]
+        body.add(last)
+        header, columns = body.columns()
+    lines = np.concatenate([np.zeros(0, np.intp), *body.lines])
+    return _named(Cells(source, (), (), lines, unit, separator, tuple(notes)), header, columns)
+
+
+def _blocks(records: Iterator[list[str]], *, counts_lines: bool) -> Iterator[_Block]:
+    """Full blocks, then one that is not. The fence of a Markdown block counts as blank."""
+    block, line = _Block(), 1
+    while rows := list(islice(records, _RECORDS_AT_ONCE)):
+        texts = list(map("".join, rows))
+        *lines, line = range(line, line + len(rows) + 1)
+        if counts_lines and "\n" in "".join(texts):
+            *lines, line = accumulate((1 + text.count("\n") for text in texts), initial=lines[0])
+        filled = [text.strip() and text[:3] != "```" for text in texts]
+        block.rows += compress(rows, filled)
+        block.lines += compress(lines, filled)
+        if len(block.rows) >= _RECORDS_AT_ONCE:
+            yield block
+            block = _Block()
+    yield block
+
+
+class _Body:
+    """The rows below a header. One of the wrong length is an error."""
+
+    def __init__(self, written: list[str], unit: str) -> None:
+        self._written, self._header, self._unit = written, tidied(written), unit
+        self._named = max((at for at, name in enumerate(self._header) if name), default=0) + 1
+        self._pieces: list[list[str]] = []
+        self._rows = 0
+        self._if_unnamed: InputError | None = None
+        """What is wrong with the first row, should its extra cell not be a row name."""
+        self.lines: list[np.ndarray] = []
+
+    def add(self, block: _Block) -> None:
+        if not (rows := block.rows):
+            return
+        if not self._rows:
+            self._fit_header(block)
+        self._rows += len(rows)
+        check_size(None, width := len(self._header), self._rows)
+        if self._written in rows:
+            raise InputError(
+                f"{self._unit} {block.lines[rows.index(self._written)]}: the header is repeated "
+                "here, or else the table has no header"
+            )
+        if set(map(len, rows)) != {width}:
+            for line, row in zip(block.lines, rows, strict=True):
+                if len(row) < self._named or "".join(row[width:]).strip():
+                    raise self._wrong_length(line, row)
+            rows = [(row + [""] * width)[:width] for row in rows]
+        self._pieces.append(list(map(BETWEEN_CELLS.join, zip(*rows, strict=True))))
+        self.lines.append(np.array(block.lines, np.intp))
+
+    def columns(self) -> tuple[list[str], list[_Found]]:
+        texts = map(BETWEEN_CELLS.join, zip(*self._pieces, strict=True))
+        columns = list(map(text_column, texts)) or [Labelled.of([])] * len(self._header)
+        if self._if_unnamed and not _all_differ(columns[0]):
+            raise self._if_unnamed
+        return self._header, columns
+
+    def _fit_header(self, block: _Block) -> None:
+        header, widths = self._header, set(map(len, block.rows))
+        if header[0] == "#" and widths == {len(header) - 1}:  # as NumPy writes it
+            self._header, self._named = header[1:], self._named - 1
+        elif widths == {len(header) + 1}:  # R writes row names, and no name for their column
+            for line, row in zip(block.lines, block.rows, strict=True):
+                if row[-1].strip():
+                    self._if_unnamed = self._wrong_length(line, row)
+                    self._header, self._named = ["", *header], len(row)
+                    break
+
+    def _wrong_length(self, line: int, row: list[str]) -> InputError:
+        wanted = self._named if len(row) < self._named else len(self._header)
+        expected = "the rows above have" if self._if_unnamed else "the header has"
+        return InputError(
+            f"{self._unit} {line}: the row has {len(row)} cells, but {expected} {wanted}"
+        )
+
+
+def _header_place(block: _Block) -> int:
     """The header is the first record that isn't a title, a remark, or a narrow block of details."""
-    sample = [records.fields(at) for at in filled]
+    sample = block.rows
     sizes = [len(fields) - list(map(str.strip, fields)).count("") for fields in sample]
     usual = Counter(sizes).most_common(1)[0][0]
     start = 0
-    for place, size in enumerate(sizes[:-1]):
+    for place, (size, following) in enumerate(pairwise(sizes)):
         remark = sample[place][0].startswith("#") and size < usual
-        apart = filled[place + 1] > filled[place] + 1
-        unlike = size != sizes[place + 1] and all(map(str.strip, sample[place][:size]))
+        apart = block.is_apart(place)
+        unlike = size != following and all(map(str.strip, sample[place][:size]))
         titled = (apart or unlike) and place == start and _heads(sample[place + 1 :])
         if place == start and (remark or size == 1 < usual or titled):
             start = place + 1
         elif size >= usual:
             break
-        elif apart and sizes[place + 1] >= usual:
+        elif apart and following >= usual:
             start = place + 1
     return start
+
+
+def _qualtrics_rows(header: list[str], below: list[list[str]]) -> int:
+    """Below the names stand the questions and then, but for a workbook, each one's import ID."""
+    if len(below) == 2 and any(cell.startswith('{"ImportId":') for cell in below[1]):
+        return 2
+    described = {("ResponseId", "Response ID"), ("StartDate", "Start Date"), ("V1", "ResponseID")}
+    return int(bool(below) and not described.isdisjoint(zip(header, below[0], strict=False)))
 
 
 def _heads(sample: list[list[str]]) -> bool:
@@ -100,45 +207,20 @@ def _are_readings(header: list[str], *, below_title: bool) -> bool:
     return below_title or bool((values != np.floor(values)).any())
 
 
-def _footnotes_place(records: Records, body: Places) -> int:
-    """Where lone phrases start that end the file, after an empty row. Else the body's length."""
-    end = len(body)
-    for place in range(len(body) - 1, 0, -1):
-        first, *others = records.fields(body[place])
+def _footnotes_place(block: _Block) -> int:
+    """Where lone phrases start that end the file, after an empty row. Else the block's length."""
+    end = len(rows := block.rows)
+    for place in range(len(rows) - 1, 0, -1):
+        first, *others = rows[place]
         if any(map(str.strip, others)) or " " not in first.strip():
             break
-        if body[place] > body[place - 1] + 1:
+        if block.is_apart(place - 1):
             end = place
-    if end < len(body):
-        first = records.fields(body[end])[0]
-        above = (records.fields(at)[0] for at in body[:end].tolist())
-        if _NUMBER.fullmatch(first) or any(cell.startswith(first) for cell in above):
-            return len(body)
+    if end < len(rows):
+        first = rows[end][0]
+        if _NUMBER.fullmatch(first) or any(row[0].startswith(first) for row in rows[:end]):
+            return len(rows)
     return end
-
-
-def _columns(
-    cells: Cells, header: list[str], records: Records, body: Places
-) -> tuple[list[str], list[_Found]]:
-    widths = records.widths[body]
-    if header[0] == "#" and len(body) and (widths == len(header) - 1).all():  # as NumPy writes it
-        header = header[1:]
-    named = max((place for place, name in enumerate(header) if name), default=0) + 1
-    if (short := widths < named).any():
-        raise _wrong_length(cells, int(short.argmax()), widths, named)
-    if (widths <= len(header)).all() or not (long := records.holding_more(body, len(header))).any():
-        return header, list(records.columns(body, len(header)))
-    if (widths == len(header) + 1).all():  # R writes row names, and no name for their column
-        columns = list(records.columns(body, len(header) + 1))
-        if _all_differ(columns[0]):
-            return ["", *header], columns
-    raise _wrong_length(cells, int(long.argmax()), widths, len(header))
-
-
-def _wrong_length(cells: Cells, row: int, widths: np.ndarray, wanted: int) -> InputError:
-    return InputError(
-        f"{cells.place(row)}: the row has {widths[row]} cells, but the header has {wanted}"
-    )
 
 
 def _all_differ(column: _Found) -> bool:

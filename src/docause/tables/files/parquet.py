@@ -1,23 +1,27 @@
-"""Parquet data sets: one file, or a folder of parts."""
+"""Parquet data sets, as one file or a folder of parts, and Feather files."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
+from threading import Lock
 from urllib.parse import unquote
 
 import polars as pl
 
 from docause.base.errors import InputError
 from docause.base.files import PARQUET, FilePath, existing_file, extension, read_bytes
-from docause.base.forks import uses_polars
+from docause.base.forks import free_after_fork, uses_polars
 from docause.base.outputs import outputs_within
-from docause.tables.frames import frame_cells
+from docause.tables.frames import UNNAMED_INDEX, frame_cells
 from docause.tables.raw import Cells, check_size
 
-_PANDAS_INDEX = ("__index_level_0__", "__null_dask_index__")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+_holding_errors = Lock()
+free_after_fork(_holding_errors)
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class ParquetPart:
 
     def shape(self) -> tuple[int, list[str]]:
         """The number of rows and the columns' names, from the file's footer alone."""
-        with self._reading() as frame:
+        with _without_panic_text(), self._reading() as frame:
             return frame.select(pl.len()).collect().item(), frame.collect_schema().names()
 
     def read(self, start: int = 0, rows: int | None = None) -> pl.DataFrame:
@@ -41,14 +45,40 @@ class ParquetPart:
     def _reading(self) -> Iterator[pl.LazyFrame]:
         file = existing_file(self.path)
         stored = read_bytes(file) if file.suffix.lower() == ".gz" else file
-        try:
+        with _whole(self.path, "Parquet"):
             frame = pl.scan_parquet(stored, glob=False, hive_partitioning=False)
             constants = [pl.lit(value).alias(name) for name, value in self.constants]
-            yield frame.drop(_PANDAS_INDEX, strict=False).with_columns(constants)
-        except pl.exceptions.PanicException:  # whose text speaks only of Polars' insides
-            raise InputError(f"{self.path}: not a whole Parquet file; it is damaged") from None
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise InputError(f"{self.path}: not a whole Parquet file ({error})") from None
+            yield frame.drop(pl.selectors.matches(UNNAMED_INDEX)).with_columns(constants)
+
+
+@contextmanager
+def _whole(path: FilePath, form: str) -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.PanicException:  # whose text speaks only of Polars' insides
+        raise InputError(f"{path}: not a whole {form} file; it is damaged") from None
+    except (pl.exceptions.PolarsError, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path}: not a whole {form} file ({cause})") from None
+
+
+@contextmanager
+def _without_panic_text() -> Iterator[None]:
+    """Polars prints a report before it raises. Hold standard error back, and drop it on a fault."""
+    with _holding_errors, ExitStack() as stack:
+        try:
+            real = stack.enter_context(os.fdopen(os.dup(2), "wb"))
+            held = stack.enter_context(TemporaryFile())
+        except OSError:  # a read-only machine, or no standard error
+            yield
+            return
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(real.fileno(), 2)
+        held.seek(0)
+        real.write(held.read())
 
 
 def find_parts(path: FilePath) -> list[ParquetPart]:
@@ -80,7 +110,19 @@ def parquet_cells(path: FilePath) -> Cells:
     shapes = [part.shape() for part in parts]
     names = {name for _, own in shapes for name in own}
     check_size(str(path), len(names), sum(rows for rows, _ in shapes))
-    return frame_cells(_joined([part.read() for part in parts], path), str(path))
+    with _without_panic_text(), _whole(path, "Parquet"):
+        return frame_cells(_joined([part.read() for part in parts], path), str(path))
+
+
+@uses_polars
+def feather_cells(path: FilePath) -> Cells:
+    """The rows of a file in Arrow's own format, which Feather is from version 2 on."""
+    if (content := read_bytes(path)).startswith(b"FEA1"):
+        raise InputError(f"{path}: is in version 1 of Feather; save it again as version 2")
+    with _without_panic_text(), _whole(path, "Feather"):
+        frame = pl.scan_ipc(content)
+        check_size(str(path), len(frame.collect_schema()), frame.select(pl.len()).collect().item())
+        return frame_cells(frame, str(path))
 
 
 def _joined(frames: list[pl.DataFrame], path: FilePath) -> pl.DataFrame:

@@ -4,27 +4,33 @@ import io
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from datetime import timedelta
 
 import fastexcel
 
 from docause.base.errors import InputError, LimitError, located, unknown_name
 from docause.base.files import FilePath, check_unpacked, read_bytes
+from docause.base.forks import uses_polars
 from docause.base.names import matching
+from docause.tables.dates import duration_text
 from docause.tables.files.layout import find_table
-from docause.tables.files.records import FIELD, RECORD, Records
+from docause.tables.numbers import BETWEEN_CELLS
 from docause.tables.raw import Cells, as_text
 
 MAX_EMPTY_CELLS = 10_000_000
 """The reader takes memory for each cell up to a sheet's last row and column, filled or not."""
 
 _FILLED_CELL = re.compile(rb' r="([A-Za-z]++)([0-9]++)"[^<>/]*+>(?!</)')
-_CONTROLS = dict.fromkeys([0, ord(FIELD), ord(RECORD)], " ")
+_LONGEST_DURATION = timedelta(days=3653)
+"""Only a column of dates that all lie before 1910 is mistaken for durations."""
 
 
+@uses_polars
 def sheet_cells(path: FilePath, sheet: str | None) -> Cells:
     """The named sheet, or the only one with a table. One column beside a table is notes."""
     content = read_bytes(path)
-    cells = find_table(_records(content, path, sheet))
+    cells = find_table(*_records(content, path, sheet))
     if content[:2] != b"PK" or b"xl/workbook.bin" in content:
         _refuse_blanks(cells)
     return cells
@@ -40,23 +46,22 @@ def _refuse_blanks(cells: Cells) -> None:
             )
 
 
-def _records(content: bytes, path: FilePath, sheet: str | None) -> Records:
+def _records(content: bytes, path: FilePath, sheet: str | None) -> tuple[Iterator[list[str]], str]:
     with located(path):
         try:
             book = fastexcel.read_excel(_checked(content) if content[:2] == b"PK" else content)
             name = _chosen(book, sheet)
-            texts, numbers = (
+            readings = [
                 book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
-                for kind in ("string", "float")
-            )
+                for kind in ("string", "float", "duration")
+            ]
         except fastexcel.FastExcelError as error:
             raise _unreadable(error) from None
     columns = [
-        _at_full_precision(text.to_list(), number.to_list())
-        for text, number in zip(texts.get_columns(), numbers.get_columns(), strict=True)
+        _spelled(*(series.to_list() for series in column))
+        for column in zip(*(frame.get_columns() for frame in readings), strict=True)
     ]
-    rows = "".join(FIELD.join(cells) + RECORD for cells in zip(*columns, strict=True))
-    return Records(f"{path}, sheet {name!r}", rows.encode(), unit="row")
+    return map(list, zip(*columns, strict=True)), f"{path}, sheet {name!r}"
 
 
 def _unreadable(error: BaseException) -> InputError:
@@ -119,12 +124,22 @@ def _chosen(book: fastexcel.ExcelReader, sheet: str | None) -> str:
     return (used or names)[0]
 
 
-def _at_full_precision(texts: list[str | None], numbers: list[float | None]) -> list[str]:
-    """As text, the reader rounds small numbers and spells huge ones like codes."""
+def _spelled(
+    texts: list[str | None], numbers: list[float | None], spans: list[timedelta | None]
+) -> list[str]:
+    """As text, the reader rounds small numbers, spells huge ones like codes, and dates durations.
+
+    A sheet counts its dates as time since 1900, so a column of short spans holds durations.
+    """
+    if all(span is None or span < _LONGEST_DURATION for span in spans):
+        texts = [
+            text if span is None else duration_text(span / timedelta(days=1))
+            for text, span in zip(texts, spans, strict=True)
+        ]
     return [
         repr(number)
         if text and number is not None and _is_misspelled(text, number)
-        else (text or "").translate(_CONTROLS)
+        else (text or "").replace(BETWEEN_CELLS, " ")
         for text, number in zip(texts, numbers, strict=True)
     ]
 
