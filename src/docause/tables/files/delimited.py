@@ -9,9 +9,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from docause.base.errors import InputError
+from docause.base.errors import InputError, LimitError
 from docause.tables.files.layout import find_table
-from docause.tables.raw import Cells
+from docause.tables.raw import MAX_COLUMNS, Cells
 
 MAX_CELL_LENGTH = 1 << 24
 """The most characters in one cell."""
@@ -35,6 +35,7 @@ def text_cells(text: str, source: str, *, spaces_may_separate: bool) -> Cells:
     else:
         separator = _separator(text[: 1 << 20], spaces_may_separate)
     text = _closed_up(text, " ") if separator == " " else text
+    _check_width(text[: 1 << 20], separator, source)
     marked = _without_bare_na(text, separator)
     notes = ("read NA without quotes as missing, as R writes it",) * (marked != text)
     try:
@@ -44,6 +45,15 @@ def text_cells(text: str, source: str, *, spaces_may_separate: bool) -> Cells:
         _check_quotes(_reader(marked, separator), source)
         cells = find_table(_reader(marked, separator), source, separator=separator)
     return replace(cells, notes=(*cells.notes, *notes))
+
+
+def _check_width(start: str, separator: str, source: str) -> None:
+    """Refuse a table that is too wide before whole lines of it become strings."""
+    with suppress(csv.Error):
+        widest = max(map(len, islice(_reader(start, separator), _RECORDS_SAMPLED)), default=0)
+        if widest > MAX_COLUMNS:
+            limit = f"the limit is {MAX_COLUMNS:,}"
+            raise LimitError(f"{source}: has at least {widest:,} columns; {limit}")
 
 
 def _check_quotes(reader: Any, source: str) -> None:
