@@ -48,7 +48,8 @@ def check(seed):
     graph, query, table = awkward_case(seed)
     try:
         model = fit(graph, table) if seed % 7 == 0 else graph
-        found = answer(model, query, table=table if model is graph else None, learned=seed % 2 == 0)
+        offered = "Z" if seed % 2 else None
+        found = answer(model, query, table=table if model is graph else None, offered=offered)
     except InputError:
         return False
     json.dumps(found.to_json(), allow_nan=False)

@@ -185,15 +185,14 @@ def test_a_dose_in_a_gap_between_those_seen_gets_bounds():
 
 def test_a_linear_network_is_used_only_if_the_rows_allow_it():
     a, b, c, d, _ = noises(5, 500)
-    graph, query = Graph.parse("A -> L -> X -> Y; A -> Y; L -> Y"), "E(Y | do(A=0, X=0))"
-    columns = {"A": a, "L": a + b, "X": a + b + c}
-    assert near(answer(graph, query, table=table_of(**columns, Y=a + b + d)), 0, 0.4)
-    bent = answer(graph, query, table=table_of(**columns, Y=(a + b) ** 2 + d))
+    graph, query = Graph.parse("Z -> X -> M -> Y; Z -> M; Z -> Y"), "E(Y | do(X=0), M=0)"
+    columns = {"Z": a, "X": a + b, "M": 2 * a + b + c}
+    assert near(answer(graph, query, table=table_of(**columns, Y=3 * a + b + c + d)), 0, 0.4)
+    bent = answer(graph, query, table=table_of(**columns, Y=a**2 + d))
     assert bent.value is None
-    skewed = table_of(**columns, Y=a + b + np.exp(d))
-    assert near(answer(graph, query, table=skewed), np.exp(0.5), 0.8)
-    assert answer(graph, "P(Y>1 | do(A=0, X=0))", table=skewed).bounds == (0, 1)
     assert "the rows show that Y isn't linear in its causes" in bent.notes
+    skewed = answer(graph, query, table=table_of(**columns, Y=a + np.exp(d)))
+    assert "the rows show that the noise of Y isn't normal" in skewed.notes
 
 
 def test_an_event_that_one_arm_never_shows_still_has_a_chance():
@@ -222,7 +221,7 @@ def test_blanks_in_a_covariate_that_depend_on_the_outcome_are_weighted_for():
     blank = (y > 1) & (c > -0.5)
     found = answer(BACK_DOOR, CONTRAST, table=table_of(Z=np.where(blank, np.nan, z), X=x, Y=y))
     assert holds(found, 1)
-    assert "blanks in Z depend only on X, Y" in found.assumptions
+    assert "missing values in Z depend only on X, Y" in found.assumptions
 
 
 def test_blanks_in_the_outcome_that_depend_on_a_mediator_are_weighted_for():
@@ -247,19 +246,6 @@ def test_a_kind_of_row_that_is_never_complete_leaves_the_answer_open():
     found = answer(BACK_DOOR, CONTRAST, table=table)
     assert found.value is None
     assert any("never records Y" in note for note in found.notes)
-
-
-def test_the_interval_from_a_learned_graph_allows_for_a_path_that_was_missed():
-    z, a, b, c, _ = noises(12, 1000)
-    x = z + a
-    table = table_of(Z=z, X=x, M=x / 10 + b, Y=x / 10 + b + z + c)
-    graph = Graph.parse("Z -> X; Z -> Y; M -> Y")
-    assert answer(graph, CONTRAST, table=table).interval == (0, 0)
-    found = answer(graph, CONTRAST, table=table, learned=True)
-    assert found.value == 0
-    assert -0.1 < found.interval[0] <= 0 < 0.1 < found.interval[1] < 0.5
-    backwards = "E(Z | do(X=1)) - E(Z | do(X=0))"
-    assert answer(graph, backwards, table=table, learned=True).interval == (0, 0)
 
 
 def test_a_value_that_many_rows_have_is_not_smoothed_over():

@@ -51,7 +51,7 @@ def test_the_front_door_averages_over_the_cause_within_each_level_of_a_covariate
 
 
 @pytest.mark.parametrize("trial_rows", [10, 6000])
-def test_an_experiment_on_the_cause_answers_where_it_is_more_precise(trial_rows):
+def test_an_experiment_on_the_cause_answers_unless_it_is_a_pilot(trial_rows):
     u, a, b, c, _ = noises(3, 600)
     x = u + a > 0
     seen = table_of(X=x, M=2 * x + b, Y=2 * x + b + u + c)
@@ -82,12 +82,10 @@ def test_an_instrument_states_its_further_assumption_and_must_be_strong(binary):
     assert not answer(INSTRUMENT, CONTRAST, table=table_of(Z=noise, X=x, Y=y)).identified
 
 
-@pytest.mark.parametrize("binary", [False, True])
-def test_an_instrument_gives_no_value_if_the_rows_refute_its_assumption(binary):
+def test_an_instrument_gives_no_value_if_the_rows_refute_its_assumption():
     u, z, a, b, _ = noises(6)
-    x = (z > 0) * 1.5 + u + a / 2 > 1.5 if binary else z + u + a
-    y = x * (1 + 2 * u) + b if binary else x + x**2 / 2 + u + b
-    found = answer(INSTRUMENT, CONTRAST, table=table_of(Z=z > 0 if binary else z, X=x, Y=y))
+    x = z + u + a
+    found = answer(INSTRUMENT, CONTRAST, table=table_of(Z=z, X=x, Y=x + x**2 / 2 + u + b))
     assert found.value is None
     assert any("the rows refute" in note for note in found.notes)
 

@@ -63,7 +63,7 @@ def test_a_column_with_a_few_blanks_still_predicts_the_blanks_of_another():
     table = table_of(Z=np.where(y + 2 * c > 2, np.nan, z), X=x, Y=np.where(d > 2, np.nan, y))
     found = answer(BACK_DOOR, "E(Y | do(X=1))", table=table)
     assert near(found, 1, 0.1)
-    assert "blanks in Z depend only on X, Y" in found.assumptions
+    assert "missing values in Z depend only on X, Y" in found.assumptions
     m = y + a
     table = table_of(X=z > 0, Y=np.where(m + 3 * c > 2, np.nan, y), M=np.where(d > 2, np.nan, m))
     assert near(answer(Graph.parse("X -> Y -> M"), "E(Y)", table=table), 0.5, 0.1)

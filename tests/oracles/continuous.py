@@ -26,3 +26,12 @@ def noises(seed, rows=4000):
 def near(found, truth, width):
     low, high = found.interval
     return found.identified and high - low < width and abs(found.value - truth) < high - low
+
+
+def assert_covers(answers, truth, confidence=0.95):
+    """Over 400 repeats, a true coverage of 90% fails this nine times in ten."""
+    inside = [
+        found.identified and found.interval[0] <= truth <= found.interval[1] for found in answers
+    ]
+    assert len(inside) >= 400
+    assert confidence - 0.03 <= np.mean(inside) < 1, np.mean(inside)

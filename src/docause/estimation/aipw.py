@@ -5,22 +5,26 @@ the propensity, correct it. At a dose, the rows nearby are the arm. The estimate
 outcomes, so each row's influence is its weight times its residual from the fit to the other rows.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.estimation.cross_fitting import CrossFit, boosted_trees
 from docause.estimation.influence import Mean
 from docause.estimation.positivity import (
     FEW_UNITS,
+    FEWEST_VALUES,
     LEAST_UNEXPLAINED,
     has_counterpart,
     is_surrounded,
+    truncated,
 )
 from docause.estimation.propensity import propensities
+from docause.estimation.settings import AskSettings
 from docause.stats.intervals import Floats
 from docause.stats.regression.bases import BasisTerm, Inputs, Mask, design, taken
 from docause.stats.regression.forward_selection import select_terms
@@ -31,9 +35,24 @@ Held = Mapping[str, float]
 """The value of each of some continuous columns."""
 
 _ROWS_FOR_EACH_INPUT = 30
-"""With so many, a term of its own for each state, or for each arm, costs next to no precision."""
+"""With so many, a term of its own for each state costs next to no precision."""
 
 _ENOUGH_TIES = 50
+
+
+_FEWEST_ROWS_FOR_TREES = 1000
+"""With fewer, a held-out fifth can't show that trees help."""
+
+
+@dataclass
+class Learners:
+    """The caller's models, and whether boosted trees may join ours."""
+
+    settings: AskSettings
+    seed: int
+    trees: bool
+    used: dict[str, None] = field(default_factory=dict)
+    """The names of those that were cross-fitted."""
 
 
 class _OutcomeFit(NamedTuple):
@@ -43,6 +62,10 @@ class _OutcomeFit(NamedTuple):
     """Whether the rows refute the base terms."""
     rival: tuple[list[BasisTerm], Floats] | None
     """The terms and weights of a plainer or a richer regression."""
+    chosen: list[BasisTerm]
+    """The terms that selection added."""
+    offset: Callable[[Floats], Floats] | None = None
+    """A cross-fitted model. The line is fitted to what it leaves."""
 
 
 @dataclass(eq=False)
@@ -64,6 +87,7 @@ class Adjustment:
     doses: Sequence[Held]
     """Each setting of the continuous causes that will be asked about."""
     conditions: Sequence[str]
+    learners: Learners
     _fits: dict[bytes, _OutcomeFit] = field(default_factory=dict)
     _propensities: dict[tuple[bytes, bytes], Floats] = field(default_factory=dict)
 
@@ -81,19 +105,20 @@ class Adjustment:
 
         In a `counted` outcome, a rare state may not have turned up.
         """
-        possible = arm.sum() >= 2 and target.any() and is_surrounded(self._offsets(held)[arm])
-        if not possible or self._base is None:
+        if not target.any() or not self._reaches(arm, held):
             return Mean.unknown(extremes, len(outcome), 1.0), np.zeros(len(outcome))
         fit, values = self._fit(outcome, counted), self._set_to(arm, held)
         line, matrix = fit.line, design(values, fit.terms)
         ratios = self.weights(arm, target) if not held else np.zeros(len(arm))
         if held and fit.bent and not self.is_additive:
             ratios = self._local_weights(arm, target, held)
+        if self.learners.settings.estimator == "regression":
+            ratios = np.zeros(len(arm))
         # Two more rows with a rare outcome, as in Agresti and Coull's interval.
         rare = np.ptp(extremes) ** 2 if counted else _rare_square(outcome)
         errors = line.loo_residuals - (ratios > 0) * (ratios @ line.residuals)
         errors = np.copysign(np.sqrt(errors**2 + 2 * rare / self._sizes[self.arms]), errors)
-        predicted = matrix @ line.coefficients
+        predicted = matrix @ line.coefficients + (fit.offset(values) if fit.offset else 0)
         shares, smoother = self._shares(predicted, target, held)
 
         def side(used: Floats, own: Floats) -> tuple[float, Floats, Floats]:
@@ -105,16 +130,40 @@ class Adjustment:
             return shares @ own + correction @ line.residuals, influence, leaning
 
         value, influence, weights = side(shares, predicted)
-        mean, covered = Mean.exact(value, influence), self._covered(arm, target)
-        if (uncovered := float(1 - covered[target].mean())) > FEW_UNITS:
+        mean, covered = Mean.exact(value, influence), self._covered(arm, target, self.chances)
+        uncovered = float(1 - covered[target].mean())
+        if self.optional and uncovered > FEW_UNITS:
+            covered = self._covered(arm, target, self._chances_without_optional)
+        if 1 - covered[target].mean() > FEW_UNITS:
             ends = [side(shares * covered, np.where(covered, predicted, end)) for end in extremes]
             mean.values[1:], mean.influence[1:] = sorted(e[0] for e in ends), [e[1] for e in ends]
         else:
-            mean = mean._replace(extrapolation=uncovered * float(outcome[arm].std()))
+            doubt = min(uncovered, FEW_UNITS) * float(outcome[arm].std())
+            mean = mean._replace(extrapolation=doubt)
         if fit.rival is not None:
             moved = float(shares @ (design(values, fit.rival[0]) @ fit.rival[1] - predicted))
             mean = mean._replace(to_richer=moved) if fit.bent else mean._replace(to_plain=moved)
         return mean._replace(uncovered=uncovered), weights
+
+    def regression(
+        self, outcome: Floats, arm: Mask, held: Held
+    ) -> tuple[WeightedLeastSquares, Floats] | None:
+        """The outcome's regression, and its design with every row put in the arm, if it reaches."""
+        if not self._reaches(arm, held):
+            return None
+        fit = self._regressed(outcome, counted=False)
+        return fit.line, design(self._set_to(arm, held), fit.terms)
+
+    def named_inputs(self) -> Iterator[tuple[str, str, Floats]]:
+        """Each number, and each state but the first, with its column's name and its own."""
+        for column in (*self.covariates, *self.optional):
+            if isinstance(column, Categorical):
+                codes = column.codes[self.rows]
+                for code in np.flatnonzero(np.bincount(codes))[1:]:
+                    state = column.states[code] or "other"
+                    yield column.name, f"{column.name}={state}", 1.0 * (codes == code)
+            elif column.name not in self.doses[0]:
+                yield column.name, column.name, column.values[self.rows]
 
     def chances(self, arm: Mask, rows: Mask | None = None) -> Floats:
         """Each row's propensity: its chance of being in the arm, among these rows or all."""
@@ -123,17 +172,22 @@ class Adjustment:
         side = rows & (arm ^ turned)
         if (key := (rows.tobytes(), side.tobytes())) not in self._propensities:
             self._propensities[key] = chances = np.full(len(rows), np.nan)
-            chances[rows] = propensities(self.inputs, self._others, rows, side, self.masses)
+            model, inside = self.learners.settings.classifier, side[rows]
+            if model is None or not self._others or min(inside.sum(), (~inside).sum()) < 2:
+                chances[rows] = propensities(self.inputs, self._others, rows, side, self.masses)
+            else:
+                values = self.inputs.values[rows][:, self._others]
+                chances[rows] = self._cross_fitted(model, values, inside, self.masses[rows])(values)
         return 1 - self._propensities[key] if turned else self._propensities[key]
 
     def weights(self, arm: Mask, target: Mask) -> Floats:
         """The weights that make the arm's rows like the target's. They add up to 1."""
         if not arm[target].all() and not target[arm].any():  # the effect on the treated
             chances = self.chances(arm, arm | target)
-            return self._normalised(arm, (1 - chances) / _truncated(chances, arm))
+            return self._normalised(arm, (1 - chances) / truncated(chances, arm))
         if (arm == target).all():
             return self._normalised(arm, np.ones(len(arm)))
-        return self._normalised(arm & target, 1 / _truncated(self.chances(arm), arm))
+        return self._normalised(arm & target, 1 / truncated(self.chances(arm), arm))
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -150,6 +204,15 @@ class Adjustment:
             for setting in self.doses
             for away in [self.inputs.standard(name, setting[name]) - line.target + line.residuals]
         )
+
+    def _reaches(self, arm: Mask, held: Held) -> bool:
+        return arm.sum() >= 2 and is_surrounded(self._offsets(held)[arm]) and self._base is not None
+
+    def _cross_fitted(
+        self, model: object, values: Floats, target: NDArray[Any], masses: Floats
+    ) -> CrossFit:
+        self.learners.used[type(model).__name__] = None
+        return CrossFit(model, values, target, masses, self.learners.seed)
 
     def _inputs(self, columns: Sequence[Column]) -> Inputs:
         return Inputs.of([_graded(column, self.rows) for column in columns], self.rows)
@@ -214,10 +277,7 @@ class Adjustment:
 
         With those that predict a dose, its effect is right if either model is.
         """
-        linear = self.inputs.linear()
-        terms = linear + self._arm_terms
-        if self._sizes.min() >= _ROWS_FOR_EACH_INPUT * len(linear):
-            terms += [own._replace(times=arm) for arm in self._arm_terms for own in linear]
+        terms = self.inputs.linear() + self._arm_terms
         terms += [BasisTerm("power", place, 2) for place in self._held]
         for own, line in self._dose_models.values():
             if line.residuals.var() < LEAST_UNEXPLAINED:
@@ -236,6 +296,28 @@ class Adjustment:
         return self._fits[key]
 
     def _fitted(self, outcome: Floats, counted: bool) -> _OutcomeFit:
+        """The caller's regressor, or else our regression, with trees if it needed many terms."""
+        learners, values, masses = self.learners, self._values, self.masses
+        offset: CrossFit | None = None
+        if learners.settings.estimator == "ipw" and not self._held:
+            terms = self._arm_terms
+        elif learners.settings.regressor is not None and values.shape[1]:
+            terms = self._arm_terms
+            offset = self._cross_fitted(learners.settings.regressor, values, outcome, masses)
+        else:
+            fit = self._regressed(outcome, counted)
+            terms, nonlinear = fit.terms, {i for term in fit.chosen for i in _read_by(term)}
+            worth = len(nonlinear) > 2 and len(outcome) >= _FEWEST_ROWS_FOR_TREES and not self._held
+            if learners.trees and worth:
+                offset = boosted_trees(values, fit.line.residuals, masses, learners.seed)
+            if offset is None:
+                return fit
+            learners.used["boosted trees"] = None
+        left = outcome - offset(values) if offset else outcome
+        line = WeightedLeastSquares(design(values, terms), left, masses)
+        return _OutcomeFit(terms, line, True, None, [], offset)
+
+    def _regressed(self, outcome: Floats, counted: bool) -> _OutcomeFit:
         assert self._base is not None
         values, base, held, masses = self._values, self._base, self._held, self.masses
 
@@ -254,20 +336,19 @@ class Adjustment:
             doses = set(self._places(list(self.doses[0])))
             rival = terms, fitted(terms).coefficients
             terms = [term for term in terms if len({i in doses for i in _read_by(term)}) == 1]
-        return _OutcomeFit(terms, fitted(terms), bent, rival)
+        return _OutcomeFit(terms, fitted(terms), bent, rival, chosen[len(base) :])
 
-    def _covered(self, arm: Mask, target: Mask) -> Mask:
+    def _covered(self, arm: Mask, target: Mask, chances: Callable[[Mask, Mask], Floats]) -> Mask:
         """The rows that the arm has a counterpart for."""
         rows = arm | target if not target[arm].any() else np.ones(len(arm), bool)
-        covered = has_counterpart(self.chances(arm, rows), arm, rows)
-        if self.optional and 1 - covered[target].mean() > FEW_UNITS:
-            inputs = self._inputs(self.covariates)
-            doses = [inputs.names.index(name) for name in self.doses[0]]
-            among = [place for place in range(inputs.values.shape[1]) if place not in doses]
-            chances = np.ones(len(rows))
-            chances[rows] = propensities(inputs, among, rows, arm, self.masses)
-            return has_counterpart(chances, arm, rows)
-        return covered
+        return has_counterpart(chances(arm, rows), arm, rows)
+
+    def _chances_without_optional(self, arm: Mask, rows: Mask) -> Floats:
+        inputs, chances = self._inputs(self.covariates), np.full(len(rows), np.nan)
+        doses = [inputs.names.index(name) for name in self.doses[0]]
+        among = [place for place in range(inputs.values.shape[1]) if place not in doses]
+        chances[rows] = propensities(inputs, among, rows, arm, self.masses)
+        return chances
 
     def _normalised(self, rows: Mask, ratios: Floats) -> Floats:
         weights = np.where(rows, ratios * self.masses, 0)
@@ -309,13 +390,6 @@ class Adjustment:
         return shares, smoother
 
 
-def _truncated(chances: Floats, arm: Mask) -> Floats:
-    """Propensities held above the bound of Gruber et al. (2022), scaled to the arm's share."""
-    rows = np.count_nonzero(~np.isnan(chances))
-    bound = min(5 / np.sqrt(rows) / np.log(rows + 1), 0.1) * min(2 * arm.sum() / rows, 1)
-    return np.fmax(chances, bound)
-
-
 def _graded(column: Column, rows: Mask) -> Column:
     """A count or a grade as a number, unless each of its values has rows enough to stand alone."""
     if not isinstance(column, Categorical) or len(column.states) < 3:
@@ -336,7 +410,7 @@ def _read_by(term: BasisTerm) -> list[int]:
 
 def _fixed_splines(values: Floats, place: int) -> list[BasisTerm]:
     """Splines for the regression to have in any case: a bend too slight to find still biases it."""
-    if len(levels := np.unique(values)) < 10 or len(values) < _ROWS_FOR_EACH_INPUT:
+    if len(levels := np.unique(values)) < FEWEST_VALUES or len(values) < _ROWS_FOR_EACH_INPUT:
         return []
     knots = np.quantile(levels, np.linspace(0.05, 0.95, 5)).tolist()
     return [BasisTerm("bump", place, knots[i], knots[i + 1] - knots[i - 1]) for i in (1, 2, 3)]

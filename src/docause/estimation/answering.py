@@ -2,33 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from docause.base.errors import InputError
-from docause.base.names import in_order
 from docause.estimation.answer import Answer
+from docause.estimation.assumptions import graph_assumptions
+from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
-from docause.identification.estimand import estimands_of
-from docause.identification.identify import Identification, identify
+from docause.graphs.nodesets import reach
+from docause.identification.estimand import estimands_of, with_ranges_as_nodes
+from docause.identification.ida import Member, envelope
+from docause.identification.identify import identify
 from docause.identification.query import Query, parse_query
 
 if TYPE_CHECKING:
-    from docause.estimation.confounded_network import ConfoundedNetwork
-    from docause.estimation.question import EffectEstimate, Question
     from docause.models.network import Network
     from docause.tables.table import Table
 
 
+class FittedSemiMarkovian(Protocol):
+    """A graph with hidden causes, and a network that holds the distribution of its variables."""
+
+    graph: Graph
+    observed: Network
+    member: Member
+
+    @property
+    def states(self) -> Mapping[str, Sequence[str]]:
+        """Those of each variable."""
+
+
 def answer(
-    model: Graph | Network | ConfoundedNetwork,
+    model: Graph | Network | FittedSemiMarkovian,
     query: Query | str,
     *,
     table: Table | None = None,
     seed: int = 0,
     offered: Iterable[str] | None = None,
+    settings: AskSettings | None = None,
     learned: bool = False,
 ) -> Answer:
     """The formula from a graph, with numbers from the table or else from the network.
@@ -39,103 +52,64 @@ def answer(
     query, graph = parse_query(query), model if isinstance(model, Graph) else model.graph
     if isinstance(seed, bool) or not hasattr(seed, "__index__") or seed < 0:
         raise InputError(f"the seed must be a whole number, 0 or more, not {seed!r}")
-    if table is not None and offered is not None:
-        return _from_rows(graph, query, table, seed, False, in_order(set(offered)))
+    settings = settings or AskSettings()
     if table is not None:
-        return _from_best_rows(graph, query, table, seed, learned)
-    found = identify(graph, query)
+        from docause.estimation.from_rows import answer_from_rows
+
+        found = answer_from_rows(graph, query, table, seed, offered, settings)
+        if offered is not None or learned or not any(regime.cut for regime in table.regimes):
+            return found
+        return _with_experiment(found, graph, query, table, seed, settings)
+    if settings != AskSettings(settings.confidence):
+        raise InputError("row weights, an estimator, a regressor and a classifier all need rows")
     if not isinstance(model, Graph):
-        return _from_network(model, query, found, seed)
-    notes = [found.obstacle] if found.obstacle else []
-    assumed, reason = _assumptions(graph, query), found.reason
-    return Answer(str(query), not notes, found.formula, [], assumed, notes, reason=reason)
+        return _from_network(model, query, seed, settings.confidence)
+    verdict = identify(*with_ranges_as_nodes(graph, query))
+    notes, assumed = [verdict.obstacle] * bool(verdict.obstacle), graph_assumptions(graph, query)
+    return Answer(str(query), not notes, verdict.formula, [], assumed, notes, reason=verdict.reason)
 
 
 def _from_network(
-    model: Network | ConfoundedNetwork, query: Query, found: Identification, seed: int
+    model: Network | FittedSemiMarkovian, query: Query, seed: int, confidence: float
 ) -> Answer:
-    from docause.estimation.confounded_network import ConfoundedNetwork
     from docause.estimation.fitted import estimate_network
+    from docause.estimation.from_rows import with_numbers
     from docause.estimation.question import Question
+    from docause.models.network import Network
 
-    graph = model.graph
+    if query.compliers or query.ratio or query.added or len(query.terms) > 2:
+        raise InputError(f"{query} needs a table of rows")
+    graph, found = model.graph, identify(model.graph, query)
     states = {graph.index[name]: own for name, own in model.states.items()}
-    question = Question.resolved(graph, query, states)
-    if isinstance(model, ConfoundedNetwork):
-        estimate = estimate_network(question, model.observed, model.member, seed=seed)
-    else:
+    question = Question.resolved(graph, query, states, confidence)
+    if isinstance(model, Network):
         assert found.member is not None  # a DAG identifies everything
         estimate = estimate_network(question, model, found.member, seed=seed)
-    return _with_numbers(question, found, estimate)
+    else:
+        estimate = estimate_network(question, model.observed, model.member, seed=seed)
+    return with_numbers(question, found, estimate, query)
 
 
-def _from_best_rows(graph: Graph, query: Query, table: Table, seed: int, learned: bool) -> Answer:
-    """A formula that goes round a hidden cause may be less precise than the experiment itself."""
-    import numpy as np
-
-    found = _from_rows(graph, query, table, seed, learned)
-    causes = {mention.variable for term in query.terms for mention in term.do}
-    direct = np.array([not causes.isdisjoint(regime.cut) for regime in table.regimes])
-    confounded = graph.has_hidden_causes or any(name not in table for name in graph.nodes)
-    if found.identified and confounded and direct.any() and not direct.all():
-        with suppress(InputError):
-            rows = table.take(direct[table.regime_codes])
-            other = _from_rows(graph, query, rows, seed, learned)
-            if other.identified and _width(other) < _width(found):
-                note = f"from the {len(rows):,} rows in which the cause was set, which tell most"
-                return replace(other, notes=[note, *other.notes])
-    return found
-
-
-def _width(found: Answer) -> float:
-    return sum(row.interval[1] - row.interval[0] for row in found.rows if row.interval)
-
-
-def _from_rows(
-    graph: Graph,
-    query: Query,
-    table: Table,
-    seed: int,
-    learned: bool,
-    offered: Sequence[str] | None = None,
+def _with_experiment(
+    found: Answer, graph: Graph, query: Query, table: Table, seed: int, settings: AskSettings
 ) -> Answer:
-    from docause.estimation.estimation import estimate_rows
-    from docause.estimation.question import Question
-    from docause.estimation.rare_states import with_unseen_states
-    from docause.estimation.sample import Sample
-    from docause.identification.id_algorithm import Source
+    """A graph without hidden causes pools all rows, and the experiment only checks its answer.
 
-    estimands_of(graph, query)
-    sample = Sample(graph, with_unseen_states(table, query), query.variables, offered)
-    question = Question.resolved(graph, query, sample.states)
-    found = identify(graph, query, sample.sources or [Source(0, sample.hidden)])
-    estimate = estimate_rows(question, sample, found.member, seed=seed, learned=learned)
-    return _with_numbers(question, found, estimate)
+    With hidden causes, the answer from all other rows and that of the experiment stand apart.
+    """
+    from docause.estimation.from_rows import answer_from_rows
+    from docause.estimation.randomised import combined, randomised_answer
 
-
-def _with_numbers(question: Question, found: Identification, estimate: EffectEstimate) -> Answer:
-    assumptions = [*_assumptions(question.graph, question.query), *estimate.assumptions]
-    notes = [found.obstacle] if found.obstacle and not estimate.settled else []
-    return Answer(
-        str(question.query),
-        estimate.settled,
-        found.formula,
-        question.rows(estimate),
-        _distinct(assumptions),
-        _distinct([*notes, *estimate.notes]),
-        reason=None if estimate.settled else found.reason or estimate.reason or "overlap",
-    )
-
-
-def _assumptions(graph: Graph, query: Query) -> list[str]:
-    if not any(term.do for term in query.terms):
-        return ["the independences that the graph implies"]
-    if graph.kind in ("mag", "pag"):
-        return [f"the {graph.kind.upper()} is right", "no selection bias"]
-    if graph.has_hidden_causes:
-        return ["the graph is right", "no hidden common causes but those drawn"]
-    return ["the graph is right", "no hidden common causes"]
-
-
-def _distinct(texts: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(texts))
+    goal, arrows = estimands_of(graph, query)[0], envelope(graph)
+    earlier = reach(goal.outcomes, arrows.parents) & ~reach(goal.causes, arrows.children)
+    direct = randomised_answer(table, query, graph.names(earlier), seed, settings=settings)
+    hidden = graph.has_hidden_causes or any(name not in table for name in graph.nodes)
+    causes = graph.names(goal.causes)
+    others = ~table.rows_where_cut(causes[0]) if direct is not None else None
+    if others is None or not others.any():
+        return combined(found, direct)
+    if hidden:
+        with suppress(InputError):
+            apart = answer_from_rows(graph, query, table.take(others), seed, None, settings)
+            found = apart if apart.identified else found
+    return combined(found, direct, trusted=not hidden)

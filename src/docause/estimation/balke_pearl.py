@@ -1,20 +1,18 @@
-"""Instruments: finding them, and the tight bounds that they give (Balke and Pearl 1997)."""
+"""The tight bounds that an instrument gives (Balke and Pearl 1997), by linear programming."""
 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from docause.estimation.evaluation import Tables
 from docause.estimation.plug_in import MOST_DRAWS
 from docause.estimation.question import EffectEstimate, Floats, Question
-from docause.graphs.ancestral import projected
-from docause.graphs.nodesets import NodeSet, first, members, node_set, reach
+from docause.graphs.nodesets import NodeSet, first, members, node_set
 from docause.graphs.separation import Adjacency
-from docause.identification.adjustment import BackDoors
-from docause.identification.estimand import Estimand, cut
+from docause.identification.adjustment import find_instruments
 from docause.identification.expressions import probability
 from docause.identification.id_algorithm import Source
 from docause.models.factors import Factor
@@ -29,37 +27,14 @@ _PENALTY = 4.0
 """What a unit of misfit costs, in ranges of the objective. It exceeds any dual price."""
 
 
-class Instruments(NamedTuple):
-    """Variables that reach the outcome only through the cause, once `covariates` are known."""
-
-    nodes: NodeSet
-    covariates: NodeSet
-
-
-def find_instruments(arrows: Adjacency, goal: Estimand, unusable: NodeSet) -> Instruments | None:
-    """Neighbours of the one cause that are independent of the outcome it would give."""
-    if goal.causes.bit_count() != 1 or goal.outcomes.bit_count() != 1 or goal.given:
-        return None
-    arrows, cause = projected(arrows, unusable & ~goal.variables), first(goal.causes)
-    barred, apart = reach(goal.causes, arrows.children), cut(arrows, out_of=goal.causes)
-    found: dict[NodeSet, NodeSet] = {}
-    for node in members((arrows.parents[cause] | arrows.spouses[cause]) & ~barred & ~goal.outcomes):
-        doors = BackDoors(apart, Estimand(goal.outcomes, 1 << node), barred)
-        if not doors.mediators and (covariates := doors.smallest_near_outcomes()) is not None:
-            found[covariates] = found.get(covariates, 0) | 1 << node
-    if not found:
-        return None
-    covariates = min(found, key=int.bit_count)
-    return Instruments(found[covariates], covariates)
-
-
 def instrument_bounds(
     question: Question, arrows: Adjacency, tables: Tables, sources: Sequence[Source], seed: int
 ) -> Iterator[EffectEstimate]:
     """The bounds, if the model has an instrument and the linear program is small enough."""
     goal, everything = question.goals[0], (1 << len(question.graph.nodes)) - 1
     found = find_instruments(arrows, goal, everything & ~node_set(question.states))
-    if found is None or goal.natural or goal != question.goals[-1] or not sources:
+    plain = not (goal.natural or goal.given or question.query.ratio)
+    if found is None or not plain or goal != question.goals[-1] or not sources:
         return
     chosen = 0
     for node in members(found.nodes):
@@ -92,7 +67,7 @@ def instrument_bounds(
         yield question.unknown().remarked(notes=[note])
         return
     least = np.einsum("srd,sd->rd", np.array(solved), weight.reshape(strata, -1))
-    floor, count = lower_limit(least[:, 0], least[:, 1:]), question.size
+    floor, count = lower_limit(least[:, 0], least[:, 1:], question.confidence), question.size
     low, high = least[:count, 0], np.maximum(-least[count:, 0], least[:count, 0])
     estimate = EffectEstimate(np.full(count, np.nan), low, high, floor[:count], -floor[count:])
     note = f"the bounds are Balke and Pearl's, with {names} as an instrument"
@@ -113,7 +88,7 @@ def _objectives(question: Question, arms: int, outcomes: int) -> Floats:
     responses = _responses(arms, outcomes)
     objectives = np.zeros((question.size, len(responses)))
     for row, ranging in enumerate(question.combinations()):
-        for sign, part in zip((1, -1), question.parts, strict=False):
+        for sign, part in zip(question.query.signs, question.parts, strict=True):
             states = ranging | part.fixed
             outcome = responses[:, states[first(part.goal.causes)]]
             gain = outcome == states[part.outcome] if part.scores is None else part.scores[outcome]

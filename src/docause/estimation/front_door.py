@@ -5,16 +5,17 @@ causes and covariates. Averaging the second over the causes leaves a number for 
 under the intervention is found by adjustment. So units may differ in what the mediators do to them.
 """
 
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from docause.estimation.frames import Frame, Ranging
+from docause.estimation.back_door import adjustment_set
 from docause.estimation.influence import Mean
 from docause.estimation.question import Floats
-from docause.graphs.nodesets import NodeSet, reach, step
-from docause.identification.adjustment import BackDoors
-from docause.identification.estimand import Estimand
+from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
+from docause.graphs.nodesets import NodeSet
+from docause.identification.adjustment import find_front_door
 from docause.stats.regression.bases import BasisTerm, Inputs, design
 from docause.stats.regression.forward_selection import select_terms
 from docause.stats.regression.least_squares import WeightedLeastSquares
@@ -24,47 +25,41 @@ _OVERLAP_OF_STATES, _OVERLAP_OF_DOSES = 0.9, 0.5
 """The least overlap from which the regression may extend to all units."""
 
 
-def find_front_door(frame: Frame) -> tuple[NodeSet, NodeSet] | None:
-    """Mediators that carry the whole effect, and the covariates that both steps need."""
-    arrows, goal = frame.arrows, frame.goal
-    between = BackDoors(arrows, goal).mediators & ~goal.outcomes & ~frame.unusable
-    before = reach(goal.variables, arrows.parents) & ~reach(goal.causes, arrows.children)
-    for near in (step(goal.causes, arrows.children), step(goal.outcomes, arrows.parents)):
-        door = near & between
-        if reach(goal.causes, arrows.children, ~door) & goal.outcomes:
-            continue
-        first = BackDoors(arrows, Estimand(door, goal.causes))
-        second = BackDoors(arrows, Estimand(goal.outcomes, door))
-        for covariates in (0, before & ~frame.unusable):
-            if first.blocks(covariates) and second.blocks(covariates | goal.causes):
-                return door, covariates
-    return None
+def estimator(term: TermRows) -> TermEstimator | None:
+    """The estimator, if measured mediators carry the whole effect and adjustment can't give it."""
+    goal = term.goal
+    if not goal.causes or goal.given or goal.natural or goal.outcomes.bit_count() > 1:
+        return None
+    if term.sample.settings.estimator is None and adjustment_set(term, goal) is not None:
+        return None
+    door = find_front_door(term.arrows, goal, term.unusable)
+    return door and partial(_mean, term, *door)
 
 
-def by_front_door(frame: Frame, door: NodeSet, covariates: NodeSet, at: Ranging) -> Mean:
+def _mean(term: TermRows, door: NodeSet, covariates: NodeSet, at: Ranging) -> Mean:
     """The mean, with the errors of all three regressions in its influence."""
-    goal, names = frame.goal, frame.listed(door)
-    frame.notes.append(f"by the front door, {names}")
-    frame.assumptions.append(
-        f"the regression of the outcome on {frame.listed(door | goal.causes | covariates)} is right"
+    goal, names = term.goal, term.listed(door)
+    term.notes.append(f"by the front door, {names}")
+    term.assumptions.append(
+        f"the regression of the outcome on {term.listed(door | goal.causes | covariates)} is right"
     )
-    rows, masses = frame.weighed_rows(goal.outcomes | door, covariates, at)
+    rows, masses = term.weighed_rows(goal.outcomes | door, covariates, at)
     if rows.sum() < 10:
-        return frame.unknown(1.0)
-    outcome = frame.outcome(at)[rows]
-    inputs = frame.inputs(door, rows), frame.inputs(goal.causes | covariates, rows)
-    own, rest, pairs = _factors(*inputs, outcome, masses, curved=not frame.part.unbounded)
+        return term.too_few("too few rows for the front door")
+    outcome = term.outcome(at)[rows]
+    inputs = term.inputs(door, rows), term.inputs(goal.causes | covariates, rows)
+    own, rest, pairs = _factors(*inputs, outcome, masses, curved=not term.part.unbounded)
     line = WeightedLeastSquares(own[:, pairs[0]] * rest[:, pairs[1]], outcome, masses)
-    settings = _predictors(frame.inputs(covariates, rows), rest, masses)
+    settings = _predictors(term.inputs(covariates, rows), rest, masses)
     averaging = [WeightedLeastSquares(settings, column, masses) for column in rest.T]
     averaged = rest - np.transpose([one.residuals for one in averaging])
     matrix = own[:, pairs[0]] * averaged[:, pairs[1]]
-    mean, weights = frame.adjusted_mean(matrix @ line.coefficients, covariates, rows, at, masses)
+    mean, weights = term.adjusted_mean(matrix @ line.coefficients, covariates, rows, at, masses)
     leaning = line.row_weights(weights @ matrix)
-    least = _OVERLAP_OF_DOSES if goal.causes & frame.sample.continuous else _OVERLAP_OF_STATES
+    least = _OVERLAP_OF_DOSES if goal.causes & term.sample.continuous else _OVERLAP_OF_STATES
     overlap = min((_overlap(one, rest, averaged, weights) for one in inputs[0].values.T), default=0)
     if overlap < least or not np.allclose(leaning @ line.matrix, weights @ matrix, 1e-4, 1e-4):
-        return frame.unknown(1 - overlap if overlap < least else 1.0)
+        return term.unknown(1 - overlap if overlap < least else 1.0)
     more = leaning * line.loo_residuals
     for place, one in enumerate(averaging):
         slopes = own[:, pairs[0]] @ (line.coefficients * (pairs[1] == place))

@@ -25,6 +25,8 @@ class Mean(NamedTuple):
     """How far the regression may be off because it reaches to those units."""
     to_richer: float = 0.0
     """How far off a richer regression's estimate lies, if the rows can't decide between them."""
+    freedom: float = math.inf
+    """The most degrees of freedom that the residuals have."""
 
     @classmethod
     def exact(cls, value: float, influence: Floats) -> "Mean":
@@ -52,17 +54,19 @@ class Mean(NamedTuple):
             self.to_plain + factor * other.to_plain,
             self.extrapolation + abs(factor) * other.extrapolation,
             self.to_richer + factor * other.to_richer,
+            min(self.freedom, other.freedom),
         )
 
     @property
     def standard_error(self) -> float:
         """That of the value."""
-        return float(np.linalg.norm(self.influence[0]))
+        largest = float(np.abs(own := self.influence[0]).max(initial=0))
+        return largest and largest * float(np.linalg.norm(own / largest))
 
     def numbers(self, confidence: float) -> list[float]:
         """The value, its bounds and the interval."""
         down, up = (
-            math.hypot(upper_margin(sign * side, confidence), self.extrapolation)
+            math.hypot(upper_margin(sign * side, confidence, self.freedom), self.extrapolation)
             + max(sign * self.to_richer, 0)
             for sign, side in zip((-1, 1), self.influence[1:], strict=True)
         )

@@ -1,4 +1,7 @@
-"""A question's numbers from formulas on categorical variables: value, interval and bounds."""
+"""The plug-in estimate of a formula on categorical variables, and Manski's bounds.
+
+Its interval comes from Dirichlet draws of each table, as in the Bayesian bootstrap (Rubin 1981).
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -35,7 +38,11 @@ def evaluated(
     point = Evaluator(tables, size)
     low, high = (side[:, 0] for side in _sides(question, formulas, point))
     has_gaps = bool((high > low).any())
-    floor = ceiling = np.full(question.size, np.nan)
+    if not np.isfinite([low, high]).all():
+        if not point.slack(formulas[-1], question.parts[-1].fixed).values.any():
+            raise question.zero_denominator()
+        return question.unknown()
+    floor = ceiling = errors = np.full(question.size, np.nan)
     if any(tables(leaf).support is not None for leaf in _own_leaves(formulas, size)):
         total = int(np.clip(share * _EFFORT / point.work, FEWEST_DRAWS, MOST_DRAWS))
         batch = int(np.clip(_CELLS_IN_A_BATCH / max(point.cells, 1), 1, total))
@@ -44,9 +51,11 @@ def evaluated(
             for number in range(round(total / batch))
         ]
         lows, highs = np.concatenate(batches, axis=-1)
-        floor, ceiling = lower_limit(low, lows), upper_limit(high, highs)
+        floor = lower_limit(low, lows, question.confidence)
+        ceiling, errors = upper_limit(high, highs, question.confidence), lows.std(axis=-1)
     value = _filled(question, formulas, point) if has_gaps else low
     estimate = EffectEstimate.judged(value, low, high, floor, ceiling).clipped(*question.limits())
+    estimate = estimate.traced(standard_errors=errors)
     if not estimate.settled:
         return _with_unseen_named(estimate, question, formulas, tables)
     return estimate
@@ -116,13 +125,13 @@ def _sides(question: Question, formulas: Sequence[Expression], evaluator: Evalua
         least, most = part.limits()
         sides.append(np.array([low + least * missing, low + most * missing]))
     if _same_terms(question, formulas):
-        return np.zeros_like(sides[0])
-    return sides[0] if len(sides) == 1 else sides[0] - sides[1][::-1]
+        return np.full_like(sides[0], question.query.ratio)
+    return question.combined(sides)
 
 
 def _same_terms(question: Question, formulas: Sequence[Expression]) -> bool:
     """Whether a contrast is of one quantity with itself, as where the cause has no effect."""
-    if len(formulas) == 1 or formulas[0] != formulas[1]:
+    if question.query.added or len(formulas) != 2 or formulas[0] != formulas[1]:
         return False
     one, other = question.parts
     same = all(one.fixed.get(node) == other.fixed.get(node) for node in members(formulas[0].free))
@@ -136,7 +145,7 @@ def _filled(question: Question, formulas: Sequence[Expression], point: Evaluator
         _total(question, part, point.value(formula, part.fixed, "filled"))[:, 0]
         for part, formula in zip(question.parts, formulas, strict=True)
     ]
-    return values[0] - sum(values[1:])
+    return np.asarray(question.combined([np.array([value, value]) for value in values])[0])
 
 
 def _total(question: Question, part: QueryPart, chances: Factor) -> Floats:

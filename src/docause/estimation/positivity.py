@@ -1,5 +1,7 @@
 """Positivity: whether the rows hold units like those asked about (Petersen et al. 2012)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,8 +15,11 @@ FEW_UNITS = 0.1
 LEAST_UNEXPLAINED = 1e-3
 """With less of its variance left by the covariates, a cause varies by rounding alone."""
 
-_FEWEST_VALUES = 10
+FEWEST_VALUES = 10
 """With fewer, a number has levels and no range."""
+
+_HEAVY_WEIGHT = 5.0
+"""In mean weights. However few the rows, a lighter one is never cut."""
 
 _FARTHEST_GAP = 0.5
 """How many standard deviations a value asked about may lie from the nearest one seen."""
@@ -35,6 +40,22 @@ def has_counterpart(chances: Floats, arm: Mask, rows: Mask) -> Mask:
     return np.asarray(arm | ~never)
 
 
+def truncated(chances: Floats, arm: Mask) -> Floats:
+    """Propensities held so high that no row's weight adds more than a third to a standard error.
+
+    The bound falls with the rows, as in Ionides (2008). The regression makes up for what it cuts.
+    """
+    typical = arm.sum() / np.count_nonzero(~np.isnan(chances))
+    return np.asarray(np.fmax(chances, typical / max(np.sqrt(arm.sum()) / 3, _HEAVY_WEIGHT)))
+
+
+def trimmed(chances: Sequence[Floats]) -> Mask:
+    """The rows in which the arms' contrast is most precise (Crump et al. 2009)."""
+    costs = np.sum(1 / np.maximum(chances, 1e-12), axis=0)
+    ranked = np.sort(costs)
+    return np.asarray(costs <= ranked[ranked <= 2 * ranked.cumsum() / range(1, len(costs) + 1)][-1])
+
+
 def is_surrounded(offsets: Floats) -> bool:
     """Whether rows that lie so far from some values surround them, one by one and together."""
     if not offsets.shape[1]:
@@ -50,6 +71,6 @@ def is_surrounded(offsets: Floats) -> bool:
 def _surrounds_zero(offsets: Floats) -> bool:
     """A few levels say nothing of the curve between them."""
     levels, gap = np.unique(offsets), np.abs(offsets).min()
-    if len(levels) < min(_FEWEST_VALUES, len(offsets) / 2):
+    if len(levels) < min(FEWEST_VALUES, len(offsets) / 2):
         return bool(gap <= 1e-9)
     return bool(levels[0] <= 1e-9 and levels[-1] >= -1e-9 and gap <= _FARTHEST_GAP)

@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError
 from docause.estimation.answer import Reason, Row
+from docause.estimation.subpopulation import Subpopulation
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import first
 from docause.identification.estimand import Estimand, estimands_of
 from docause.identification.identify import values_of
 from docause.identification.query import Mention, Query, Term, as_number, state_index, state_number
 from docause.models.unseen import NEGLIGIBLE, outweighs
-from docause.stats.intervals import critical_value
+from docause.stats.intervals import CONFIDENCE, critical_value
 
 Floats = NDArray[np.float64]
 States = Mapping[int, Sequence[str]]
@@ -63,6 +65,17 @@ class QueryPart:
         return extremes if self.unbounded else (0.0, 1.0)
 
 
+class Provenance(NamedTuple):
+    """How an estimate came about."""
+
+    method: str = ""
+    standard_errors: Floats | None = None
+    rows_used: int | None = None
+    compliers: bool = False
+    """Whether the values are those of an instrument's compliers, and not everyone's."""
+    subpopulation: Subpopulation | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class EffectEstimate:
     """Arrays with one entry for each row of the answer."""
@@ -73,7 +86,7 @@ class EffectEstimate:
     """NaN where the row's conditions are known to be impossible. Such a row is not shown."""
     high: Floats
     floor: Floats
-    """With `ceiling`, the 95% interval. NaN where there is no sampling error."""
+    """With `ceiling`, the confidence interval. NaN where there is no sampling error."""
     ceiling: Floats
     assumptions: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -81,6 +94,7 @@ class EffectEstimate:
     """For each row whose bounds are infinite, those from the range of outcomes seen; else NaN."""
     reason: Reason | None = None
     """Why some row is open, where the rows are to blame and not the graph."""
+    provenance: Provenance = field(default_factory=Provenance)
 
     @classmethod
     def judged(
@@ -111,10 +125,19 @@ class EffectEstimate:
         """Each open row replaced by the other's, if that has a value or narrower bounds."""
         narrower = other.high - other.low < self.high - self.low - NEGLIGIBLE
         better = np.isnan(self.value) & (narrower | ~np.isnan(other.value))
+        part = self.provenance.subpopulation or other.provenance.subpopulation
         if not better.any():
-            return self.because(other.reason)
-        result = self.where(~better, other)
-        return replace(result, notes=other.notes) if result.settled else result
+            excuse = np.array_equal(other.floor, other.low)  # its notes say why it knows nothing
+            kept = self.remarked(notes=other.notes * excuse)
+            return kept.because(other.reason).traced(subpopulation=part)
+        result = replace(self.where(~better, other), provenance=other.provenance)
+        if better.all() and result.settled:
+            return other
+        return result.traced(subpopulation=None if result.settled else part)
+
+    def traced(self, **fields: Any) -> "EffectEstimate":
+        """The same, with these fields of its provenance."""
+        return replace(self, provenance=self.provenance._replace(**fields))
 
     @property
     def numbers(self) -> Floats:
@@ -156,13 +179,20 @@ class Question:
     states: States
     parts: tuple[QueryPart, ...]
     ranging: tuple[int, ...]
+    confidence: float = CONFIDENCE
 
     @classmethod
-    def resolved(cls, graph: Graph, query: Query, states: States) -> "Question":
+    def resolved(
+        cls, graph: Graph, query: Query, states: States, confidence: float = CONFIDENCE
+    ) -> "Question":
         """Check each value. A continuous variable needs a number, unless its mean is asked."""
+        if query.ranges:
+            raise InputError(f"a condition such as {query.ranges[0]} needs a table of rows")
         pairs = zip(estimands_of(graph, query), query.terms, strict=True)
         parts = tuple(_part(graph, goal, term, states) for goal, term in pairs)
-        question = cls(graph, query, states, parts, tuple(map(graph.place, query.ranging)))
+        question = cls(
+            graph, query, states, parts, tuple(map(graph.place, query.ranging)), confidence
+        )
         question.check_size(MAX_ROWS)
         return question
 
@@ -196,10 +226,28 @@ class Question:
 
     def limits(self, extremes: tuple[float, float] = _ANYWHERE) -> tuple[float, float]:
         """The least and most that the answer can be, if a continuous outcome has these extremes."""
-        spans = [part.limits(extremes) for part in self.parts]
-        if len(spans) == 1:
-            return spans[0]
-        return spans[0][0] - spans[1][1], spans[0][1] - spans[1][0]
+        least, most = self.combined([np.array(part.limits(extremes)) for part in self.parts])
+        return float(least), float(most)
+
+    def combined(self, spans: Sequence[Floats]) -> Floats:
+        """The least and the most of the answer, along the first axis, from those of each term."""
+        if not self.query.ratio:
+            signed = zip(self.query.signs, spans, strict=True)
+            return np.asarray(sum(span if sign > 0 else -span[::-1] for sign, span in signed))
+        above, below = np.broadcast_arrays(*spans)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            corners = np.array([one / other for one in above for other in below])
+        free = (below[0] <= 0) & (below[1] >= 0) | np.isinf(below).any(axis=0)
+        lowest = np.where((above[0] >= 0) & (below[0] >= 0), 0, -np.inf)
+        ends = corners.min(axis=0), corners.max(axis=0)
+        return np.array([np.where(free, lowest, ends[0]), np.where(free, np.inf, ends[1])])
+
+    def zero_denominator(self) -> InputError:
+        """The error for a ratio that has no finite interval."""
+        return InputError(
+            f"the denominator {self.query.terms[1]} can't be told from zero, so the ratio could "
+            "be of any size; ask for the difference"
+        )
 
     def unknown(self, extremes: tuple[float, float] = _ANYWHERE) -> EffectEstimate:
         """The estimate that knows nothing."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from docause.base.errors import InputError, LimitError, suggestion
 from docause.estimation.evaluation import BoundedCells
 from docause.estimation.question import Floats
+from docause.estimation.settings import AskSettings
 from docause.graphs.ancestral import projected
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import essential
@@ -22,6 +23,7 @@ from docause.identification.expressions import Probability, probability
 from docause.identification.id_algorithm import Source
 from docause.identification.ida import Member
 from docause.identification.markov_pillows import cheapest_order, pillow_parents
+from docause.identification.query import as_number
 from docause.models.factors import Factor, contract
 from docause.models.network import Network
 from docause.tables.table import MISSING, Categorical, Continuous, Regime, Table
@@ -40,10 +42,26 @@ class Sample:
     """The columns and regimes of a table, by the indices of a graph's nodes."""
 
     def __init__(
-        self, graph: Graph, table: Table, asked: list[str], offered: Sequence[str] | None = None
+        self,
+        graph: Graph,
+        table: Table,
+        asked: Sequence[str] = (),
+        settings: AskSettings | None = None,
+        seed: int = 0,
+        offered: Sequence[str] | None = None,
+        factors: NodeSet = 0,
     ) -> None:
-        self.graph, self.offered, self.notes = graph, offered, list[str]()
-        self.table = table = self._usable_rows(table)
+        self.graph, self.settings, self.seed = graph, settings or AskSettings(), seed
+        self.offered = offered and [name for name in offered if name != self.settings.row_weights]
+        """If the graph was learned, the columns that come before every cause."""
+        self.factors = factors
+        """If these are the runs of a designed experiment, what it set."""
+        self.notes: list[str] = []
+        table = self._usable_rows(table)
+        self.weights = weights = _row_weights(table, self.settings.row_weights)
+        if not weights.all():
+            table, self.weights = table.take(weights > 0), weights[weights > 0]
+        self.table = table
         named = {graph.index[c.name]: c for c in table.columns if c.name in graph.index}
         self.columns = {
             node: named[node] for node in sorted(named) if not named[node].missing.all()
@@ -55,15 +73,15 @@ class Sample:
         self.continuous = node_set(self.columns) & ~node_set(self.categorical)
         self.targets = [(graph.node_set(r.cut), graph.node_set(r.shifted)) for r in table.regimes]
         self.sizes = np.bincount(table.regime_codes, minlength=len(table.regimes))
-        self.blanks = 0
-        """The nodes with a blank cell among rows that otherwise record them."""
+        self.incomplete = 0
+        """The nodes with a missing cell among rows that otherwise record them."""
         self.sources = self._sources()
         self.counted: dict[Hashable, Floats] = {}
         self.fitted: dict[Hashable, Network] = {}
         self._recent: dict[Hashable, Any] = {}
 
     def counts(self, nodes: tuple[int, ...], regimes: Mask) -> Floats:
-        """The rows of these regimes in each cell, leaving out those with a blank."""
+        """The rows of these regimes in each cell, leaving out those with a missing cell."""
         if (key := (nodes, regimes.tobytes())) not in self.counted:
             shape = [len(self.states[node]) for node in nodes]
             if math.prod(shape) > MAX_CELLS:
@@ -90,7 +108,7 @@ class Sample:
         return result
 
     def complete(self, nodes: NodeSet) -> Mask:
-        """The rows with no blank among these nodes."""
+        """The rows with no missing cell among these nodes."""
         rows = np.ones(len(self.table), bool)
         for node in members(nodes):
             rows &= ~self.columns[node].missing
@@ -115,7 +133,9 @@ class Sample:
         means = least + np.bincount(bins, seen - least[bins]) / np.bincount(bins)
         cut_up = Categorical(column.name, tuple(map(repr, means.tolist())), codes)
         columns = tuple(cut_up if other is column else other for other in self.table.columns)
-        return Sample(self.graph, replace(self.table, columns=columns), [])
+        return Sample(
+            self.graph, replace(self.table, columns=columns), (), self.settings, self.seed
+        )
 
     def _usable_rows(self, table: Table) -> Table:
         """An experiment on something outside the graph may have changed anything in it."""
@@ -133,12 +153,12 @@ class Sample:
             raise InputError("; ".join([f"{table.source} has no rows to answer from", *self.notes]))
         return table
 
-    def _check_names(self, asked: list[str]) -> None:
+    def _check_names(self, asked: Sequence[str]) -> None:
         spare = [name for name in self.table.names if name not in self.graph.index]
         folded = {_folded(name) for name in spare}
         for name in (lacking := self.graph.names(self.hidden)):
             if name in self.table and name in asked:
-                raise InputError(f"{self.table.source}: column {name!r} is blank in every row")
+                raise InputError(f"{self.table.source}: column {name!r} is missing in every row")
             if name not in self.table and (name in asked or _folded(name) in folded):
                 hint = suggestion(name, spare)
                 raise InputError(f"{self.table.source} has no column {name!r}{hint}")
@@ -153,7 +173,7 @@ class Sample:
                 gaps = np.bincount(self.table.regime_codes[missing], minlength=len(self.sizes))
                 for regime in np.flatnonzero(gaps == self.sizes):
                     unmeasured[regime] |= 1 << node
-                self.blanks |= int(((gaps > 0) & (gaps < self.sizes)).any()) << node
+                self.incomplete |= int(((gaps > 0) & (gaps < self.sizes)).any()) << node
         rows: dict[Source, int] = {}
         for (setting, shifted), absent, size in zip(
             self.targets, unmeasured, self.sizes.tolist(), strict=True
@@ -178,7 +198,7 @@ class PooledRows:
             counts = self.sample.counts(nodes, self.regimes(leaf))
             outcomes = tuple(range(leaf.given.bit_count(), len(nodes)))
             support = np.asarray(counts.sum(axis=outcomes))
-            if leaf.free & self.sample.blanks:
+            if leaf.free & self.sample.incomplete:
                 counts = self._completed(leaf, nodes, counts)
             totals = counts.sum(axis=outcomes, keepdims=True)
             shares = counts / np.where(totals > 0, totals, 1)
@@ -210,13 +230,13 @@ class PooledRows:
         return self._switched[setting]
 
     def _completed(self, leaf: Probability, nodes: tuple[int, ...], counts: Floats) -> Floats:
-        """The distribution that EM finds, which blanks that depend on other cells don't bias."""
+        """The distribution that EM finds, which holds if cells are missing at random."""
         network = None if leaf.setting else self._network
         if network is None:
-            self.assumptions.append("whether a cell is blank has nothing to do with the row")
+            self.assumptions.append("whether a cell is missing has nothing to do with the row")
             return counts
         kind = "categorical " * bool(self.sample.continuous)
-        self.assumptions.append(f"whether a cell is blank depends only on recorded {kind}cells")
+        self.assumptions.append(f"whether a cell is missing depends only on recorded {kind}cells")
         names = [self.sample.graph.nodes[node] for node in nodes]
         own = network.tables[names[-1]]
         if leaf.random.bit_count() == 1 and own.parents == tuple(names[:-1]):
@@ -261,6 +281,24 @@ class PooledRows:
             return self.fitted()
         except LimitError:
             return None
+
+
+def _row_weights(table: Table, name: str | None) -> Floats:
+    """How many units each row stands for, scaled to a mean of 1."""
+    if name is None:
+        return np.ones(len(table))
+    column, place = table[name], f"{table.source}: the row weights in {name!r}"
+    if isinstance(column, Categorical):
+        if None in (numbers := [as_number(state) for state in column.states]):
+            raise InputError(f"{place} must be numbers, not {column.states[numbers.index(None)]!r}")
+        column = Continuous(name, np.array([*numbers, np.nan], np.float64)[column.codes])
+    if len(wrong := np.flatnonzero(~(column.values >= 0))):
+        fault = "missing" if column.missing[wrong[0]] else f"negative, {column.values[wrong[0]]:g},"
+        raise InputError(f"{place} must be 0 or more, but one is {fault} in row {wrong[0] + 1:,}")
+    if not column.values.any():
+        raise InputError(f"{place} are all 0")
+    scaled = column.values / column.values.max()
+    return np.asarray(scaled / scaled[scaled > 0].mean())
 
 
 def _folded(name: str) -> str:

@@ -1,10 +1,12 @@
-"""Sets of covariates for which adjusting gives the effect (Shpitser, VanderWeele, Robins 2010)."""
+"""Graphical criteria: adjustment (Shpitser, VanderWeele, Robins 2010), instruments, front doors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from docause.graphs.nodesets import NodeSet, members, reach, step
+from docause.graphs.ancestral import projected
+from docause.graphs.nodesets import NodeSet, first, members, reach, step
 from docause.graphs.separation import Adjacency
-from docause.identification.estimand import Estimand
+from docause.identification.estimand import Estimand, cut
 
 
 class BackDoors:
@@ -103,3 +105,70 @@ class BackDoors:
             touched |= new
             frontier = new & ~barrier
         return touched
+
+
+class Instruments(NamedTuple):
+    """Variables that reach the outcome only through the cause, once `covariates` are known."""
+
+    nodes: NodeSet
+    covariates: NodeSet
+
+
+def find_instruments(arrows: Adjacency, goal: Estimand, unusable: NodeSet) -> Instruments | None:
+    """Neighbours of the one cause that are independent of the outcome it would give."""
+    if goal.causes.bit_count() != 1 or goal.outcomes.bit_count() != 1:
+        return None
+    arrows, cause = projected(arrows, unusable & ~goal.variables), first(goal.causes)
+    barred, apart = reach(goal.causes, arrows.children), cut(arrows, out_of=goal.causes)
+    if barred & goal.given:
+        return None
+    found: dict[NodeSet, NodeSet] = {}
+    for node in members(
+        (arrows.parents[cause] | arrows.spouses[cause]) & ~barred & ~goal.variables
+    ):
+        doors = BackDoors(apart, Estimand(goal.outcomes, 1 << node, goal.given), barred)
+        if not doors.mediators and (covariates := doors.smallest_near_outcomes()) is not None:
+            found[covariates] = found.get(covariates, 0) | 1 << node
+    if not found:
+        return None
+    covariates = min(found, key=int.bit_count)
+    return Instruments(found[covariates], covariates)
+
+
+def find_front_door(
+    arrows: Adjacency, goal: Estimand, unusable: NodeSet
+) -> tuple[NodeSet, NodeSet] | None:
+    """Mediators that carry the whole effect, and the covariates that both steps need."""
+    between = BackDoors(arrows, goal).mediators & ~goal.outcomes & ~unusable
+    before = reach(goal.variables, arrows.parents) & ~reach(goal.causes, arrows.children)
+    for near in (step(goal.causes, arrows.children), step(goal.outcomes, arrows.parents)):
+        door = near & between
+        if reach(goal.causes, arrows.children, ~door) & goal.outcomes:
+            continue
+        to_door = BackDoors(arrows, Estimand(door, goal.causes))
+        from_door = BackDoors(arrows, Estimand(goal.outcomes, door))
+        for covariates in (0, before & ~unusable):
+            if to_door.blocks(covariates) and from_door.blocks(covariates | goal.causes):
+                return door, covariates
+    return None
+
+
+def find_histories(
+    arrows: Adjacency, order: Sequence[int], goal: Estimand, unusable: NodeSet
+) -> list[tuple[int, NodeSet]] | None:
+    """Each cause in turn, with the earlier causes and covariates that leave it unconfounded.
+
+    This is the sequential back-door criterion (Pearl and Robins 1995).
+    """
+    if goal.natural or goal.given & reach(goal.causes, arrows.children):
+        return None
+    usable = reach(goal.variables, arrows.parents) & ~unusable & ~goal.outcomes & ~goal.given
+    later, histories = goal.causes, []
+    for cause in (node for node in order if goal.causes >> node & 1):
+        history = usable & ~reach(later, arrows.children)
+        later &= ~(1 << cause)
+        alone = Estimand(goal.outcomes, 1 << cause, goal.given)
+        if not BackDoors(cut(arrows, into=later), alone).blocks(history):
+            return None
+        histories.append((cause, history))
+    return histories

@@ -1,11 +1,13 @@
 """A query's terms as sets of nodes, and the graph operations that identification is built from."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+from docause.base.errors import InputError
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, reach, step
 from docause.graphs.separation import Adjacency, connected
-from docause.identification.query import Query
+from docause.identification.query import Mention, Query, Term
 
 
 class Estimand(NamedTuple):
@@ -43,6 +45,33 @@ def estimands_of(graph: Graph, query: Query) -> list[Estimand]:
             goal.watching(goal.causes)._replace(natural=0) if term.changes_nothing else goal
         )
     return goals
+
+
+def ranges_of(term: Term) -> dict[str, list[Mention]]:
+    """The term's ranges on each variable, by the name of the node that says if they are met."""
+    ranges: dict[str, list[Mention]] = {}
+    for mention in term.given:
+        if mention.sign != "=":
+            ranges.setdefault(mention.variable, []).append(mention)
+    return {" and ".join(map(str, own)): own for own in ranges.values()}
+
+
+def with_ranges_as_nodes(graph: Graph, query: Query) -> tuple[Graph, Query]:
+    """Each range becomes a child of its variable, so that it is a condition like any other."""
+    if not query.ranges:
+        return graph, query
+    estimands_of(graph, query)
+    ranges = {name: own for term in query.terms for name, own in ranges_of(term).items()}
+    if taken := [name for name in ranges if name in graph.index]:
+        raise InputError(f"{taken[0]} is also the name of a variable, which goes in double quotes")
+    edges = [*graph.edges, *((own[0].variable, "->", name) for name, own in ranges.items())]
+    terms = tuple(
+        replace(term, given=(*plain, *(Mention(name, "yes") for name in ranges_of(term))))
+        for term in query.terms
+        for plain in [[mention for mention in term.given if mention.sign == "="]]
+    )
+    nodes = [*graph.nodes, *ranges]
+    return Graph(edges, nodes=nodes, kind=graph.kind), replace(query, terms=terms)
 
 
 def cut(arrows: Adjacency, *, into: NodeSet = 0, out_of: NodeSet = 0) -> Adjacency:

@@ -1,4 +1,7 @@
-"""From a graph with open edges to the few fully directed graphs that matter to a query."""
+"""The few DAGs of a Markov equivalence class that matter to a query.
+
+This is IDA (Maathuis, Kalisch and Bühlmann 2009), with Guo and Perković's (2021) enumeration.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -42,7 +45,7 @@ class Member(NamedTuple):
     """The nodes that `arrows` speak of at all."""
 
 
-def stand_in(graph: Graph, goals: Sequence[Estimand]) -> Member | None:
+def deciding_member(graph: Graph, goals: Sequence[Estimand]) -> Member | None:
     """One member whose answer every member shares, or None if they may differ."""
     graph = widened(graph)
     if graph.kind in ANCESTRAL:
@@ -66,11 +69,14 @@ def stand_in(graph: Graph, goals: Sequence[Estimand]) -> Member | None:
     return found[0]._replace(envelope=envelope(graph), settable=0)
 
 
+stand_in = deciding_member
+
+
 def distinct_members(graph: Graph, goals: Sequence[Estimand]) -> list[Member]:
     """Members that between them give every answer that the graph allows."""
     graph = widened(graph)
     if graph.kind != "cpdag":
-        return [stand_in(graph, goals) or vague_member(graph, goals)]
+        return [deciding_member(graph, goals) or vague_member(graph, goals)]
     if _fragile(graph, goals):
         cases = _fragile_members(graph, goals)
     else:

@@ -25,10 +25,10 @@ from docause.identification.id_algorithm import (
 )
 from docause.identification.ida import (
     Member,
+    deciding_member,
     distinct_members,
     envelope,
     open_edge,
-    stand_in,
     vague_member,
 )
 from docause.identification.query import Mention, Query, Term, parse_query
@@ -84,7 +84,7 @@ def identify(graph: Graph, query: Query, sources: Sequence[Source] = OBSERVED) -
             mean_of = goal.outcomes if term.kind == "E" else 0
             terms.append(Written(effect, values_of(graph, term), mean_of))
         else:
-            return Identification(Formula(graph.nodes, tuple(terms)), member)
+            return Identification(Formula(graph.nodes, tuple(terms), query), member)
     hidden = obstacle or graph.kind in ANCESTRAL
     text = obstacle or _open_text(graph, goals)
     return Identification(obstacle=text, reason="hidden cause" if hidden else "graph")
@@ -146,7 +146,7 @@ def helpful_experiments(
     if is_identified(graph, query, experiments=done):
         return []
     goals, prices = estimands_of(graph, query), [cost(name) for name in graph.nodes]
-    member = stand_in(graph, goals) or vague_member(graph, goals)
+    member = deciding_member(graph, goals) or vague_member(graph, goals)
     sources, needs = usable(member, _sources(graph, done)), dict[NodeSet, NodeSet]()
     for goal in goals:
         if goal.natural:
@@ -174,7 +174,7 @@ def _deciding_members(
     graph: Graph, goals: Sequence[Estimand], sources: Sequence[Source]
 ) -> Iterator[Member]:
     """The members that speak for the whole class. An experiment on the causes needs no graph."""
-    if member := stand_in(graph, goals):
+    if member := deciding_member(graph, goals):
         yield member
     if graph.kind not in ("dag", "admg") and any(source.setting for source in sources):
         yield vague_member(graph, goals)
@@ -182,10 +182,10 @@ def _deciding_members(
 
 def _back_doors(graph: Graph, goal: Estimand, barred: NodeSet) -> list[BackDoors]:
     if graph.kind not in ANCESTRAL:
-        member = stand_in(graph, [goal])
+        member = deciding_member(graph, [goal])
         found = [member] if member else distinct_members(graph, [goal])
         return [BackDoors(one.arrows, goal, barred | ~one.nodes) for one in found]
-    outer, member = envelope(graph), stand_in(graph, [goal])
+    outer, member = envelope(graph), deciding_member(graph, [goal])
     possible = BackDoors(outer, goal, barred)
     starts = (outer.children[cause] & outer.spouses[cause] for cause in members(goal.causes))
     if member is None or any(start & possible.mediators for start in starts):

@@ -13,7 +13,10 @@ from typing import Any, Literal, NamedTuple
 from docause.base.errors import InputError, LimitError, unknown_name
 
 MAX_QUERY_LENGTH = 50_000
-"""In characters. A query has no nesting beyond do(), and at most two terms."""
+"""In characters."""
+
+MAX_TERMS = 4
+"""Enough for a difference between two effects."""
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _SIGN = r"[<>]=?(?=\s*[-+.0-9e]++\s*(?:[,|)\]]|\Z))"
@@ -77,9 +80,29 @@ class Term:
 
 @dataclass(frozen=True)
 class Query:
-    """A term, or a contrast: the first term less the second."""
+    """A term, a contrast of terms, or the ratio of two."""
 
     terms: tuple[Term, ...]
+    added: tuple[int, ...] = ()
+    """The places of the later terms that are added. The others are subtracted."""
+    ratio: bool = False
+    compliers: bool = False
+    """Whether it is asked of the units whose treatment an instrument decides."""
+
+    @property
+    def signs(self) -> list[int]:
+        """The sign of each term in a contrast."""
+        return [1 if place in (0, *self.added) else -1 for place in range(len(self.terms))]
+
+    @property
+    def ranges(self) -> list[Mention]:
+        """The conditions that are ranges, such as `age>50`."""
+        return [mention for term in self.terms for mention in term.given if mention.sign != "="]
+
+    def joined(self, texts: Sequence[str]) -> str:
+        """A text for each term, with the operators between them."""
+        operators = [" / "] if self.ratio else [" + " if s > 0 else " - " for s in self.signs[1:]]
+        return texts[0] + "".join(map(operator.add, operators, texts[1:]))
 
     @property
     def variables(self) -> list[str]:
@@ -93,8 +116,8 @@ class Query:
         return list(dict.fromkeys(m.variable for m in mentions if m.value is None))
 
     def __str__(self) -> str:
-        among = self.terms[0].among
-        return " - ".join(map(str, self.terms)) + (f" among {_listed(among)}" if among else "")
+        among = "compliers" if self.compliers else _listed(self.terms[0].among)
+        return self.joined(list(map(str, self.terms))) + (f" among {among}" if among else "")
 
 
 def parse_query(text: str | Query) -> Query:
@@ -159,15 +182,22 @@ def _sets_what_is_seen(one: Term, other: Term) -> bool:
     return any(mention.variable in seen for mention in one.do)
 
 
+def _roles(term: Term) -> tuple[frozenset[str], ...]:
+    parts = (term.outcomes, term.do, term.given)
+    return tuple(frozenset(mention.variable for mention in part) for part in parts)
+
+
 def _checked(term: Term) -> Term:
-    mentions = term.outcomes + term.do + term.given
+    ranges = {m.variable: m for m in term.given if m.sign != "="}
+    mentions = (*term.outcomes, *term.do, *(m for m in term.given if m.sign == "="))
+    mentions += tuple(ranges.values())
     if len({mention.variable for mention in mentions}) < len(mentions):
         raise _named_twice(term, mentions)
-    for mention in mentions[len(term.outcomes) == 1 :] + term.among:
+    for mention in (term.outcomes + term.do)[len(term.outcomes) == 1 :] + term.among:
         if mention.sign != "=":
             raise InputError(
-                f"a threshold such as {mention} can only be the one outcome of P; give "
-                f"{mention.variable} a value, or add a column that says whether {mention} "
+                f"a threshold such as {mention} can only be a condition or the one outcome of P; "
+                f"give {mention.variable} a value, or add a column that says whether {mention} "
                 "(a name with < or > goes in double quotes)"
             )
     if term.kind == "E" and (len(term.outcomes) > 1 or term.outcomes[0].value is not None):
@@ -225,17 +255,39 @@ class _Reader:
         return InputError(f"expected {wanted} {place}; {_EXAMPLE}")
 
     def query(self) -> Query:
-        terms = [self.term()]
-        if self.rest and self.take(r"[-\u2212\u2013]"):
-            terms.append(self.term())
+        signed = self.contrast(nested=False)
+        if ratio := len(signed) == 1 and self.skip("/"):
+            signed.append((-1, self.term()))
+        terms, compliers = [term for _, term in signed], False
         if self.rest and self.take(r"among\b"):
-            among = self.mentions("")
+            compliers = bool(self.take(r"(?:the\s+)?compliers\Z"))
+            among = () if compliers else self.mentions("")
             terms = [replace(term, among=among) for term in terms]
         if self.rest:
             raise self.lacking("the end of the query")
         if len(terms) == 2 and _sets_what_is_seen(*terms) and _sets_what_is_seen(*terms[::-1]):
             raise InputError("each term sets something that the other sees; ask them one by one")
-        return Query(tuple(map(_checked, terms)))
+        if len(terms) > 2 and len(set(map(_roles, terms))) > 1:
+            raise InputError("more than two terms must all set and see the same variables")
+        added = tuple(place for place, (sign, _) in enumerate(signed) if place and sign > 0)
+        return Query(tuple(map(_checked, terms)), added, ratio, compliers)
+
+    def contrast(self, *, nested: bool) -> list[tuple[int, Term]]:
+        """Terms with their signs. Brackets may group them, one level deep."""
+        signed, sign = list[tuple[int, Term]](), 1
+        while True:
+            if not nested and self.rest.startswith(("(", "[")):
+                closing = ")" if self.take(r"[(\[]") == "(" else "]"
+                signed += [(sign * own, term) for own, term in self.contrast(nested=True)]
+                if not self.skip(closing):
+                    raise self.lacking(repr(closing))
+            else:
+                signed.append((sign, self.term()))
+            if len(signed) > MAX_TERMS:
+                raise InputError(f"a query has at most {MAX_TERMS} terms")
+            if not self.rest or not (mark := self.take(r"[-+\u2212\u2013]")):
+                return signed
+            sign = 1 if mark == "+" else -1
 
     def term(self) -> Term:
         opening = self.expect(r"(?:Pr?|E)\s*[(\[]", "P( or E(")

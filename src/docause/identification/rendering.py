@@ -15,7 +15,7 @@ from docause.identification.expressions import (
     factors_of,
     summed,
 )
-from docause.identification.query import Mention, spelled
+from docause.identification.query import Mention, Query, spelled
 
 MAX_PROBABILITIES = 200_000
 """Written out, a formula can be exponentially longer than the graph."""
@@ -39,22 +39,26 @@ class Formula(str):
 
     names: Sequence[str]
     terms: tuple[Written, ...]
+    query: Query | None
+    """What joins the terms. Without one, the second is taken from the first."""
 
-    def __new__(cls, names: Sequence[str], terms: tuple[Written, ...]) -> "Formula":
-        formula = super().__new__(cls, _written(names, terms, _TEXT))
-        vars(formula).update(names=names, terms=terms)
+    def __new__(
+        cls, names: Sequence[str], terms: tuple[Written, ...], query: Query | None = None
+    ) -> "Formula":
+        formula = super().__new__(cls, _written(names, terms, query, _TEXT))
+        vars(formula).update(names=names, terms=terms, query=query)
         return formula
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a formula can't be changed")
 
     def __reduce__(self) -> tuple[type["Formula"], tuple[object, ...]]:
-        return Formula, (self.names, self.terms)
+        return Formula, (self.names, self.terms, self.query)
 
     @property
     def latex(self) -> str:
         """The formula for LaTeX's mathematics mode."""
-        return _written(self.names, self.terms, _LATEX)
+        return _written(self.names, self.terms, self.query, _LATEX)
 
     def _repr_latex_(self) -> str:
         return f"${self.latex}$"
@@ -96,11 +100,15 @@ _LATEX = _Style(
 )
 
 
-def _written(names: Sequence[str], terms: Sequence[Written], style: _Style) -> str:
+def _written(
+    names: Sequence[str], terms: Sequence[Written], query: Query | None, style: _Style
+) -> str:
     parts = [_Writer(names, style).term(term) for term in terms]
-    if len(parts) > 1 and style.total[:4] in parts[0]:
+    if query and query.ratio:
+        return style.ratio % tuple(parts)
+    if any(style.total[:4] in part for part in parts[:-1]):
         parts = [style.group % part for part in parts]
-    return " - ".join(parts)
+    return query.joined(parts) if query else " - ".join(parts)
 
 
 class _Scope(NamedTuple):
@@ -123,7 +131,8 @@ class _Writer:
             )
             scope.labels[node] = self.name(node) + shown
         for node, mention in term.values.items():
-            if mention.sign != "=" and not _has_plain_mean(term.expression, 1 << node):
+            outcome = term.expression.random >> node & 1
+            if outcome and mention.sign != "=" and not _has_plain_mean(term.expression, 1 << node):
                 passing, scope.labels[node] = scope.labels[node], self.name(node)
                 return self.style.total % (passing, self.write(term.expression, scope))
         if not term.mean_of or _has_plain_mean(term.expression, term.mean_of):

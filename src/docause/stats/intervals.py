@@ -28,7 +28,9 @@ def critical_value(confidence: float = CONFIDENCE, freedom: float = math.inf) ->
     return float(stdtrit(freedom, (1 + confidence) / 2))
 
 
-def upper_margin(influence: Floats, confidence: float = CONFIDENCE) -> float:
+def upper_margin(
+    influence: Floats, confidence: float = CONFIDENCE, freedom: float = math.inf
+) -> float:
     """How far an interval reaches above an estimate whose error is the sum of these rows' parts.
 
     Few rows may carry the variance, which Satterthwaite's degrees of freedom allow for. And a
@@ -41,7 +43,7 @@ def upper_margin(influence: Floats, confidence: float = CONFIDENCE) -> float:
     squares = parts * parts
     total = squares.sum()
     skew = max(squares @ parts, 0) / total**1.5
-    errors = critical_value(confidence, 2 * total**2 / (squares @ squares))
+    errors = critical_value(confidence, min(2 * total**2 / (squares @ squares), freedom))
     errors += skew * (2 * critical_value(confidence) ** 2 + 1) / 6
     return float(errors * largest * np.sqrt(total))
 

@@ -1,11 +1,11 @@
 """One term of a question, as the rows of one source show it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
 
-from docause.estimation.aipw import Adjustment
+from docause.estimation.aipw import Adjustment, Learners
 from docause.estimation.answer import Reason, numbers_text
 from docause.estimation.double_selection import selected_covariates
 from docause.estimation.influence import Mean
@@ -21,6 +21,8 @@ from docause.tables.table import Categorical, Column, Continuous
 
 Ranging = Mapping[int, int]
 """The state of each ranging variable, in one row of the answer."""
+
+TermEstimator = Callable[[Ranging], Mean]
 
 
 def extremes(question: Question, sample: Sample) -> tuple[float, float]:
@@ -41,8 +43,8 @@ def beyond_the_rows(part: QueryPart, nodes: NodeSet, sample: Sample) -> str:
     return ""
 
 
-class Frame:
-    """The term's goal in its simplest form, the model of the source's rows, and their columns."""
+class TermRows:
+    """The term's simplest estimand, the model of the source's rows, and their columns."""
 
     def __init__(
         self, question: Question, part: QueryPart, pool: PooledRows, source: Source
@@ -54,21 +56,41 @@ class Frame:
             self.goal = with_causes_watched(whole, self.goal)
         self.arrows = cut(whole, into=source.setting)
         self.unusable = source.unmeasured | ~pool.member.nodes
-        self.limits = part.limits(extremes(question, self.sample))
+        self.extremes = extremes(question, self.sample)
+        self.limits = part.limits(self.extremes)
         self.offered: list[Column] = []
-        self._reason: Reason | None = None
+        self.within: Mask | bool = True
+        """The rows of the population that is asked about."""
+        self.used = np.zeros(len(self.sample.table), bool)
+        self.adjusted: Adjustment | None = None
+        self.compliers, self.share_of_compliers = "", 0.0
+        """If the mean is that of an instrument's compliers, who they are and how many."""
         self.assumptions: list[str] = []
         self.notes: list[str] = []
-        self.blanks = MissingnessWeights(self.sample, self.assumptions, self.notes)
+        self.missingness = MissingnessWeights(self.sample, self.assumptions, self.notes, whole)
+        self._few_rows = False
+        censoring = self.missingness.indicators(self.goal.outcomes) & self.goal.causes
+        for node in members(censoring & ~self.goal.natural):
+            recorded = self.sample.categorical[node].codes[self.sample.complete(self.goal.outcomes)]
+            if part.fixed.get(node) == recorded[0] and self.goal.causes != 1 << node:
+                self.goal = self.goal._replace(causes=self.goal.causes & ~(1 << node))
 
     @property
     def reason(self) -> Reason | None:
         """Why the term has no value, if not for lack of overlap."""
-        return "missing values" if self.blanks.failed else self._reason
+        return (
+            "missing values" if self.missingness.failed else "few rows" if self._few_rows else None
+        )
+
+    def too_few(self, note: str) -> Mean:
+        """A mean that could be anything, for lack of rows."""
+        self._few_rows = True
+        self.notes.append(note)
+        return self.unknown()
 
     def quantity(self, at: Ranging) -> object:
         """All that the term's mean depends on."""
-        values = [self._value(node, at) for node in members(self.goal.variables)]
+        values = [self.value(node, at) for node in members(self.goal.variables)]
         return self.goal, self.part.mean, self.part.threshold, values
 
     def unknown(self, uncovered: float = 0.0) -> Mean:
@@ -83,25 +105,23 @@ class Frame:
         known = goal.causes | goal.given | covariates
         rows = self.holding(probability(outcomes, known, setting))
         rows &= self.holding(probability(covariates, goal.given | goal.natural, setting))
-        rows &= self.matching(goal.given & ~self.sample.blanks, at)
-        rows, masses = self.blanks.weighed(outcomes | known, rows)
-        met = self.matching(goal.given, at)
+        rows &= self.matching(goal.given & ~self.sample.incomplete, at)
+        rows, masses = self.missingness.weighed(outcomes | known, rows)
+        met = self.matching(goal.given, at) & self.within
+        self.used |= rows & met
         return rows & met, masses[met[rows]]
 
     def adjusted_mean(
         self, outcome: Floats, covariates: NodeSet, rows: Mask, at: Ranging, masses: Floats
     ) -> tuple[Mean, Floats]:
         """The mean of an outcome given for these rows, and how much each row counts in it."""
-        if rows.sum() < 4:
-            self._reason = "few rows"
+        self._few_rows |= bool(rows.sum() < 4)
         if not rows.any():
             return Mean.unknown(self.limits, 0), np.zeros(0)
-        goal, adjustment = self.goal, self.adjustment(covariates, rows, masses)
+        self.adjusted = adjustment = self.adjustment(covariates, rows, masses)
+        goal = self.goal
         held = self.doses(goal.causes | goal.given)
-        arm, target = self.matching(goal.causes, at)[rows], np.ones(len(outcome), bool)
-        for node in members(goal.natural):
-            own = self.part.fixed[node + len(self.graph.nodes)]
-            target = self.sample.categorical[node].codes[rows] == own
+        arm, target = self.matching(goal.causes, at)[rows], self.target(rows)
         counted = not self.part.unbounded
         found = adjustment.mean(outcome, arm, target, held, self.limits, counted=counted)
         if held:
@@ -112,8 +132,20 @@ class Frame:
                 "covariates, which rule out the values asked about for most units"
             )
         if covariates or adjustment.optional:
-            self.assumptions.append("the regression of the treatment or of the outcome is right")
+            models = {"regression": "the outcome", "ipw": "the treatment"}.get(
+                self.sample.settings.estimator or "", "the treatment or of the outcome"
+            )
+            self.assumptions.append(f"the regression of {models} is right")
+        if learners := adjustment.learners.used:
+            self.notes.append(f"with cross-fitted {' and '.join(learners)}")
         return found
+
+    def target(self, rows: Mask) -> Mask:
+        """Those of the rows whose mean is asked: all, or those with a cause's own value."""
+        for node in members(self.goal.natural):
+            own = self.part.fixed[node + len(self.graph.nodes)]
+            return np.asarray(self.sample.categorical[node].codes[rows] == own)
+        return np.ones(int(rows.sum()), bool)
 
     def adjustment(self, covariates: NodeSet, rows: Mask, masses: Floats) -> Adjustment:
         """The fits in these rows, which the terms and rows of an answer share."""
@@ -138,7 +170,11 @@ class Frame:
             ]
             columns = required + [cause for cause in causes if isinstance(cause, Continuous)]
             conditions = list(self.doses(goal.given))
-            return Adjustment(columns, optional, rows, arms, masses, doses, conditions)
+            trees = sample.offered is None
+            learners = Learners(sample.settings, sample.seed, trees)
+            return Adjustment(
+                columns, optional, rows, arms, masses, doses or [{}], conditions, learners
+            )
 
         numeric = sample.continuous
         key = (goal, covariates, tuple(self.offered), rows.tobytes(), float(masses @ masses))
@@ -152,7 +188,7 @@ class Frame:
         """The rows in which the categorical ones among these nodes have the term's states."""
         rows = np.ones(len(self.sample.table), bool)
         for node in members(nodes & ~self.sample.continuous):
-            rows &= self.sample.categorical[node].codes == self._value(node, at)
+            rows &= self.sample.categorical[node].codes == self.value(node, at)
         return rows
 
     def doses(self, nodes: NodeSet) -> dict[str, float]:
@@ -161,7 +197,7 @@ class Frame:
         return {self.graph.nodes[node]: self.part.doses[node] for node in numeric}
 
     def outcome(self, at: Ranging) -> Floats:
-        """For each row without a blank in the outcomes, the number whose mean is asked."""
+        """For each row that records the outcomes, the number whose mean is asked."""
         column, part = self.sample.columns[self.part.outcome], self.part
         if not isinstance(column, Categorical):
             return (
@@ -182,7 +218,8 @@ class Frame:
         """The names, for a note."""
         return ", ".join(self.graph.names(nodes))
 
-    def _value(self, node: int, at: Ranging) -> float | None:
+    def value(self, node: int, at: Ranging) -> float | None:
+        """The state or the number that the term gives a node, in one row of the answer."""
         if (self.part.goal.natural & self.goal.given) >> node & 1:
             node += len(self.graph.nodes)
         return {**at, **self.part.fixed, **self.part.doses}.get(node)

@@ -1,0 +1,177 @@
+"""The back-door formula (Pearl 1995): which covariates to adjust for, and in which units."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial
+
+import numpy as np
+
+from docause.base.names import in_order
+from docause.estimation.diagnostics import Comparison
+from docause.estimation.double_selection import restates
+from docause.estimation.influence import Mean
+from docause.estimation.positivity import FEW_UNITS, Mask, trimmed
+from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
+from docause.graphs.nodesets import NodeSet, members, reach
+from docause.identification.adjustment import BackDoors
+from docause.identification.estimand import Estimand
+from docause.tables.table import Column, Continuous
+
+_FEWEST_ROWS = 10
+"""Of a subgroup that is defined by the rows themselves."""
+
+_DESCRIBING_COLUMNS = 3
+
+
+def estimator(term: TermRows) -> TermEstimator | None:
+    """Adjustment, if some measured set blocks every back door."""
+    goal = term.goal
+    if (covariates := adjustment_set(term, goal)) is not None:
+        return partial(_adjusted, term, with_offered(term, covariates))
+    late = goal.given & reach(goal.causes, term.arrows.children)
+    if late and not late & term.sample.continuous and not goal.natural:
+        joint = Estimand(goal.outcomes | late, goal.causes, goal.given & ~late)
+        if (covariates := adjustment_set(term, joint)) is not None:
+            return partial(_given_an_effect, term, joint, with_offered(term, covariates))
+    return None
+
+
+def adjustment_set(term: TermRows, goal: Estimand) -> NodeSet | None:
+    """The least set near the outcome, without missing cells if there is one."""
+    if not goal.causes:
+        return 0
+    choices = (term.unusable | term.sample.incomplete, term.unusable)
+    found = (BackDoors(term.arrows, goal, barred).smallest_near_outcomes() for barred in choices)
+    return next((covariates for covariates in found if covariates is not None), None)
+
+
+def with_offered(term: TermRows, covariates: NodeSet) -> NodeSet:
+    """Give the term the offered columns that open no path, and return the required ones.
+
+    A column that is missing in many rows is only offered, which loses none of them.
+    """
+    sample, graph, goal = term.sample, term.graph, term.goal
+    if sample.offered is None or not goal.causes:
+        return covariates
+    causes = [sample.columns[node] for node in members(goal.causes)]
+    named = term.question.query.variables
+    offered = [sample.table[name] for name in sample.offered if name not in named]
+    copies = [column for column in offered if any(restates(column, cause) for cause in causes)]
+
+    def nodes_of(columns: Sequence[Column]) -> NodeSet:
+        return graph.node_set([column.name for column in columns if column.name in graph.index])
+
+    doses = goal.causes & sample.continuous
+    covariates &= ~nodes_of([one for one in copies if isinstance(one, Continuous) or not doses])
+    if sample.complete(covariates).mean() < 0.5:
+        covariates &= ~(sample.incomplete & nodes_of(offered))
+    doors = BackDoors(term.arrows, goal)
+    allowed = nodes_of(offered) & ~doors.forbidden
+    if not doors.blocks(allowed | covariates):
+        allowed &= doors.ancestors
+    barred = set(graph.names(nodes_of(offered) & ~allowed | covariates))
+    term.offered = [one for one in offered if one not in copies and one.name not in barred]
+    if left := [one.name for one in copies if not nodes_of([one]) & covariates]:
+        term.notes.append(f"not held fixed, being a function of the cause: {', '.join(left)}")
+    return covariates
+
+
+def overlapping_units(terms: Sequence[TermRows], at: Ranging) -> tuple[Mask, float, str] | None:
+    """The rows that could have had every term's treatment, their share, and what they are like."""
+    term = terms[0]
+    if term.adjusted is None or term.goal.natural or term.goal.causes & term.sample.continuous:
+        return None
+    adjustment, rows = term.adjusted, term.adjusted.rows
+    arms = [other.matching(other.goal.causes, at)[rows] for other in terms]
+    if any(other.goal != term.goal for other in terms) or not all(arm.any() for arm in arms):
+        return None
+    kept = trimmed([adjustment.chances(arm) for arm in arms])
+    if min((kept & arm).sum() for arm in arms) < _FEWEST_ROWS:
+        return None
+    masses, contrasts = adjustment.masses, []
+    for _, label, values in adjustment.named_inputs():
+        inside, overall = (np.average(values, weights=masses * own) for own in (kept, 1))
+        shown = [
+            f"{mean:,.0f}" if abs(mean) >= 1000 else f"{mean:.3g}" for mean in (inside, overall)
+        ]
+        size = abs(inside - overall) / (values.std() or 1)
+        contrasts.append((-round(size, 9), f"{label} {shown[0]} against {shown[1]}"))
+    most = ", ".join(text for _, text in sorted(contrasts)[:_DESCRIBING_COLUMNS])
+    within = rows.copy()
+    within[rows] = kept
+    share = float(np.average(kept, weights=masses))
+    return within, share, f"with overlap, whose means differ from everyone's: {most}"
+
+
+def comparison(one: TermRows, other: TermRows, at: Ranging) -> Callable[[], Comparison] | None:
+    """A way to the rows behind two terms that differ in the values of their causes alone."""
+    goal, sample = one.goal, one.sample
+    doses, settings = goal.causes & sample.continuous, (term.quantity(at) for term in (one, other))
+    if goal != other.goal or not goal.causes or next(settings) == next(settings):
+        return None
+    same = all(
+        one.value(n, at) == other.value(n, at) for n in members(goal.variables & ~goal.causes)
+    )
+    if not same or one.part.threshold != other.part.threshold or goal.given & sample.continuous:
+        return None
+    if (doses and goal.causes.bit_count() > 1) or goal.variables & one.source.unmeasured:
+        return None
+    if (found := adjustment_set(one, goal)) is None:
+        return None
+    covariates = with_offered(one, found)
+    rows, masses = one.weighed_rows(goal.outcomes, covariates, at)
+    arms = {
+        ", ".join(map(str, own.do)): term.matching(goal.causes, at)[rows]
+        for term, own in zip((one, other), one.question.query.terms, strict=True)
+    }
+    if len(arms) < 2 or not all(arm.any() for arm in arms.values()):
+        return None
+
+    def rows_compared() -> Comparison:
+        first, second = arms.values()
+        treatment = np.where(first, 1, np.where(second, 0, np.nan))
+        for node in members(doses):
+            step = one.part.doses[node] - other.part.doses[node]
+            treatment = np.asarray(sample.columns[node])[rows] / step
+            treatment = treatment - treatment.mean()
+        adjustment, outcome = one.adjustment(covariates, rows, masses), one.outcome(at)[rows]
+        places = np.flatnonzero(rows)
+        return Comparison(
+            adjustment, {} if doses else arms, one.target(rows), outcome, treatment, places
+        )
+
+    return rows_compared
+
+
+def _adjusted(term: TermRows, covariates: NodeSet, at: Ranging) -> Mean:
+    rows, masses = term.weighed_rows(term.goal.outcomes, covariates, at)
+    mean, _ = term.adjusted_mean(term.outcome(at)[rows], covariates, rows, at, masses)
+    optional = term.adjusted.optional if term.adjusted else []
+    if names := in_order({*term.graph.names(covariates), *(one.name for one in optional)}):
+        robust = "doubly robust " * (term.sample.settings.estimator in (None, "aipw"))
+        term.notes.append(f"by {robust}adjustment for {', '.join(names)}")
+    return mean.spread_over(rows)
+
+
+def _given_an_effect(term: TermRows, joint: Estimand, covariates: NodeSet, at: Ranging) -> Mean:
+    """For a condition that the causes affect: the mean where it is met, over its chance.
+
+    A ratio's error is that of one mean: of the departures from it where the condition is met.
+    """
+    term.notes.append(f"by doubly robust adjustment for {term.listed(covariates) or 'nothing'}")
+    inner = copy(term)
+    inner.goal, inner.limits = joint, (0.0, 1.0)
+    rows, masses = inner.weighed_rows(joint.outcomes, covariates, at)
+    outcome, met = term.outcome(at)[rows], term.matching(term.goal.given, at)[rows]
+    if (shown := met & term.matching(joint.causes, at)[rows]).sum() < _FEWEST_ROWS:
+        return term.too_few("too few rows have the causes' values and meet the conditions")
+    chance, _ = inner.adjusted_mean(met.astype(np.float64), covariates, rows, at, masses)
+    if chance.uncovered > FEW_UNITS or not (share := chance.values[0]) > 0:
+        return term.unknown(chance.uncovered)
+    ratio, (least, most) = outcome[shown].mean(), term.limits
+    for _ in range(2):
+        inner.limits = ratio + (least - ratio) / share, ratio + (most - ratio) / share
+        departures = ratio + met * (outcome - ratio) / share
+        mean, _ = inner.adjusted_mean(departures, covariates, rows, at, masses)
+        ratio = mean.values[0]
+    return mean.spread_over(rows)

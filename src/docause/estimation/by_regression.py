@@ -1,0 +1,148 @@
+"""A question's numbers from an estimator that gives each term's mean with its influence values."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+
+from docause.estimation import back_door
+from docause.estimation.influence import Mean
+from docause.estimation.problem import EstimationProblem
+from docause.estimation.question import MAX_MODELLED_ROWS, EffectEstimate, Question
+from docause.estimation.subpopulation import Subpopulation
+from docause.estimation.term_rows import Ranging, TermEstimator, TermRows, beyond_the_rows
+from docause.graphs.nodesets import node_set
+from docause.identification.id_algorithm import needed_nodes
+from docause.stats.intervals import Floats
+
+Method = Callable[[TermRows], TermEstimator | None]
+"""An estimator for a term, if the term's estimand is one that it serves."""
+
+
+def by_regression(method: Method, problem: EstimationProblem) -> Iterator[EffectEstimate]:
+    """An estimate from each source in which the method gives some term, and adjustment the rest."""
+    question = problem.question
+    for source in problem.sources:
+        terms = [TermRows(question, part, problem.pool, source) for part in question.parts]
+        arrows, unmeasured = problem.member.arrows, source.unmeasured
+        if any(
+            source.setting & needed_nodes(arrows, term.goal) or term.goal.variables & unmeasured
+            for term in terms
+        ):
+            continue
+        if not any(own := [method(term) for term in terms]):
+            continue
+        either = (one or back_door.estimator(term) for one, term in zip(own, terms, strict=True))
+        if len(estimators := [one for one in either if one]) == len(terms):
+            question.check_size(MAX_MODELLED_ROWS)
+            problem.modelled = True
+            yield _estimate(question, terms, estimators)
+
+
+def _estimate(
+    question: Question, terms: Sequence[TermRows], estimators: Sequence[TermEstimator]
+) -> EffectEstimate:
+    faults = (beyond_the_rows(term.part, term.goal.variables, term.sample) for term in terms)
+    if note := next(filter(None, faults), ""):
+        return question.unknown(terms[0].extremes).remarked(notes=[note]).because("overlap")
+    rows = [_numbers(question, terms, estimators, at) for at in question.combinations()]
+    *numbers, errors, uncovered = np.transpose(rows)
+    estimate = EffectEstimate.judged(*_adding_up(question, np.array(numbers)))
+    estimate = estimate.clipped(*question.limits()).traced(
+        standard_errors=errors,
+        rows_used=int(np.any([term.used for term in terms], axis=0).sum()),
+        compliers=any(term.compliers for term in terms),
+    )
+    notes = [note for term in terms for note in term.notes]
+    assumptions = [text for term in terms for text in term.assumptions]
+    if (share := uncovered[~np.isnan(estimate.value)].max(initial=0)) > 0:
+        extent = f"the {share:.1%} of units" if share >= 0.001 else "the few units"
+        assumptions.append(f"the regression holds for {extent} without overlap")
+    if terms[0].compliers and not question.query.compliers and not terms[0].part.unbounded:
+        return _for_compliers(question, terms[0], estimate)
+    if estimate.settled:
+        return estimate.remarked(assumptions, notes)
+    reason = next((term.reason for term in terms if term.reason), None)
+    if uncovered.any() and not reason:
+        notes.append(
+            f"overlap fails: for {uncovered.max():.0%} of the units, no row like them has the "
+            "values asked about"
+        )
+        estimate = estimate.traced(subpopulation=_with_overlap(question, terms, estimators))
+    return estimate.remarked(assumptions, notes).because(reason or "overlap")
+
+
+def _numbers(
+    question: Question, terms: Sequence[TermRows], estimators: Sequence[TermEstimator], at: Ranging
+) -> list[float]:
+    """One row's value, bounds and interval, its standard error, and the share without overlap."""
+    query = question.query
+    if len(terms) == 2 and not query.added and terms[0].quantity(at) == terms[1].quantity(at):
+        return [float(query.ratio)] * 5 + [0.0, 0.0]
+    first, *others = (estimator(at) for estimator in estimators)
+    if not query.ratio:
+        signed = zip(others, query.signs[1:], strict=True)
+        mean = reduce(lambda total, term: total.plus(*term), signed, first)
+        return [*mean.numbers(question.confidence), mean.standard_error, mean.uncovered]
+    return _ratio(question, first, others[0])
+
+
+def _ratio(question: Question, above: Mean, below: Mean) -> list[float]:
+    """Fieller's (1954) interval: each r for which that of `above - r * below` holds zero."""
+    confidence, uncovered = question.confidence, max(above.uncovered, below.uncovered)
+    own, its = np.array(above.numbers(confidence)), np.array(below.numbers(confidence))
+    if not all(one.values[1] == one.values[2] for one in (above, below)):
+        bounds, ends = (question.combined([own[at], its[at]]) for at in ([1, 2], [3, 4]))
+        return [np.nan, *bounds, *ends, np.nan, uncovered]
+    if its[3] <= 0 <= its[4]:
+        raise question.zero_denominator()
+    value, ends = own[0] / its[0], question.combined([own[3:], its[3:]])
+    for side, outer in enumerate(ends):
+        inner = value
+        for _ in range(30):
+            *_, floor, ceiling = above.plus(below, -(middle := (inner + outer) / 2)).numbers(
+                confidence
+            )
+            inner, outer = (middle, outer) if floor <= 0 <= ceiling else (inner, middle)
+        ends[side] = outer
+    error = above.plus(below, -value).standard_error / abs(its[0])
+    return [value, value, value, *ends, error, uncovered]
+
+
+def _adding_up(question: Question, numbers: Floats) -> Floats:
+    """The chances of all of an outcome's states, each from its own regression, made to add to 1."""
+    part, *others = question.parts
+    outcomes = part.goal.outcomes
+    if others or part.mean or outcomes & ~node_set(question.ranging):
+        return numbers
+    values = np.maximum(numbers[0], 0).reshape(question.shape)
+    totals = values.sum(axis=tuple(range(outcomes.bit_count())), keepdims=True)
+    moves = np.nan_to_num((values / np.where(totals > 0, totals, np.nan)).ravel() - numbers[0])
+    return np.asarray(numbers + moves)
+
+
+def _for_compliers(question: Question, term: TermRows, estimate: EffectEstimate) -> EffectEstimate:
+    """A bounded outcome has bounds for everyone, so the compliers' value stands beside those."""
+    if question.size > 1 or np.isnan(value := float(estimate.value[0])):
+        return question.unknown()
+    ends = float(estimate.floor[0]), float(estimate.ceiling[0])
+    part = Subpopulation(
+        f"that are compliers, {term.compliers}", term.share_of_compliers, value, ends
+    )
+    return question.unknown().traced(subpopulation=part)
+
+
+def _with_overlap(
+    question: Question, terms: Sequence[TermRows], estimators: Sequence[TermEstimator]
+) -> Subpopulation | None:
+    """The same estimate in the units that could have had any of the treatments."""
+    if question.size > 1 or question.query.ratio:
+        return None
+    at = next(question.combinations())
+    if (found := back_door.overlapping_units(terms, at)) is None:
+        return None
+    rows, share, description = found
+    for term in terms:
+        term.within, term.notes, term.assumptions = rows, [], []
+    value, low, high, floor, ceiling, *_ = map(float, _numbers(question, terms, estimators, at))
+    return Subpopulation(description, share, value, (floor, ceiling)) if low == high else None

@@ -1,0 +1,158 @@
+"""Estimates from counts of rows: which formula to plug them into, or else which bounds."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from docause.base.errors import LimitError
+from docause.estimation.balke_pearl import instrument_bounds
+from docause.estimation.missingness_ipw import MissingnessWeights
+from docause.estimation.plug_in import effect_formula, evaluated, natural_bound
+from docause.estimation.problem import EstimationProblem
+from docause.estimation.question import EffectEstimate, Question
+from docause.graphs.nodesets import NodeSet, first, members, node_set
+from docause.identification.adjustment import BackDoors
+from docause.identification.expressions import Expression, leaves, product, variables_in
+from docause.identification.id_algorithm import Hedge, Source, without
+from docause.identification.simplifying import simple_effect
+
+_ROWS_FOR_EACH_STRATUM = 10
+"""With fewer, many strata lack an arm by chance."""
+
+Formulas = tuple[Expression, ...]
+
+
+def suffices(problem: EstimationProblem) -> bool:
+    """Whether counts are as good as a model: the strata are well filled and nothing is left out."""
+    sample, question, settings = problem.sample, problem.question, problem.sample.settings
+    modelled = sample.offered is not None or question.query.ratio
+    if modelled or settings.regressor is not None or settings.classifier is not None:
+        return False
+    if not _is_counted(problem) or not (formulas := next(_identifying(problem), ())):
+        return False
+    doors = BackDoors(problem.member.arrows, question.goals[0], sample.hidden | sample.continuous)
+    strata = _combinations(problem, doors.smallest_near_outcomes() or 0)
+    if strata > 1 and strata * _ROWS_FOR_EACH_STRATUM > len(sample.table):
+        return False
+    if not (gaps := variables_in(product(formulas)) & sample.incomplete) or not sample.continuous:
+        return True
+    predictors = MissingnessWeights(sample, [], []).predictors(gaps, sample.complete(0))
+    return not node_set(predictors) & sample.continuous
+
+
+def identified(problem: EstimationProblem) -> Iterator[EffectEstimate]:
+    """The plug-in estimate of each formula that identifies the question."""
+    if (counted := _counted(problem)) is None:
+        return
+    tried, refusal = set[Formulas](), None
+    for formulas in _identifying(counted):
+        if formulas not in tried:
+            tried.add(formulas)
+            try:
+                yield _evaluated(counted, formulas)
+            except LimitError as error:
+                refusal = error
+    if refusal:
+        raise refusal
+
+
+def bounds(problem: EstimationProblem) -> Iterator[EffectEstimate]:
+    """Balke and Pearl's bounds if there is an instrument, and Manski's."""
+    if (counted := _counted(problem)) is None:
+        return
+    question, member, sources = counted.question, counted.member, counted.counted_sources
+    formulas = _complete(
+        [
+            effect_formula(member.arrows, member.order, goal, sources[:1])
+            or natural_bound(member.arrows, member.order, goal, sources)
+            for goal in question.goals
+        ]
+    )
+    identifying = list(_identifying(counted))
+    if formulas and not identifying:
+        seed = counted.sample.seed
+        yield from instrument_bounds(question, member.envelope, counted.pool, sources, seed)
+        yield _evaluated(counted, formulas).remarked(notes=["the bounds are Manski's"])
+    elif formulas and formulas not in identifying:
+        yield _evaluated(counted, formulas)
+
+
+def needs_continuous_columns(problem: EstimationProblem) -> bool:
+    """Whether the effect is identified, but not by categorical columns and the outcome."""
+    continuous = problem.sample.continuous & ~problem.question.goals[0].outcomes
+    if not continuous or not _formulas(problem, problem.sources, -1):
+        return False
+    return not _formulas(problem, problem.sources, ~continuous)
+
+
+def _is_counted(problem: EstimationProblem) -> bool:
+    return not any(goal.variables & problem.sample.continuous for goal in problem.question.goals)
+
+
+def _counted(problem: EstimationProblem) -> EstimationProblem | None:
+    """The problem in categorical columns. Fine bins let any formula give a continuous mean."""
+    question, sample, goals = problem.question, problem.sample, problem.question.goals
+    if not (outcome := (goals[0].variables | goals[-1].variables) & sample.continuous):
+        return problem
+    if any(goal.outcomes != outcome for goal in goals):
+        return None
+    passed = [float(part.threshold.value or "") for part in question.parts if part.threshold]
+    binned = sample.remembered((outcome, *passed), lambda: sample.binned(first(outcome), passed))
+    same = Question.resolved(question.graph, question.query, binned.states, question.confidence)
+    counted = replace(problem, question=same, sample=binned)
+    counted.pool.assumptions = problem.pool.assumptions
+    return counted
+
+
+def _evaluated(problem: EstimationProblem, formulas: Formulas) -> EffectEstimate:
+    pool, sample = problem.pool, problem.sample
+    estimate = evaluated(problem.question, formulas, pool, sample.seed, problem.share)
+    used = np.any([pool.regimes(leaf) for leaf in leaves(product(formulas))], axis=0)
+    return estimate.traced(rows_used=int((sample.sizes * used).sum()))
+
+
+def _identifying(problem: EstimationProblem) -> Iterator[Formulas]:
+    """The model's own mechanisms, which use the rows best, unless they are spread too thin."""
+    sample, counted = problem.sample, problem.counted_sources
+    attempts = ([Source(0, sample.hidden | sample.continuous)], counted, counted[::-1])
+    for sources in dict.fromkeys(map(tuple, attempts)):
+        if whole := _formulas(problem, sources, -1):
+            brief = _formulas(problem, sources, _in_simple_formulas(problem, sources)) or whole
+            widest = _widest(problem, whole)
+            thin = widest * _ROWS_FOR_EACH_STRATUM > len(sample.table)
+            yield from (
+                (brief, whole) if thin and _widest(problem, brief) < widest else (whole, brief)
+            )
+
+
+def _formulas(problem: EstimationProblem, sources: Sequence[Source], kept: NodeSet) -> Formulas:
+    member, goals = problem.member, problem.question.goals
+    if any(goal.variables & ~kept for goal in goals):
+        return ()
+    arrows, left = without(member.arrows, sources, (1 << len(member.order)) - 1 & ~kept)
+    return _complete([effect_formula(arrows, member.order, goal, left) for goal in goals])
+
+
+def _in_simple_formulas(problem: EstimationProblem, sources: Sequence[Source]) -> NodeSet:
+    member, kept = problem.member, 0
+    for goal in problem.question.goals:
+        effect = simple_effect(member.arrows, member.order, goal, sources)
+        kept |= -1 if isinstance(effect, Hedge) else variables_in(effect) | goal.variables
+    return kept
+
+
+def _widest(problem: EstimationProblem, formulas: Formulas) -> int:
+    return max(_combinations(problem, leaf.given) for leaf in leaves(product(formulas)))
+
+
+def _combinations(problem: EstimationProblem, nodes: NodeSet) -> int:
+    size, states = len(problem.member.order), problem.question.states
+    return math.prod(len(states[node % size]) for node in members(nodes))
+
+
+def _complete(formulas: Sequence[Expression | None]) -> Formulas:
+    """The formulas if every term has one, or else none."""
+    found = tuple(formula for formula in formulas if formula is not None)
+    return found if len(found) == len(formulas) else ()

@@ -1,0 +1,92 @@
+"""Cross-fitting (Chernozhukov et al. 2018): each row is predicted by a model that never saw it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.errors import InputError
+from docause.stats.intervals import Floats
+from docause.stats.regression.forward_selection import row_keys
+
+FOLDS = 5
+
+_LEAST_GAIN = 0.05
+"""The share of held-out squared error that trees must remove to be worth five more fits."""
+
+
+class CrossFit:
+    """A scikit-learn estimator, fitted once without each fold. The rows' order doesn't matter."""
+
+    def __init__(
+        self, model: Any, values: Floats, target: NDArray[Any], masses: Floats, seed: int
+    ) -> None:
+        self.order = _shuffled(values, target, seed)
+        self.folds = np.empty(len(target), np.intp)
+        self.folds[self.order] = np.arange(len(target)) % FOLDS
+        self.classifies = target.dtype == bool
+        self.models = [
+            _fitted(model, values[rows], target[rows], masses[rows], seed)
+            for fold in range(min(FOLDS, len(target)))
+            for rows in [self.order[self.folds[self.order] != fold]]
+        ]
+
+    def __call__(self, values: Floats) -> Floats:
+        """For each row, the mean or the chance of True, at these values of its inputs."""
+        predicted = np.empty(len(values))
+        for fold, model in enumerate(self.models):
+            rows = self.folds == fold
+            try:
+                if self.classifies:
+                    predicted[rows] = model.predict_proba(values[rows])[:, 1]
+                else:
+                    predicted[rows] = np.ravel(model.predict(values[rows]))
+            except Exception as error:
+                raise _failed(model, error) from None
+            if not np.isfinite(predicted[rows]).all():
+                raise _failed(model, "it predicted a number that isn't finite")
+        return predicted
+
+
+def boosted_trees(values: Floats, residuals: Floats, masses: Floats, seed: int) -> CrossFit | None:
+    """Gradient boosting (Friedman 2001) on a regression's residuals, if held-out rows gain."""
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    trees = HistGradientBoostingRegressor(
+        max_iter=300, max_leaf_nodes=16, max_bins=63, early_stopping=True, n_iter_no_change=5
+    )
+    order = _shuffled(values, residuals, seed)
+    held_out, rest = np.split(order, [len(order) // FOLDS])
+    trial = _fitted(trees, values[rest], residuals[rest], masses[rest], seed)
+    before, weights = residuals[held_out], masses[held_out]
+    after = before - trial.predict(values[held_out])
+    if weights @ after**2 >= (1 - _LEAST_GAIN) * (weights @ before**2):
+        return None
+    return CrossFit(trees, values, residuals, masses, seed)
+
+
+def _shuffled(values: Floats, target: NDArray[Any], seed: int) -> NDArray[np.intp]:
+    """An order of the rows that depends on what they hold. A classifier's states stay together."""
+    order = np.lexsort((target, np.round(row_keys(values), 9)))
+    order = np.random.default_rng(seed).permutation(order)
+    return order[np.argsort(target[order], kind="stable")] if target.dtype == bool else order
+
+
+def _fitted(model: Any, values: Floats, target: NDArray[Any], masses: Floats, seed: int) -> Any:
+    from sklearn.base import clone
+
+    try:
+        model = clone(model, safe=False)
+        parameters = model.get_params() if hasattr(model, "get_params") else {}
+        for name, value in parameters.items():
+            if name.endswith("random_state") and value is None:
+                model.set_params(**{name: seed % 2**32})
+        weights = {} if (masses == 1).all() else {"sample_weight": masses}
+        model.fit(values, target, **weights)
+    except Exception as error:
+        raise _failed(model, error) from None
+    return model
+
+
+def _failed(model: Any, cause: Exception | str) -> InputError:
+    return InputError(f"{type(model).__name__} failed on these rows: {str(cause).strip()[:300]}")

@@ -1,0 +1,174 @@
+"""An answer from rows: the estimate in one member of a class, or the span of all members'."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from docause.base.errors import InputError
+from docause.base.names import in_order
+from docause.estimation import back_door
+from docause.estimation.answer import Answer, numbers_text
+from docause.estimation.assumptions import graph_assumptions
+from docause.estimation.diagnostics import Diagnostics
+from docause.estimation.estimators import estimate_in_member
+from docause.estimation.preparing import with_range_indicators, with_unseen_states, without_outliers
+from docause.estimation.problem import EstimationProblem
+from docause.estimation.question import EffectEstimate, Question
+from docause.estimation.sample import Mask, Sample
+from docause.estimation.sensitivity import Sensitivity
+from docause.estimation.settings import AskSettings
+from docause.estimation.term_rows import TermRows, extremes
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import members
+from docause.identification.estimand import estimands_of
+from docause.identification.id_algorithm import Source
+from docause.identification.ida import deciding_member, distinct_members
+from docause.identification.identify import Identification, identify
+from docause.identification.query import Query
+from docause.tables.table import Table
+
+
+def answer_from_rows(
+    graph: Graph,
+    query: Query,
+    table: Table,
+    seed: int,
+    offered: Iterable[str] | None,
+    settings: AskSettings | None,
+    *,
+    factors: Iterable[str] = (),
+) -> Answer:
+    """Identification, then the table of estimators. A designed experiment has `factors`."""
+    estimands_of(graph, query)
+    settings, earlier = (
+        settings or AskSettings(),
+        None if offered is None else in_order(set(offered)),
+    )
+    table, notes = without_outliers(table, graph, query, earlier or ())
+    graph, asked, table = with_range_indicators(graph, query, table)
+    table, design = with_unseen_states(table, asked), graph.node_set(factors)
+    sample = Sample(graph, table, asked.variables, settings, seed, earlier, design)
+    question = Question.resolved(graph, asked, sample.states, settings.confidence)
+    found = identify(graph, asked, sample.sources or [Source(0, sample.hidden)])
+    problem = found.member and EstimationProblem(question, sample, found.member, decides=True)
+    estimate = _estimate(question, sample, problem).remarked(notes=notes)
+    answer = with_numbers(question, found, estimate, query)
+    return _with_checks(answer, problem) if problem and answer.value is not None else answer
+
+
+def with_numbers(
+    question: Question, found: Identification, estimate: EffectEstimate, query: Query
+) -> Answer:
+    """The answer as users see it."""
+    method, errors, rows_used, compliers, subpopulation = estimate.provenance
+    assumptions = [*graph_assumptions(question.graph, query), *estimate.assumptions]
+    notes = [found.obstacle] if found.obstacle and not estimate.settled else []
+    notes += [*estimate.notes, *[f"the answer is {subpopulation}"] * bool(subpopulation)]
+    rows = question.rows(estimate)
+    single = errors is not None and question.size == 1 and estimate.settled
+    return Answer(
+        str(replace(query, compliers=compliers or query.compliers)),
+        estimate.settled,
+        found.formula,
+        rows,
+        list(dict.fromkeys(assumptions)),
+        list(dict.fromkeys(notes)),
+        reason=None if estimate.settled else found.reason or estimate.reason or "overlap",
+        confidence=question.confidence,
+        standard_error=float(errors[0])
+        if errors is not None and single and errors[0] >= 0
+        else None,
+        rows_used=rows_used,
+        method=method,
+        subpopulation=subpopulation,
+    )
+
+
+def _with_checks(answer: Answer, problem: EstimationProblem) -> Answer:
+    """Diagnostics and sensitivity, for a contrast of two treatments that adjustment can give."""
+    question, sources = problem.question, problem.sources
+    if len(question.parts) != 2 or question.query.added or not sources or answer.interval is None:
+        return answer
+    one, other = (TermRows(question, part, problem.pool, sources[0]) for part in question.parts)
+    at = next(question.combinations())
+    if (comparison := back_door.comparison(one, other, at)) is None:
+        return answer
+    assert answer.value is not None
+    comparison, chances = cache(comparison), one.limits == (0, 1) and not one.part.unbounded
+    randomised = problem.sample.factors or sources[0].setting & one.goal.causes
+    checked = partial(Sensitivity, comparison, answer.value, answer.interval)
+    return replace(
+        answer,
+        diagnostics=None
+        if one.goal.causes & problem.sample.continuous
+        else Diagnostics(comparison),
+        sensitivity=None if randomised else checked(chances=chances, ratio=question.query.ratio),
+    )
+
+
+def _estimate(
+    question: Question, sample: Sample, deciding: EstimationProblem | None
+) -> EffectEstimate:
+    """The estimate in the member that identifies the query, or else the span of all members'."""
+    graph, goals = question.graph, question.goals
+    for node in members((goals[0].outcomes | goals[-1].outcomes) & sample.continuous):
+        if np.all(sample.table.rows_where_cut(graph.nodes[node]) | sample.columns[node].missing):
+            raise InputError(
+                f"{sample.table.source}: {graph.nodes[node]} was set in every row that records it, "
+                "so nothing shows how it responds"
+            )
+    estimate = estimate_in_member(deciding) if deciding else None
+    if estimate is None or not (estimate.settled or deciding_member(graph, goals)):
+        spanned, vague = _across_members(question, sample)
+        if estimate is not None:
+            vague &= np.isnan(estimate.value)
+        estimate = spanned if estimate is None else spanned.improved(estimate)
+    else:
+        vague = np.isnan(estimate.value)
+    if vague.any() and any(part.unbounded for part in question.parts):
+        estimate = _unbounded(question, sample, estimate, vague)
+    return estimate.remarked(_ranges(question) * bool(vague.any()), sample.notes)
+
+
+def _ranges(question: Question) -> list[str]:
+    """Bounds on the mean of a count, or of any number with few values, rest on the range seen."""
+    return [
+        f"{question.graph.nodes[part.outcome]} can only lie between "
+        + " and ".join(numbers_text(part.limits()))
+        for part in question.parts
+        if part.scores is not None and part.threshold is None and len(part.scores) > 2
+    ]
+
+
+def _across_members(question: Question, sample: Sample) -> tuple[EffectEstimate, Mask]:
+    """The span, and the rows for which some member has no value."""
+    cases = distinct_members(question.graph, question.goals)
+    problems = (EstimationProblem(question, sample, case, False, 1 / len(cases)) for case in cases)
+    estimates = list(map(estimate_in_member, problems))
+    vague = np.isnan(np.sum([one.value for one in estimates], axis=0))
+    if len(cases) == 1:
+        return estimates[0], vague
+    note = f"the bounds span the {len(cases)} ways in which the open edges that matter can point"
+    return EffectEstimate.spanning(estimates).remarked(notes=[note]), vague
+
+
+def _unbounded(
+    question: Question, sample: Sample, estimate: EffectEstimate, rows: Mask
+) -> EffectEstimate:
+    """Nothing limits a continuous outcome in the units that no row speaks for, so nor its mean."""
+    name = question.graph.nodes[next(part.outcome for part in question.parts if part.unbounded)]
+    spans = np.where(rows[:, None], estimate.numbers[1:3].T, np.nan)
+    least, most = extremes(question, sample)
+    ends = np.nanmin(spans), np.nanmax(spans)
+    seen, middle = numbers_text([least, most]), numbers_text([least, (least + most) / 2])[1]
+    note = (
+        f"nothing limits {name} where no row shows it; if it stays within the range seen, "
+        f"{' to '.join(seen)}, the answer is between {' and '.join(numbers_text(ends))}. "
+        f"A chance such as P({name}>{middle} | ...) has bounds that need no such assumption"
+    )
+    telling = ends != question.limits((least, most)) and np.isfinite(ends).all()
+    known = estimate.where(~rows, question.unknown())
+    known = known.remarked(notes=[note] * bool(telling))
+    return replace(known, if_in_range=spans) if np.isfinite(ends).all() else known

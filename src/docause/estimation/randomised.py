@@ -1,0 +1,169 @@
+"""A randomised comparison needs no graph: the rows in which the causes were set answer it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from docause.base.names import in_order
+from docause.estimation.answer import Answer, Row, numbers_text
+from docause.estimation.from_rows import answer_from_rows
+from docause.estimation.settings import AskSettings
+from docause.graphs.graph import Graph
+from docause.identification.estimand import estimands_of
+from docause.identification.expressions import probability
+from docause.identification.identify import values_of
+from docause.identification.query import Query, as_number, parse_query
+from docause.identification.rendering import Formula, Written
+from docause.stats.intervals import critical_value
+from docause.tables.table import Categorical, Column, Continuous, Regime, Table
+
+_CONTRADICTION = 3.0
+"""The standard errors of their difference by which two answers contradict each other."""
+
+_PILOT_SHARE = 0.1
+"""An experiment with less of an answer's rows checks that answer, and doesn't replace it."""
+
+
+def randomised_answer(
+    table: Table,
+    query: Query | str,
+    earlier: Iterable[str] = (),
+    seed: int = 0,
+    *,
+    settings: AskSettings | None = None,
+) -> Answer | None:
+    """The answer from the rows in which just the query's causes were set, if they give a value.
+
+    Variables that were set in every row are further factors of the design. The `earlier` columns
+    only sharpen the comparison. No other column is used, since any of them may be an effect.
+    """
+    query = parse_query(query)
+    causes, *others = ({mention.variable for mention in term.do} for term in query.terms)
+    sizes = np.bincount(table.regime_codes, minlength=len(table.regimes))
+    cuts = [set(regime.cut) for regime, size in zip(table.regimes, sizes, strict=True) if size]
+    if not cuts or not causes or query.compliers or any(other != causes for other in others):
+        return None
+    factors = causes | (always := set.intersection(*cuts))
+    outcomes = {mention.variable for term in query.terms for mention in term.outcomes}
+    if outcomes & factors or any(name not in table for name in query.variables):
+        return None
+    if query.terms[0].among and not causes <= always:
+        return None
+    own = np.array([set(regime.cut) == factors and not regime.shifted for regime in table.regimes])
+    if not (rows := own[table.regime_codes]).any():
+        return None
+    trial = _as_observed(table.take(rows), query, factors)
+    if any(trial[name].missing.all() for name in query.variables):
+        return None
+    factors = {name for name in factors if name in trial and not trial[name].missing.all()}
+    earlier = {name for name in earlier if name in trial} - outcomes - factors
+    plain = replace(query, terms=tuple(replace(term, among=()) for term in query.terms))
+    graph = _design_graph(plain, factors, causes, earlier)
+    late = set(query.variables) - outcomes - factors - earlier
+    offered = earlier if earlier and not late else None
+    found = answer_from_rows(graph, plain, trial, seed, offered, settings, factors=factors)
+    if all(row.value is None for row in found.rows):
+        return None
+    names = ", ".join(in_order(causes))
+    assumed = f"{names} {'were' if len(causes) > 1 else 'was'} set at random"
+    assumed += f", in {rows.sum():,} rows that are otherwise typical" * (not rows.all())
+    further = [text for text in found.assumptions if not _is_met_by_design(text)]
+    formula = _formula(graph, query)
+    return replace(found, query=str(query), formula=formula, assumptions=[assumed, *further])
+
+
+def combined(observed: Answer, randomised: Answer | None, *, trusted: bool = False) -> Answer:
+    """The experiment's values, and the other answer's where the experiment has none.
+
+    If they contradict each other, the experiment alone counts. Otherwise the choice is by the
+    numbers of rows and never by the results: a pilot leaves a much larger answer as it is, and any
+    experiment leaves one that is `trusted`.
+    """
+    if randomised is None:
+        return observed
+    old = {tuple(row.at.items()): row for row in observed.rows}
+    pairs = [(old.get(tuple(row.at.items())), row) for row in randomised.rows]
+    critical = critical_value(randomised.confidence)
+    for one, other in pairs:
+        if one is not None and one.value is not None and _contradict(one, other, critical):
+            was = numbers_text([one.value])[0]
+            note = f"the experiment contradicts the graph's answer, {was}, and overrules it"
+            return replace(randomised, notes=[note, *randomised.notes])
+    pilot = (randomised.rows_used or 0) < _PILOT_SHARE * (observed.rows_used or 0)
+    if (pilot or trusted) and observed.identified:
+        note = f"the {randomised.rows_used:,} rows of the experiment alone agree with this"
+        return replace(observed, notes=[*observed.notes, note])
+    rows = [one if one and new.value is None and _tells(one, new) else new for one, new in pairs]
+    if rows == randomised.rows:
+        return randomised
+    settled = all(row.value is not None for row in rows)
+    assumptions = list(dict.fromkeys([*randomised.assumptions, *observed.assumptions]))
+    reason = None if settled else observed.reason or randomised.reason
+    return replace(observed, identified=settled, rows=rows, assumptions=assumptions, reason=reason)
+
+
+def _tells(one: Row, other: Row) -> bool:
+    """Whether the first row says more than the other, which is open."""
+    return one.bounds is None or other.bounds is None or np.ptp(one.bounds) < np.ptp(other.bounds)
+
+
+def _contradict(one: Row, other: Row, critical: float) -> bool:
+    if one.value is None or other.value is None or other.interval is None:
+        return False
+    up, ends = other.value > one.value, one.interval or (one.value, one.value)
+    margin = math.hypot(ends[up] - one.value, other.interval[not up] - other.value)
+    return abs(other.value - one.value) > _CONTRADICTION / critical * margin
+
+
+def _as_observed(trial: Table, query: Query, factors: set[str]) -> Table:
+    """The rows without their regimes. A factor whose levels are numbers is a number if the query
+    names a value between them, or if it has over two of them beside other factors."""
+    named = [mention for term in query.terms for mention in term.do + term.given]
+
+    def graded(column: Column) -> Column:
+        if column.name not in factors or not isinstance(column, Categorical):
+            return column
+        levels = [as_number(state) for state in column.states]
+        asked = [as_number(one.value or "") for one in named if one.variable == column.name]
+        if None in levels or None in asked:
+            return column
+        if set(asked) <= set(levels) and (len(levels) < 3 or len(factors) == 1):
+            return column
+        return Continuous(column.name, np.array([*levels, np.nan], np.float64)[column.codes])
+
+    columns, codes = tuple(map(graded, trial.columns)), np.zeros(len(trial), np.int32)
+    return replace(trial, columns=columns, regimes=(Regime(),), regime_codes=codes)
+
+
+def _design_graph(query: Query, factors: set[str], causes: set[str], earlier: set[str]) -> Graph:
+    """Every arrow that the order allows. Factors may be related, since a design can be uneven."""
+    outcomes = {mention.variable for term in query.terms for mention in term.outcomes}
+    seen = set(query.variables) - causes
+    tiers = (
+        seen & earlier,
+        factors - causes,
+        causes,
+        seen - earlier - factors - outcomes,
+        outcomes,
+    )
+    order = [name for tier in tiers for name in in_order(tier)]
+    return Graph([(a, "->", b) for a, b in combinations(order, 2)], nodes=order)
+
+
+def _is_met_by_design(assumption: str) -> bool:
+    return assumption.startswith(("the graph is", "no hidden", "the regression of the treatment"))
+
+
+def _formula(graph: Graph, query: Query) -> Formula:
+    terms = tuple(
+        Written(
+            probability(goal.outcomes, goal.causes | goal.given, goal.causes),
+            values_of(graph, term),
+            goal.outcomes if term.kind == "E" else 0,
+        )
+        for goal, term in zip(estimands_of(graph, query), query.terms, strict=True)
+    )
+    return Formula(graph.nodes, terms, query)
