@@ -196,10 +196,10 @@ class Adjustment:
 
     @cached_property
     def is_additive(self) -> bool:
-        """Whether most units' covariates rule out a dose, so that only an additive model has it."""
+        """Whether many units' covariates rule out a dose, so that only an additive model has it."""
         return any(
             np.mean((line.residuals.min() - 1e-9 <= away) & (away <= line.residuals.max() + 1e-9))
-            < 0.5
+            < 1 - FEW_UNITS
             for name, (_, line) in self._dose_models.items()
             for setting in self.doses
             for away in [self.inputs.standard(name, setting[name]) - line.target + line.residuals]

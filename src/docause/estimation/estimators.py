@@ -121,7 +121,7 @@ def estimate_in_member(problem: EstimationProblem) -> EffectEstimate:
                 if (best := estimate if best is None else best.improved(estimate)).settled:
                     break
         except LimitError as error:
-            if any(goal.variables & sample.continuous for goal in question.goals):
+            if not best and any(goal.variables & sample.continuous for goal in question.goals):
                 raise
             refusal = refusal or error
         if best is not None and best.settled:

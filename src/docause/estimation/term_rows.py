@@ -129,7 +129,7 @@ class TermRows:
         if not np.isnan(found[0].values[0]) and adjustment.is_additive:
             self.assumptions.append(
                 f"the effect of {', '.join(self.doses(goal.causes))} is the same whatever the "
-                "covariates, which rule out the values asked about for most units"
+                "covariates, which rule out the values asked about for many units"
             )
         if covariates or adjustment.optional:
             models = {"regression": "the outcome", "ipw": "the treatment"}.get(
