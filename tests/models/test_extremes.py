@@ -68,7 +68,7 @@ def test_a_frames_labels_and_rows_serve_as_names_and_evidence():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: Network([1]), "neither a ConditionalTable"),
+        (lambda: Network([1]), "is no mechanism"),
         (lambda: CODES.marginals(memory_limit="2GB"), "a number of bytes"),
         (lambda: CODES.marginals_by_row({"A": "no"}), "lists of one length"),
         (lambda: CODES.marginals_by_row([{"A": [0.2, 0.8]}]), "one value or None"),

@@ -185,7 +185,6 @@ def test_a_constant_input_leaves_its_line_open():
         ("kind: mag; A -> B", "a mag allows hidden"),
         ("A -> b", "unknown column 'b'; did you mean 'B'"),
         ("A -> C", "'C' is blank in every row"),
-        ("X -> A", "continuous parent 'X'"),
     ],
 )
 def test_refusals(graph, message):

@@ -51,7 +51,7 @@ def test_a_heavy_unseen_combination_gives_bounds():
         network.most_probable(do=do)
     rows = network.sample(1000, do=do)
     assert (rows["W"].missing == (rows["Z"].codes == 1)).all()
-    assert "Y and its effects are blank" in rows.notes[0]
+    assert "Y and its effects are missing" in rows.notes[0]
 
 
 def test_what_does_not_lean_on_it_stays_a_number():

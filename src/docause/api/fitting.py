@@ -10,13 +10,21 @@ from docause.tables.options import TableKeywords, TableOptions
 
 
 def fit(
-    dag: Source, data: Source, *, prior: float = 0.0, **reading: Unpack[TableKeywords]
+    dag: Source,
+    data: Source,
+    *,
+    prior: float = 0.0,
+    linear: bool = False,
+    **reading: Unpack[TableKeywords],
 ) -> Network | ConfoundedNetwork:
     """A network with the graph's structure and parameters estimated from the rows.
 
     With no `prior` these are the maximum-likelihood ones; otherwise that many imagined rows are
-    spread evenly over each table (a Dirichlet prior).
+    spread evenly over each table (a Dirichlet prior). A continuous variable gets the curve and the
+    noise that its rows show, unless all are to be `linear` with normal noise.
     """
     graph = open_graph(dag)
     table = open_table(data, TableOptions(**reading), graph.nodes)
-    return (fit_confounded if graph.kind == "admg" else fitting.fit)(graph, table, prior=prior)
+    if graph.kind == "admg":
+        return fit_confounded(graph, table, prior=prior)
+    return fitting.fit(graph, table, prior=prior, linear=linear)

@@ -19,7 +19,7 @@ from docause.identification.estimand import Estimand
 from docause.identification.expressions import Probability
 from docause.identification.id_algorithm import OBSERVED, Hedge, identify_effect
 from docause.identification.ida import Member
-from docause.models.mechanisms import LinearGaussian
+from docause.models.mechanisms import ConditionalTable
 from docause.models.network import Network
 from docause.models.unseen import outweighs, sampling_error
 
@@ -73,12 +73,13 @@ def estimate_network(
     needed = [network.mechanisms[name] for name in network.graph.names(above)]
     exact = all(own.counts is None for own in needed) and question.graph == network.graph
     among = any(goal.natural for goal in goals)
-    if any(isinstance(own, LinearGaussian) for own in needed):
+    if not all(isinstance(own, ConditionalTable) for own in needed):
         if among:
-            raise InputError("'among' needs categorical variables, or else a table of rows")
-        return by_inference(question, Network(needed), seed)
+            raise InputError("'among' needs conditional tables, or else a table of rows")
+        return by_inference(question, Network(needed, draws=network.draws), seed)
     if exact and not among:
-        plain = not network.lines and all(own.counts is None for own in network.tables.values())
+        every = network.mechanisms.values()
+        plain = all(isinstance(own, ConditionalTable) and own.counts is None for own in every)
         return by_inference(question, network if plain else Network(needed), seed)
     tables = NetworkTables(network)
     effects = [effect_formula(arrows, order, goal, OBSERVED) for goal in goals]

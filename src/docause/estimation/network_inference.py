@@ -1,4 +1,4 @@
-"""Answers by a network's own exact inference, with an interval from draws of its parameters."""
+"""Answers by a network's own inference, with an interval from draws of its parameters."""
 
 import math
 from collections.abc import Mapping
@@ -21,10 +21,12 @@ from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.models.factors import Factor
 from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
 from docause.models.network import Network
+from docause.models.regressions import Regression
 from docause.models.results import ImpossibleError, Mixture, Unknown
 from docause.models.unseen import NEGLIGIBLE
 
 _NETWORK_DRAWS = 150
+_BATCHES = 20
 _FEW_SETTINGS = 30
 
 
@@ -33,22 +35,39 @@ def by_inference(question: Question, network: Network, seed: int) -> EffectEstim
     fitted = any(own.counts is not None for own in network.mechanisms.values())
     if fitted:
         question.check_size(MAX_MODELLED_ROWS)
-    low, high = _bounds(question, network)
+    low, high, variance = _sampled_bounds(question, network, seed)
     if np.isnan(low).all():
         conditions = ", ".join(str(m) for term in question.query.terms for m in term.given)
         raise InputError(f"the condition {conditions} has probability zero in this network")
-    unknown, margin = high > low, np.full(question.size, np.nan)
+    unknown, margin = high > low, Z_95 * np.sqrt(variance)
     if fitted:
         generator = np.random.default_rng(seed)
         draws = [_bounds(question, _drawn(network, generator))[0] for _ in range(_NETWORK_DRAWS)]
-        margin = Z_95 * np.std(draws, axis=0)
+        margin = Z_95 * np.sqrt(np.var(draws, axis=0) + np.nan_to_num(variance))
     notes = ["rows whose conditions have probability zero are left out"] * int(np.isnan(low).any())
     if unknown.any():
-        notes.append("the answer leans on combinations that the fitted rows did not show")
+        notes.append("the answer leans on values of parents that the fitted rows did not show")
     value = np.where(unknown, np.nan, low)
     estimate = EffectEstimate(value, low, high, low - margin, high + margin, notes=tuple(notes))
-    linear = ["each continuous variable is linear in its causes, with normal noise"]
-    return estimate.clipped(*question.limits()).remarked(linear * bool(network.lines))
+    assumed = ["each continuous variable is linear in its causes, with normal noise"]
+    if network.regressions:
+        assumed = ["each variable's regression on its causes is right"]
+    return estimate.clipped(*question.limits()).remarked(assumed * (not _is_categorical(network)))
+
+
+def _is_categorical(network: Network) -> bool:
+    return not (network.lines or network.regressions)
+
+
+def _sampled_bounds(question: Question, network: Network, seed: int) -> tuple[Floats, ...]:
+    """The bounds, and the variance that sampling adds (by batch means), or NaN if it is exact."""
+    if not network.regressions:
+        return *_bounds(question, network), np.full(question.size, np.nan)
+    mechanisms, size = network.mechanisms.values(), 2 * network.draws // _BATCHES
+    batches = (Network(mechanisms, draws=size, seed=seed * _BATCHES + b) for b in range(_BATCHES))
+    lows, highs = np.stack([_bounds(question, batch) for batch in batches], axis=1)
+    with np.errstate(invalid="ignore"):  # an unknown mean has infinite bounds
+        return lows.mean(axis=0), highs.mean(axis=0), lows.var(axis=0, ddof=1) / _BATCHES
 
 
 def _bounds(question: Question, network: Network) -> Floats:
@@ -71,7 +90,7 @@ class _NetworkTerm:
         several = goal.outcomes.bit_count() > 1
         self.outcomes = goal.outcomes & ranging if several else goal.outcomes
         """Those in the joint. The others are evidence, whose chance is a factor."""
-        plain = self.outcomes == goal.outcomes and not network.lines
+        plain = self.outcomes == goal.outcomes and _is_categorical(network)
         self.conditions = goal.given & ranging if plain else 0
         if plain and math.prod(self._shape([*members(goal.causes & ranging)])) > _FEW_SETTINGS:
             self.conditions |= goal.causes & ranging
@@ -130,6 +149,8 @@ class _NetworkTerm:
             return np.array(self.part.limits())
         if threshold is None:
             return np.full(2, law.mean)
+        if not law.variances.any():
+            return np.full(2, law.weights @ threshold.passes(law.means))
         away = np.abs(law.means - float(threshold.value or ""))
         spreads = np.sqrt(2 * law.variances)
         across = [math.erfc(a / s) / 2 if s else 0.0 for a, s in zip(away, spreads, strict=True)]
@@ -147,7 +168,9 @@ class _NetworkTerm:
 
 
 def _drawn(network: Network, generator: np.random.Generator) -> Network:
-    return Network(_drawn_mechanism(network.mechanisms[v], generator) for v in network.graph.nodes)
+    """Any sampling in it uses the same random numbers each time, so that few are enough."""
+    drawn = [_drawn_mechanism(network.mechanisms[v], generator) for v in network.graph.nodes]
+    return Network(drawn, draws=network.draws // 50)
 
 
 def _drawn_mechanism(own: Mechanism, generator: np.random.Generator) -> Mechanism:
@@ -156,6 +179,9 @@ def _drawn_mechanism(own: Mechanism, generator: np.random.Generator) -> Mechanis
     if isinstance(own, ConditionalTable):
         cells = BoundedCells(tuple(range(own.counts.ndim)), 1, own.normalised, own.support)
         return replace(own, probabilities=cells.drawn(1, generator)[..., 0], counts=None)
+    if isinstance(own, Regression):
+        return own.redrawn(generator)
+    assert isinstance(own, LinearGaussian)
     assert own.scatter is not None
     assert own.centres is not None
     freedom = np.maximum(own.counts - len(own.inputs) - 1, 1)

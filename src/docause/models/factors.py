@@ -99,7 +99,7 @@ class Contraction:
 
     def _propagated(self, plan: InferencePlan) -> Factor:
         from docause.models.junction_tree.propagation import MULTIPLY, Tables, propagate
-        from docause.models.junction_tree.sweeps import PRODUCT
+        from docause.native.junction_tree.sweeps import PRODUCT
 
         plan.check(MEMORY_LIMIT)
         arrays = [factor.values.ravel() for factor in self._factors]

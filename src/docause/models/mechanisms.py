@@ -1,17 +1,29 @@
-"""How one variable depends on its parents. Mechanisms are checked when made, and never change."""
+"""How one variable depends on its parents: a function of them and of noise (Pearl 2009, 1.4).
 
+Mechanisms are checked when made, and never change. Here are the two kinds that allow exact
+inference, which make up a conditional-Gaussian network (Lauritzen and Wermuth 1989).
+"""
+
+import math
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError, suggestion
+from docause.tables.table import Categorical, Column
 
 MAX_STATES = 32_767
+
+Floats = NDArray[np.float64]
+Values = Mapping[str, NDArray[Any]]
+"""Rows without missing cells: each variable's numbers, or the codes of its states."""
 
 
 def rounding_allowance(states: int) -> float:
@@ -19,35 +31,115 @@ def rounding_allowance(states: int) -> float:
     return min(0.005 * states, 0.03) + 1e-9
 
 
+class Mechanism(ABC):
+    """One variable given its parents. A result that is the same in all rows may have length 1."""
+
+    variable: str
+    parents: tuple[str, ...]
+    counts: Floats | None
+    """If it was fitted, they add up to the rows that showed the variable and all its parents."""
+
+    @property
+    def fitted_rows(self) -> float:
+        """The sum of its counts, or 0 if it has none."""
+        return 0.0 if self.counts is None else float(self.counts.sum())
+
+    @abstractmethod
+    def new_noise(self, generator: np.random.Generator, rows: int) -> Floats:
+        """Independent noise for so many rows."""
+
+    @abstractmethod
+    def outcome(self, values: Values, noise: Floats) -> NDArray[Any]:
+        """The variable in each row, given its parents and its noise."""
+
+    @abstractmethod
+    def noise(self, values: Values, generator: np.random.Generator) -> Floats:
+        """Noise that gives each row's own outcome; where a range does, a draw from that range."""
+
+    @abstractmethod
+    def log_density(self, values: Values) -> Floats:
+        """Of each row's own outcome, given its parents."""
+
+    @abstractmethod
+    def extrapolates(self, values: Values) -> NDArray[np.bool_]:
+        """Which rows have parents of which the fitted rows say nothing."""
+
+    @abstractmethod
+    def filled(self) -> "Mechanism":
+        """The same mechanism, taken as known everywhere."""
+
+
+class CategoricalMechanism(Mechanism):
+    """Its noise is uniform, and picks the first state whose running probability passes it."""
+
+    states: tuple[str, ...]
+
+    @abstractmethod
+    def chances(self, values: Values) -> Floats:
+        """[state, row]: the probabilities given the parents."""
+
+    def new_noise(self, generator: np.random.Generator, rows: int) -> Floats:
+        """Uniform from 0 to 1."""
+        return generator.random(rows)
+
+    def noise(self, values: Values, generator: np.random.Generator) -> Floats:
+        """Uniform within the stretch that belongs to each row's state."""
+        chances, codes = self.chances(values), values[self.variable][None]
+        own, ends = (np.take_along_axis(a, codes, 0)[0] for a in (chances, chances.cumsum(axis=0)))
+        return np.asarray(ends - own * (1 - generator.random(len(own))))
+
+    def index(self, state: object) -> int:
+        """The place of a state. A number or a truth value finds the state that spells it."""
+        if (text := str(state)) in self.states:
+            return self.states.index(text)
+        matches = [i for i, name in enumerate(self.states) if _spells(name, state)]
+        if len(matches) != 1:
+            hint = suggestion(str(state), self.states)
+            raise InputError(f"{self.variable!r} has no state {state!r}{hint}")
+        return matches[0]
+
+
+class NumericMechanism(Mechanism):
+    """Its noise is standard normal, and the outcome rises with it."""
+
+    @abstractmethod
+    def moments(self, values: Values) -> tuple[Floats, Floats]:
+        """Each row's mean and variance, given the parents."""
+
+    def new_noise(self, generator: np.random.Generator, rows: int) -> Floats:
+        """Standard normal."""
+        return generator.standard_normal(rows)
+
+
 @dataclass(frozen=True, eq=False)
-class ConditionalTable:
+class ConditionalTable(CategoricalMechanism):
     """A categorical variable with categorical parents."""
 
     variable: str
     states: tuple[str, ...]
     parents: tuple[str, ...]
-    probabilities: NDArray[np.float64]
+    probabilities: Floats
     """One axis for each parent, in order, and a last axis for the variable's own states. A row
     may miss a sum of 1 by rounding; questions use `normalised`."""
-    counts: NDArray[np.float64] | None = None
+    counts: Floats | None = None
     """The rows behind each cell, in the same layout, if the table was fitted."""
 
     def __post_init__(self) -> None:
-        _freeze_names(self, "states", "parents")
+        freeze_names(self, "states", "parents")
         if len(self.states) > MAX_STATES:
             raise LimitError(f"{self.variable!r} has more than the limit of {MAX_STATES:,} states")
         if not self.states:
             raise InputError(f"{self.variable!r} has no states")
-        parents = _freeze(self, "probabilities", least=0).shape[:-1]
+        parents = freeze(self, "probabilities", least=0).shape[:-1]
         if len(parents) != len(self.parents):
             raise InputError(
                 f"the table of {self.variable!r} needs one axis for each of its "
                 f"{len(self.parents)} parents and one for itself, not {self.probabilities.ndim}"
             )
-        _check_shape(self, "probabilities", (*parents, len(self.states)))
+        check_shape(self, "probabilities", (*parents, len(self.states)))
         if self.counts is not None:
-            _freeze(self, "counts", least=0)
-            _check_shape(self, "counts", self.probabilities.shape)
+            freeze(self, "counts", least=0)
+            check_shape(self, "counts", self.probabilities.shape)
         errors = np.abs(self._sums - 1)
         if errors.max(initial=0) > rounding_allowance(len(self.states)):
             row = int(errors.argmax())
@@ -62,8 +154,8 @@ class ConditionalTable:
         variable: str,
         states: tuple[str, ...],
         parents: tuple[str, ...],
-        probabilities: NDArray[np.float64],
-        counts: NDArray[np.float64] | None = None,
+        probabilities: Floats,
+        counts: Floats | None = None,
     ) -> "ConditionalTable":
         """From parts that the caller has checked already. The arrays are taken over, not copied."""
         for array in (probabilities, counts):
@@ -85,7 +177,7 @@ class ConditionalTable:
         variable: str,
         states: tuple[str, ...],
         parents: tuple[str, ...],
-        counts: NDArray[np.float64] | NDArray[np.int64],
+        counts: Floats | NDArray[np.int64],
         prior: float = 0.0,
     ) -> "ConditionalTable":
         """The shares of `counts` and of `prior` rows spread evenly. Unseen rows are uniform."""
@@ -95,38 +187,63 @@ class ConditionalTable:
         return cls.unchecked(variable, states, parents, shares, counts.astype(np.float64))
 
     @property
-    def _sums(self) -> NDArray[np.float64]:
+    def _sums(self) -> Floats:
         return np.asarray(self.probabilities @ np.ones(len(self.states)))
 
     @property
-    def normalised(self) -> NDArray[np.float64]:
+    def normalised(self) -> Floats:
         """The probabilities with the rounding taken out of each row."""
         return self.probabilities / self._sums[..., None]
 
     @property
-    def support(self) -> NDArray[np.float64] | None:
+    def support(self) -> Floats | None:
         """The rows that showed each combination of the parents, if the table was fitted."""
         return None if self.counts is None else np.asarray(self.counts.sum(axis=-1))
 
-    @property
+    @cached_property
     def unseen(self) -> NDArray[np.bool_]:
         """For each combination of the parents, whether its probabilities are only a filler."""
         support = self.support
         return np.zeros(self.probabilities.shape[:-1], bool) if support is None else support == 0
 
-    def index(self, state: object) -> int:
-        """The place of a state. A number or a truth value finds the state that spells it."""
-        if (text := str(state)) in self.states:
-            return self.states.index(text)
-        matches = [i for i, name in enumerate(self.states) if _spells(name, state)]
-        if len(matches) != 1:
-            hint = suggestion(str(state), self.states)
-            raise InputError(f"{self.variable!r} has no state {state!r}{hint}")
-        return matches[0]
+    def chances(self, values: Values) -> Floats:
+        """[state, row]: the probabilities given the parents."""
+        return self._lines.T.take(self.cells(values), axis=1)
+
+    def outcome(self, values: Values, noise: Floats) -> NDArray[np.int16]:
+        """The state in each row."""
+        from docause.models.inverse_transform import states_at
+
+        return states_at(self._lines, self.cells(values), noise)
+
+    def log_density(self, values: Values) -> Floats:
+        """The log probability of each row's own state."""
+        return self._logs.take(self.cells(values) * len(self.states) + values[self.variable])
+
+    def extrapolates(self, values: Values) -> NDArray[np.bool_]:
+        """Which rows have a combination of the parents that no fitted row showed."""
+        return self.unseen.take(self.cells(values)) if self.unseen.any() else np.zeros(1, bool)
+
+    def filled(self) -> "ConditionalTable":
+        """The table without its counts."""
+        return replace(self, counts=None)
+
+    def cells(self, values: Values) -> NDArray[np.int32]:
+        """Each row's combination of the parents."""
+        return flat_index([values[name] for name in self.parents], self.probabilities.shape)
+
+    @cached_property
+    def _lines(self) -> Floats:
+        return self.normalised.reshape(-1, len(self.states))
+
+    @cached_property
+    def _logs(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self._lines)
 
 
 @dataclass(frozen=True, eq=False)
-class LinearGaussian:
+class LinearGaussian(NumericMechanism):
     """A continuous variable: a linear function of `inputs` plus normal noise.
 
     Each combination of the categorical `switches` has its own line. The arrays have one axis for
@@ -139,19 +256,21 @@ class LinearGaussian:
     variable: str
     switches: tuple[str, ...]
     inputs: tuple[str, ...]
-    intercepts: NDArray[np.float64]
-    weights: NDArray[np.float64]
-    variances: NDArray[np.float64]
-    counts: NDArray[np.float64] | None = None
+    intercepts: Floats
+    weights: Floats
+    variances: Floats
+    counts: Floats | None = None
     """The rows behind each line, in the layout of `intercepts`."""
-    centres: NDArray[np.float64] | None = None
+    centres: Floats | None = None
     """The inputs' means in those rows, in the layout of `weights`."""
-    scatter: NDArray[np.float64] | None = None
+    scatter: Floats | None = None
     """The inputs' sums of products about the centres, with two last axes for the inputs."""
 
     def __post_init__(self) -> None:
-        _freeze_names(self, "switches", "inputs", "parents")
-        lines, inputs = _freeze(self, "intercepts").shape, len(self.inputs)
+        freeze_names(self, "switches", "inputs")
+        object.__setattr__(self, "parents", self.switches + self.inputs)
+        freeze_names(self, "parents")
+        lines, inputs = freeze(self, "intercepts").shape, len(self.inputs)
         if len(lines) != len(self.switches):
             raise InputError(
                 f"the intercepts of {self.variable!r} need one axis for each of its "
@@ -163,13 +282,8 @@ class LinearGaussian:
         elif not all(given):
             raise InputError(f"{self.variable!r} needs all of counts, centres and scatter, or none")
         for field, axes in {"weights": 1, "variances": 0, **fitted}.items():
-            _freeze(self, field, least=-np.inf if axes else 0)
-            _check_shape(self, field, lines + (inputs,) * axes)
-
-    @property
-    def parents(self) -> tuple[str, ...]:
-        """The switches, then the inputs."""
-        return self.switches + self.inputs
+            freeze(self, field, least=-np.inf if axes else 0)
+            check_shape(self, field, lines + (inputs,) * axes)
 
     @cached_property
     def unseen(self) -> NDArray[np.bool_]:
@@ -184,8 +298,62 @@ class LinearGaussian:
         flat = np.linalg.eigvalsh(correlations).min(axis=-1, initial=1) < 1e-11
         return np.asarray(flat | (self.counts <= len(self.inputs) + 1))
 
+    def moments(self, values: Values) -> tuple[Floats, Floats]:
+        """Each row's mean and variance, given the parents."""
+        cells = self.cells(values)
+        means = self.intercepts.take(cells)
+        for place, name in enumerate(self.inputs):
+            means = means + self.weights[..., place].take(cells) * values[name]
+        return means, self.variances.take(cells)
 
-Mechanism = ConditionalTable | LinearGaussian
+    def outcome(self, values: Values, noise: Floats) -> Floats:
+        """The number in each row."""
+        means, variances = self.moments(values)
+        return means + noise * np.sqrt(variances)
+
+    def noise(self, values: Values, generator: np.random.Generator) -> Floats:
+        """The standardised residuals. Where a line has no noise, any would do."""
+        (means, variances), own = self.moments(values), values[self.variable]
+        anything = self.new_noise(generator, len(own))
+        return np.asarray(np.divide(own - means, np.sqrt(variances), anything, where=variances > 0))
+
+    def log_density(self, values: Values) -> Floats:
+        """Of each row's own number."""
+        means, variances = self.moments(values)
+        if not variances.all():
+            raise InputError(f"{self.variable!r} has no noise here, so a value has no density")
+        return normal_log_density(values[self.variable], means, variances)
+
+    def extrapolates(self, values: Values) -> NDArray[np.bool_]:
+        """Which rows have a line that the fitted rows left open."""
+        return self.unseen.take(self.cells(values)) if self.unseen.any() else np.zeros(1, bool)
+
+    def filled(self) -> "LinearGaussian":
+        """The lines without what their sampling error needs."""
+        return replace(self, counts=None, centres=None, scatter=None)
+
+    def cells(self, values: Values) -> NDArray[np.int32]:
+        """Each row's combination of the switches."""
+        return flat_index([values[name] for name in self.switches], self.intercepts.shape)
+
+
+def normal_log_density(numbers: Floats, means: Floats, variances: Floats) -> Floats:
+    """Of each number under its own normal law."""
+    return np.asarray(((numbers - means) ** 2 / variances + np.log(2 * math.pi * variances)) / -2)
+
+
+def values_of(columns: Iterable[Column]) -> dict[str, NDArray[Any]]:
+    """A table's columns as mechanisms read them."""
+    return {c.name: c.codes if isinstance(c, Categorical) else c.values for c in columns}
+
+
+def flat_index(codes: Sequence[NDArray[np.integer]], sizes: Sequence[int]) -> NDArray[np.int32]:
+    """Each row's place in a table whose first axes have these sizes; a single 0 if no codes."""
+    cells = codes[0].astype(np.int32) if codes else np.zeros(1, np.int32)
+    for own, size in zip(codes[1:], sizes[1:], strict=False):
+        cells *= size
+        cells += own
+    return cells
 
 
 def _spells(name: str, value: object) -> bool:
@@ -197,7 +365,7 @@ def _spells(name: str, value: object) -> bool:
         return False
 
 
-def _freeze_names(mechanism: Mechanism, *fields: str) -> None:
+def freeze_names(mechanism: Mechanism, *fields: str) -> None:
     """Names and states that aren't text, such as 0 or True, become text."""
     object.__setattr__(mechanism, "variable", str(mechanism.variable))
     for field in fields:
@@ -205,14 +373,13 @@ def _freeze_names(mechanism: Mechanism, *fields: str) -> None:
         if isinstance(names, str) or not isinstance(names, Iterable):
             raise InputError(f"the {field} of {mechanism.variable!r} must be a list of texts")
         names = tuple(map(str, names))
-        if field in vars(mechanism):
-            object.__setattr__(mechanism, field, names)
+        object.__setattr__(mechanism, field, names)
         if len(set(names)) < len(names):
             repeated = Counter(names).most_common(1)[0][0]
             raise InputError(f"{repeated!r} is repeated in the {field} of {mechanism.variable!r}")
 
 
-def _freeze(mechanism: Mechanism, field: str, least: float = -np.inf) -> NDArray[np.float64]:
+def freeze(mechanism: Mechanism, field: str, least: float = -np.inf) -> Floats:
     """Put a checked, read-only copy in the place of an array."""
     try:
         array = np.array(getattr(mechanism, field), np.float64, order="C")
@@ -227,6 +394,7 @@ def _freeze(mechanism: Mechanism, field: str, least: float = -np.inf) -> NDArray
     return array
 
 
-def _check_shape(mechanism: Mechanism, field: str, shape: tuple[int, ...]) -> None:
+def check_shape(mechanism: Mechanism, field: str, shape: tuple[int, ...]) -> None:
+    """Refuse an array of any other shape."""
     if (found := getattr(mechanism, field).shape) != shape:
         raise InputError(f"the {field} of {mechanism.variable!r} have shape {found}, not {shape}")

@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 from docause.base.errors import InputError, unknown_name
 from docause.graphs.graph import Graph
-from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
+from docause.graphs.nodesets import reach
+from docause.models.mechanisms import (
+    CategoricalMechanism,
+    ConditionalTable,
+    LinearGaussian,
+    Mechanism,
+)
+from docause.models.regressions import Regression
 
 MEMORY_LIMIT = 2 * 10**9
 """The bytes that one question may take, unless its caller allows more."""
@@ -26,14 +33,17 @@ class Model:
         self.mechanisms: dict[str, Mechanism] = {}
         for own in mechanisms:
             if not isinstance(own, Mechanism):
-                raise InputError(f"{own!r} is neither a ConditionalTable nor a LinearGaussian")
+                raise InputError(f"{own!r} is no mechanism, such as a ConditionalTable")
             if own.variable in self.mechanisms:
                 raise InputError(f"the variable {own.variable!r} is declared twice")
             self.mechanisms[own.variable] = own
         self.variables = tuple(self.mechanisms)
         self.tables = {v: m for v, m in self.mechanisms.items() if isinstance(m, ConditionalTable)}
         self.lines = {v: m for v, m in self.mechanisms.items() if isinstance(m, LinearGaussian)}
-        self.states = {variable: table.states for variable, table in self.tables.items()}
+        self.regressions = {v: m for v, m in self.mechanisms.items() if isinstance(m, Regression)}
+        self.states = {
+            v: m.states for v, m in self.mechanisms.items() if isinstance(m, CategoricalMechanism)
+        }
         for own in self.mechanisms.values():
             self._check_parents(own)
         self.graph = Graph(
@@ -43,19 +53,19 @@ class Model:
 
     def mechanism(self, variable: str) -> Mechanism:
         """A variable's mechanism, or an error that suggests the nearest name."""
-        if variable not in self.mechanisms:
-            raise unknown_name("variable", str(variable), self.variables)
+        if (variable := str(variable)) not in self.mechanisms:
+            raise unknown_name("variable", variable, self.variables)
         return self.mechanisms[variable]
 
     def replacement(self, variable: str, setting: object) -> Mechanism:
         """The mechanism that `do={variable: setting}` puts in the place of the variable's own."""
         own = self.mechanism(variable)
-        if isinstance(setting, ConditionalTable | LinearGaussian):
+        if isinstance(setting, Mechanism):
             states = getattr(setting, "states", None)
             if setting.variable != variable or states != self.states.get(variable):
                 raise InputError(f"a new mechanism for {variable!r} must keep its name and states")
             return setting
-        if isinstance(own, LinearGaussian):
+        if not isinstance(own, CategoricalMechanism):
             return normal(variable, number(variable, setting), 0.0)
         if is_single(setting):
             shares = (np.arange(len(own.states)) == own.index(setting)).astype(float)
@@ -63,18 +73,34 @@ class Model:
             shares = np.ones(len(own.states)) if setting is None else state_weights(own, setting)
         return ConditionalTable(variable, own.states, (), shares / shares.sum())
 
+    def above(self, variables: Iterable[str]) -> list[Mechanism]:
+        """The mechanisms of these variables and of their ancestors, parents first."""
+        graph = self.graph
+        nodes = reach(graph.node_set(variables), graph.links.parents)
+        return [self.mechanisms[graph.nodes[node]] for node in graph.order if nodes >> node & 1]
+
+    def check_conditional_gaussian(self, what: str, advice: str) -> None:
+        """Refuse a network with regressions among its mechanisms, on behalf of `what`."""
+        for name, own in self.regressions.items():
+            raise InputError(
+                f"{what} can't take the {type(own).__name__} mechanism of {name!r}; {advice}"
+                + ", or fit with linear=True" * self.regressions.keys().isdisjoint(self.states)
+            )
+
     def _check_parents(self, own: Mechanism) -> None:
         for parent in own.parents:
             if parent not in self.mechanisms:
                 error = unknown_name("parent", parent, self.variables)
                 raise InputError(f"{own.variable!r} has an {error}")
         if isinstance(own, ConditionalTable):
-            categorical, shape = own.parents, own.probabilities.shape
+            shape = own.probabilities.shape[:-1]
+        elif isinstance(own, LinearGaussian):
+            shape = own.intercepts.shape
         else:
-            categorical, shape = own.switches, own.intercepts.shape
-            if wrong := [name for name in own.inputs if name in self.states]:
-                raise InputError(f"{wrong[0]!r} is categorical: no input of {own.variable!r}")
-        for parent, length in zip(categorical, shape, strict=False):
+            shape = tuple(parent.size for parent in self.regressions[own.variable].categorical)
+        if wrong := [name for name in own.parents[len(shape) :] if name in self.states]:
+            raise InputError(f"{wrong[0]!r} is categorical: no input of {own.variable!r}")
+        for parent, length in zip(own.parents, shape, strict=False):
             if parent not in self.states:
                 raise InputError(
                     f"{own.variable!r} has an axis for its parent {parent!r}, which is continuous"
@@ -116,7 +142,7 @@ def number(variable: str, value: object) -> float:
     return result
 
 
-def state_weights(table: ConditionalTable, given: object) -> NDArray[np.float64]:
+def state_weights(table: CategoricalMechanism, given: object) -> NDArray[np.float64]:
     """A weight for each state, from a list in declared order or a mapping (0 where left out)."""
     if isinstance(given, Mapping):
         by_place = {table.index(state): weight for state, weight in given.items()}

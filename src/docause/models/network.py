@@ -5,7 +5,6 @@ The compiled loops are imported by the first question, so reading and saving fil
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,15 +14,21 @@ from numpy.typing import NDArray
 from docause.base.errors import InputError, unknown_name
 from docause.base.shown import Shown
 from docause.graphs.nodesets import components
+from docause.models.mechanisms import Mechanism
 from docause.models.model import MEMORY_LIMIT, Assignments, Model, assignments, is_single
+from docause.models.queries.likelihood_weighting import WeightedDraws
 from docause.models.queries.row_tables import evidence_table
 from docause.models.results import Explanation, exponential
+from docause.models.sampling import check_whole, randomised, regime_of, sample
 from docause.tables.table import Table
 
 if TYPE_CHECKING:
     from docause.models.junction_tree.plans import InferencePlan
     from docause.models.queries.questions import Asker, NetworkQuery
+    from docause.models.queries.sampled import SampledQuery
 
+DRAWS = 100_000
+_DRAWS_FOR_A_ROW = 4_000
 _METHODS = ("junction-tree", "pearl")
 
 
@@ -34,6 +39,14 @@ class Network(Model, Shown):
     a state or a number, None to randomise it, a share for each state, or a new mechanism. The
     intervention comes first, and the evidence is about the system after it.
     """
+
+    def __init__(
+        self, mechanisms: Iterable[Mechanism], *, name: str = "", draws: int = DRAWS, seed: int = 0
+    ) -> None:
+        """`draws` and `seed` serve the questions that regressions leave to sampling."""
+        super().__init__(mechanisms, name=name)
+        check_whole(draws, seed)
+        self.draws, self.seed = max(draws, 1), seed
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
@@ -53,6 +66,7 @@ class Network(Model, Shown):
         if method not in _METHODS:
             raise unknown_name("method", str(method), _METHODS)
         if method == "pearl":
+            self.check_conditional_gaussian("Pearl's method", "leave `method` out")
             return self.intervened(do)._pearl(evidence, memory_limit)
         return self._question(evidence, do, memory_limit).all_marginals()
 
@@ -135,9 +149,11 @@ class Network(Model, Shown):
         seed: int = 0,
     ) -> dict[str, dict[str, float]]:
         """`marginals` from `n` weighted draws. Each number has a standard `.error`."""
-        from docause.models.queries.likelihood_weighting import weighted_marginals
-
-        return weighted_marginals(self.intervened(do), assignments(evidence, "evidence"), n, seed)
+        wanted = [(name,) for name in self.variables]
+        draws = WeightedDraws(self.intervened(do), assignments(evidence, "evidence"), wanted)
+        draws.add(n, seed)
+        draws.check("raise n")
+        return {name: draws.marginal(name) for name in self.variables}
 
     def inference_plan(
         self,
@@ -153,30 +169,24 @@ class Network(Model, Shown):
 
     def sample(self, n: int, *, do: Assignments | None = None, seed: int = 0) -> Table:
         """`n` independent rows, which remember the intervention that they were drawn under."""
-        from docause.models.sampling import regime_of, sample
-
         return sample(self.intervened(do), n, regime_of(assignments(do, "do")), seed)
 
     def intervened(self, do: Assignments | None) -> "Network":
         """The network in which these variables' mechanisms are replaced."""
-        from docause.models.sampling import randomised
-
         new = {
             name: randomised(self, name)
-            if setting is None and name in self.lines
+            if setting is None and self.mechanism(name).variable not in self.states
             else self.replacement(name, setting)
             for name, setting in assignments(do, "do").items()
         }
-        return Network((self.mechanisms | new).values(), name=self.name) if new else self
+        return self._with((self.mechanisms | new).values()) if new else self
 
     def filled(self) -> "Network":
         """The network without its counts, which takes the fillers of unseen rows as known."""
-        plain = {v: replace(own, counts=None) for v, own in self.tables.items()}
-        lines = {
-            v: replace(own, counts=None, centres=None, scatter=None)
-            for v, own in self.lines.items()
-        }
-        return Network((self.mechanisms | plain | lines).values(), name=self.name)
+        return self._with(own.filled() for own in self.mechanisms.values())
+
+    def _with(self, mechanisms: Iterable[Mechanism]) -> "Network":
+        return Network(mechanisms, name=self.name, draws=self.draws, seed=self.seed)
 
     @cached_property
     def _asker(self) -> "Asker":
@@ -186,11 +196,17 @@ class Network(Model, Shown):
 
     def _question(
         self, evidence: Assignments | None, do: Assignments | None, memory_limit: float
-    ) -> "NetworkQuery":
+    ) -> "NetworkQuery | SampledQuery":
         if not isinstance(memory_limit, int | float | np.number) or not memory_limit > 0:
             raise InputError(f"memory_limit is a number of bytes, not {memory_limit!r}")
         network, plain = (self, {}) if do is None else self._split(do)
-        return network._asker.ask(assignments(evidence, "evidence"), plain, memory_limit)
+        evidence = assignments(evidence, "evidence")
+        if not network.regressions:
+            return network._asker.ask(evidence, plain, memory_limit)
+        from docause.models.queries.sampled import SampledQuery
+
+        model = network.intervened(plain)
+        return SampledQuery(model, evidence, plain, memory_limit, draws=self.draws, seed=self.seed)
 
     def _split(self, do: Assignments | None) -> tuple["Network", Assignments]:
         """Setting a state reuses this network's tree. Other interventions make a new network."""
@@ -223,9 +239,14 @@ class Network(Model, Shown):
         from docause.models.queries.rows import answer_rows
 
         network, plain = self._split(do)
+        if network.regressions:
+            draws = self.draws * _DRAWS_FOR_A_ROW // DRAWS
+            network = Network(network.mechanisms.values(), draws=draws, seed=self.seed)
         return answer_rows(
             network,
             lambda evidence, cut: network._question(evidence, {**cut, **plain}, memory_limit),
             evidence_table(self, rows),
             names,
+            plain,
+            memory_limit,
         )

@@ -79,6 +79,18 @@ class Mixture:
         return f"Mixture(mean={mean}, variance={variance}, components={len(self.weights)})"
 
 
+class SampledMixture(Mixture):
+    """Weighted draws, each a component with no variance."""
+
+    @property
+    def mean(self) -> Any:
+        """An `Estimate`, or an array for several variables."""
+        mean = super().mean
+        if self.means.ndim > 1:
+            return mean
+        return Estimate(mean, float(np.linalg.norm(self.weights * (self.means - mean))))
+
+
 @dataclass(frozen=True)
 class Explanation:
     """The most probable states of all categorical variables together."""
@@ -97,4 +109,6 @@ def exponential(logarithm: float) -> float:
     """`math.exp` that keeps the bounds of an unknown. A density may be too large for a float."""
     if isinstance(logarithm, Unknown):
         return Unknown(*map(exponential, logarithm.bounds))
+    if isinstance(logarithm, Estimate):
+        return Estimate(value := exponential(float(logarithm)), value * logarithm.error)
     return math.inf if logarithm > _LARGEST_LOGARITHM else math.exp(logarithm)

@@ -1,33 +1,62 @@
-"""Drawing rows from a network, one variable at a time with parents first."""
+"""Ancestral sampling: drawing rows from a DAG's mechanisms, parents first."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import reduce
 from numbers import Integral
+from operator import or_
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError
-from docause.base.kernel import kernel
 from docause.base.names import in_order
-from docause.models.junction_tree.triangulation import Integers, Reals
-from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
+from docause.models.mechanisms import (
+    CategoricalMechanism,
+    ConditionalTable,
+    LinearGaussian,
+    Mechanism,
+    Values,
+)
 from docause.models.model import Model, normal
-from docause.models.unseen import sampling_error
+from docause.models.unseen import LARGEST_ERROR, sampling_error
 from docause.tables.table import MISSING, Categorical, Column, Continuous, Regime, Table
 
 MAX_CELLS = 2 * 10**9
 _PILOT_ROWS = 4000
-_FEW_STATES = 16
+
+
+def ancestral(
+    mechanisms: Iterable[Mechanism],
+    values: dict[str, NDArray[Any]],
+    rows: int,
+    generator: np.random.Generator,
+) -> dict[str, NDArray[Any]]:
+    """Put new outcomes of each mechanism in turn into `values`, which may hold other parents."""
+    for own in mechanisms:
+        values[own.variable] = own.outcome(values, own.new_noise(generator, rows))
+    return values
 
 
 def sample(model: Model, rows: int, regime: Regime, seed: int) -> Table:
-    """Rows under one regime. Cells that would be made up are blank, unless they are negligible."""
+    """Rows under one regime. Cells that would be made up are missing, unless they are few."""
     check_whole(rows, seed)
-    columns = draw(model, rows, _own_seed(model, regime, seed))
-    notes = tuple(_blank_unseen(model, columns))
-    table = Table.of([columns[variable] for variable in model.variables], regime)
+    values = draw(model, rows, _own_seed(model, regime, seed))
+    unknown = {
+        name: np.broadcast_to(marked, rows)
+        for name, marked in extrapolated(model, values).items()
+        if marked.mean() > sampling_error(model.mechanisms[name].fitted_rows)
+    }
+    notes = tuple(
+        f"{name} and its effects are missing in {marked.sum():,} rows: no fitted row showed its "
+        "parents with such values"
+        for name, marked in unknown.items()
+    )
+    missing = passed_down(model, unknown)
+    columns = [_column(own, values[v], missing.get(v)) for v, own in model.mechanisms.items()]
+    table = Table.of(columns, regime)
     return replace(table, source=f"the sample of {model.name or 'the network'}", notes=notes)
 
 
@@ -35,54 +64,37 @@ def _own_seed(model: Model, regime: Regime, seed: int) -> int:
     """A stream for each intervention. A shared one would repeat the noise of the observed rows."""
     for name in regime.cut + regime.shifted:
         own = model.mechanisms[name]
-        setting = own.probabilities if isinstance(own, ConditionalTable) else own.intercepts
+        if isinstance(own, ConditionalTable | LinearGaussian):
+            setting = own.probabilities if isinstance(own, ConditionalTable) else own.intercepts
+        else:
+            setting = model.regressions[name].predictor.coefficients
         seed = int(seed) << 32 | zlib.crc32(ascii((name, setting.round(6).tolist())).encode())
     return seed
 
 
 def regime_of(do: Mapping[str, object]) -> Regime:
     """A new mechanism is a soft intervention; anything else cuts the variable off."""
-    soft = [name for name in do if isinstance(do[name], ConditionalTable | LinearGaussian)]
+    soft = [name for name in do if isinstance(do[name], Mechanism)]
     return Regime(in_order(do.keys() - soft), in_order(soft))
 
 
 def randomised(model: Model, variable: str) -> LinearGaussian:
     """A continuous variable set at random, with about the mean and spread that it has unaided."""
-    column = draw(model, _PILOT_ROWS, 0)[variable]
-    assert isinstance(column, Continuous)
-    return normal(variable, float(column.values.mean()), float(column.values.var()))
+    values = draw(model, _PILOT_ROWS, 0)[variable]
+    return normal(variable, float(values.mean()), float(values.var()))
 
 
-def draw(model: Model, rows: int, seed: int) -> dict[str, Column]:
-    """A column for each variable. The order of declaration changes nothing."""
+def draw(model: Model, rows: int, seed: int) -> dict[str, NDArray[Any]]:
+    """Each variable's values. The order of declaration changes nothing."""
     check_whole(rows, seed)
-    if rows * (len(model.tables) + 4 * len(model.lines) + 10) > MAX_CELLS:
+    if rows * (4 * len(model.variables) - 3 * len(model.states) + 10) > MAX_CELLS:
         raise LimitError(
             f"{rows:,} rows of {len(model.variables):,} variables need more than the limit of "
             f"{2 * MAX_CELLS // 10**9} GB; draw them in parts, each with its own seed"
         )
     generator = np.random.Generator(np.random.SFC64(seed))
-    columns: dict[str, Column] = {}
-    uniform, lines = np.empty(rows), np.empty(rows, np.int64)
-    codes = iter(np.empty((len(model.tables), rows), np.int16))
-    for node in model.graph.order:
-        own = model.mechanisms[model.graph.nodes[node]]
-        find_lines(own, columns, lines)
-        if isinstance(own, ConditionalTable):
-            sums = own.probabilities.reshape(-1, len(own.states)).cumsum(axis=1)
-            drawn = next(codes)
-            _draw_states(
-                (sums / sums[:, -1:]).ravel(),
-                len(own.states),
-                lines,
-                generator.random(out=uniform),
-                drawn,
-            )
-            columns[own.variable] = Categorical(own.variable, own.states, drawn)
-        else:
-            noise = generator.standard_normal(rows) * np.sqrt(own.variances).ravel()[lines]
-            columns[own.variable] = Continuous(own.variable, heights(own, columns, lines) + noise)
-    return columns
+    ordered = (model.mechanisms[model.graph.nodes[node]] for node in model.graph.order)
+    return ancestral(ordered, {}, rows, generator)
 
 
 def check_whole(rows: object, seed: object) -> None:
@@ -92,69 +104,36 @@ def check_whole(rows: object, seed: object) -> None:
             raise InputError(f"{what} must be a whole number, 0 or more, not {value!r}")
 
 
-def find_lines(own: Mechanism, columns: Mapping[str, Column], lines: Integers) -> Integers:
-    """Write each row's combination of the categorical parents into `lines`, as a flat index."""
-    lines.fill(0)
-    for parent in own.parents:
-        if isinstance(column := columns[parent], Categorical):
-            _append_axis(lines, column.codes, len(column.states))
-    return lines
+def extrapolated(model: Model, values: Values) -> dict[str, NDArray[np.bool_]]:
+    """For each variable that has any, the rows in which its own mechanism extrapolates.
+
+    A regression still has something to go by there, so a few such rows don't count.
+    """
+    found = {
+        v: own.extrapolates(values) for v, own in model.mechanisms.items() if own.counts is not None
+    }
+    return {
+        name: rows
+        for name, rows in found.items()
+        if rows.sum() > len(rows) * LARGEST_ERROR * (name in model.regressions)
+    }
 
 
-def heights(own: LinearGaussian, columns: Mapping[str, Column], lines: Integers) -> Reals:
-    """The mean of a continuous variable in each row, given its parents."""
-    result = own.intercepts.ravel()[lines]
-    for place, parent in enumerate(own.inputs):
-        column, weights = columns[parent], own.weights[..., place].ravel()
-        assert isinstance(column, Continuous)
-        result += (weights[lines] if own.switches else weights) * column.values
-    return result
+def passed_down(
+    model: Model, rows: Mapping[str, NDArray[np.bool_]]
+) -> dict[str, NDArray[np.bool_]]:
+    """Each variable's marked rows joined with those of its ancestors."""
+    found = dict(rows)
+    for own in model.above(model.variables) if rows else ():
+        if masks := [found[name] for name in (own.variable, *own.parents) if name in found]:
+            found[own.variable] = reduce(or_, masks)
+    return found
 
 
-def _blank_unseen(model: Model, columns: dict[str, Column]) -> Iterator[str]:
-    """Blank the cells drawn from fillers, where those are more than the fit's sampling error."""
-    drawn, blank = dict(columns), dict[str, NDArray[np.bool_]]()
-    for node in model.graph.order:
-        own = model.mechanisms[model.graph.nodes[node]]
-        column = drawn[own.variable]
-        masks = [blank[parent] for parent in own.parents if parent in blank]
-        if own.counts is not None and own.unseen.any() and len(column):
-            made_up = own.unseen.ravel()[find_lines(own, drawn, np.empty(len(column), np.int64))]
-            if made_up.mean() > sampling_error(own.counts.sum()):
-                masks.append(made_up)
-                yield (
-                    f"{own.variable} and its effects are blank in {made_up.sum():,} rows: no "
-                    "fitted row showed its parents in those states"
-                )
-        if masks:
-            mask = blank[own.variable] = np.logical_or.reduce(masks)
-            columns[own.variable] = (
-                replace(column, codes=np.where(mask, np.int16(MISSING), column.codes))
-                if isinstance(column, Categorical)
-                else replace(column, values=np.where(mask, np.nan, column.values))
-            )
-
-
-@kernel
-def _append_axis(lines: Integers, codes: NDArray[np.int16], size: int) -> None:
-    for row in range(len(lines)):
-        lines[row] = lines[row] * size + codes[row]
-
-
-@kernel
-def _draw_states(
-    cells: Reals, states: int, lines: Integers, uniform: Reals, drawn: NDArray[np.int16]
-) -> None:
-    """The first state whose running sum passes the uniform number."""
-    for row in range(len(drawn)):
-        drawn[row] = 0
-    for state in range(states - 1 if states <= _FEW_STATES else 0):  # no branch to mispredict
-        for row in range(len(drawn)):
-            drawn[row] += cells[np.uint64(lines[row] * states + state)] <= uniform[row]
-    for row in range(len(drawn) if states > _FEW_STATES else 0):
-        low, span = 0, states
-        while span > 1:
-            half = span >> 1
-            low += half * (cells[np.uint64(lines[row] * states + low + half - 1)] <= uniform[row])
-            span -= half
-        drawn[row] = low
+def _column(own: Mechanism, values: NDArray[Any], missing: NDArray[np.bool_] | None) -> Column:
+    if isinstance(own, CategoricalMechanism):
+        codes = values if missing is None else np.where(missing, np.int16(MISSING), values)
+        return Categorical(own.variable, own.states, codes)
+    return Continuous(
+        own.variable, values if missing is None else np.where(missing, np.nan, values)
+    )

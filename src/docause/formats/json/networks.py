@@ -4,10 +4,11 @@ import json
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from docause.base.errors import InputError
 from docause.base.json_values import Record, typed
@@ -18,6 +19,16 @@ from docause.formats.scanner import line_finder
 from docause.graphs.graph import Graph
 from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
 from docause.models.network import Network
+from docause.models.noise_shapes import NoiseShape, NumericSupport
+from docause.models.regressions import (
+    AdditiveNoise,
+    CategoricalParent,
+    Count,
+    Logistic,
+    NumericParent,
+    Predictor,
+)
+from docause.stats.regression.bases import BasisTerm
 
 _INTERCEPT = "(Intercept)"
 
@@ -65,7 +76,67 @@ class _Gaussian(_Entry, tag="gaussian"):
             return LinearGaussian(self.variable, (*self.switches,), (*self.inputs,), **arrays)
 
 
-_STORED_AS: dict[type, Any] = {ConditionalTable: _Table, LinearGaussian: _Gaussian}
+class _Predictor(Struct, omit_defaults=True):
+    terms: tuple[BasisTerm, ...]
+    coefficients: Any
+    covariances: Any = None
+    span: tuple[float, float] | None = None
+
+    def predictor(self, outputs: int) -> Predictor:
+        size, spread = len(self.terms) + 1, self.covariances
+        coefficients = _array(self.coefficients, "coefficients", (outputs, size))
+        spread = None if spread is None else _array(spread, "covariances", (outputs, size, size))
+        return Predictor(self.terms, coefficients, spread, self.span)
+
+
+class _Shape(Struct):
+    scores: list[float]
+    quantiles: list[float]
+
+
+class _Curve(_Entry, kw_only=True):
+    """What the kinds of regression share."""
+
+    numeric: tuple[NumericParent, ...]
+    categorical: tuple[CategoricalParent, ...]
+    predictor: _Predictor
+    counts: float | None = None
+
+    def mechanism(self, draft: Draft, at: int) -> Mechanism:
+        coded, numeric = ([p.name for p in own] for own in (self.categorical, self.numeric))
+        draft.check_family(self.variable, coded + numeric, at)
+        kind = next(kind for kind, entry in _STORED_AS.items() if entry is type(self))
+        fields, outputs = asdict(self), len(getattr(self, "states", [0]))
+        with draft.within(at, self.variable):
+            for name, own in fields.items():
+                if isinstance(own, _Predictor):
+                    fields[name] = own.predictor(outputs)
+                elif isinstance(own, _Shape):
+                    fields[name] = NoiseShape(np.array(own.scores), np.array(own.quantiles))
+            return cast(Mechanism, kind(**fields))
+
+
+class _AdditiveNoise(_Curve, tag="additive noise", kw_only=True):
+    shape: _Shape
+    log_scale: _Predictor | None
+    support: NumericSupport
+
+
+class _Count(_Curve, tag="count", kw_only=True):
+    dispersion: float
+
+
+class _Logistic(_Curve, tag="logistic", kw_only=True):
+    states: list[str]
+
+
+_STORED_AS: dict[type, Any] = {
+    ConditionalTable: _Table,
+    LinearGaussian: _Gaussian,
+    AdditiveNoise: _AdditiveNoise,
+    Count: _Count,
+    Logistic: _Logistic,
+}
 """The entry for each kind of mechanism. The two have the same fields."""
 
 
@@ -73,10 +144,10 @@ class StoredNetwork(Struct, kw_only=True):
     """What a network's JSON holds besides its graph."""
 
     name: str = ""
-    mechanisms: list[_Table | _Gaussian]
+    mechanisms: list[_Table | _Gaussian | _AdditiveNoise | _Count | _Logistic]
 
 
-class _Regression(Struct):
+class _PublishedLine(Struct):
     parents: list[str]
     coefficients: dict[str, Any]
     variance: Any
@@ -95,8 +166,10 @@ def stored_network(network: Network) -> StoredNetwork:
 
 def _stored(own: Mechanism) -> Any:
     kind = _STORED_AS[type(own)]
-    values = (getattr(own, name) for name in kind.__struct_fields__)
-    return kind(*(list(value) if isinstance(value, tuple) else value for value in values))
+    values = {name: getattr(own, name) for name in kind.__struct_fields__}
+    return kind(
+        **{key: list(own) if isinstance(own, tuple) else own for key, own in values.items()}
+    )
 
 
 def read_network(record: Record, graph: Graph, text: str) -> Network | ConfoundedNetwork:
@@ -124,7 +197,7 @@ def read_bnlearn(record: Record, text: str) -> Network:
         draft.declare(variable, None, at)
     for at, variable in enumerate(stored.nodes):
         with draft.within(at, variable):
-            entry = typed(stored.cpds.get(variable, {}), _Regression)
+            entry = typed(stored.cpds.get(variable, {}), _PublishedLine)
             terms = (_INTERCEPT, *entry.parents)
             if extra := sorted(entry.coefficients.keys() - set(terms)):
                 raise InputError(f"{extra[0]!r} has a coefficient but is not a parent")

@@ -78,6 +78,7 @@ def write(model: Graph | Network) -> Any:
     """The pgmpy class that means the same."""
     if isinstance(model, Graph):
         return _their_graph(model)
+    model.check_conditional_gaussian("pgmpy", "keep it as a docause network")
     if model.lines and model.tables:
         raise InputError("pgmpy has no network of both categorical and continuous variables")
     from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork

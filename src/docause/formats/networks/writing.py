@@ -9,7 +9,7 @@ from docause.models.mechanisms import ConditionalTable
 from docause.models.network import Network
 
 LOSSLESS = "save it as .json, which holds everything"
-QUOTABLE = r'[^"\n\r]+'
+QUOTABLE = r'[^"\n\r\0]+'
 
 TRUE_NAME = "docause_name"
 """The attribute that holds a variable's name in a format that wants identifiers."""
@@ -23,6 +23,7 @@ _RESERVED = frozenset(
 
 def tables_of(network: Network, form: str) -> list[ConditionalTable]:
     """Every variable's table, for a format that holds nothing else."""
+    network.check_conditional_gaussian(form, LOSSLESS)
     tables = []
     for variable, mechanism in network.mechanisms.items():
         if not isinstance(mechanism, ConditionalTable):
@@ -33,6 +34,7 @@ def tables_of(network: Network, form: str) -> list[ConditionalTable]:
 
 def check_lines(network: Network) -> None:
     """Refuse a fitted continuous variable that the rows left open, since its line is a filler."""
+    network.check_conditional_gaussian("this format", LOSSLESS)
     for variable, own in network.lines.items():
         if own.unseen.any():
             raise InputError(

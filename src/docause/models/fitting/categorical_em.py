@@ -1,11 +1,11 @@
 """EM for categorical tables with missing cells (Lauritzen 1995).
 
-The missing cells of a row fall into holes that are independent given the rest of it. Holes over
-the same variables share a plan, and those with the same surroundings are worked out once.
+The missing cells of a row fall into components that are independent given the rest of it. Those
+over the same variables share a plan, and those with the same Markov blanket are worked out once.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -14,37 +14,33 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats, Integers
 from docause.models.junction_tree.engine import NOTHING, Engine
 from docause.models.junction_tree.plans import InferencePlan, Scopes, make_plan
 from docause.models.junction_tree.propagation import COLLECT, MULTIPLY, Tables, propagate
-from docause.models.junction_tree.sweeps import SUM
-from docause.models.junction_tree.triangulation import Integers, Reals
 from docause.models.mechanisms import ConditionalTable
 from docause.models.model import MEMORY_LIMIT
+from docause.native.junction_tree.sweeps import SUM
 from docause.tables.table import Categorical, Table
-
-MOST_ROUNDS = 500
-_SETTLED = 1e-9
-"""EM stops when a round gains less than this in log-likelihood for each row."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Holes:
-    """Holes over one set of variables, as a small problem of their own for `propagate`."""
+class _Components:
+    """Components over one set of variables, as a small problem of their own for `propagate`."""
 
     cells: Integers
-    """The places in the network's values of the tables that touch the hole."""
+    """The places in the network's values of the tables that touch the component."""
     offsets: Integers
     sizes: Integers
     plan: InferencePlan
     kinds: NDArray[np.int16]
-    """The different surroundings."""
-    weights: Reals
-    """The holes of each kind."""
+    """The different states of their Markov blanket."""
+    weights: Floats
+    """The components of each kind."""
     rows: Integers
-    """The row of each hole, kind by kind."""
+    """The row of each component, kind by kind."""
 
-    def expect(self, values: Reals, counts: Reals, weights: Reals) -> Reals:
+    def expect(self, values: Floats, counts: Floats, weights: Floats) -> Floats:
         """Add the expected counts, and return each kind's log-likelihood."""
         roles = np.full(len(self.offsets) - 1, MULTIPLY | COLLECT)
         tables = Tables(values[self.cells], self.offsets, roles, self.sizes)
@@ -54,8 +50,8 @@ class _Holes:
         return totals
 
 
-class TableFilling:
-    """The rounds of EM, on the values of all tables in one array.
+class IncompleteTables:
+    """The steps of EM, on the values of all tables in one array.
 
     It starts from tables fitted to the rows that show a whole family. The counts that they keep add
     up to those rows alone: guesses add no certainty.
@@ -65,34 +61,32 @@ class TableFilling:
         self._engine = engine = Engine({table.variable: table for table in tables})
         self._data = data
         self._codes = np.array([c.codes for c in data.columns if isinstance(c, Categorical)])
-        self._holes = list(_holes(engine, self._codes, _informative(engine, self._codes, data)))
+        self._components = list(
+            _components(engine, self._codes, _informative(engine, self._codes, data))
+        )
         self._whole = np.concatenate([np.ravel(t.counts) for t in tables if t.counts is not None])
         lengths = engine.lengths[: len(tables)]
-        self._pseudo = np.repeat(prior / lengths, lengths)
-        self.start = self.shares(self._whole + 1)
+        self.pseudo_counts = np.repeat(prior / lengths, lengths)
+        self.start = self._shares(self._whole + 1)
 
-    def converged(self) -> list[ConditionalTable]:
-        """The tables at EM's fixed point."""
-        return self.tables(_converged(self.start, self._round, self.shares))
-
-    def weighed_round(self, values: Reals, masses: Reals) -> tuple[Reals, Reals]:
-        """The next values if rows have these masses, and each row's log-likelihood at the old."""
-        counts, logs, logarithms = self._pseudo.copy(), np.zeros(len(masses)), np.log(values)
+    def weighed_round(self, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """The next values if rows have these weights, and each row's log-likelihood at the old."""
+        counts, logs, logarithms = self.pseudo_counts.copy(), np.zeros(len(weights)), np.log(values)
         for rows, cells in self._whole_families:
-            np.add.at(counts, cells, masses[rows])
+            np.add.at(counts, cells, weights[rows])
             logs[rows] += logarithms[cells]
-        for hole in self._holes:
-            kinds = np.repeat(np.arange(len(hole.kinds)), hole.weights.astype(np.int64))
-            weights = np.bincount(kinds, masses[hole.rows]).astype(float)
-            totals = hole.expect(values, counts, weights)
-            logs[hole.rows] += totals[kinds]
-        return self.shares(counts), logs
+        for component in self._components:
+            kinds = np.repeat(np.arange(len(component.kinds)), component.weights.astype(np.int64))
+            times = np.bincount(kinds, weights[component.rows]).astype(float)
+            totals = component.expect(values, counts, times)
+            logs[component.rows] += totals[kinds]
+        return self._shares(counts), logs
 
-    def shares(self, counts: Reals) -> Reals:
+    def _shares(self, counts: Floats) -> Floats:
         """Each line of each table divided by its sum."""
         return self._engine.shares(counts + 1e-100)
 
-    def tables(self, values: Reals) -> list[ConditionalTable]:
+    def mechanisms(self, values: Floats) -> list[ConditionalTable]:
         """The tables that these values make."""
         engine, completed = self._engine, []
         for table, start, end in zip(
@@ -103,11 +97,16 @@ class TableFilling:
             completed.append(replace(table, probabilities=probabilities, counts=counts))
         return completed
 
-    def _round(self, values: Reals) -> tuple[Reals, float]:
-        counts = self._whole + self._pseudo
+    def feasible(self, leap: Floats, near: Floats) -> Floats:
+        """No probability may fall to less than a tenth."""
+        return self._shares(np.maximum(leap, near / 10))
+
+    def improved(self, values: Floats) -> tuple[Floats, float]:
+        """The next values, and the mean log-likelihood at the old."""
+        counts = self._whole + self.pseudo_counts
         score = counts @ np.log(values)
-        score += sum(h.expect(values, counts, h.weights) @ h.weights for h in self._holes)
-        return self.shares(counts), score / len(self._data)
+        score += sum(h.expect(values, counts, h.weights) @ h.weights for h in self._components)
+        return self._shares(counts), score / len(self._data)
 
     @cached_property
     def _whole_families(self) -> list[tuple[Integers, Integers]]:
@@ -121,25 +120,6 @@ class TableFilling:
         return found
 
 
-def _converged(
-    values: Reals,
-    improve: Callable[[Reals], tuple[Reals, float]],
-    shares: Callable[[Reals], Reals],
-) -> Reals:
-    """EM's fixed point, with a leap along every two steps (Varadhan and Roland 2008)."""
-    for _ in range(MOST_ROUNDS // 3):
-        once, before = improve(values)
-        twice, after = improve(once)
-        if after - before < _SETTLED:
-            return twice
-        step, bend = once - values, twice - 2 * once + values
-        length = max(1.0, float(np.linalg.norm(step) / (np.linalg.norm(bend) + 1e-100)))
-        leap = shares(np.maximum(values + 2 * length * step + length**2 * bend, twice / 10))
-        landed, score = improve(leap)
-        values = landed if score >= after else twice
-    return values
-
-
 def _informative(engine: Engine, codes: NDArray[np.int16], data: Table) -> NDArray[np.bool_]:
     """For each variable and row, whether its table is in force with a seen cell at or below."""
     order = TopologicalSorter({v: family[:-1] for v, family in enumerate(engine.families)})
@@ -150,7 +130,9 @@ def _informative(engine: Engine, codes: NDArray[np.int16], data: Table) -> NDArr
     return active
 
 
-def _holes(engine: Engine, codes: NDArray[np.int16], active: NDArray[np.bool_]) -> Iterator[_Holes]:
+def _components(
+    engine: Engine, codes: NDArray[np.int16], active: NDArray[np.bool_]
+) -> Iterator[_Components]:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -178,7 +160,7 @@ def _holes(engine: Engine, codes: NDArray[np.int16], active: NDArray[np.bool_]) 
 
 def _problem(
     engine: Engine, tables: Sequence[int], codes: NDArray[np.int16], rows: Integers
-) -> _Holes:
+) -> _Components:
     variables = sorted({variable for table in tables for variable in engine.families[table]})
     local = {variable: place for place, variable in enumerate(variables)}
     scopes = Scopes.of([[local[v] for v in engine.families[table]] for table in tables])
@@ -194,4 +176,4 @@ def _problem(
     plan = make_plan(free, scopes, used, NOTHING, table_cells=len(cells), passes=2)
     plan.check(MEMORY_LIMIT, "; too many cells of one row are missing for EM")
     offsets = np.cumsum([0, *engine.lengths[list(tables)]])
-    return _Holes(cells, offsets, sizes, plan, np.ascontiguousarray(found), weights, rows)
+    return _Components(cells, offsets, sizes, plan, np.ascontiguousarray(found), weights, rows)

@@ -1,7 +1,8 @@
-"""EM where a categorical parent of a continuous variable is blank, so each kind tells of the other.
+"""EM where a categorical parent of a continuous variable is missing, so both kinds inform.
 
-Such a row is written once for each way to fill its blank switches. The copies share the row's mass
-in proportion to their likelihoods, and the two plain kinds of EM take turns on the weighted rows.
+Such a row is written once for each way to fill its missing switches. The copies share the row's
+mass in proportion to their likelihoods, and both plain kinds of EM take a step on the weighted rows
+(the method of weights, Ibrahim 1990).
 """
 
 from collections.abc import Sequence
@@ -9,46 +10,59 @@ from dataclasses import replace
 
 import numpy as np
 
+from docause.base.arrays import Integers
 from docause.graphs.graph import Graph
-from docause.models.fitting.categorical_em import MOST_ROUNDS, TableFilling
-from docause.models.fitting.regression import LineFilling
-from docause.models.junction_tree.triangulation import Integers
-from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
+from docause.models.fitting.categorical_em import IncompleteTables
+from docause.models.fitting.linear_gaussian import IncompleteLines
+from docause.models.mechanisms import ConditionalTable, Floats, LinearGaussian, Mechanism
 from docause.tables.table import Categorical, Continuous, Table
 
 MAX_COPIES = 500_000
-"""Or four for each row. Past it, the rows with most blank switches inform the tables alone."""
-
-_SETTLED = 1e-5
+"""Or four for each row. Past it, the rows with most missing switches inform the tables alone."""
 
 
-def complete_both(
-    dag: Graph,
-    tables: Sequence[ConditionalTable],
-    lines: Sequence[LinearGaussian],
-    data: Table,
-    prior: float,
-) -> list[Mechanism]:
-    """Mechanisms fitted to all cells, from those fitted to the rows that show a whole family."""
-    copies, origins = _copied(data, sorted({name for own in lines for name in own.switches}))
-    discrete = TableFilling(tables, copies.select(own.variable for own in tables), prior)
-    continuous = LineFilling(dag, copies, lines)
-    masses, values = 1 / np.bincount(origins)[origins], discrete.start
-    firsts = np.flatnonzero(np.diff(origins, prepend=-1))
-    for _ in range(MOST_ROUNDS):
-        before = values
-        values, logs = discrete.weighed_round(values, masses)
-        logs += continuous.weighed_round(masses)
-        odds = np.exp(logs - np.maximum.reduceat(logs, firsts)[origins])
-        masses, last = odds / np.bincount(origins, odds)[origins], masses
-        moved = max(np.abs(masses - last).max(), np.abs(values - before).max())
-        if moved < _SETTLED and continuous.settled:
-            break
-    return [*discrete.tables(values), *continuous.lines()]
+class IncompleteSwitches:
+    """The steps of EM. The parameters are the tables' and then the lines'."""
+
+    def __init__(
+        self,
+        dag: Graph,
+        tables: Sequence[ConditionalTable],
+        lines: Sequence[LinearGaussian],
+        data: Table,
+        prior: float,
+    ) -> None:
+        copies, self._origins = _copied(data, sorted({v for own in lines for v in own.switches}))
+        self._tables = IncompleteTables(tables, copies.select(t.variable for t in tables), prior)
+        self._lines, self._cut = IncompleteLines(dag, copies, lines), len(self._tables.start)
+        self._firsts = np.flatnonzero(np.diff(self._origins, prepend=-1))
+        self.start = np.append(self._tables.start, self._lines.start)
+
+    def improved(self, parameters: Floats) -> tuple[Floats, float]:
+        """The next parameters, and the mean log-likelihood at the old."""
+        (values, lines), origins = np.split(parameters, [self._cut]), self._origins
+        logs, bonus = self._lines.expect(lines, np.ones(len(origins)))
+        logs += self._tables.weighed_round(values, np.ones(len(origins)))[1]
+        totals = np.logaddexp.reduceat(logs, self._firsts)
+        masses = np.exp(logs - totals[origins])
+        self._lines.expect(lines, masses)
+        found = self._tables.weighed_round(values, masses)[0], self._lines.maximise(masses)
+        bonus += float(self._tables.pseudo_counts @ np.log(values))
+        return np.concatenate(found), (totals.sum() + bonus) / len(totals)
+
+    def feasible(self, leap: Floats, near: Floats) -> Floats:
+        """As each kind has it."""
+        values = self._tables.feasible(leap[: self._cut], near[: self._cut])
+        return np.append(values, self._lines.feasible(leap[self._cut :], near[self._cut :]))
+
+    def mechanisms(self, parameters: Floats) -> list[Mechanism]:
+        """The tables and the lines."""
+        values, lines = np.split(parameters, [self._cut])
+        return [*self._tables.mechanisms(values), *self._lines.mechanisms(lines)]
 
 
 def _copied(data: Table, switches: Sequence[str]) -> tuple[Table, Integers]:
-    """The rows with their blank switches filled in every way, and the row that each came from."""
+    """The rows with their missing switches filled in every way, and the row that each came from."""
     columns = {c.name: c for c in data.columns if c.name in switches and isinstance(c, Categorical)}
     ways = np.prod([np.where(c.missing, len(c.states), 1.0) for c in columns.values()], axis=0)
     ways[np.all([c.missing for c in data.columns if isinstance(c, Continuous)], axis=0)] = 1

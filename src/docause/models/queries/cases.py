@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from docause.base.errors import InputError, LimitError
 from docause.models.junction_tree.engine import Case, Engine
-from docause.models.mechanisms import LinearGaussian
+from docause.models.mechanisms import CategoricalMechanism
 from docause.models.model import (
     MEMORY_LIMIT,
     Assignments,
@@ -28,7 +28,7 @@ def read_case(
     case = engine.case(memory_limit)
     for name, value in do.items():
         own = model.mechanism(name)
-        if isinstance(own, LinearGaussian):
+        if not isinstance(own, CategoricalMechanism):
             case.numbers[name] = number(name, value)
             case.set_numbers.append(name)
         else:
@@ -36,7 +36,7 @@ def read_case(
             case.cut.append(engine.index[name])
     for name, value in evidence.items():
         own = model.mechanism(name)
-        if isinstance(own, LinearGaussian):
+        if not isinstance(own, CategoricalMechanism):
             if case.numbers.setdefault(name, number(name, value)) != number(name, value):
                 case.log_scale = -math.inf
         elif not is_single(value):

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats, Integers
 from docause.models.junction_tree.engine import NOTHING, Case, Engine, logarithms
 from docause.models.junction_tree.propagation import COLLECT
-from docause.models.junction_tree.triangulation import Integers, Reals
 from docause.models.results import Unknown
 from docause.models.unseen import (
     LARGEST_ERROR,
@@ -40,7 +40,7 @@ class Gaps:
         self.negligible = sampling_error(max(own.sum() for own in supports if own[0] < np.inf))
         """A weight that is below the sampling error of every answer."""
 
-    def generous(self, case: Case) -> Reals:
+    def generous(self, case: Case) -> Floats:
         """The engine's values with 1 in each unseen row that the evidence depends on."""
         above = self._engine.evidence_roles(case)[self._owners] > 0
         return self._with((self._support == 0) & above, "high")
@@ -101,7 +101,7 @@ class Gaps:
         shown = [f"{engine.names[v]}={engine.tables[v].states[states[v]]}" for v in parents]
         return f"{engine.names[variable]} given {', '.join(shown) or 'nothing'}"
 
-    def _with(self, rows: NDArray[np.bool_], side: Side) -> Reals:
+    def _with(self, rows: NDArray[np.bool_], side: Side) -> Floats:
         values, unseen = self._engine.values, rows.repeat(self._engine.widths)
         own = values[: len(unseen)]
         own = with_unseen(np.exp(own) if self._engine.logs else own, unseen, side, 1)
@@ -109,7 +109,7 @@ class Gaps:
 
     def _leaning(
         self, case: Case, roles: Integers, *, whole: bool = False
-    ) -> tuple[float, Reals, Reals]:
+    ) -> tuple[float, Floats, Floats]:
         """The log of the generous total, and each table's unseen weight and sampling error.
 
         The error is that of an average of the table's rows, weighed as the question weighs them.

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats, Integers
 from docause.base.errors import InputError, LimitError
 from docause.graphs.nodesets import NodeSet, components, reach
 from docause.models.junction_tree.engine import ADVICE, Case, Engine
 from docause.models.junction_tree.plans import in_bytes
-from docause.models.junction_tree.triangulation import Integers, Reals
 from docause.models.mechanisms import LinearGaussian
 from docause.models.model import Model, normal
 from docause.models.results import Mixture
@@ -24,7 +24,7 @@ def linear_system(
     states: Mapping[str, NDArray[np.integer]],
     numbers: Mapping[str, float],
     size: int,
-) -> tuple[Reals, Reals, Reals]:
+) -> tuple[Floats, Floats, Floats]:
     """For `size` combinations of states: matrix @ variables = shift + noise of these variances.
 
     An input that is among `numbers` goes into the shift.
@@ -54,17 +54,17 @@ class Conditioned:
     switches: list[int]
     combinations: Integers
     """Flat indices into a table over the switches."""
-    log_densities: Reals
-    means: Reals
-    covariances: Reals
+    log_densities: Floats
+    means: Floats
+    covariances: Floats
 
-    def likelihood(self, engine: Engine) -> tuple[list[int], Reals]:
+    def likelihood(self, engine: Engine) -> tuple[list[int], Floats]:
         """The evidence's log-density as a table over the switches."""
         table = np.full(math.prod(engine.sizes[self.switches].tolist()), -np.inf)
         table[self.combinations] = self.log_densities
         return self.switches, table
 
-    def mixture(self, posterior: Reals, names: str | Sequence[str]) -> Mixture:
+    def mixture(self, posterior: Floats, names: str | Sequence[str]) -> Mixture:
         """The law of one variable or several, given the switches' posterior."""
         weights = posterior.ravel()[self.combinations]
         some = np.flatnonzero(weights)
@@ -133,7 +133,7 @@ def normal_laws(
     states: Mapping[str, NDArray[np.integer]],
     numbers: Mapping[str, float],
     size: int,
-) -> tuple[Reals, Reals]:
+) -> tuple[Floats, Floats]:
     """The means that `linear_system` implies, and roots R such that R Rᵀ is the covariance."""
     matrix, shift, variances = linear_system(lines, states, numbers, size)
     effects = np.linalg.inv(matrix)
@@ -141,8 +141,8 @@ def normal_laws(
 
 
 def observe(
-    means: Reals, roots: Reals, names: Sequence[str], places: list[int], values: Reals
-) -> Reals:
+    means: Floats, roots: Floats, names: Sequence[str], places: list[int], values: Floats
+) -> Floats:
     """Update normal laws in place with the values at `places`, and return their log-densities.
 
     Laws that differ in their means alone may share one root. Working on roots keeps a small

@@ -1,124 +1,155 @@
-"""Marginals by likelihood weighting (Fung and Chang 1989), for networks past exact answers."""
+"""Likelihood weighting (Fung and Chang 1989), for the questions that have no exact answer."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import product
 from operator import or_
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError
-from docause.models.junction_tree.engine import logarithms
-from docause.models.junction_tree.triangulation import Reals
-from docause.models.mechanisms import ConditionalTable, Mechanism
+from docause.models.mechanisms import CategoricalMechanism, Floats, Values, flat_index
 from docause.models.model import Assignments, Model, is_single, state_weights
-from docause.models.results import Estimate, Unknown
-from docause.models.sampling import check_whole, draw, find_lines, heights
+from docause.models.results import Estimate, SampledMixture, Unknown
+from docause.models.sampling import check_whole, draw, extrapolated, passed_down
 from docause.models.unseen import sampling_error
-from docause.tables.table import Categorical, Column, Continuous
 
 _CELLS_AT_ONCE = 10_000_000
-_FEWEST_EFFECTIVE_ROWS = 50
+FEWEST_EFFECTIVE_ROWS = 50
 
 
-def weighted_marginals(
-    model: Model, evidence: Assignments, rows: int, seed: int
-) -> dict[str, dict[str, float]]:
-    """Each state's probability, or a continuous variable's mean, with its standard error."""
-    check_whole(rows, seed)
-    seen = {name: model.replacement(name, v) for name, v in evidence.items() if is_single(v)}
-    clamped = Model((model.mechanisms | seen).values())
-    sums: dict[str, Reals] = {}
-    peak, totals = -math.inf, np.zeros(2)
-    at_once = 1 + _CELLS_AT_ONCE // max(len(model.variables), 1)
-    for start in range(0, rows, at_once):
-        columns = draw(clamped, min(at_once, rows - start), seed + (start << 64))
-        logs = np.zeros(min(at_once, rows - start))
-        for name in sorted(evidence):
-            logs += _log_weights(model.mechanism(name), evidence[name], columns)
-        if logs.max() == -math.inf:
-            continue
-        fade = math.exp(min(peak - logs.max(), 0)) ** np.array([1, 2, 2, 1])
-        peak = max(peak, logs.max())
-        weights = np.exp(logs - peak)
-        totals = totals * fade[:2] + (weights.sum(), weights @ weights)
-        for name, made_up in _made_up(model, evidence, columns):
-            sums[name] = sums.get(name, 0) * fade[:, None] + _sums(columns[name], weights, made_up)
-    effective = totals[0] ** 2 / totals[1] if totals[1] else 0
-    if effective < _FEWEST_EFFECTIVE_ROWS:
-        raise LimitError(
-            f"the evidence is impossible or too rare to sample: {rows:,} draws are worth "
-            f"{effective:.0f} rows, and {_FEWEST_EFFECTIVE_ROWS} are needed; raise n"
+class WeightedDraws:
+    """Rows drawn with the evidence held fixed, each weighed by the evidence's likelihood.
+
+    Rows come in batches, and only the sums that the `wanted` distributions need are kept. Each is
+    one continuous variable, or several categorical ones together. Values of `kept` ones stay too.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        evidence: Assignments,
+        wanted: Sequence[tuple[str, ...]],
+        kept: Sequence[str] = (),
+    ) -> None:
+        self._model, self._evidence, self._kept = model, evidence, kept
+        self._seen = {v: model.replacement(v, own) for v, own in evidence.items() if is_single(own)}
+        self._clamped = Model((model.mechanisms | self._seen).values())
+        self._sums: dict[tuple[str, ...], Floats] = dict.fromkeys([(), *wanted], np.zeros((4, 1)))
+        self._batches: list[Floats] = []
+        self._peak, self.rows = -math.inf, 0
+
+    def add(self, rows: int, seed: int) -> None:
+        """Draw so many more."""
+        check_whole(rows, seed)
+        at_once, last = 1 + _CELLS_AT_ONCE // max(len(self._model.variables), 1), self.rows + rows
+        while size := min(at_once, last - self.rows):
+            values = draw(self._clamped, size, seed + (self.rows << 64))
+            logs, self.rows = sum(self._log_weights(values), np.zeros(size)), self.rows + size
+            if logs.max() > -math.inf:
+                self._take_in(values, logs)
+
+    @property
+    def effective_rows(self) -> float:
+        """Kish's effective sample size."""
+        total, squares = self._sums[()][:2, 0]
+        return float(total**2 / squares) if squares else 0.0
+
+    def check(self, advice: str) -> None:
+        """Refuse weights that are too uneven for their standard errors to hold."""
+        if self.effective_rows < FEWEST_EFFECTIVE_ROWS:
+            raise LimitError(
+                f"the evidence is impossible or too rare to sample: {self.rows:,} draws are worth "
+                f"{self.effective_rows:.0f} rows, and {FEWEST_EFFECTIVE_ROWS} are needed; {advice}"
+            )
+
+    def log_probability(self) -> float:
+        """Of the evidence."""
+        if self._is_unknown(()):
+            return Unknown()
+        error = math.sqrt(max(1 / self.effective_rows - 1 / self.rows, 0))
+        return Estimate(self._peak + math.log(self._sums[()][0, 0] / self.rows), error)
+
+    def marginal(self, name: str) -> dict[str, float]:
+        """Each state's probability, or a continuous variable's mean."""
+        found = self._estimates((name,))
+        return dict(zip(self._model.states.get(name, ["mean"]), found, strict=True))
+
+    def joint(self, names: Sequence[str]) -> dict[tuple[str, ...], float]:
+        """Of categorical variables."""
+        states = product(*(self._model.states[name] for name in names))
+        return dict(zip(states, self._estimates(tuple(names)), strict=True))
+
+    def mixture(self, names: str | Sequence[str]) -> SampledMixture | Unknown:
+        """The weighted draws of a continuous variable or of several, which were wanted and kept."""
+        listed = [names] if isinstance(names, str) else names
+        if any(self._is_unknown((name,)) for name in listed):
+            return Unknown()
+        places = [1 + self._kept.index(name) for name in listed]
+        logs, *values = np.hstack([batch[[0, *places]] for batch in self._batches])
+        weights = np.exp(logs - self._peak) / self._sums[()][0, 0]
+        means = values[0] if isinstance(names, str) else np.transpose(values)
+        return SampledMixture(weights, means, np.broadcast_to(0.0, means.shape + means.shape[1:]))
+
+    def _log_weights(self, values: Values) -> Iterator[Floats]:
+        for name, given in sorted(self._evidence.items()):
+            own = self._model.mechanism(name)
+            if name in self._seen:
+                yield own.log_density(values)
+            elif isinstance(own, CategoricalMechanism):
+                with np.errstate(divide="ignore"):
+                    logs = np.log(state_weights(own, given))
+                yield logs[values[name]]
+            else:
+                raise InputError(f"evidence on {name!r} must be a number")
+
+    def _take_in(self, values: Values, logs: Floats) -> None:
+        fade = math.exp(min(self._peak - logs.max(), 0)) ** np.array([[1], [2], [2], [1]])
+        self._peak = max(self._peak, logs.max())
+        weights = np.exp(logs - self._peak)
+        marked = passed_down(self._model, extrapolated(self._model, values))
+        for names, sums in self._sums.items():
+            masks = (marked[name] for name in (*names, *self._evidence) if name in marked)
+            made_up = weights * reduce(or_, masks, np.zeros(1, bool))
+            self._sums[names] = sums * fade + self._batch_sums(names, values, weights, made_up)
+        if self._kept:
+            self._batches.append(np.array([logs, *(values[name] for name in self._kept)]))
+
+    def _batch_sums(
+        self, names: tuple[str, ...], values: Values, weights: Floats, made_up: Floats
+    ) -> NDArray[Any]:
+        """For each cell's indicator x, or the number: sums of w x, w² x, w² x² and made-up w."""
+        if names and names[0] in self._model.states:
+            sizes = [len(self._model.states[name]) for name in names]
+            cells = flat_index([values[name] for name in names], sizes)
+            parts = (weights, weights**2, made_up)
+            return np.array([np.bincount(cells, own, math.prod(sizes)) for own in parts])[
+                [0, 1, 1, 2]
+            ]
+        weighed = weights * values[names[0]] if names else weights
+        return np.array([[weighed.sum(), weighed @ weights, weighed @ weighed, made_up.sum()]]).T
+
+    def _is_unknown(self, names: tuple[str, ...]) -> bool:
+        """Whether the rows in which a mechanism extrapolates outweigh the fit's sampling error."""
+        made_up = self._sums[names][3].sum() / self._sums[()][0, 0]
+        if not made_up or (names and self._seen.keys() >= set(names)):
+            return False
+        rows = max(own.fitted_rows for own in self._model.mechanisms.values())
+        return bool(made_up > sampling_error(rows))
+
+    def _estimates(self, names: tuple[str, ...]) -> list[float]:
+        sums, (total, squares) = self._sums[names], self._sums[()][:2, 0]
+        means, made_up, unknown = sums[0] / total, sums[3] / total, self._is_unknown(names)
+        variances = np.maximum(sums[2] - 2 * means * sums[1] + means**2 * squares, 0) / total**2
+        if names[0] not in self._model.states:
+            return [Unknown() if unknown else Estimate(means[0], math.sqrt(variances[0]))]
+        if unknown:
+            return [Unknown(low, low + made_up.sum()) for low in means - made_up]
+        # A state that no draw hit is not known to be impossible: its error is one effective row.
+        errors = np.sqrt(variances + self.effective_rows**-2) * (
+            not self._seen.keys() >= set(names)
         )
-    fitted = [own.counts.sum() for own in model.mechanisms.values() if own.counts is not None]
-    allowed = sampling_error(max(fitted, default=0))
-    return {
-        name: _estimates(model.mechanisms[name], sums[name], totals, allowed, name in seen)
-        for name in model.variables
-    }
-
-
-def _log_weights(own: Mechanism, value: object, columns: dict[str, Column]) -> Reals:
-    column = columns[own.variable]
-    lines = find_lines(own, columns, np.empty(len(column), np.int64))
-    if isinstance(own, ConditionalTable):
-        assert isinstance(column, Categorical)
-        if is_single(value):
-            return logarithms(own.normalised[..., own.index(value)]).ravel()[lines]
-        return logarithms(state_weights(own, value))[column.codes]
-    assert isinstance(column, Continuous)
-    if not is_single(value) or not own.variances.all():
-        raise InputError(f"evidence on {own.variable!r} must be a number that has a density")
-    variances = own.variances.ravel()[lines]
-    return -0.5 * (
-        (column.values - heights(own, columns, lines)) ** 2 / variances + np.log(variances)
-    )
-
-
-def _made_up(
-    model: Model, evidence: Assignments, columns: dict[str, Column]
-) -> Iterator[tuple[str, NDArray[np.bool_] | bool]]:
-    """For each variable, the rows in which it or the evidence depends on a filler."""
-    masks: dict[str, NDArray[np.bool_] | bool] = {}
-    for node in model.graph.order:
-        own = model.mechanisms[model.graph.nodes[node]]
-        mask: NDArray[np.bool_] | bool = reduce(
-            or_, (masks[parent] for parent in own.parents), False
-        )
-        if own.counts is not None and own.unseen.any():
-            lines = find_lines(own, columns, np.empty(len(columns[own.variable]), np.int64))
-            mask = mask | own.unseen.ravel()[lines]
-        masks[own.variable] = mask
-    shared = reduce(or_, (masks[name] for name in evidence), False)
-    return ((name, mask | shared) for name, mask in masks.items())
-
-
-def _sums(column: Column, weights: Reals, made_up: NDArray[np.bool_] | bool) -> Reals:
-    """For each state's indicator x, or the value: sums of w x, w² x, w² x², and made-up w x."""
-    if isinstance(column, Categorical):
-        once, twice, filled = (
-            np.bincount(column.codes, part, len(column.states))
-            for part in (weights, weights**2, weights * made_up)
-        )
-        return np.array([once, twice, twice, filled])
-    weighed = weights * column.values
-    return np.array(
-        [[weighed.sum(), weighed @ weights, weighed @ weighed, (weights * made_up).sum()]]
-    ).T
-
-
-def _estimates(
-    own: Mechanism, sums: Reals, totals: Reals, allowed: float, seen: bool
-) -> dict[str, float]:
-    means, filled = sums[0] / totals[0], sums[3] / totals[0]
-    variances = np.maximum(sums[2] - 2 * means * sums[1] + means**2 * totals[1], 0) / totals[0] ** 2
-    unknown = filled.sum() > allowed and not seen
-    if not isinstance(own, ConditionalTable):
-        return {"mean": Unknown() if unknown else Estimate(means[0], math.sqrt(variances[0]))}
-    # A state that no draw hit is not known to be impossible: its error is one effective row.
-    errors = np.sqrt(variances + (totals[1] / totals[0] ** 2) ** 2) * (not seen)
-    return {
-        state: Unknown(low, low + filled.sum()) if unknown else Estimate(mean, error)
-        for state, mean, error, low in zip(own.states, means, errors, means - filled, strict=True)
-    }
+        return list(map(Estimate, means, errors))

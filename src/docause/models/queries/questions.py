@@ -9,13 +9,13 @@ from operator import or_
 
 import numpy as np
 
+from docause.base.arrays import Floats, Integers
 from docause.base.errors import InputError, LimitError
 from docause.graphs.nodesets import NodeSet
 from docause.models.junction_tree.engine import ADVICE, NOTHING, Engine
 from docause.models.junction_tree.plans import InferencePlan, in_bytes
 from docause.models.junction_tree.propagation import COLLECT
-from docause.models.junction_tree.triangulation import Integers, Reals
-from docause.models.mechanisms import LinearGaussian
+from docause.models.mechanisms import CategoricalMechanism
 from docause.models.model import Assignments, Model
 from docause.models.queries.cases import impossible, read_case
 from docause.models.queries.gaps import Gaps
@@ -94,23 +94,17 @@ class NetworkQuery:
     def marginal(self, name: str) -> Marginal:
         """By elimination over the tables that it needs."""
         own = self._model.mechanism(name)
-        if isinstance(own, LinearGaussian):
+        if not isinstance(own, CategoricalMechanism):
             return self._mixtures([name])[name]
         return dict(zip(own.states, self._known([self.engine.index[name]]), strict=True))
 
     def joint(self, names: Sequence[str]) -> dict[tuple[str, ...], float] | Mixture | Unknown:
         """Of categorical variables alone, or of continuous ones alone."""
         model, case = self._model, self.case
-        if not any(name in model.lines for name in names):
-            self._check_room(names)
+        if check_joint(model, names, case.memory_limit):
             probabilities = self._known(self._targets(names))
             return dict(
                 zip(product(*map(model.states.__getitem__, names)), probabilities, strict=True)
-            )
-        if not all(name in model.lines for name in names):
-            raise InputError(
-                "a joint is of categorical variables or of continuous ones; to combine them, "
-                "ask for the continuous ones with each state as evidence"
             )
         if any(map(self._is_open, names)):
             return Unknown()
@@ -156,15 +150,6 @@ class NetworkQuery:
             )
         return self._pruned(self._targets(names))
 
-    def _check_room(self, names: Sequence[str]) -> None:
-        """A joint's dictionary takes far more memory than its numbers do."""
-        entries = math.prod(len(self._model.states[name]) for name in names)
-        if (needed := entries * (_BYTES_OF_AN_ENTRY + 8 * len(names))) > self.case.memory_limit:
-            raise LimitError(
-                f"the joint of {len(names):,} variables would need {in_bytes(needed)}; the limit "
-                f"is {in_bytes(self.case.memory_limit)}{ADVICE}"
-            )
-
     def _targets(self, names: Sequence[str]) -> list[int]:
         return [self.engine.index[name] for name in names]
 
@@ -177,7 +162,7 @@ class NetworkQuery:
     def _pruned(self, targets: Sequence[int]) -> InferencePlan:
         return self.engine.plan(self.case, self._roles(targets), self.case.free(targets))
 
-    def _posterior(self, targets: Sequence[int], plan: InferencePlan | None = None) -> Reals:
+    def _posterior(self, targets: Sequence[int], plan: InferencePlan | None = None) -> Floats:
         total, posterior = self.engine.joint(self.case, targets, self._roles(targets), plan=plan)
         self._check_possible(total)
         return posterior
@@ -275,3 +260,19 @@ class NetworkQuery:
                 f"the continuous evidence can't be weighed: the fitted rows leave open how "
                 f"{names[0]!r} depends on its parents here"
             )
+
+
+def check_joint(model: Model, names: Sequence[str], memory_limit: float) -> bool:
+    """Whether a joint is of categorical variables. Its dictionary takes more than its numbers."""
+    sizes = [len(model.states[name]) for name in names if name in model.states]
+    if 0 < len(sizes) < len(names):
+        raise InputError(
+            "a joint is of categorical variables or of continuous ones; to combine them, "
+            "ask for the continuous ones with each state as evidence"
+        )
+    if (needed := math.prod(sizes) * (_BYTES_OF_AN_ENTRY + 8 * len(sizes))) > memory_limit:
+        raise LimitError(
+            f"the joint of {len(names):,} variables would need {in_bytes(needed)}; the limit "
+            f"is {in_bytes(memory_limit)}{ADVICE}"
+        )
+    return len(sizes) == len(names)

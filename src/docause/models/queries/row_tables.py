@@ -1,4 +1,4 @@
-"""Rows of evidence in the network's own terms. A blank row is a question too, and is kept."""
+"""Rows of evidence in the network's own terms. An empty row is a question too, and is kept."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ import numpy as np
 from docause.base.errors import InputError, located
 from docause.base.files import FilePath
 from docause.base.names import matching
-from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
+from docause.models.mechanisms import CategoricalMechanism, Mechanism
 from docause.models.model import Model, is_single, number
 from docause.tables.states import are_numbers
 from docause.tables.table import MISSING, Categorical, Column, Continuous, Regime, Table
@@ -67,21 +67,25 @@ def _frame_cells(rows: Any) -> dict[str, list[Any]]:
 
 def _recoded(own: Mechanism, column: Column) -> Column:
     if isinstance(column, Continuous):
-        return column if isinstance(own, LinearGaussian) else _column(own, column.values.tolist())
+        return (
+            _column(own, column.values.tolist())
+            if isinstance(own, CategoricalMechanism)
+            else column
+        )
     used = np.bincount(column.codes + 1, minlength=len(column.states) + 1)[1:] > 0
     states = [state if shown else None for state, shown in zip(column.states, used, strict=True)]
     return _column(own, [*states, None]).take(column.codes.astype(np.intp))
 
 
-def _code(own: ConditionalTable, cell: object) -> int:
-    """As in any table, text may be in another letter case, spell a number, or mark a gap."""
+def _code(own: CategoricalMechanism, cell: object) -> int:
+    """As in any table, text may differ in case, spell a number or mark a missing value."""
     if not isinstance(cell, str) or cell in own.states:
         return own.index(cell)
-    from docause.tables.columns import GAPS_AMONG_NUMBERS, NEVER_STATES
+    from docause.tables.missing_marks import is_missing_number
 
     if state := matching(cell, own.states):
         return own.index(state)
-    if cell in NEVER_STATES or cell.lower() in GAPS_AMONG_NUMBERS:
+    if is_missing_number(cell):
         return MISSING
     return own.index(float(cell) if are_numbers([cell]) else cell)
 
@@ -94,7 +98,7 @@ def _column(own: Mechanism, cells: Sequence[object]) -> Column:
         raise InputError(
             f"a row's evidence on {own.variable!r} must be one value or None"
         ) from None
-    if isinstance(own, LinearGaussian):
+    if not isinstance(own, CategoricalMechanism):
         values = {cell: number(own.variable, cell) for cell in filled}
         return Continuous(own.variable, np.array([values.get(cell, math.nan) for cell in cells]))
     codes = {cell: _code(own, cell) for cell in filled}

@@ -6,33 +6,36 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats, Integers
 from docause.base.errors import InputError, LimitError, located
+from docause.graphs.nodesets import reach
 from docause.models.junction_tree.engine import NOTHING, Case
 from docause.models.junction_tree.plans import in_bytes
 from docause.models.junction_tree.propagation import COLLECT
-from docause.models.junction_tree.triangulation import Integers, Reals
+from docause.models.mechanisms import CategoricalMechanism, NumericMechanism, values_of
 from docause.models.model import Assignments, Model, normal
 from docause.models.queries.gaussian import alike_rows, normal_laws, observe
 from docause.models.queries.questions import NetworkQuery
+from docause.models.queries.sampled import SampledQuery
 from docause.models.results import Mixture
 from docause.tables.table import Categorical, Continuous, Table
 
 _FEW_VARIABLES = 5
 
-Ask = Callable[[Assignments, Assignments], NetworkQuery]
+Ask = Callable[[Assignments, Assignments], NetworkQuery | SampledQuery]
 """Makes the question for some evidence and interventions, besides those on every row."""
 
 
 def answer_rows(
-    model: Model, ask: Ask, table: Table, names: Sequence[str]
-) -> tuple[Reals, dict[str, Reals]]:
+    model: Model, ask: Ask, table: Table, names: Sequence[str], do: Assignments, limit: float
+) -> tuple[Floats, dict[str, Floats]]:
     """Each row's log-probability if no names are given, and else their marginals, by rows.
 
     Rows go through the compiled loops together. Those that leave a switch of a continuous variable
     open, or may lean on unseen combinations, are then put as questions of their own.
     """
     widths = [len(model.states.get(name, ("mean", "variance"))) for name in names]
-    limit = ask({}, {}).case.memory_limit
+    ask({}, {})
     if (needed := 8 * len(table) * (2 * sum(widths) + 3 * len(model.variables))) > limit:
         raise LimitError(
             f"the answers for {len(table):,} rows would need {in_bytes(needed)}; the limit is "
@@ -43,7 +46,9 @@ def answer_rows(
     with located(table.source):
         for rows, cut in _regimes(model, table):
             question = ask({}, {})
-            if model.lines.keys().isdisjoint([*table.names, *names]):
+            if isinstance(question, SampledQuery):
+                rows = rows if do else _by_mechanisms(model, table, rows, cut, totals, found)
+            elif model.lines.keys().isdisjoint([*table.names, *names]):
                 rows = _together(question, table, rows, cut, totals, found)
             else:
                 together = _switched(model, table, rows)
@@ -75,13 +80,52 @@ def _regimes(model: Model, table: Table) -> Iterator[tuple[Integers, list[str]]]
             yield rows, [name for name in regime.cut if model.mechanism(name)]
 
 
+def _by_mechanisms(
+    model: Model,
+    table: Table,
+    rows: Integers,
+    cut: Sequence[str],
+    totals: Floats,
+    found: dict[str, Floats],
+) -> Integers:
+    """Answer the rows that need no inference, and return the others.
+
+    A row's density is a product if it shows all ancestors of its cells. A variable's own mechanism
+    gives its law if the row shows its parents, and neither it nor any of its effects.
+    """
+    graph, shown = model.graph, dict.fromkeys(model.variables, np.zeros(len(rows), bool))
+    shown |= {column.name: ~column.missing[rows] for column in table.columns}
+    easy, names = np.ones(len(rows), bool), [*found] or [v for v in table.names if v not in cut]
+    for name in names:
+        has_parents = np.all([shown[parent] for parent in graph.parents(name)], axis=0)
+        if found:
+            below = graph.names(reach(graph.node_set([name]), graph.links.children))
+            easy &= has_parents & ~np.any([shown[v] for v in below], axis=0)
+        else:
+            easy &= has_parents | ~shown[name]
+    cells = values_of(table.columns)
+    for name in names:
+        own, some = model.mechanisms[name], rows[easy & (bool(found) | shown[name])]
+        if not len(some):
+            continue
+        values = {v: cells[v][some] for v in (*own.parents, name) if v in cells}
+        if not found:
+            totals[some] += own.log_density(values)
+        elif isinstance(own, CategoricalMechanism):
+            found[name][some] = own.chances(values).T
+        elif isinstance(own, NumericMechanism):
+            found[name][some] = np.transpose(np.broadcast_arrays(*own.moments(values)))
+        found.get(name, totals)[some[np.broadcast_to(own.extrapolates(values), len(some))]] = np.nan
+    return np.asarray(rows[~easy])
+
+
 def _together(
     question: NetworkQuery,
     table: Table,
     rows: Integers,
     cut: Sequence[str],
-    totals: Reals,
-    found: dict[str, Reals],
+    totals: Floats,
+    found: dict[str, Floats],
 ) -> Integers:
     """Answer these rows, and return the ones that need a question of their own."""
     engine, case = question.engine, question.case
@@ -130,7 +174,7 @@ def _switched(model: Model, table: Table, rows: Integers) -> NDArray[np.bool_]:
 
 
 def _continuous(
-    model: Model, case: Case, table: Table, rows: Integers, totals: Reals, found: dict[str, Reals]
+    model: Model, case: Case, table: Table, rows: Integers, totals: Floats, found: dict[str, Floats]
 ) -> None:
     """Add the continuous part of rows that show every switch, one pattern of blanks at a time."""
     names, blank = list(model.lines), np.full(len(table), np.nan)
@@ -155,7 +199,7 @@ def _continuous(
 
 
 def _alone(
-    ask: Ask, table: Table, row: int, cut: Sequence[str], totals: Reals, found: dict[str, Reals]
+    ask: Ask, table: Table, row: int, cut: Sequence[str], totals: Floats, found: dict[str, Floats]
 ) -> None:
     cells: dict[str, object] = {}
     for column in table.columns:

@@ -35,10 +35,11 @@ class BasisTerm(NamedTuple):
 
     def of(self, inputs: Floats) -> Floats:
         """The column for these rows."""
-        own = self._alone(inputs[:, self.input])
+        own = self.alone(inputs[:, self.input])
         return own if self.times is None else own * self.times.of(inputs)
 
-    def _alone(self, x: Floats) -> Floats:
+    def alone(self, x: Floats) -> Floats:
+        """The function of its own input, without the other factors."""
         if self.shape == "power":
             return np.asarray(math.prod([x] * int(self.number - 1), start=x))
         if self.shape == "log":
@@ -61,10 +62,13 @@ class Inputs:
         """Takes `values` [row, input] over, and standardises its first columns in place."""
         self.values, self.names = values, list(names)
         numbers = values[:, : len(names)]
-        self.centres, self.scales = numbers.mean(axis=0), numbers.std(axis=0)
-        self.scales[self.scales == 0] = 1
+        self.centres = numbers.mean(axis=0)
         numbers -= self.centres
-        numbers /= self.scales
+        sizes = np.maximum(numbers.max(axis=0), -numbers.min(axis=0))  # squares could underflow
+        numbers /= np.where(sizes, sizes, 1)
+        spreads = np.sqrt(np.einsum("ij,ij->j", numbers, numbers) / len(numbers))
+        numbers /= np.where(sizes, spreads, 1)
+        self.scales = np.where(sizes, sizes * spreads, 1)
 
     @classmethod
     def of(cls, columns: Sequence[Column], rows: Mask) -> Self:
@@ -141,8 +145,13 @@ def design(inputs: Floats, terms: Sequence[BasisTerm]) -> Floats:
     """A column of ones and a column for each term."""
     matrix = np.empty((len(inputs), len(terms) + 1), order="F")
     matrix[:, 0] = 1
-    for place, term in enumerate(terms, 1):
-        matrix[:, place] = term.of(inputs)
+    known: dict[tuple[object, ...], Floats] = {}
+    for column, term in zip(matrix.T[1:], terms, strict=True):
+        if term.times and term.times in known and (first := (*term[:-1], None)) in known:
+            np.multiply(known[first], known[term.times], out=column)
+        else:
+            column[:] = term.of(inputs)
+        known[term] = column
     return matrix
 
 

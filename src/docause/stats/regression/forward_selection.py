@@ -42,6 +42,7 @@ def select_terms(
     linear = [term for term in base if term == BasisTerm("power", term.input, 1)]
     if not splines and len(linear) < 2:
         return list(base)
+    target = target / (np.abs(target).max() or 1)
     roots = np.ones(len(target)) if weights is None else np.sqrt(weights)
     some = spread_rows(inputs, target, enough_rows(len(target)))
     search = _ForwardSelection(taken(inputs, some), target[some], roots[some], linear, splines)

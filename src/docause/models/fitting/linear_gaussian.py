@@ -1,21 +1,18 @@
-"""Least squares for the continuous variables of a network, with EM where cells are missing."""
+"""Least squares for linear Gaussian variables, and the steps of EM where cells are missing."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from docause.base.arrays import Floats, Integers
 from docause.base.errors import LimitError
 from docause.graphs.graph import Graph
-from docause.models.fitting.categorical_em import MOST_ROUNDS
-from docause.models.junction_tree.triangulation import Integers, Reals
-from docause.models.mechanisms import LinearGaussian
+from docause.models.mechanisms import LinearGaussian, flat_index
 from docause.models.queries.gaussian import alike_rows, linear_system
+from docause.stats.regression.least_squares import solve_gram
 from docause.tables.table import Categorical, Continuous, Table
-
-_SETTLED = 1e-6
-"""EM stops when no filled cell moves by more than this many standard deviations."""
 
 _CELLS_AT_ONCE = 2_000_000
 
@@ -23,10 +20,10 @@ _LEAST_NOISE = 1e-10
 """As a share of the variable's variance."""
 
 
-def fit_lines(dag: Graph, data: Table) -> list[LinearGaussian]:
-    """A line for each continuous column and combination of its switches, from whole families."""
-    numbers = {c.name: c.values for c in data.columns if isinstance(c, Continuous)}
-    return [_Family(dag, data, name).fit(numbers) for name in numbers]
+def fit_lines(dag: Graph, data: Table, variable: str) -> LinearGaussian:
+    """A line for each combination of the variable's switches, from rows that show its family."""
+    family = _Family(dag, data, variable)
+    return family.fit({name: np.asarray(data[name]) for name in family.names})
 
 
 class _Family:
@@ -37,27 +34,28 @@ class _Family:
         self.switches = [column for column in parents if isinstance(column, Categorical)]
         self.names = (*(c.name for c in parents if isinstance(c, Continuous)), variable)
         self.shape = tuple(len(column.states) for column in self.switches)
-        self.lines = np.zeros(len(data), np.int64)
+        codes = [column.codes for column in self.switches]
+        self.lines = np.zeros(len(data), np.int64) + flat_index(codes, self.shape)
         self.usable = ~data.rows_where_cut(variable)
         for column in self.switches:
-            self.lines = self.lines * len(column.states) + column.codes
             self.usable &= ~column.missing
 
     def fit(
-        self, numbers: Mapping[str, Reals], doubt: Reals | float = 0.0, masses: Reals | None = None
+        self,
+        numbers: Mapping[str, Floats],
+        covariance: Floats | float = 0.0,
+        masses: Floats | None = None,
     ) -> LinearGaussian:
-        """From the whole rows. `doubt` is each line's filled cells' covariance."""
+        """From the whole rows. `covariance` is each line's filled cells' covariance."""
         values = np.array([numbers[name] for name in self.names])
         rows, lines = self.usable & ~np.isnan(values).any(axis=0), self.lines
         if not rows.all():
             values, lines = values[:, rows], lines[rows]
         masses = None if masses is None else masses[rows]
         counts, centres, scatter = _moments(values, lines, math.prod(self.shape), masses)
-        scatter += doubt
+        scatter += covariance
         inputs, across = scatter[:, :-1, :-1], scatter[:, :-1, -1]
-        scales = np.sqrt(np.diagonal(inputs, axis1=1, axis2=2)) + 1e-100
-        inverse = np.linalg.pinv(inputs / scales[:, None] / scales[..., None], 1e-12, True)
-        weights = np.matmul(inverse, (across / scales)[..., None])[..., 0] / scales
+        weights = solve_gram(inputs, across)
         residual = np.maximum(scatter[:, -1, -1] - (weights * across).sum(axis=1), 0)
         freedom = counts - len(self.names)
         filler = float(np.nanvar(numbers[self.names[-1]])) if freedom.min() < 1 else 0.0
@@ -73,25 +71,10 @@ class _Family:
         shaped = (array.reshape(self.shape + array.shape[1:]) for array in arrays)
         return LinearGaussian(self.names[-1], switches, self.names[:-1], *shaped)
 
-    def log_densities(
-        self, own: LinearGaussian, numbers: Mapping[str, Reals], least: float
-    ) -> Reals:
-        """Of each row's value given its parents, up to a constant. `least` is a floor for noise."""
-        lines = np.where(self.usable, self.lines, 0)
-        left = numbers[own.variable] - own.intercepts.ravel()[lines]
-        for name, weights in zip(
-            own.inputs, own.weights.reshape(own.intercepts.size, -1).T, strict=True
-        ):
-            left -= weights[lines] * numbers[name]
-        variances = np.maximum(own.variances.ravel(), least)
-        return np.asarray(
-            (left**2 / variances[lines] + np.log(variances)[lines]) * self.usable / -2
-        )
-
 
 def _moments(
-    values: Reals, lines: Integers, size: int, masses: Reals | None
-) -> tuple[Reals, Reals, Reals]:
+    values: Floats, lines: Integers, size: int, masses: Floats | None
+) -> tuple[Floats, Floats, Floats]:
     """For each line its rows' mass, their means, and their sums of products about the means."""
     counts, width = np.bincount(lines, minlength=size), len(values)
     centres, scatter = np.zeros((size, width)), np.zeros((size, width, width))
@@ -108,8 +91,8 @@ def _moments(
     return np.bincount(lines, masses, size).astype(float), centres, scatter
 
 
-class LineFilling:
-    """The rounds of EM, over the rows that show every switch.
+class IncompleteLines:
+    """The steps of EM, over the rows that show every switch.
 
     It starts from lines fitted to the rows that show a whole family, and keeps their counts.
     """
@@ -122,7 +105,7 @@ class LineFilling:
         values = np.array([data[name] for name in self._names])
         among, self._missing = keys.min(axis=0) >= 0, np.isnan(values)
         if not among.any():
-            raise LimitError(f"{data.source}: every row has too many blanks for EM")
+            raise LimitError(f"{data.source}: every row has too many missing cells for EM")
         for family in families:
             family.usable &= among
         self._groups = alike_rows(keys, np.flatnonzero(among & self._missing.any(axis=0)))
@@ -130,48 +113,80 @@ class LineFilling:
         self._spreads[self._spreads == 0] = 1.0
         self._filled = np.where(self._missing, self._means[:, None], values)
         self._numbers = dict(zip(self._names, self._filled, strict=True))
+        self._places = [[self._names.index(name) for name in own.names] for own in families]
+        self._codes = {name: np.maximum(codes, 0) for name, codes in self._switches.items()}
         self._lines = [family.fit(self._numbers) for family in families]
-        self.settled = False
+        self.start = self._packed()
 
-    def converged(self) -> list[LinearGaussian]:
-        """The lines at EM's fixed point."""
-        masses = np.ones(self._filled.shape[1])
-        for _ in range(MOST_ROUNDS):
-            self.weighed_round(masses)
-            if self.settled:
-                break
-        return self.lines()
+    def improved(self, parameters: Floats) -> tuple[Floats, float]:
+        """The next parameters, and the mean log-likelihood at the old."""
+        rows = np.ones(self._filled.shape[1])
+        logs, bonus = self.expect(parameters, rows)
+        return self.maximise(rows), (logs.sum() + bonus) / len(rows)
 
-    def weighed_round(self, masses: Reals) -> Reals:
-        """Refit to rows of these masses. Returns each row's log-density at the old lines."""
-        families, missing, logs = self._families, self._missing, np.zeros(len(masses))
-        before = self._filled[missing]
-        doubts = [np.zeros((math.prod(f.shape), len(f.names), len(f.names))) for f in families]
-        places = [[self._names.index(name) for name in family.names] for family in families]
+    def feasible(self, leap: Floats, near: Floats) -> Floats:
+        """No parameter may move by more than 1, which for a variance is a factor of e."""
+        return near + (leap - near) / max(np.abs(leap - near).max(), 1)
+
+    def expect(self, parameters: Floats, masses: Floats) -> tuple[Floats, float]:
+        """The E step for rows of these masses. Returns each row's log-density, and a bonus.
+
+        Unbiased variances maximise the sum of the two.
+        """
+        self._lines = list(self._unpacked(parameters))
+        families, logs, bonus = self._families, np.zeros(len(masses)), 0.0
+        totals = [np.zeros((math.prod(f.shape), len(f.names), len(f.names))) for f in families]
         size = max(1, _CELLS_AT_ONCE // len(families) ** 2)
         for start in range(0, len(self._groups), size):
             groups = self._groups[start : start + size]
-            firsts, doubt = np.array([rows[0] for rows in groups]), self._fill(groups, masses, logs)
-            for family, total, own in zip(families, doubts, places, strict=True):
+            firsts, covariance = (
+                np.array([rows[0] for rows in groups]),
+                self._fill(groups, masses, logs),
+            )
+            for family, total, own in zip(families, totals, self._places, strict=True):
                 used = family.usable[firsts]
-                np.add.at(total, family.lines[firsts[used]], doubt[np.ix_(used, own, own)])
-        for place, (family, doubt) in enumerate(zip(families, doubts, strict=True)):
-            least = _LEAST_NOISE * self._spreads[place]
-            logs += family.log_densities(self._lines[place], self._numbers, least)
-            self._lines[place] = family.fit(self._numbers, doubt, masses)
-        variables, rows = missing.nonzero()
-        moves = np.abs(self._filled[missing] - before) * masses[rows]
-        self.settled = bool(np.all(moves < _SETTLED * np.sqrt(self._spreads)[variables]))
-        return logs
+                np.add.at(total, family.lines[firsts[used]], covariance[np.ix_(used, own, own)])
+        self._totals = totals
+        for family, line in zip(families, self._lines, strict=True):
+            logs += line.log_density(self._codes | self._numbers) * family.usable
+            bonus += len(family.names) * np.log(line.variances).sum() / 2
+        return logs, bonus
 
-    def lines(self) -> list[LinearGaussian]:
-        """The lines so far."""
+    def maximise(self, masses: Floats) -> Floats:
+        """The M step, after the E step for the same masses."""
+        both = zip(self._families, self._totals, strict=True)
+        self._lines = [family.fit(self._numbers, covariance, masses) for family, covariance in both]
+        return self._packed()
+
+    def mechanisms(self, parameters: Floats) -> list[LinearGaussian]:
+        """The lines of the last M step."""
         return [
             replace(new, counts=old.counts, centres=old.centres, scatter=old.scatter)
             for new, old in zip(self._lines, self._whole, strict=True)
         ]
 
-    def _fill(self, groups: Sequence[Integers], masses: Reals, logs: Reals) -> Reals:
+    def _packed(self) -> Floats:
+        """The slopes, heights and log variances, as they would be for standardised variables."""
+        parts = []
+        for own, places in zip(self._lines, self._places, strict=True):
+            means, scales = self._means[places], np.sqrt(self._spreads[places])
+            heights = (own.intercepts + own.weights @ means[:-1] - means[-1]) / scales[-1]
+            noise = np.log(np.maximum(own.variances / scales[-1] ** 2, _LEAST_NOISE))
+            parts += [own.weights * scales[:-1] / scales[-1], heights, noise]
+        return np.concatenate(parts, axis=None)
+
+    def _unpacked(self, parameters: Floats) -> Iterator[LinearGaussian]:
+        for own, places in zip(self._lines, self._places, strict=True):
+            means, scales = self._means[places], np.sqrt(self._spreads[places])
+            ends = own.weights.size + own.intercepts.size * np.arange(3)
+            slopes, heights, noise, parameters = np.split(parameters, ends)
+            weights = slopes.reshape(own.weights.shape) * scales[-1] / scales[:-1]
+            heights = heights.reshape(own.intercepts.shape) * scales[-1] + means[-1]
+            variances = np.exp(noise).reshape(own.variances.shape) * scales[-1] ** 2
+            line = heights - weights @ means[:-1], weights, variances
+            yield LinearGaussian(own.variable, own.switches, own.inputs, *line)
+
+    def _fill(self, groups: Sequence[Integers], masses: Floats, logs: Floats) -> Floats:
         """Move missing cells to their means given the rest, and sum each group's covariances.
 
         `logs` get what integrating over those cells adds to the density at their means.
@@ -179,9 +194,9 @@ class LineFilling:
         filled, missing, size = self._filled, self._missing, len(self._names)
         precisions, pulls = self._normal_laws(np.array([rows[0] for rows in groups]))
         rows, owners = np.concatenate(groups), np.repeat(range(len(groups)), [*map(len, groups)])
-        gaps, doubt = missing[:, rows].sum(axis=0), np.zeros(precisions.size)
-        for count in np.unique(gaps):
-            alike = np.flatnonzero(gaps == count)
+        counts, covariance = missing[:, rows].sum(axis=0), np.zeros(precisions.size)
+        for count in np.unique(counts):
+            alike = np.flatnonzero(counts == count)
             for some in np.array_split(alike, 1 + len(alike) * count * size // _CELLS_AT_ONCE):
                 part = rows[some]
                 where = missing[:, part].T.nonzero()[1].reshape(len(part), count)
@@ -195,15 +210,15 @@ class LineFilling:
                 filled[where, part[:, None]] += moves
                 logs[part] += np.linalg.slogdet(covariances)[1] / 2
                 covariances *= masses[part, None, None]
-                doubt += np.bincount(cells.ravel(), covariances.ravel(), len(doubt))
-        return doubt.reshape(precisions.shape)
+                covariance += np.bincount(cells.ravel(), covariances.ravel(), len(covariance))
+        return covariance.reshape(precisions.shape)
 
-    def _normal_laws(self, rows: Integers) -> tuple[Reals, Reals]:
+    def _normal_laws(self, rows: Integers) -> tuple[Floats, Floats]:
         """For each row the precision of its continuous cells, and its product with their means."""
         states = {name: codes[rows] for name, codes in self._switches.items()}
         matrix, shift, noise = linear_system(self._lines, states, {}, len(rows))
         usable = np.transpose([family.usable[rows] for family in self._families])
         matrix = np.where(usable[..., None], matrix, np.eye(len(self._names)))
         shift, noise = np.where(usable, shift, self._means), np.where(usable, noise, self._spreads)
-        weighed = matrix.mT / np.maximum(noise, _LEAST_NOISE * self._spreads)[:, None]
+        weighed = matrix.mT / noise[:, None]
         return weighed @ matrix, (weighed @ shift[..., None])[..., 0]
