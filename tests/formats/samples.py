@@ -13,6 +13,7 @@ GRAPHS = [
     "A -> B; C",
     "kind: cpdag; A -> B; C -> B",
     "A -- B; B -> C; D -> C",
+    "kind: pdag; A -- B; B -- C",
     "kind: admg; A -> B",
     "A -> B; A <-> B; B -> C",
     "A -> B; B <-> C",

@@ -173,3 +173,25 @@ def test_an_ambiguous_triple_may_be_a_collider(tmp_path):
     text = "Graph Nodes:\nA;B;C\n\nGraph Edges:\n1. A --- B\n2. B --- C\n"
     (tmp_path / "g.txt").write_text(f"{text}\nAmbiguous triples (i.e. some):\n<A, B, C>")
     assert load(tmp_path / "g.txt") == Graph.parse("A -- B -- C; A ?? C")
+
+
+@pytest.mark.parametrize(
+    "bins", [("(0,40]", "(40,90]"), ("[0_40)", "[40_90]"), ("(-inf, 1.5e+03]", "(1.5e+03, inf)")]
+)
+def test_bins_need_no_quotes(tmp_path, bins):
+    young, old = bins
+    (tmp_path / "t.bif").write_text(
+        f"variable age {{ type discrete [2] {{ {young}, {old} }}; }}\n"
+        "variable sex { type discrete [1] { any }; }\n"
+        "variable ill { type discrete [2] { no, yes }; }\n"
+        "probability (age) { table 0.25, 0.75; }\nprobability (sex) { table 1; }\n"
+        f"probability (ill | sex, age) {{ (any, {old}) 0.7, 0.3; ( any, {young} ) 0.9, 0.1; }}\n"
+    )
+    (tmp_path / "t.net").write_text(
+        f"net {{}} node age {{ states = ({young} {old}); }} node ill {{ states = (no yes); }}\n"
+        "potential (age) { data = (0.25 0.75); }\n"
+        "potential (ill | age) { data = ((0.9 0.1) (0.7 0.3)); }\n"
+    )
+    for network in map(load, tmp_path.iterdir()):
+        assert network.states["age"] == bins
+        assert network.tables["ill"].probabilities[..., 1].ravel().tolist() == [0.1, 0.3]

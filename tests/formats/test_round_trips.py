@@ -57,7 +57,7 @@ def test_nodes_survive_or_the_save_is_refused(tmp_path, ending):
             try:
                 save(graph, path := tmp_path / f"saved{ending}")
             except InputError:
-                assert name in AWKWARD
+                assert name in AWKWARD or (ending == ".dagitty" and name in ("graph", "node"))
                 continue
             assert load(path) == graph, name
 
@@ -125,3 +125,13 @@ print(sorted({{"numpy", "numba", "scipy", "polars"}} & set(sys.modules)))
 """
     run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert run.stdout.strip() == b"[]", run.stderr
+
+
+@pytest.mark.parametrize("ending", [".bif", ".dsc", ".net"])
+def test_what_bnlearn_cannot_read_stands_only_in_a_remark_or_is_refused(tmp_path, ending):
+    network = random_network(0, ["f(x) 50%", "B"], ["[0;40)", "{40}"])
+    save(network, path := tmp_path / f"saved{ending}")
+    remark, rest = path.read_text().split("\n", 1)
+    assert all(name in remark and name not in rest for name in ("f(x) 50%", "[0;40)", "{40}"))
+    with pytest.raises(InputError, match="bnlearn can't read a parent with one state"):
+        save(random_network(0, "AB", ["only"]), path)

@@ -13,7 +13,6 @@ from docause.base.files import PARQUET, FilePath, existing_file, extension, hold
 from docause.formats.files import is_model_file, load
 from docause.formats.objects import as_model, graph_of, is_model
 from docause.graphs.graph import Graph
-from docause.graphs.marks import MARKS
 from docause.tables.options import TableOptions
 
 if TYPE_CHECKING:
@@ -101,7 +100,10 @@ def open_graph(source: Source) -> Graph:
         return graph_of(opened.model)
     if isinstance(source, str | os.PathLike) and opened is None:
         existing_file(source)
-    raise InputError("a graph is needed here: its text, its file, a learned result or a network")
+    hint = "; from_adjacency makes one of a matrix" * hasattr(source, "shape")
+    raise InputError(
+        f"a graph is needed here: its text, its file, a learned result or a network{hint}"
+    )
 
 
 def refuse_reading(reading: TableOptions, *, but: tuple[str, ...] = ()) -> None:
@@ -118,13 +120,11 @@ def _other_than_rows(source: Source) -> Opened | None:
         if opened and len(source) > 1:
             raise InputError(f"{name}: is not a table, so it must be the only source")
         return opened
-    if isinstance(source, str) and _is_graph_text(source):
-        return Opened(model=Graph.parse(source))
+    if is_model(source):
+        return Opened(model=as_model(source))
     if isinstance(source, str | os.PathLike):
         return _at_path(source)
-    if _is_ours(source, "sites"):
-        return _sites(source)
-    return Opened(model=as_model(source)) if is_model(source) else None
+    return _sites(source) if _is_ours(source, "sites") else None
 
 
 def _at_path(path: FilePath) -> Opened | None:
@@ -190,8 +190,3 @@ def _is_ours(source: Source, folder: str) -> bool:
 def _is_parquet(source: Source) -> bool:
     is_path = isinstance(source, str | os.PathLike)
     return is_path and (os.path.isdir(source) or Path(source).suffix.lower() in PARQUET)  # noqa: PTH112
-
-
-def _is_graph_text(source: str) -> bool:
-    marked = any(f" {mark} " in source for mark in MARKS) or "->" in source
-    return marked and not os.path.lexists(source)

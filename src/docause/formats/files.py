@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from docause.base.errors import InputError, located, unknown_name
 from docause.base.files import FilePath, extension, read_bytes, read_text, write_atomically
 from docause.base.outputs import writes
+from docause.formats.graphs import pasted
 from docause.formats.objects import Model, as_model, graph_of, is_confounded, is_network
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class _Format(NamedTuple):
 
 
 _FORMATS = {
-    "graph": _Format("graphs.text", "graph", (".graph",)),
+    "graph": _Format("graphs.pasted", "graph", (".graph",)),
     "json": _Format("json.document", "anything", (".json",)),
     "bif": _Format("networks.bif", "network", (".bif",), "//{}"),
     "xmlbif": _Format("networks.xmlbif", "network", (".xmlbif", ".bifxml", ".xml"), "<!--{}-->"),
@@ -41,24 +42,17 @@ _FORMATS = {
 EXTENSIONS = {ending: name for name, form in _FORMATS.items() for ending in form.extensions}
 """The format that each extension is saved in. A `.txt` file is read by its first words."""
 
-_REMARKS = r"(?:\s++|\#[^\n]*+|//[^\n]*+|/\*[\s\S]*?\*/)*+"
-_TITLE = r'\s*+(?:"[^"]*+"|[\w.]++)?\s*+\{'
-_FIRST_WORDS = {
-    "tetrad": r"Graph\ Nodes\s*:",
-    "dagitty": rf"(?:dag|pdag|mag|pag)\b{_TITLE}",
-    "dot": rf"(?:strict\s++)?(?:di)?graph\b{_TITLE}",
-    "graph": r"kind\s*:|[^\n,\t]*?(?:->|<-|--|o-o|<\?>|\?\?)",
-}
-
 
 def load(path: FilePath, *, format: str | None = None) -> Model:
-    """The graph, learned result or network in a file, which may be gzipped."""
+    """The graph, learned result or network in a file, or the graph in pasted text."""
+    if isinstance(path, str) and extension(path) not in EXTENSIONS and pasted.is_graph_text(path):
+        return pasted.read(path)
     content = None
     if format is None and extension(path) == ".txt":
         content = read_text(path)
-        if re.match(f"{_REMARKS}/knowledge", content, re.IGNORECASE):
+        if re.match(f"{pasted.REMARKS}/knowledge", content, re.IGNORECASE):
             raise InputError(f"{path}: holds background knowledge, not a graph; see --knowledge")
-        format = _by_first_words(content) or "graph"
+        format = "graph"
     elif format is None and extension(path) == ".evid":
         raise InputError(f"{path}: holds UAI evidence, not a network; load the .uai file")
     form = _format(path, format)
@@ -104,7 +98,7 @@ def is_model_file(path: FilePath) -> bool:
     """Whether a file holds a graph or a network, as opposed to a table."""
     if extension(path) != ".txt":
         return extension(path) in EXTENSIONS
-    return _by_first_words(read_bytes(path)[:65536].decode("utf-8-sig", "replace")) is not None
+    return pasted.starts_as_graph(read_bytes(path)[:65536].decode("utf-8-sig", "replace"))
 
 
 def _read(source: str | bytes, form: _Format) -> Model:
@@ -131,15 +125,6 @@ def _written(model: Model, form: _Format) -> str:
     from docause.formats.networks.support import support_remark
 
     return f"{_module(form).write(model)}{support_remark(cast('Network', model), form.remark)}"
-
-
-def _by_first_words(text: str) -> str | None:
-    matches = (
-        name
-        for name, words in _FIRST_WORDS.items()
-        if re.match(f"{_REMARKS}(?:{words})", text, re.IGNORECASE)
-    )
-    return next(matches, None)
 
 
 def _format(path: FilePath, name: str | None) -> _Format:

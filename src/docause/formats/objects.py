@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from docause.base.errors import InputError
+from docause.formats.graphs import pasted
 from docause.graphs.graph import Graph
 
 if TYPE_CHECKING:
@@ -22,12 +23,14 @@ _LIBRARIES = ("networkx", "pgmpy", "pyagrum")
 
 
 def is_model(thing: object) -> bool:
-    """Whether `as_model` is meant for this: one of ours, or from NetworkX, pgmpy or pyAgrum."""
-    return _library(thing) is not None
+    """Whether `as_model` is meant for this: ours, a graph's text, or another library's."""
+    return _library(thing) is not None or (isinstance(thing, str) and pasted.is_graph_text(thing))
 
 
 def as_model(thing: Any) -> Model:
-    """One of our graphs, learned results or networks as it is; another library's, converted."""
+    """One of our graphs, learned results or networks as it is; any other, converted."""
+    if isinstance(thing, str) and pasted.is_graph_text(thing):
+        return pasted.read(thing)
     if (library := _library(thing)) is None:
         raise InputError(
             "expected a graph, a learned result or a network (ours, or from NetworkX, pgmpy or "

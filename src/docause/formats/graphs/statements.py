@@ -31,7 +31,8 @@ _PORT = token(":")
 _SEPARATORS = token("[;,][;,\\s]*+")
 _OPEN_LIST, _CLOSE_LIST = token(r"\["), token(r"\]")
 _COMMA = token(",")
-_DEFAULTS = token(r"(graph|node|edge)\s*+(?=\[)")
+_DOT_DEFAULTS = token(r"(graph|node|edge)\s*+(?=\[)")
+_DAGITTY_DEFAULTS = token(r"(?-i:(graph))\s*+(?=\[)")
 _SUBGRAPH = token(rf"subgraph\b\s*+(?:{STRING}|[\w.]++)?(?=\s*+\{{)")
 _ESCAPE = re.compile(r'\\(["\\\n])')
 
@@ -88,13 +89,17 @@ class _Parser:
     operators: Token
     found: Statements
 
+    @property
+    def _is_dot(self) -> bool:
+        return "graph" in self.found.keyword
+
     def group(self, defaults: dict[str, Attributes], depth: int) -> list[str]:
         """The statements up to the closing brace. Returns the nodes that they name."""
         scanner, nodes = self.scanner, []
         if depth > MAX_DEPTH:
             raise scanner.error(f"groups are nested more than {MAX_DEPTH} deep")
         while not scanner.accept(CLOSE):
-            if scope := scanner.accept(_DEFAULTS):
+            if scope := scanner.accept(_DOT_DEFAULTS if self._is_dot else _DAGITTY_DEFAULTS):
                 defaults[scope[1].lower()].update(self._attributes())
             elif not scanner.accept(_SEPARATORS):
                 nodes += self._statement(defaults, depth)
@@ -138,7 +143,7 @@ class _Parser:
         if self.scanner.accept(OPEN):
             return self.group({scope: dict(own) for scope, own in defaults.items()}, depth + 1)
         nodes = [self._node(defaults)]
-        while "graph" in self.found.keyword and self.scanner.accept(_COMMA):
+        while self._is_dot and self.scanner.accept(_COMMA):
             nodes.append(self._node(defaults))
         return nodes
 

@@ -23,7 +23,7 @@ _PAG_PROPERTIES = {"dd", "nl", "pd", "pl"}
 _KIND = re.compile(r"kind\s*:\s*(\w+)", re.IGNORECASE)
 _ENDS = {"-": "tail", "<": "arrow", ">": "arrow", "o": "circle"}
 _SPELLED = {"->": "-->", "--": "---", "<->": "<->", "o->": "o->", "o-o": "o-o"}
-_SAVABLE = re.compile(r"(?!\(.*\)$|\[.*\]$|[-<o]-[->o]$)[^\s;,]+")
+_SAVABLE = re.compile(r"(?!\(.*\)$|\[.*\]$|[-<o]-[->o]$)[^\s;,\0]+")
 
 _Lines = list[tuple[int, str]]
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from docause.formats.networks.aliases import aliased, restored
 from docause.formats.networks.draft import Draft
+from docause.formats.networks.labelled_rows import BIN
 from docause.formats.networks.writing import (
     TRUE_NAME,
     check_lines,
-    check_names,
     identifiers,
     rows_of,
 )
@@ -38,12 +39,12 @@ _OTHER_NODE = token(
 )
 _POTENTIAL = token(rf"potential\s*+\(\s*+({_NAME})\s*+(?:\|([^()|]*+))?\)")
 _ATTRIBUTE = repeated(rf'(\w++)\s*+=\s*+((?:[^";{{}}=]++|{STRING}|(?<=[<>=!])=|=(?==))*+);')
-_LABEL = re.compile(rf"{STRING}|{_NAME}")
+_LABEL = re.compile(rf"{STRING}|{BIN}|{_NAME}")
 _NUMBER = r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 _NORMAL = re.compile(r"normal\s*+\(([^(),]*+),([^(),]*+)\)")
 _TERM = re.compile(rf"([-+]?) ?([-+]?{_NUMBER})(?: ?\* ?(\w++))? ?")
 _ESCAPE = re.compile(r'\\(["\\])')
-_SAVABLE = r'[^"\\\n\r]+'
+_UNSAFE = r'[\0-\x1f"\\%;(){}|\ud800-\udfff]|^\s'
 
 _Attributes = dict[str, Found]
 
@@ -80,7 +81,7 @@ def read(text: str) -> Network:
         raise draft.unsupported(scanner.position, None, "files of several classes")
     for potential in potentials:
         _define(draft, potential, names)
-    return draft.network()
+    return restored(draft.network(), text)
 
 
 def _attributes(scanner: Scanner) -> _Attributes:
@@ -95,7 +96,8 @@ def _attributes(scanner: Scanner) -> _Attributes:
 
 
 def _labels(attributes: _Attributes, key: str) -> list[str]:
-    words = _LABEL.findall(attributes[key][2]) if key in attributes else []
+    listed = attributes[key][2].strip() if key in attributes else ""
+    words = _LABEL.findall(listed[1:-1] if listed[:1] + listed[-1:] == "()" else listed)
     labels = [word[1:-1] if word.startswith('"') else word for word in words]
     return [_ESCAPE.sub(r"\1", label) if "\\" in label else label for label in labels]
 
@@ -155,9 +157,8 @@ def _define_normal(draft: Draft, variable: str, names: dict[str, str], data: str
 
 def write(network: Network) -> str:
     """A network as NET. A name that is no identifier is kept in an attribute, and as the label."""
-    rule = "NET has no way to write a double quote, a backslash or a line break"
-    check_names(network, variables=_SAVABLE, states=_SAVABLE, rule=rule)
     check_lines(network)
+    network, remark = aliased(network, "%", variables=_UNSAFE, states=_UNSAFE)
     ids = identifiers(network.variables)
     lines = ["net", "{", "}"]
     for variable, node in ids.items():
@@ -178,7 +179,7 @@ def write(network: Network) -> str:
             f"  data = {_data(own, ids)};",
             "}",
         ]
-    return "\n".join(lines) + "\n"
+    return remark + "\n".join(lines) + "\n"
 
 
 def _data(own: Mechanism, ids: dict[str, str]) -> str:

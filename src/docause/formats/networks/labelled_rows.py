@@ -11,10 +11,12 @@ from docause.formats.networks.draft import Draft
 from docause.formats.networks.probabilities import words_of
 
 PLAIN_STRING = r'"[^"\n]*+"'
-PHRASE = re.compile(rf'{PLAIN_STRING}|[^\s,|"][^,|"\n]*+')
-IN_BRACKETS = rf'(?:[^()";]++|{PLAIN_STRING}|\([^()";]*+\))*+'
+BIN = r"[(\[](?:[-+0-9.e ]|[Ii]nf)++[,_](?:[-+0-9.e_ ]|[Ii]nf)++[)\]]"
+"""A state such as `(0,40]`, as R's and pandas' `cut` name them."""
+PHRASE = re.compile(rf'{PLAIN_STRING}|{BIN}(?![^\s,])|[^\s,|"][^,|"\n]*+')
+IN_BRACKETS = rf'(?:[^()\[";]++|{PLAIN_STRING}|{BIN}|\([^()";]*+\)|\[)*+'
 ROW = re.compile(rf"\(({IN_BRACKETS})\)\s*+[:=]?([^;]*+);")
-_WORD = re.compile(rf'{PLAIN_STRING}|[^\s,|"]++')
+_WORD = re.compile(rf'{PLAIN_STRING}|{BIN}(?![^\s,])|[^\s,|"]++')
 
 _States = tuple[tuple[str, ...], ...]
 

@@ -1,0 +1,59 @@
+"""A graph's text in whichever language: ours, dagitty's, DOT or Tetrad's."""
+
+import os
+import re
+
+from docause.formats.graphs import dagitty, dot, tetrad
+from docause.formats.graphs import text as own
+from docause.formats.scanner import STRING
+from docause.graphs.graph import Graph
+from docause.graphs.marks import MARKS, MIRRORED
+
+REMARKS = r"(?:\s++|\#[^\n]*+|//[^\n]*+|/\*[\s\S]*?\*/)*+"
+
+_TITLE = r'\s*+(?:"[^"]*+"|[\w.]++)?\s*+\{'
+_FIRST_WORDS = {
+    r"Graph\ Nodes\s*:": tetrad.read,
+    rf"(?:dag|pdag|mag|pag)\b{_TITLE}": dagitty.read,
+    rf"(?:strict\s++)?(?:di)?graph\b{_TITLE}": dot.read,
+}
+_ROLES = "exposure|outcome|latent|unobserved|adjusted|selected|pos|beta|label"
+_ONLY_DAGITTY = rf"(?<![\w^])\{{|@-[->@]|<-@|--@|\[\s*+(?:{_ROLES})\b|\bbb\s*+="
+_OWN_START = r"kind\s*:|(?:[^\n,\t]*?|[^\s,]++(?:,[ ]?[^\s,]++)++[ ])(?:->|<-|--|o-o|<\?>|\?\?)"
+
+
+def read(text: str) -> Graph:
+    """The graph, in the language that its first words or its signs show."""
+    text = text.replace("\r\n", "\n")
+    for words, reader in _FIRST_WORDS.items():
+        if _starts(text, words):
+            return reader(text)
+    return dagitty.read(text) if _is_bare_dagitty(text) else own.read(text)
+
+
+write = own.write
+
+
+def is_graph_text(source: str) -> bool:
+    """Whether a string is a graph itself, and not the name of a file."""
+    marked = any(f" {mark} " in source for mark in (*MARKS, *MIRRORED)) or "->" in source
+    has_lines = "\n" in source and (starts_as_graph(source) or not re.search("[,;\t]", source))
+    is_graph = marked or has_lines or any(_starts(source, words) for words in _FIRST_WORDS)
+    return is_graph and not os.path.lexists(source)
+
+
+def starts_as_graph(text: str) -> bool:
+    """Whether the start of a text is that of a graph, as opposed to a table."""
+    openings = (*_FIRST_WORDS, _OWN_START, rf"[^\n,\t]*?\[\s*+(?:{_ROLES})\b")
+    return any(_starts(text, words) for words in openings) or dagitty.is_old_form(text)
+
+
+def _starts(text: str, words: str) -> bool:
+    return bool(re.match(f"{REMARKS}(?:{words})", text, re.IGNORECASE))
+
+
+def _is_bare_dagitty(text: str) -> bool:
+    if dagitty.is_old_form(text):
+        return True
+    has_signs = any(sign in text for sign in "{@[=")
+    return has_signs and bool(re.search(_ONLY_DAGITTY, re.sub(rf"{STRING}|#.*", "", text)))
