@@ -13,7 +13,7 @@ from msgspec import Struct
 from docause.base.errors import InputError, located
 from docause.base.json_values import parse, plain, typed
 from docause.formats.networks.writing import LOSSLESS
-from docause.models.mechanisms import ConditionalTable, Mechanism
+from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
 from docause.models.network import Network
 
 _OPENING = " docause 2: true names: "
@@ -39,6 +39,7 @@ class _Renaming(Struct):
             states = _renamed(own.states, self.states.get(own.variable, {}))
             parents = _renamed(own.parents, self.variables)
             return replace(own, variable=variable, states=states, parents=parents)
+        assert isinstance(own, LinearGaussian)  # these formats hold no other kind
         switches, inputs = (_renamed(names, self.variables) for names in (own.switches, own.inputs))
         return replace(own, variable=variable, switches=switches, inputs=inputs)
 

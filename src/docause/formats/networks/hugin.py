@@ -187,6 +187,7 @@ def _data(own: Mechanism, ids: dict[str, str]) -> str:
     if isinstance(own, ConditionalTable):
         parts, shape = [f"({row})" for row in rows_of(own)], own.probabilities.shape[:-1]
     else:
+        assert isinstance(own, LinearGaussian)
         parts, shape = list(_normals(own, ids)), own.intercepts.shape
     for size in reversed(shape):
         groups = (parts[start : start + size] for start in range(0, len(parts), size))
