@@ -8,11 +8,11 @@ import numpy as np
 from docause.base.blas import one_blas_thread
 from docause.design.hidden_causes.trials import LinkDesign
 from docause.discovery.hidden_causes.establishing import TOLERANCE, Judge
-from docause.discovery.missing_values.imputation import measuring_regimes
 from docause.discovery.preparing.jci import with_targets
 from docause.discovery.result import Discovery
 from docause.graphs.checks import Check
 from docause.graphs.nodesets import members
+from docause.models.imputation import measuring_regimes
 from docause.stats.independence.comparisons import Comparisons
 from docause.tables.table import MISSING, Categorical, Table
 

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import combinations
 from typing import TYPE_CHECKING
 
 from docause.base.experiment import Experiment
-from docause.base.names import in_order
 from docause.design.costs import Costs
 from docause.design.plan import rounded
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
 from docause.estimation.answering import answer
-from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members
 from docause.identification.estimand import estimands_of
 from docause.identification.identify import helpful_experiments, is_identified
@@ -28,36 +24,17 @@ if TYPE_CHECKING:
 Need = tuple[NodeSet, NodeSet]
 """What to set, and what to record."""
 
-_MARGINS = 1.5
-"""Three standard errors, in margins of a 95% interval."""
-
 
 def best_answer(found: Discovery, query: Query, seed: int = 0) -> Answer:
-    """The graph's answer or, if that is open, its PAG's, which also knows where no collider is.
-
-    Rows in which just the query's causes were set overrule a graph that they contradict. With
-    hidden causes they also answer what the graph leaves open.
-    """
-    own = answer(found.graph, query, table=found.table, seed=seed, learned=True)
+    """The graph's answer or, if that is open, its PAG's, with that of any randomised rows."""
+    own = answer(found.graph, query, table=found.table, seed=seed, offered=())
     if not own.identified and found.pag is not None and is_identified(found.pag, query):
-        own = answer(found.pag, query, table=found.table, seed=seed, learned=True)
-    if found.table is None or not (own.identified or found.graph.has_hidden_causes):
+        own = answer(found.pag, query, table=found.table, seed=seed, offered=())
+    if found.table is None:
         return own
-    direct = _direct_answer(found.table, query, seed)
-    if direct is None:
-        return own
-    trusted = not found.graph.has_hidden_causes or is_identified(found.graph, query)
-    if trusted and _agree(own, direct):
-        return own
-    if direct.identified:
-        return direct
-    rows = [
-        new if new.value is not None else old
-        for old, new in zip(own.rows, direct.rows, strict=True)
-    ]
-    assumptions = list(dict.fromkeys(own.assumptions + direct.assumptions))
-    settled = all(row.value is not None for row in rows)
-    return replace(own, identified=settled, rows=rows, assumptions=assumptions)
+    from docause.estimation.randomised import combined, randomised_answer
+
+    return combined(own, randomised_answer(found.table, query, seed=seed))
 
 
 def is_answered(found: Discovery, query: Query) -> bool:
@@ -90,44 +67,6 @@ def settling_experiments(
         )
         for targets, measured in sorted(best, key=lambda need: costs.weighted(*need))
     ]
-
-
-def _direct_answer(table: Table, query: Query, seed: int) -> Answer | None:
-    """The answer from the query's own experiment, under a graph that rules nothing out."""
-    import numpy as np
-
-    names = query.variables
-    causes, *others = (in_order(one.variable for one in term.do) for term in query.terms)
-    if not causes or others not in ([], [causes]) or any(term.among for term in query.terms):
-        return None
-    own = [regime.cut == causes and not regime.shifted for regime in table.regimes]
-    kept = np.array(own)[table.regime_codes]
-    for name in names:
-        kept = kept & ~table[name].missing
-    if not kept.any():
-        return None
-    blank = Graph([(a, "o-o", b) for a, b in combinations(names, 2)], nodes=names, kind="pag")
-    found = answer(blank, query, table=table.select(names).take(kept), seed=seed)
-    if all(row.value is None for row in found.rows):
-        return None
-    assumed = f"the rows in which {', '.join(causes)} {'were' if causes[1:] else 'was'} set"
-    further = found.assumptions[len(answer(blank, query).assumptions) :]
-    return replace(found, assumptions=[f"{assumed} are otherwise typical", *further])
-
-
-def _agree(one: Answer, other: Answer) -> bool:
-    """Whether the first has every value that the other has, to within three standard errors."""
-    for row, its in zip(one.rows, other.rows, strict=True):
-        if its.value is None or not its.interval:
-            continue
-        if row.value is None:
-            return False
-        if row.interval:
-            up = its.value > row.value
-            margin = math.hypot(row.interval[up] - row.value, its.interval[not up] - its.value)
-            if abs(its.value - row.value) > _MARGINS * margin:
-                return False
-    return True
 
 
 def _ways(found: Discovery, query: Query, costs: Costs) -> Iterator[list[Need]]:

@@ -13,9 +13,9 @@ from docause.base.names import in_order
 from docause.design.costs import Costs
 from docause.design.studies import storage
 from docause.design.studies.record import StudyEntry, StudyRecord
-from docause.discovery.missing_values.imputation import measuring_regimes
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import node_set
+from docause.models.imputation import measuring_regimes
 from docause.stats.subsampling import in_canonical_order
 from docause.tables.options import TableOptions
 from docause.tables.table import Categorical, Column, Table
