@@ -5,6 +5,7 @@ import pytest
 
 import docause
 from docause.stats import shapes
+from docause.tables.table import Table
 from tests.oracles import curved
 from tests.oracles.simulated import blanked
 from tests.oracles.systems import table_of
@@ -38,7 +39,8 @@ TABLES = {
 def test_the_true_class_is_found_without_an_option(kind, method):
     found = docause.learn(TABLES[kind](), method=method)
     assert found.graph.edges == CLASS
-    assert any("nonlinear was used" in note for note in found.notes)
+    name = "copula" if kind in ("multiplied effects", "outliers") else "nonlinear"
+    assert any(f"{name} was used" in note for note in found.notes)
 
 
 @pytest.mark.parametrize("rows", [100, 1500, 30_000])
@@ -112,7 +114,7 @@ def test_beyond_the_limit_a_sample_is_scored_whatever_the_order_of_rows(monkeypa
 
 @pytest.mark.parametrize("blank", [blanked, curved.blanked_by_others])
 @pytest.mark.parametrize("kind", ["curves", "multiplied effects"])
-def test_gaps_in_curved_relations_add_no_edge(kind, blank):
+def test_missing_values_in_curved_relations_add_no_edge(kind, blank):
     table = blank(table_of(**TABLES[kind]()), 0.15)
     assert docause.learn(table, jobs=1).graph.edges == CLASS
 
@@ -124,7 +126,7 @@ def test_far_values_that_a_rare_state_explains_are_kept():
     assert [c.missing.sum() for c in shapes.straightened(table).columns] == [0, 0, 20]
 
 
-def test_slips_among_the_usual_values_turn_no_edge():
+def test_outliers_among_the_usual_values_turn_no_edge():
     table, truth = curved.system("outliers", 2000, 15, seed=201)
     assert docause.learn(table, jobs=1).graph.edges == docause.cpdag(truth).edges
 
@@ -132,3 +134,74 @@ def test_slips_among_the_usual_values_turn_no_edge():
 def test_the_logistic_score_orients_the_numbers_that_cause_categories():
     table, truth = curved.system("mixed", 1000, 15, seed=226)
     assert docause.learn(table, score="logistic", jobs=1).graph.edges == docause.cpdag(truth).edges
+
+
+SHAPES = [
+    lambda g, rows: np.where(g.random(rows) < 0.5, 0, g.lognormal(size=rows)),
+    lambda g, rows: np.where(g.random(rows) < 0.9, 0, g.lognormal(size=rows)),
+    lambda g, rows: g.lognormal(0, 2, rows),
+    lambda g, rows: g.standard_t(2, rows),
+    lambda g, rows: g.negative_binomial(0.3, 0.03, rows),
+    lambda g, rows: g.beta(0.3, 0.3, rows),
+    lambda g, rows: g.exponential(size=rows).round(1),
+]
+
+
+def sure_edges(found):
+    return [{a, b} for a, _, b in found.graph.edges if found.confidence(a, b) >= 0.9]
+
+
+@pytest.mark.parametrize("options", [{}, {"score": "nonlinear"}, {"method": "pc"}])
+@pytest.mark.parametrize("rows", [30, 1500])
+def test_independent_columns_of_any_shape_seldom_get_a_sure_edge(rows, options):
+    wrong = 0
+    for seed in range(35):
+        generator = np.random.default_rng(seed)
+        columns = {name: SHAPES[seed % len(SHAPES)](generator, rows) for name in "ab"}
+        wrong += bool(sure_edges(docause.learn(columns, jobs=1, **options)))
+    assert wrong <= 1
+
+
+def test_a_true_curve_brings_no_edge_to_the_awkward_columns_beside_it():
+    generator = np.random.default_rng(0)
+    columns = {f"x{n}": draw(generator, 1500) for n, draw in enumerate(SHAPES)}
+    found = docause.learn(system(np.square) | columns, jobs=1)
+    assert "nonlinear" in found.notes[0]
+    assert found.graph.edges == CLASS
+
+
+def test_a_spread_alone_is_an_edge():
+    a, b, noise, other = np.random.default_rng(0).normal(size=(4, 1500))
+    found = docause.learn({"a": a, "b": b, "c": b + np.exp(a / 2) * noise, "d": other}, jobs=1)
+    assert found.graph.edges == [("a", "->", "c"), ("b", "->", "c")]
+
+
+def test_a_rising_change_of_scale_changes_nothing_in_the_copula():
+    columns = system()
+    one = docause.learn({name: np.exp(own) for name, own in columns.items()}, jobs=1)
+    other = docause.learn({name: own**3 for name, own in columns.items()}, jobs=1)
+    assert one.graph.edges == other.graph.edges == CLASS
+    assert one.score == pytest.approx(other.score)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_knock_down_orients_log_counts(seed):
+    generator, rows = np.random.default_rng(seed), 1100
+    lowered = np.arange(rows) >= 1000
+    level = 0.4 * generator.normal(size=rows) - 1.2 * lowered
+    library = generator.lognormal(0, 0.5, rows)
+
+    def counted(logs):
+        return np.log1p(generator.poisson(library * np.exp(logs)) / library)
+
+    columns = {f"t{n}": counted(1 + 0.8 * level + generator.normal(0, 0.4, rows)) for n in range(4)}
+    columns |= {"r": counted(2 + level), "target": np.where(lowered, "r", "").tolist()}
+    found = docause.learn(columns, shifted="target", jobs=1)
+    assert {("r", "->", f"t{n}") for n in range(4)} <= {*found.graph.edges}
+
+
+@pytest.mark.parametrize("name", ["abalone.tsv", "airfoil.tsv", "auto_mpg.tsv", "titanic.csv"])
+def test_a_real_table_with_its_columns_shuffled_apart_has_no_sure_edge(name, data):
+    table, generator = docause.read_table(data / "tables" / name), np.random.default_rng(0)
+    apart = [table.select([own]).take(generator.permutation(len(table))) for own in table.names]
+    assert not sure_edges(docause.learn(Table.of([own.columns[0] for own in apart]), jobs=1))

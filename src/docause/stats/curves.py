@@ -5,8 +5,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from docause.base.arrays import Floats
-from docause.tables.table import MISSING, Categorical, Column, Table
+from docause.base.arrays import Floats, Integers
+from docause.stats.moments import standardised
+from docause.tables.table import MISSING, Categorical, Column, Continuous, Table
+
+MOST_STATES = 32
+"""The states of one column that get a term of their own."""
 
 
 def orthonormal(terms: Floats) -> Floats:
@@ -28,6 +32,21 @@ def centred_ranks(values: Floats) -> Floats:
 def polynomials(ranks: Floats, degree: int) -> Floats:
     """Legendre's, from degree 1. On ranks they are bounded and nearly uncorrelated."""
     return np.asarray(legvander(ranks, degree).T[1:], np.float64)
+
+
+def lines_of(column: Column) -> Floats:
+    """[term, row]: the standardised numbers, or a flag for each state but one. Missing is 0."""
+    if isinstance(column, Continuous):
+        return np.nan_to_num(standardised(column.values))[None]
+    codes = np.minimum(by_frequency(column), MOST_STATES - 1)
+    return np.array(codes == np.arange(1, codes.max(initial=0) + 1)[:, None], np.float64)
+
+
+def by_frequency(column: Categorical) -> Integers:
+    """Each row's state, numbered from the commonest, which missing values join."""
+    counts = np.bincount(column.codes + 1, minlength=2)[1:]
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    return np.append(ranks, 0)[column.codes]
 
 
 def binned(table: Table, bins: int) -> Table:

@@ -1,24 +1,32 @@
-"""Whether a table's numbers depart from straight lines with Gaussian noise, and on what scale."""
+"""Which of three nested models a table's numbers call for, and on what scale.
+
+Straight lines with Gaussian noise come first, then the same between normal scores, and last curves
+with noise of any shape. The first two score all DAGs of a class alike. The third prefers directions
+by shape, rightly only if it fits, so it is used only where the second clearly misses something.
+"""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.arrays import Floats, Integers
-from docause.stats.curves import centred_ranks, orthonormal, polynomials
+from docause.base.arrays import Floats
+from docause.stats.copula import departures, normal_scores, ranks_of
+from docause.stats.curves import MOST_STATES, lines_of, orthonormal, polynomials
 from docause.stats.moments import standardised
+from docause.stats.outliers import blanked_rows, unexplained, without_outliers
 from docause.stats.subsampling import sampled
-from docause.tables.table import Categorical, Column, Continuous, Table
+from docause.tables.table import Categorical, Continuous, Table
 
 CURVED_WORK = 1_500_000
 """Rows times columns, where a category counts as its states (up to 6) squared."""
-_CURVED_ROWS = (2000, 30_000)
-_MOST_STATES = 32
-"""The states of one column that get a term of their own."""
+_FEWEST_CURVED_ROWS, MOST_CURVED_ROWS = 2000, 30_000
+_CURVED = 0.01
+"""The nats for each row that a curve must add to the copula: 2% of the variance that is left."""
+_SPREAD = 0.05
+"""The same for a changing spread, which biases no slope: about a doubling between two halves."""
 _FEWEST_ROWS = 100
 _MOST_PRODUCTS = 2e9
 """Beyond so many rows times pairs of columns, each column is only looked at alone."""
@@ -26,7 +34,6 @@ _MOST_TERMS = 30_000_000
 _SCALE_ROWS = 2000
 """The rows that decide between a column and its normal scores."""
 _CLEARLY_BETTER = 1.15
-_CROWDED = 10.0
 _BLOCK = 256
 
 Numbers = NDArray[np.floating[Any]]
@@ -38,7 +45,9 @@ def suits_curves(table: Table, kind: str) -> tuple[str | None, tuple[str, ...]]:
     how = f", on a sample of {curved_rows(table):,} rows" * sample
     if not is_gaussian(table):
         sign = "the numbers depart from straight lines with Gaussian noise"
-        return "nonlinear", (f"{sign}, so the {kind} nonlinear was used{how}",)
+        name = "copula" if is_gaussian_copula(table) else "nonlinear"
+        how *= name == "nonlinear" or any(isinstance(c, Categorical) for c in table.columns)
+        return name, (f"{sign}, so the {kind} {name} was used{how}",)
     if kind == "score" and _suits_logistic(table):
         return "logistic", (f"the score logistic was used{how}",) * sample
     return None, ()
@@ -60,14 +69,21 @@ def curved_rows(table: Table) -> int:
     An effect that only more rows would show is no larger than the error of the fitted curves.
     """
     sizes = (min(len(c.states), 6) if isinstance(c, Categorical) else 1 for c in table.columns)
-    return int(np.clip(CURVED_WORK // max(sum(size * size for size in sizes), 1), *_CURVED_ROWS))
+    rows = CURVED_WORK // max(sum(size * size for size in sizes), 1)
+    return min(max(rows, _FEWEST_CURVED_ROWS), MOST_CURVED_ROWS)
+
+
+def is_gaussian_copula(table: Table) -> bool:
+    """Whether straight lines between normal scores miss little of any pair's dependence."""
+    found = departures(sampled(table, curved_rows(table)))
+    return bool(found.curve.max() < _CURVED and found.spread.max() < _SPREAD)
 
 
 def is_gaussian(table: Table) -> bool:
     """Whether the third and fourth moments are those of the conditional-Gaussian model.
 
-    Curves, skew, outliers and changes of slope or spread all show in them. Too few rows show
-    nothing. Of rows with different variables set, the largest group is looked at.
+    Curves, skew, outliers and changes of slope or spread all show in them. Of rows with different
+    variables set, the largest group is looked at.
     """
     if all(isinstance(column, Categorical) for column in table.columns):
         return True
@@ -78,7 +94,7 @@ def is_gaussian(table: Table) -> bool:
     )[2]
     rows = table if len(set(cuts)) == 1 else table.take(groups == largest)
     terms = sum(
-        min(len(c.states), _MOST_STATES) if isinstance(c, Categorical) else 1 for c in rows.columns
+        min(len(c.states), MOST_STATES) if isinstance(c, Categorical) else 1 for c in rows.columns
     )
     if len(rows) > (most := max(_MOST_TERMS // terms, _SCALE_ROWS)):
         rows = sampled(rows, most)
@@ -87,10 +103,10 @@ def is_gaussian(table: Table) -> bool:
         for c in rows.columns
         if isinstance(c, Continuous) and c.name not in cuts[largest]
     }
-    if not free or len(rows) < _FEWEST_ROWS:
+    if not free or len(rows) < 2:
         return True
     given = [
-        terms for column in rows.columns if column.name not in free for terms in _lines(column)
+        terms for column in rows.columns if column.name not in free for terms in lines_of(column)
     ]
     levels = np.array(given).reshape(len(given), len(rows))
     if 4 * len(levels) > len(rows):
@@ -122,133 +138,64 @@ def _excess(values: Numbers, present: NDArray[np.bool_], levels: Floats) -> Floa
     return np.hstack([skew / 6**0.5, tails / 24**0.5, *(own / 2**0.5 for own in changes)])
 
 
-def _lines(column: Column) -> Floats:
-    """[term, row]: the standardised numbers, or a flag for each state but one. Gaps are 0."""
-    if isinstance(column, Continuous):
-        return np.nan_to_num(standardised(column.values))[None]
-    codes = np.minimum(by_frequency(column), _MOST_STATES - 1)
-    return np.array(codes == np.arange(1, codes.max(initial=0) + 1)[:, None], np.float64)
-
-
-def by_frequency(column: Categorical) -> Integers:
-    """Each row's state, numbered from the commonest, which gaps join."""
-    counts = np.bincount(column.codes + 1, minlength=2)[1:]
-    ranks = np.argsort(np.argsort(-counts, kind="stable"))
-    return np.append(ranks, 0)[column.codes]
-
-
 def straightened(table: Table) -> Table:
-    """The table with gaps for wild values, and normal scores for numbers whose scale misleads.
-
-    So it does with effects that multiply. The sign of it is that the other columns explain clearly
-    more of the normal scores than of the numbers.
-    """
-    if len(table) < _FEWEST_ROWS:
-        return table
-    columns = _tamed(table)
-    tame = replace(table, columns=tuple(columns))
-    for place in _better_as_scores(sampled(tame, _SCALE_ROWS) if len(tame) > _SCALE_ROWS else tame):
-        column = columns[place]
-        assert isinstance(column, Continuous)
-        scores = np.where(column.missing, np.nan, _normal_scores(centred_ranks(column.values)))
-        columns[place] = replace(column, values=scores)
-    return replace(table, columns=tuple(columns))
+    """The table with missing values for outliers, and normal scores where the scale misleads."""
+    return _straightened(table)[0]
 
 
-def drop_outliers(table: Table) -> Table:
-    """Straightened, and without the rows that hold a slip, unless those are many.
+def drop_outliers(table: Table) -> tuple[Table, list[int]]:
+    """Straightened, and without rows that hold an outlier, unless those are many; and the places
+    of the columns that are now normal scores.
 
-    With a typical value for a wild one, other columns would stand in for it. Where some slips lie
+    With a typical value for an outlier, other columns would stand in for it. Where some errors lie
     far out, others land among the usual values, and only the rest of their rows gives them away.
     """
-    straight = straightened(table)
-    wild = _blanked(table, straight.columns)
-    if not 0 < wild.sum() < len(table) / 4:
-        return straight
-    rest = straight.take(~wild)
-    return rest.take(~_blanked(rest, _tamed(rest, _unexplained(rest))))
+    straight, places = _straightened(table)
+    far = blanked_rows(table, straight.columns)
+    if not 0 < far.sum() < len(table) / 4:
+        return straight, places
+    rest = straight.take(~far)
+    return rest.take(~blanked_rows(rest, without_outliers(rest, unexplained(rest)))), places
 
 
-def _blanked(table: Table, columns: Sequence[Column]) -> NDArray[np.bool_]:
-    pairs = zip(table.columns, columns, strict=True)
-    return np.asarray(np.any([old.missing != new.missing for old, new in pairs], axis=0))
+def _straightened(table: Table) -> tuple[Table, list[int]]:
+    tame = replace(table, columns=tuple(without_outliers(table)))
+    places = _better_as_scores(sampled(tame, _SCALE_ROWS) if len(tame) > _SCALE_ROWS else tame)
+    columns = list(tame.columns)
+    for place in places:
+        columns[place] = Continuous(table.names[place], normal_scores(np.asarray(columns[place])))
+    return replace(table, columns=tuple(columns)), places
 
 
-def _unexplained(table: Table) -> dict[int, Floats]:
-    """For each number, what a straight regression on all other columns leaves, up to scale."""
-    blocks = [_lines(column) for column in table.columns]
-    lines, starts = np.vstack(blocks), np.cumsum([0, *map(len, blocks)])
-    if 4 * len(lines) > len(table):
-        return {}
-    lines -= lines.mean(axis=1, keepdims=True)
-    left = np.linalg.solve(lines @ lines.T + 1e-4 * len(table) * np.eye(len(lines)), lines)
-    return {p: left[starts[p]] for p, c in enumerate(table.columns) if isinstance(c, Continuous)}
-
-
-def _normal_scores(ranks: Floats) -> Floats:
-    """Tukey's lambda approximation, which spares the import of SciPy. Ranks of gaps give 0."""
-    shares = np.where(ranks < 1, (ranks + 1) / 2, 0.5)
-    return np.asarray(4.91 * (shares**0.14 - (1 - shares) ** 0.14))
+def _has_point_mass(values: Floats) -> bool:
+    """Whether one value is clearly over twice as common as any other, unlike rounded ones."""
+    ties = np.sort(np.unique(values[~np.isnan(values)], return_counts=True)[1])
+    return len(ties) > 1 and bool(ties[-1] > 2 * ties[-2] + 3 * math.sqrt(ties[-1]))
 
 
 def _better_as_scores(table: Table) -> list[int]:
+    """The numbers that have a point mass, that no other column explains, or whose normal scores the
+    others explain clearly better, as with effects that multiply."""
     rivals, blocks = {}, []
     for place, column in enumerate(table.columns):
-        terms = _lines(column)
+        terms = lines_of(column)
         if isinstance(column, Continuous):
-            ranks = centred_ranks(column.values)
-            rivals[place] = np.vstack([terms, standardised(_normal_scores(ranks))])
-            terms = np.vstack([rivals[place], polynomials(ranks, 4) * ~column.missing])
+            scores = np.nan_to_num(normal_scores(column.values))
+            rivals[place] = np.vstack([terms, standardised(scores)])
+            terms = np.vstack([rivals[place], polynomials(ranks_of(scores), 4) * ~column.missing])
         centred = terms - terms.mean(axis=1, keepdims=True)
         blocks.append(orthonormal(centred) if centred.any() else np.zeros((1, len(table))))
     sizes, places, better = np.array([len(block) for block in blocks]), list(rivals), []
-    basis, chance = np.vstack(blocks, dtype=np.float32), (sizes + 15) / len(table)
+    basis = np.vstack(blocks, dtype=np.float32)
+    chance = (sizes + 10 + 2 * math.log(len(sizes))) / len(table)
     for part in (places[start : start + _BLOCK] for start in range(0, len(places), _BLOCK)):
         products = np.vstack([rivals[place] for place in part], dtype=np.float32) @ basis.T
         shares = np.add.reduceat((products / len(table)) ** 2, sizes.cumsum() - sizes, axis=1)
         nats = -np.log1p(-np.clip(shares - chance, 0, 1 - 1e-6)).reshape(len(part), 2, -1)
         nats[range(len(part)), :, part] = 0
         plain, scored = nats.sum(axis=2).T
-        better += np.array(part)[scored > _CLEARLY_BETTER * plain].tolist()
+        masses = [_has_point_mass(np.asarray(table.columns[place])) for place in part]
+        better += np.array(part)[
+            (scored > _CLEARLY_BETTER * plain) | (scored == 0) | masses
+        ].tolist()
     return better
-
-
-def _tamed(table: Table, judged: dict[int, Floats] | None = None) -> list[Column]:
-    """The columns with gaps for wild values that nothing else in their rows explains or follows.
-
-    Such are slips and glitches. Values that crowd into one experiment, one state or one tail of
-    another column stay, since leaving out their rows would make their causes depend on each other.
-    Values are wild by themselves, or by what `judged` holds for their column.
-    """
-    columns = list(table.columns)
-    placed = {p: _tails(c.values) for p, c in enumerate(columns) if isinstance(c, Continuous)}
-    for place, values in (judged or {}).items():
-        placed[place] = placed[place][0], _tails(values)[1]
-    if not any(wild.any() for _, wild in placed.values()):
-        return columns
-    states = [column.codes + 1 for column in columns if isinstance(column, Categorical)]
-    groups = np.array([table.regime_codes, *states, *(own for own, _ in placed.values())], np.int32)
-    groups[1:] += (groups.max(axis=1) + 1).cumsum()[:-1, None]
-    shares = np.bincount(groups.ravel()) / len(table)
-    for line, (place, (_, wild)) in enumerate(placed.items(), start=1 + len(states)):
-        seen = np.bincount(np.delete(groups[:, wild], line, 0).ravel(), minlength=len(shares))
-        expected = shares * wild.sum() + 1e-9
-        surprise = (seen * np.log(seen / expected + 1e-9) - seen + expected) * (seen > expected)
-        if wild.any() and surprise.max() < _CROWDED:
-            values = np.where(wild, np.nan, np.asarray(columns[place]))
-            columns[place] = Continuous(table.names[place], values)
-    return columns
-
-
-def _tails(values: Floats) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
-    """1 and 2 in the lowest and highest tenth but for wild values, and which those are.
-
-    A value is wild if it lies far beyond where its tail points.
-    """
-    values = values / 16  # so that no difference overflows
-    seen = np.sort(values[~np.isnan(values)])
-    places = (np.array([0.02, 0.1, 0.9, 0.98]) * len(seen)).astype(int)
-    lowest, low, high, highest = seen[places] if len(seen) >= _FEWEST_ROWS else np.zeros(4)
-    below, above = (3 * max(step, (high - low) / 4) for step in (low - lowest, highest - high))
-    wild = ((values < lowest - below) | (values > highest + above)) & (high > low)
-    return (((values < low) + 2 * (values > high)) * ~wild).astype(np.int8), wild

@@ -112,7 +112,7 @@ class Annealer:
         work = self._work.for_density(sum(own.bit_count() for own in best.parents) / size)
         cooling = np.geomspace(work.heats, _LAST_HEAT, work.length, axis=1).tolist()
         schedules = [[*heats, TIE] for heats in cooling]
-        if work.thorough or size <= _FEW_VARIABLES:
+        if work.thorough or (work.restarts and size <= _FEW_VARIABLES):
             schedules += [[_SHUFFLING_HEAT, *heats] for heats in schedules[::2]]
         return schedules
 

@@ -30,6 +30,12 @@ class Work:
     """The families' scores that are kept, for each variable."""
     thorough: bool = False
     """Whether to take the steps that are slow and seldom pay."""
+    restarts: bool = True
+    """Whether, among few variables, some chains start from a random order."""
+
+    def without_restarts(self) -> "Work":
+        """The work for a score that is slow on the large families of a bad order."""
+        return self if self.thorough else replace(self, restarts=False, valley=min(self.valley, 15))
 
     def first_stage(self) -> "Work":
         """The work for a rough score, which a finer one will follow."""

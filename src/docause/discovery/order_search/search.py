@@ -59,6 +59,7 @@ def search_orders(
     it, parents or not. `samples` overrides the number of plausible DAGs that goes with the effort.
     """
     work = work_for(effort, samples)
+    work = work if getattr(score, "worth_restarts", True) else work.without_restarts()
     allowed, required = _constraints(len(score.names), allowed, required)
     if not allowed:
         return Searched((), ((),) * work.samples)

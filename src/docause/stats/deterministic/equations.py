@@ -43,6 +43,7 @@ from docause.stats.deterministic.screens import (
     sample_rows,
 )
 from docause.stats.moments import standardised
+from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.table import Categorical, Continuous, Table
 
 _CURVE_ROWS = 64
@@ -217,7 +218,7 @@ class _EquationSearch:
         values[np.isnan(values)] = 0
         ties = values @ values.T / values.shape[1]
         if len(values) < values.shape[1] / 2:
-            ties = np.linalg.inv(ties + 1e-3 * np.eye(len(values)))
+            ties = gram_inverse(ties, 1e-3)
             ties /= np.sqrt(ties.diagonal())
         np.fill_diagonal(ties, np.inf)
         ties[:, list(self._copies)] = 0

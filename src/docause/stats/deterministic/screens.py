@@ -10,6 +10,7 @@ import numpy as np
 from docause.base.arrays import Floats, Integers
 from docause.stats.deterministic.formula import SPARE_ROWS
 from docause.stats.deterministic.function import Mask, spread
+from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.table import Continuous, Table
 
 MOST_FITTED = 300
@@ -22,7 +23,7 @@ def explained(values: Floats, products: Floats, fixed: Mask) -> Iterator[list[in
     """Each fixed column with those of the earlier free ones that it needs."""
     for last in np.flatnonzero(fixed)[:MOST_FITTED]:
         before = np.flatnonzero(~fixed[:last])
-        inverse = np.linalg.inv(products[np.ix_(before, before)])
+        inverse = gram_inverse(products[np.ix_(before, before)], 0.0)
         weights = inverse @ products[before, last]
         error = (values[last] - weights @ values[before]).std() + 1e-9
         spare = math.sqrt(values.shape[1] - len(before))

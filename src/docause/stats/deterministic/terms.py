@@ -19,6 +19,7 @@ from docause.native.kernel import kernel
 from docause.stats.curves import centred_ranks, polynomials
 from docause.stats.deterministic.function import OPERATION, Mask, as_numbers, is_numeric
 from docause.stats.moments import standardised
+from docause.stats.regression.least_squares import solve_gram
 from docause.stats.scores.conditional_gaussian import MixedScore
 from docause.tables.table import Categorical, Column, Table
 
@@ -193,9 +194,7 @@ def _quantities(column: Column) -> Floats | None:
 
 
 def _least_squares(design: Floats, values: Floats) -> tuple[Floats, float]:
-    products = design @ design.T
-    products.flat[:: len(design) + 1] += _FLOOR * len(values)
-    weights = np.asarray(np.linalg.solve(products, design @ values), np.float64)
+    weights = solve_gram(design @ design.T, design @ values, _FLOOR * len(values))
     misses = values - weights @ design
     return weights, float(misses @ misses) / len(values)
 

@@ -15,6 +15,7 @@ from docause.base.arrays import Floats
 from docause.stats.curves import centred_ranks, polynomials
 from docause.stats.deterministic.lookups import cells_of
 from docause.stats.moments import standardised
+from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.table import Categorical, Continuous, Table
 
 _MOST_PAIRED = 5
@@ -34,7 +35,7 @@ class DesignMatrix:
         self._terms, self._cells, self._sizes = terms, cells, np.bincount(cells)
         products, means = terms @ terms.T, self._means(terms)
         ridges = _RIDGE * (products.diagonal() + len(cells))
-        self._inverse = np.linalg.inv(products - means * self._sizes @ means.T + np.diag(ridges))
+        self._inverse = gram_inverse(products - means * self._sizes @ means.T, ridges)
         rank = round(len(terms) - float(self._inverse.diagonal() @ ridges))
         self._term_means, self.parameters = means, rank + int(np.count_nonzero(self._sizes))
 

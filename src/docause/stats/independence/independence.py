@@ -15,6 +15,7 @@ import numpy as np
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, unknown_name
 from docause.graphs.nodesets import node_set
+from docause.stats.copula import in_normal_scores
 from docause.stats.independence import row_statistics
 from docause.stats.independence.chi_squared import (
     BEYOND_DOUBT,
@@ -39,7 +40,7 @@ _STATISTICS: dict[str, Callable[[Table], Statistic]] = {
     "nonlinear": row_statistics.nonlinear,
     "kernel": kernel_density,
 }
-TESTS = tuple(_STATISTICS)
+TESTS = (*_STATISTICS, "copula")
 _SLOW = ("nonlinear", "kernel")
 
 _TIED_TARGETS = 0.001
@@ -88,8 +89,11 @@ def make_test(
 ) -> ChiSquaredTest:
     """A test for this table: by default G², Fisher's z or the mixed one, as its columns require.
 
-    `tolerance` is an effect size on the scale of a partial correlation, such as 0.1.
+    `tolerance` is an effect size on the scale of a partial correlation, such as 0.1. The test
+    `copula` is the default one on normal scores (Harris and Drton 2013).
     """
+    if name == "copula":
+        table, name = in_normal_scores(table), None
     name = _checked_name(table, name)
     statistic = allowing_for_gaps(partial(_over_regimes, name), table, level)
     contrasts = partial(_contrasts, table, name, level, tolerance)
@@ -109,7 +113,7 @@ def _checked_name(table: Table, name: str | None) -> str:
         raise InputError(
             f"{table.source}: column {misfits[0]!r} is "
             f"{'categorical' if name == 'fisher' else 'continuous'}, which the test {name!r} "
-            "can't take; 'mixed' and 'nonlinear' take both kinds"
+            "can't take; 'mixed', 'copula' and 'nonlinear' take both kinds"
         )
     return name
 

@@ -13,7 +13,7 @@ from docause.stats.scores.adaptive import AdaptiveScore
 from docause.tables.table import Categorical, Table
 
 CATEGORICAL_SCORES = ("adaptive", "bdeu", "k2", "bic", "mdl", "qnml")
-_FOR_BOTH_KINDS = ("mixed", "logistic", "nonlinear")
+_FOR_BOTH_KINDS = ("mixed", "logistic", "copula", "nonlinear")
 SCORES = (*CATEGORICAL_SCORES, "gaussian", *_FOR_BOTH_KINDS)
 
 Scorer = Callable[[Table], Score]
@@ -46,10 +46,9 @@ def make_score(
 
         return MixedScore(table, edge_penalty=penalty)
     if name in _FOR_BOTH_KINDS:
-        from docause.stats.scores.additive_noise.score import LogisticScore, NonlinearScore
+        from docause.stats.scores.additive_noise.score import BY_NAME
 
-        kind = LogisticScore if name == "logistic" else NonlinearScore
-        return kind(table, edge_penalty=penalty)
+        return BY_NAME[name](table, edge_penalty=penalty)
     if name == "adaptive":
         return AdaptiveScore(Counts(table), penalty)
     counts = Counts(table)
@@ -63,7 +62,7 @@ def _check_kinds(table: Table, name: str) -> None:
             kind = "categorical" if isinstance(column, Categorical) else "continuous"
             raise InputError(
                 f"{table.source}: column {column.name!r} is {kind}, which the score {name} "
-                "can't take; the scores mixed, logistic and nonlinear take both kinds"
+                "can't take; the scores mixed, logistic, copula and nonlinear take both kinds"
             )
 
 

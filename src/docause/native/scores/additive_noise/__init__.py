@@ -1,5 +1,5 @@
-"""The score for curved relations, changes of slope or spread, and noise of any shape.
+"""The additive-noise score (Hoyer et al. 2009), with a spread that may follow the parents.
 
-`features` prepares the rows and `terms` chooses a family's regression. `noise` then judges a number
-and `odds` a category, and `score` joins them.
+`screening` drops idle parents and `terms` chooses the regression on the rest. `noise` then judges a
+number and `odds` a category, and `family` joins them.
 """

@@ -12,16 +12,17 @@ from docause.native.scores.additive_noise.features import Features, read_feature
 from docause.native.scores.additive_noise.terms import (
     FIT_SIZE,
     ROWS,
-    TAKEN,
     fit_in,
 )
 from docause.native.scores.toggling import UNCHANGED, toggle
 
 
 class Parts(NamedTuple):
+    """The addresses of the steps, and of what they read."""
+
     features: int
     choose_terms: int
-    further_gain: int
+    idlest: int
     of_number: int
     of_category: int
     of_counts: int
@@ -52,7 +53,7 @@ def _of_table(
 
 @routine
 def _fitted(parts: Parts, child: int, parents: Integers, size: int, fit: Integers) -> float:
-    """The score with all these parents. Their regression is left in `fit`."""
+    """The score with all these parents."""
     data, space, numbers = read_features(parts.features), ahead(fit, FIT_SIZE), 0
     if not call(parts.choose_terms, (parts.features, child, parents, size, fit)):
         return -math.inf if size and fit_in(fit).sizes[ROWS] > 1 else 0.0
@@ -66,40 +67,27 @@ def _fitted(parts: Parts, child: int, parents: Integers, size: int, fit: Integer
 
 
 @routine
-def _near_ones(data: Features, child: int, family: Integers, size: int, out: Integers) -> int:
-    count = 0
+def _family(parts: Parts, child: int, family: Integers, size: int, space: Integers) -> float:
+    """Idle parents leave `family` one by one, and the rest are fitted. Many families share that."""
+    data, idle = read_features(parts.features), 0.0
+    while size:
+        place = int(
+            call(parts.idlest, (parts.features, child, family, size, parts.edge_costs, space))
+        )
+        if place < 0:
+            break
+        idle, size = idle + as_floats(space)[0], size - 1
+        for later in range(place, size):
+            family[later] = family[later + 1]
+    key = 11 * data.keys[1 + child]
     for place in range(size):
-        out[count] = family[place]
-        count += data.near[child * data.variables + family[place]]
-    return count
-
-
-@routine
-def _family(parts: Parts, child: int, family: Integers, size: int, last: Integers) -> float:
-    """Parents far from the child are fitted only if the near ones leave them something to explain.
-
-    Most candidates are far and idle, and cost a few sums. `last` holds the key and the score of the
-    near parents' fit, which such candidates share, and then space.
-    """
-    data, kept = read_features(parts.features), ahead(last, 2)
-    fit = ahead(kept, data.variables)
-    count, key, idle = _near_ones(data, child, family, size, kept), 1, 0.0
-    for place in range(count):
-        key += data.keys[1 + kept[place]]
-    if last[0] != key:
-        last[0], as_floats(last)[1] = key, _fitted(parts, child, kept, count, fit)
-    score, near = as_floats(last)[1], count
-    if count == size or not fit_in(fit).sizes[TAKEN]:
-        return float(score if count == size or not fit_in(fit).sizes[ROWS] > 1 else -math.inf)
-    count = 0
-    for place in range(size):
-        kept[count], gain = family[place], 1.0
-        if not data.near[child * data.variables + family[place]]:
-            gain = call(parts.further_gain, (parts.features, child, family[place], fit))
-        count, idle = count + (gain > 0), idle + min(gain, 0.0)
-    if count > near:
-        last[0], score = 0, _fitted(parts, child, kept, count, fit)
-    return float(score + idle)
+        key += 13 * data.keys[1 + family[place]]
+    slot = ahead(data.memory, 2 * (key & data.memory_mask))
+    space[0] = slot[1]
+    if slot[0] ^ space[0] != key:
+        as_floats(space)[0] = _fitted(parts, child, family, size, space)
+        slot[0], slot[1] = key ^ space[0], space[0]
+    return float(as_floats(space)[0] + idle)
 
 
 @Entry
@@ -114,8 +102,7 @@ def toggled(
     scratch: Integers,
 ) -> float:
     parts = _read_parts(context)
-    data, family, last = read_features(parts.features), scratch, ahead(scratch, size + 1)
-    last[0] = 0
+    data, family, space = read_features(parts.features), scratch, ahead(scratch, size + 1)
     for place in range(count):
         made, numbers = (
             toggle(parents, size, candidates[place], data.ranks, family),
@@ -126,8 +113,8 @@ def toggled(
             numbers |= not data.states[family[parent]]
             cost += min(parts.edge_costs[child], parts.edge_costs[family[parent]])
         if numbers:
-            total = _family(parts, child, family, made, last)
+            total = _family(parts, child, family, made, space)
         else:
-            last[0], total = 0, _of_table(parts, data, child, family, made, ahead(last, 2))
+            total = _of_table(parts, data, child, family, made, space)
         out[place] = np.rint((total - cost) * 1e4) / 1e4
     return 0.0

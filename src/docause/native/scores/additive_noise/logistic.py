@@ -1,4 +1,4 @@
-"""The greatest likelihood of a multinomial logistic regression, by L-BFGS."""
+"""The greatest likelihood of a multinomial logistic regression, by L-BFGS (Nocedal 1980)."""
 
 from typing import NamedTuple
 
@@ -126,7 +126,7 @@ def _divide(model: LogisticModel, size: int, values: Floats, scale: float, out: 
 
 
 @routine
-def _bend(model: LogisticModel, size: int, steps: int, out: Floats) -> None:
+def _precondition(model: LogisticModel, size: int, steps: int, out: Floats) -> None:
     """Multiply by the inverse curvature, as the cells' counts and the last steps suggest it."""
     along = ahead(out, size)
     for step in range(steps - 1, -1, -1):
@@ -168,7 +168,7 @@ def maximise(model: LogisticModel, count: int, needed: float) -> float:
     while steps < STEPS:
         for place in range(size):
             direction[place] = gradient[place]
-        _bend(model, size, steps, direction)
+        _precondition(model, size, steps, direction)
         slope = _product(size, gradient, direction)
         length = 1.0 if steps else 1 / max(1 - slope / model.rows, 0.3)
         if not slope > max(0.7, 1e-4 * model.rows, (needed - value) / 6):

@@ -22,9 +22,9 @@ from docause.native.scores.additive_noise.residuals import (
     LINKS,
     VECTORS,
     Residuals,
-    bend,
-    bendable,
+    fit_link,
     leave,
+    link_gain,
     refit,
     residuals_in,
     sizes_of,
@@ -192,20 +192,20 @@ def _straight(
     parents: Integers,
     size: int,
     space: Integers,
-    bent: float,
+    curved: float,
     left: float,
 ) -> float:
     """The score of the straight fit, or of one curve through it, if either can match the curves.
 
-    Those explain a sum of squares `bent` and leave `left`.
+    Those explain a sum of squares `curved` and leave `left`.
     """
     own, counted, cost = _residuals(data, space), fit.sizes[ROWS], 0.0
     leave(data, fit, fit.sizes[PLAIN], child, own)
-    price, link = (LINKS - 2) * 0.5 * math.log(counted), bendable(data, child, own, counted)
-    if size > 1 and link > max(0.9 * bent, 2 * price * left / counted):
-        bend(data.rows, own, feature(data, data.masks[child]))
+    price, link = (LINKS - 2) * 0.5 * math.log(counted), link_gain(data, child, own, counted)
+    if size > 1 and link > max(0.9 * curved, 2 * price * left / counted):
+        fit_link(data.rows, own, feature(data, data.masks[child]))
         cost = price
-    elif bent > 2 * (extras_cost(fit) / counted + 0.01) * left:
+    elif curved > 2 * (extras_cost(fit) / counted + 0.01) * left:
         return -math.inf
     return _likelihood(data, fit, fit.sizes[PLAIN], child, space, parents, size) - cost
 
@@ -229,14 +229,14 @@ def of_number(
     """The log-likelihood of the Fit in `chosen`, less the cost of its terms."""
     data, fit = read_features(context), fit_in(chosen)
     own, counted, taken = _residuals(data, space), fit.sizes[ROWS], fit.sizes[TAKEN]
-    (price, extras), bent = _costs(data, fit, parents, size), 0.0
+    (price, extras), curved = _costs(data, fit, parents, size), 0.0
     for place in range(fit.sizes[PLAIN], taken):
-        bent += fit.factor[place * TERMS + fit.sizes[COUNT]] ** 2
+        curved += fit.factor[place * TERMS + fit.sizes[COUNT]] ** 2
     leave(data, fit, taken, child, own)
     left = dot(data.rows, own.noise, own.noise) + counted * NOISE_FLOOR**2
     best = _likelihood(data, fit, taken, child, space, parents, size) - extras
-    if bent:
-        best = max(best, _straight(data, fit, child, parents, size, space, bent, left))
+    if curved:
+        best = max(best, _straight(data, fit, child, parents, size, space, curved, left))
     return float(best - price)
 
 

@@ -13,7 +13,7 @@ from docause.native.dialect import ahead, as_floats, routine
 from docause.native.entries import Entry
 from docause.native.scores.additive_noise.features import Features, feature, read_features
 from docause.native.scores.additive_noise.logistic import HISTORY, LogisticModel, maximise
-from docause.native.scores.additive_noise.terms import PLAIN, TAKEN, Fit, fit_in
+from docause.native.scores.additive_noise.terms import PICKING, PLAIN, TAKEN, Fit, fit_in
 from docause.native.scores.additive_noise.vectors import append_unit, as_singles, plus, sum_of
 
 _STATES = 6
@@ -171,6 +171,6 @@ def of_category(
         data, fit, model, plain, fit.sizes[PLAIN], min(fit.sizes[TAKEN], fit.sizes[PLAIN] + _CURVES)
     )
     if count > plain:
-        cost = (price + 2.5) * (count - plain)
+        cost = (price + PICKING) * (count - plain)
         best = max(best, maximise(model, count, best + cost) - cost)
     return best - alone - price * numbers

@@ -117,7 +117,7 @@ def refit(data: Features, fit: Fit, used: int, own: Residuals, mask: Singles) ->
 
 
 @routine
-def bendable(data: Features, child: int, own: Residuals, counted: int) -> float:
+def link_gain(data: Features, child: int, own: Residuals, counted: int) -> float:
     """About the sum of squares that a curve of the fitted values would take out of the noise.
 
     Leaves those values, standardised, in `spare`, and a sigmoid of them in `change`.
@@ -145,8 +145,11 @@ def bendable(data: Features, child: int, own: Residuals, counted: int) -> float:
 
 
 @routine
-def bend(rows: int, own: Residuals, mask: Singles) -> None:
-    """Take that curve out: a cubic in the sigmoid, and the fitted values times a line in it."""
+def fit_link(rows: int, own: Residuals, mask: Singles) -> None:
+    """Take that curve out, as the link of a single-index model.
+
+    It is a cubic in the sigmoid, and the fitted values times a line in it.
+    """
     count = 0
     for term in range(LINKS):
         link, first = ahead(own.links, count * rows), own.spare if term > 3 else mask

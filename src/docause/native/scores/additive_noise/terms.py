@@ -1,8 +1,8 @@
-"""Choosing the terms of a child's regression on its parents, from sums of products alone.
+"""Forward selection of the terms of a child's regression, from sums of products alone.
 
 A term is the product of two features. The parents' lines are always taken, and then those of their
-curves and products that pay for themselves. Families share most sums, so these are remembered, and
-a family whose sums are known costs the same however many rows there are.
+curves and interactions that pay for themselves. Families share most sums, so these are remembered,
+and a family whose sums are known costs the same however many rows there are.
 """
 
 import math
@@ -20,14 +20,16 @@ from docause.native.scores.additive_noise.features import (
     feature,
     read_features,
 )
-from docause.native.scores.additive_noise.vectors import plus
+from docause.native.scores.additive_noise.vectors import BLOCK, ZERO, dot, plus
 
 TERMS, CHOSEN = 500, 160
 ROWS, COUNT, RESPONSES, PLAIN, TAKEN = range(5)
-_RESPONSES = 3
-_MOST_PAIRED = 6
+MOST_RESPONSES = 3
+MOST_PAIRED = 6
 _PAIRED_LINES = 3
-FIT_SIZE = 8 + 3 * CHOSEN + TERMS * (4 + _RESPONSES + CHOSEN)
+PICKING = 2.5
+"""The nats that a term costs beyond BIC, for being the best of a dozen."""
+FIT_SIZE = 8 + 3 * CHOSEN + TERMS * (4 + MOST_RESPONSES + CHOSEN)
 
 
 class Fit(NamedTuple):
@@ -48,7 +50,7 @@ def fit_in(space: Integers) -> Fit:
     """The Fit that lies in FIT_SIZE words."""
     chosen = ahead(space, 8 + 2 * TERMS)
     costs = as_floats(ahead(chosen, CHOSEN))
-    factor = ahead(costs, (2 + _RESPONSES) * TERMS)
+    factor = ahead(costs, (2 + MOST_RESPONSES) * TERMS)
     left, shared, weights = (
         ahead(costs, TERMS),
         ahead(costs, 2 * TERMS),
@@ -59,22 +61,29 @@ def fit_in(space: Integers) -> Fit:
 
 @routine
 def _summed(data: Features, a: int, b: int, c: int, d: int, mask: int) -> float:
-    one, two, three, four = feature(data, a), feature(data, b), feature(data, c), feature(data, d)
-    total, kept = 0.0, feature(data, mask)
-    for row in range(data.rows):
-        total = plus(total, one[row] * two[row] * kept[row] * (three[row] * four[row]))
+    if b == d == mask == ONES:
+        return dot(data.rows, feature(data, a), feature(data, c))
+    total = 0.0
+    for start in range(0, data.rows, BLOCK):
+        one, two = ahead(feature(data, a), start), ahead(feature(data, b), start)
+        three, four = ahead(feature(data, c), start), ahead(feature(data, d), start)
+        kept, part = ahead(feature(data, mask), start), ZERO
+        for row in range(min(BLOCK, data.rows - start)):
+            part = plus(part, one[row] * two[row] * kept[row] * (three[row] * four[row]))
+        total += float(part)
     return total
 
 
 @routine
-def _sum(data: Features, one: Integers, other: Integers, mask: int) -> float:
+def sum_of_products(data: Features, one: Integers, other: Integers, mask: int) -> float:
     """The sum of two terms' products over the rows of a mask."""
     a, b, c, d = one[0], one[1], other[0], other[1]
     if (a, b) > (c, d):
         a, b, c, d = c, d, a, b
     keys = data.keys
     key = 1 + keys[a] + 2 * keys[b] + 3 * keys[c] + 5 * keys[d] + 7 * keys[mask]
-    slot = ahead(data.memory, 2 * (key & data.memory_mask))
+    spot = 16 * data.spots[a] + data.spots[c] + 2 * keys[b] + 5 * keys[d] + 7 * keys[mask]
+    slot = ahead(data.memory, 2 * (spot & data.memory_mask))
     bits = slot[1]
     if slot[0] ^ bits != key:
         bits = np.float64(_summed(data, a, b, c, d, mask)).view(np.int64)
@@ -85,7 +94,7 @@ def _sum(data: Features, one: Integers, other: Integers, mask: int) -> float:
 @routine
 def _add_term(fit: Fit, count: int, one: int, other: int, cost: float) -> int:
     fit.terms[2 * count], fit.terms[2 * count + 1], fit.costs[count] = one, other, cost
-    return min(count + 1, TERMS - _RESPONSES - 2)
+    return min(count + 1, TERMS - MOST_RESPONSES - 2)
 
 
 @routine
@@ -101,12 +110,12 @@ def _list_products(data: Features, fit: Fit, count: int, a: int, b: int, cost: f
 
 @routine
 def _list_extras(data: Features, fit: Fit, count: int, parents: Integers, size: int) -> int:
-    """The curves and products. Each costs as in BIC, and also for being picked from others."""
-    cost = 0.5 * math.log(fit.sizes[ROWS]) + 2.5
+    """The curves and interactions. Each costs as in BIC, and also for being picked from others."""
+    cost = 0.5 * math.log(fit.sizes[ROWS]) + PICKING
     for place in range(size):
         for curve in range(data.curves[parents[place]], data.ends[parents[place]]):
             count = _add_term(fit, count, curve, ONES, cost)
-    for place in range(size if size <= _MOST_PAIRED else 0):
+    for place in range(size if size <= MOST_PAIRED else 0):
         for earlier in range(place):
             count = _list_products(data, fit, count, parents[place], parents[earlier], cost)
     return count
@@ -124,7 +133,9 @@ def _choose(data: Features, fit: Fit, mask: int, taken: int, term: int) -> int:
     count, responses = fit.sizes[COUNT], fit.sizes[RESPONSES]
     line, scale = ahead(fit.factor, taken * TERMS), 1 / math.sqrt(fit.left[term])
     for other in range(count + responses):
-        line[other] = _sum(data, ahead(fit.terms, 2 * term), ahead(fit.terms, 2 * other), mask)
+        line[other] = sum_of_products(
+            data, ahead(fit.terms, 2 * term), ahead(fit.terms, 2 * other), mask
+        )
     for place in range(taken):
         earlier = ahead(fit.factor, place * TERMS)
         _take_out(count + responses, line, earlier[term], earlier)
@@ -184,20 +195,20 @@ def choose_terms(context: int, child: int, parents: Integers, size: int, space: 
     for place in range(size):
         for line in range(data.starts[parents[place]], data.curves[parents[place]]):
             lines = _add_term(fit, lines, line, ONES, 0.0)
-    rows = fit.sizes[ROWS] = int(_sum(data, fit.terms, fit.terms, mask))
+    rows = fit.sizes[ROWS] = int(sum_of_products(data, fit.terms, fit.terms, mask))
     if rows < 2 * lines or lines > CHOSEN:
         fit.sizes[TAKEN] = 0
         return 0.0
     count = fit.sizes[COUNT] = _list_extras(data, fit, lines, parents, size)
-    responses = fit.sizes[RESPONSES] = min(data.curves[child] - data.starts[child], _RESPONSES)
+    responses = fit.sizes[RESPONSES] = min(data.curves[child] - data.starts[child], MOST_RESPONSES)
     for response in range(responses):
         _add_term(fit, count + response, data.starts[child] + response, ONES, 0.0)
     for term in range(count + responses):
         own = ahead(fit.terms, 2 * term)
-        fit.left[term] = _sum(data, own, own, mask)
+        fit.left[term] = sum_of_products(data, own, own, mask)
         for response in range(responses):
             other = ahead(fit.terms, 2 * (count + response))
-            fit.shared[response * TERMS + term] = _sum(data, own, other, mask)
+            fit.shared[response * TERMS + term] = sum_of_products(data, own, other, mask)
     plain = 0
     for term in range(lines):
         if fit.left[term] > rows * NOISE_FLOOR**2:
@@ -209,7 +220,7 @@ def choose_terms(context: int, child: int, parents: Integers, size: int, space: 
 
 @routine
 def extras_cost(fit: Fit) -> float:
-    """The nats that the chosen curves and products cost."""
+    """The nats that the chosen curves and interactions cost."""
     total = 0.0
     for place in range(fit.sizes[PLAIN], fit.sizes[TAKEN]):
         total += fit.costs[fit.chosen[place]]
@@ -220,43 +231,7 @@ def extras_cost(fit: Fit) -> float:
 def left_over(data: Features, fit: Fit, child: int) -> float:
     """The sum of squares that the chosen terms leave of a number."""
     own = ahead(fit.terms, 2 * fit.sizes[COUNT])
-    total = _sum(data, own, own, data.masks[child])
+    total = sum_of_products(data, own, own, data.masks[child])
     for place in range(fit.sizes[TAKEN]):
         total -= fit.factor[place * TERMS + fit.sizes[COUNT]] ** 2
     return float(max(total, 0.0) + fit.sizes[ROWS] * NOISE_FLOOR**2)
-
-
-@routine
-def _beyond(data: Features, fit: Fit, mask: int, new: int) -> float:
-    """The share of the responses' remainders that a feature which is not listed would explain."""
-    count, responses = fit.sizes[COUNT], fit.sizes[RESPONSES]
-    own, spare, share = ahead(fit.terms, 2 * (count + responses)), fit.weights, 0.0
-    own[0], own[1] = new, ONES
-    floor, left = fit.sizes[ROWS] * NOISE_FLOOR**2, _sum(data, own, own, mask)
-    for place in range(fit.sizes[TAKEN]):
-        term = fit.chosen[place]
-        rest = _sum(data, own, ahead(fit.terms, 2 * term), mask)
-        for earlier in range(place):
-            rest -= spare[earlier] * fit.factor[earlier * TERMS + term]
-        spare[place] = rest / fit.factor[place * TERMS + term]
-        left -= spare[place] * spare[place]
-    for response in range(count, count + responses if left > floor else 0):
-        other = ahead(fit.terms, 2 * response)
-        shared, rest = _sum(data, own, other, mask), _sum(data, other, other, mask)
-        for place in range(fit.sizes[TAKEN]):
-            along = fit.factor[place * TERMS + response]
-            shared, rest = shared - spare[place] * along, rest - along * along
-        share += shared * shared / (left * (max(rest, 0.0) + floor))
-    return share
-
-
-@Entry
-def further_gain(context: int, child: int, parent: int, space: Integers) -> float:
-    """What one more parent's lines, or its first bend, would add to the Fit, less their cost."""
-    data, fit = read_features(context), fit_in(space)
-    mask, cost, gain = data.masks[child], data.prices[parent] * fit.sizes[RESPONSES], 0.0
-    for line in range(data.starts[parent], data.curves[parent]):
-        gain += _nats(fit, _beyond(data, fit, mask, line))
-    if data.curves[parent] < data.ends[parent]:
-        gain = max(gain, _nats(fit, _beyond(data, fit, mask, data.curves[parent] + 1)) - 2.5)
-    return float(gain - cost)

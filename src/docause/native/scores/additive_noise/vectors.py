@@ -21,7 +21,8 @@ Singles = NDArray[np.float32]
 Total = TypeVar("Total", float, np.float32)
 
 ZERO, ONE = np.float32(0), np.float32(1)
-_BLOCK = 1024
+BLOCK = 1024
+"""The rows that are summed in single precision."""
 _LOG2_E, _BIAS, _HALF = np.float32(1.442695041), np.float32(127), np.float32(0.5)
 _LOWEST, _HIGHEST = np.float32(-40), np.float32(40)
 _C0, _C1, _C2, _C3, _C4, _C5 = map(
@@ -51,9 +52,9 @@ plus: Callable[[Total, Any], Total] = intrinsic(_plus)
 def dot(rows: int, one: Singles, other: Singles) -> float:
     """The sum of two vectors' products."""
     total = 0.0
-    for start in range(0, rows, _BLOCK):
+    for start in range(0, rows, BLOCK):
         first, second, part = ahead(one, start), ahead(other, start), ZERO
-        for row in range(min(_BLOCK, rows - start)):
+        for row in range(min(BLOCK, rows - start)):
             part = plus(part, first[row] * second[row])
         total += float(part)
     return total
@@ -71,9 +72,9 @@ def add_scaled(rows: int, out: Singles, weight: float, values: Singles) -> None:
 def sum_of(rows: int, values: Singles) -> float:
     """The sum of a vector."""
     total = 0.0
-    for start in range(0, rows, _BLOCK):
+    for start in range(0, rows, BLOCK):
         block, part = ahead(values, start), ZERO
-        for row in range(min(_BLOCK, rows - start)):
+        for row in range(min(BLOCK, rows - start)):
             part = plus(part, block[row])
         total += float(part)
     return total

@@ -1,6 +1,7 @@
 """A table as the curved score reads it: each variable's lines and curves, worked out once."""
 
 import math
+from collections.abc import Collection
 from typing import cast
 
 import numpy as np
@@ -8,21 +9,22 @@ import numpy as np
 from docause.base.arrays import Codes, Floats, Integers
 from docause.native.scores.additive_noise.features import ONES, Features
 from docause.native.scores.additive_noise.vectors import Singles
-from docause.stats.curves import centred_ranks, polynomials
+from docause.stats.copula import blurred_scores, departures, normal_scores
+from docause.stats.curves import by_frequency, centred_ranks, polynomials
 from docause.stats.moments import standardised
-from docause.stats.shapes import by_frequency
 from docause.tables.table import Categorical, Continuous, Table
 
 _MOST_CONTRASTS = 24
-_NEAREST = 10
 _GRAIN = 2.0**16
 """Values are rounded to this share of a standard deviation, so that units leave no trace."""
 _MOST_MEMORY = 1 << 20
-_BLOCK = 256
 
 
-def features_of(table: Table, *, curved: bool) -> Features:
-    """The lines of a table's columns, and perhaps their curves. A gap counts as a typical value."""
+def features_of(table: Table, *, curved: bool, ranked: Collection[int] = ()) -> Features:
+    """The lines of a table's columns, and perhaps their curves. What is missing counts as typical.
+
+    The columns `ranked` are taken as normal scores.
+    """
     rows, size = len(table), len(table.columns)
     codes, states = np.zeros((size, rows), np.int16), np.zeros(size, np.int64)
     blocks, extras, truths = {}, [], np.zeros(size, np.int64)
@@ -33,10 +35,19 @@ def features_of(table: Table, *, curved: bool) -> Features:
             counts = np.bincount(codes[place], minlength=1)
             states[place], prices[place] = len(counts), (np.log1p(counts[1:]) + 1).sum() / 2
             continue
-        line = np.rint(np.nan_to_num(standardised(column.values)) * _GRAIN) / _GRAIN
+        scaled = (
+            blurred_scores(column.values, generator)
+            if place in ranked
+            else standardised(column.values)
+        )
+        line = np.rint(np.nan_to_num(scaled) * _GRAIN) / _GRAIN
         blocks[place] = _with_curves(line, column) if curved else line[None].astype(np.float32)
-        if curved and (widths := _cell_widths(line)).any():
-            extras.append(line + widths * (generator.random(rows) - 0.5))
+        if curved and (widths := _cell_widths(column.values if place in ranked else scaled)).any():
+            extras.append(
+                np.nan_to_num(normal_scores(column.values, generator))
+                if place in ranked
+                else line + widths * (generator.random(rows) - 0.5)
+            )
             truths[place] = len(extras)
     shapes = [own[:3] for own in blocks.values()]
     blocks |= {int(v): _contrasts(codes[v], shapes) for v in np.flatnonzero(states)}
@@ -50,7 +61,7 @@ def features_of(table: Table, *, curved: bool) -> Features:
     values = np.ascontiguousarray(np.vstack([np.ones(rows), *ordered, *extras], dtype=np.float32))
     starts, numeric = ends - lengths, np.repeat([0, *(states == 0)], [1, *lengths])
     keys = generator.integers(1 << 58, size=max(len(values), 1 + size))
-    keys[ONES] = 0
+    keys[ONES], unrelated = 0, np.zeros((size, size), np.bool_)
     slots = min(1 << (32 * len(values) ** 2).bit_length(), _MOST_MEMORY)
     return Features(
         rows,
@@ -66,8 +77,9 @@ def features_of(table: Table, *, curved: bool) -> Features:
         states,
         codes,
         prices,
-        _nearest(ordered, states),
+        np.ascontiguousarray(departures(table).spread_alone if curved else unrelated, np.int16),
         keys,
+        np.repeat(keys[: 1 + size] >> 8, [1, *lengths]) + np.arange(ends[-1]),
         np.zeros(2 * slots, np.int64),
         slots - 1,
     )
@@ -88,13 +100,13 @@ def _cell_widths(line: Floats) -> Floats:
 
     Unless ties are spread over it, their sharp peaks favour a number that has no parents.
     """
-    ordered = np.sort(line)
+    ordered = np.sort(line[~np.isnan(line)])
     distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
-    if not 1 < len(distinct) < 0.9 * len(line):
+    if not 1 < len(distinct) < 0.98 * len(ordered):
         return np.zeros(1)
     steps = np.diff(distinct)
     widths = np.minimum(np.append(steps, np.inf), np.append(np.inf, steps))
-    return np.asarray(widths[np.searchsorted(distinct, line)])
+    return np.asarray(widths[np.searchsorted(distinct[:-1], line)])
 
 
 def _contrasts(codes: Codes, shapes: list[Singles]) -> Singles:
@@ -111,21 +123,3 @@ def _contrasts(codes: Codes, shapes: list[Singles]) -> Singles:
     axes = np.linalg.svd(directions, full_matrices=False)[0][:, :count]
     levels = axes * math.sqrt(len(codes)) / np.maximum(roots, 1)
     return np.asarray(np.rint(levels.T * _GRAIN) / _GRAIN, np.float32).take(codes, axis=1)
-
-
-def _nearest(blocks: list[Singles], states: Integers) -> Codes:
-    """For each variable, flags on the few others whose features go most with its own."""
-    size = len(blocks)
-    if size <= _NEAREST + 1:
-        return np.ones((size, size), np.int16)
-    terms = np.zeros((size, 3, blocks[0].shape[1]), np.float32)
-    for place, own in enumerate(blocks):
-        terms[place, : len(own)] = own[:3] if states[place] or len(own) == 1 else own[1:4]
-    terms -= terms.mean(axis=2, keepdims=True)
-    flat, near = terms.reshape(3 * size, -1), np.zeros((size, size), np.int16)
-    for start in range(0, size, _BLOCK):
-        products = flat[3 * start : 3 * (start + _BLOCK)] @ flat.T
-        shared = (products * products).reshape(-1, 3, size, 3).sum(axis=(1, 3))
-        ranked = np.argsort(-shared, axis=1, kind="stable")[:, : _NEAREST + 1]
-        np.put_along_axis(near[start : start + _BLOCK], ranked, 1, axis=1)
-    return near
