@@ -107,11 +107,11 @@ def slight(seed, link):
     return Site(rows, shared="A,B,C,D")
 
 
-def test_a_result_on_stand_ins_says_so_and_claims_no_more_than_they_show():
+def test_a_result_on_synthetic_rows_says_so_and_claims_no_more_than_they_show():
     links = [0.4, 0, 0, 0, 0, 0]
     found = docause.learn(Sites({f"s{at}": slight(at, link) for at, link in enumerate(links)}))
     assert [(a, b) for a, _, b in found.graph.edges] == [("A", "B"), ("B", "C")]
-    assert "stand-in rows" in found.notes[-1]
+    assert "synthetic rows" in found.notes[-1]
     assert found.confidence("A", "B") > 0.8
     assert found.why("A", "B").endswith("pays at 6 of 6 sites.")
     assert found.confidence("B", "C") < 0.8

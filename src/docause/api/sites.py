@@ -15,9 +15,10 @@ from docause.estimation.answer import Answer
 from docause.identification.query import Query, parse_query
 from docause.sites.caller.asking import ask_columns, ask_rows
 from docause.sites.caller.group import Sites
+from docause.sites.caller.learned_parts import ask_learned
 from docause.sites.caller.learning import has_graphs, learn_columns
 from docause.sites.caller.overview import Overview
-from docause.sites.caller.planning import plan_columns
+from docause.sites.caller.planning import direct_experiment, plan_columns
 from docause.sites.caller.populations import unlike_variables
 from docause.sites.caller.visit import Visit
 from docause.sites.results import SiteExperiment
@@ -47,10 +48,14 @@ def ask_sites(sites: Sites, query: Query, costs: Any, options: Options) -> Answe
             plain = answer_model(model, query, None, costs_for(model, costs), seed)
             return replace(found, settled_by=plain.settled_by, notes=[*found.notes, *model.notes])
         overview = _overview(visit, options)
-        found = ask_columns(overview, query, seed)
+        found = (ask_learned if visit.learners else ask_columns)(overview, query, seed)
         if found.verdict != "not identifiable":
             return found
-        plan = plan_columns(overview, costs_for(overview.graph, costs), query, None, seed)
+        prices = costs_for(overview.graph, costs)
+        if found.readings:
+            plan = direct_experiment(overview, prices, query)
+        else:
+            plan = plan_columns(overview, prices, query, None, seed)
         return replace(found, settled_by=list(plan), notes=[*found.notes, *plan.notes])
 
 
@@ -79,7 +84,7 @@ def _pooling_notes(visit: Visit) -> list[str]:
 
 
 def _overview(visit: Visit, options: Options) -> Overview:
-    if all(visit.greetings[site].graph == "given" for site in visit.members):
+    if visit.has_fixed_graphs:
         overview = Overview.of(visit)
         options.refuse_learning(but=("hidden_causes",) * overview.graph.has_hidden_causes)
         return overview
@@ -103,7 +108,7 @@ def _learn_rows(visit: Visit, options: Options) -> Discovery:
     from docause.sites.caller.trials import with_experiments
 
     table = pooled_table(visit)
-    if all(visit.greetings[site].graph == "given" for site in visit.members):
+    if visit.has_fixed_graphs:
         options.refuse_learning()
         return replace(learn_columns(visit, options.settings, options.progress), table=table)
     known, tried = with_experiments(visit, options.settings.known)

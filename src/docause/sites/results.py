@@ -1,10 +1,13 @@
-"""What `ask` and `plan` return for sites."""
+"""What `learn`, `ask` and `plan` return for sites."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from docause.base.experiment import Experiment
+from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
+from docause.graphs.graph import Graph
 
 Verdict = Literal["answered", "not identifiable", "not computable from this split", "withheld"]
 
@@ -35,3 +38,15 @@ class SiteExperiment(Experiment):
     """An experiment, and the site that should run it."""
 
     site: str = ""
+
+
+def rated_graph(
+    graph: Graph, rated: Iterable[tuple[tuple[str, str, str], float | None]]
+) -> Discovery:
+    """A learned graph, in which each edge has the lowest confidence that is listed for it."""
+    chances: dict[tuple[str, str], float] = {}
+    for (a, _, b), chance in rated:
+        if chance is not None:
+            pair = (a, b) if graph.index[a] < graph.index[b] else (b, a)
+            chances[pair] = min(chance, chances.get(pair, 1.0))
+    return Discovery(graph, chances)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from docause.base.errors import InputError
+from docause.estimation.answer import Reason
 from docause.estimation.answering import answer
 from docause.estimation.plug_in import natural_bound
 from docause.estimation.question import EffectEstimate, Question
@@ -34,6 +35,7 @@ from docause.sites.protocol.messages import Distribution, Factors, Multiply, Sco
 from docause.sites.results import NOT_COMPUTABLE, SitesAnswer, Verdict
 
 ONE_POPULATION = "every site's rows come from one population"
+INDEPENDENT = "the rows are independent"
 ONE_GRAPH = "one graph holds at every site"
 
 Layout = tuple[Estimand, Mapping[str, Scope], Sequence[District]]
@@ -47,14 +49,14 @@ def ask_columns(overview: Overview, query: Query, seed: int) -> SitesAnswer:
     try:
         return _across(overview, question, seed)
     except WithheldError as error:
-        return _answer(question, _despite(error, visit, question, seed), "withheld")
+        return _answer(question, _despite(error, visit, question, seed), "withheld", "few rows")
 
 
 def _across(overview: Overview, question: Question, seed: int) -> SitesAnswer:
     visit, query = overview.visit, question.query
     if sites := [site for goal in question.goals for site in overview.open_paths(goal)]:
         note = f"the answer turns on edges at site {sites[0]} whose direction is open"
-        return _unidentified(overview, question, note, seed)
+        return unidentified(overview, question, note, "graph", seed)
     if query.terms[0].among:
         if (found := _from_named(visit, question, seed)) is None:
             raise InputError("across sites, 'among' needs a formula over tables of named variables")
@@ -62,7 +64,7 @@ def _across(overview: Overview, question: Question, seed: int) -> SitesAnswer:
     layouts = _layouts(overview, query)
     if causes := blocked_causes(overview, layouts):
         note = f"hidden common causes link {', '.join(causes)} to its own effects (a hedge)"
-        return _unidentified(overview, question, note, seed)
+        return unidentified(overview, question, note, "hidden cause", seed)
     uncovered = [(d, scopes) for _, scopes, own in layouts for d in own if not d.owners]
     if not uncovered:
         return _from_owners(overview, query, layouts, seed)
@@ -116,9 +118,12 @@ def _negotiated(
     return replace(found, notes=list(dict.fromkeys(found.notes + notes)), disclosures=disclosures)
 
 
-def _unidentified(overview: Overview, question: Question, note: str, seed: int) -> SitesAnswer:
+def unidentified(
+    overview: Overview, question: Question, note: str, reason: Reason, seed: int
+) -> SitesAnswer:
+    """Bounds that hold in any graph."""
     bounds = _naturally_bounded(overview, question, seed)
-    return _answer(question, replace(bounds, notes=(note,)), "not identifiable")
+    return _answer(question, replace(bounds, notes=(note,)), "not identifiable", reason)
 
 
 def _naturally_bounded(overview: Overview, question: Question, seed: int) -> EffectEstimate:
@@ -142,21 +147,23 @@ def ask_rows(visit: Visit, graph: Graph, query: Query, seed: int) -> SitesAnswer
 
     Where their rows differ, the site is a common cause that summed tables would hide.
     """
-    question = question_for(visit, graph, query)
-    verdict: Verdict = "answered" if answer(graph, query).identified else "not identifiable"
+    question, plain = question_for(visit, graph, query), answer(graph, query)
+    verdict: Verdict = "answered" if plain.identified else "not identifiable"
     unlike = unlike_variables(visit) if any(goal.causes for goal in question.goals) else []
     try:
         estimate = _by_members(visit, question, seed, bool(unlike))
     except WithheldError as error:
         verdict = "withheld" if verdict == "answered" else verdict
-        return _answer(question, _despite(error, visit, question, seed), verdict)
+        return _answer(
+            question, _despite(error, visit, question, seed), verdict, plain.reason or "few rows"
+        )
     if not unlike:
-        return _answer(question, estimate, verdict)
+        return _answer(question, estimate, verdict, plain.reason)
     note = (
         f"the sites differ in {', '.join(unlike)}, so this is the mean of each site's own answer, "
         "weighted by its rows"
     )
-    return _answer(question, estimate.remarked(notes=[note]), verdict, ONE_GRAPH)
+    return _answer(question, estimate.remarked(notes=[note]), verdict, plain.reason, ONE_GRAPH)
 
 
 def _despite(error: WithheldError, visit: Visit, question: Question, seed: int) -> EffectEstimate:
@@ -202,10 +209,12 @@ def _factors(overview: Overview, layout: Layout, seed: int) -> list[Distribution
     for district in needed:
         if not district.owners:
             raise visit.links[next(iter(district.pieces))].nonsense("its pieces have changed")
-        owned[max(district.owners, key=lambda s: visit.greetings[s].rows)] += district.members
+        adding = [site for site, (_, end) in overview.missed if end in district.members]
+        owner = max(district.owners, key=lambda s: (s in adding, visit.greetings[s].rows))
+        owned[owner] += district.members
     readers: dict[str, set[str]] = {}
     for site in scopes:
-        for cause, mark, _ in overview.outlines[site].projected:
+        for cause, mark, _ in overview.projected(site):
             readers.setdefault(cause, set()).update([site] * (mark == "->"))
     seen, requests = graph.names(goal.seen), {}
     for site, scope in scopes.items():
@@ -254,16 +263,22 @@ def _in_member(
 
 
 def _answer(
-    question: Question, estimate: EffectEstimate, verdict: Verdict, premise: str = ONE_POPULATION
+    question: Question,
+    estimate: EffectEstimate,
+    verdict: Verdict,
+    reason: Reason | None = None,
+    premise: str = ONE_POPULATION,
 ) -> SitesAnswer:
+    """Without another `reason`, an open answer leans on cases that the sites' tables don't show."""
     plain = answer(question.graph, question.query)
     return SitesAnswer(
         plain.query,
         estimate.settled,
         None if verdict == "not identifiable" else plain.formula,
         question.rows(estimate),
-        [*plain.assumptions, premise],
+        list(dict.fromkeys([*plain.assumptions, premise, INDEPENDENT])),
         list(dict.fromkeys(estimate.notes)),
+        reason=None if estimate.settled else reason or "overlap",
         verdict=verdict,
     )
 

@@ -1,6 +1,7 @@
 """The caller's side of M-A CaDo. It says who sends to whom, and never sees a column."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -13,7 +14,9 @@ from docause.sites.caller.overview import Overview
 from docause.sites.caller.visit import Visit, new_session
 from docause.sites.errors import NoMeetingError, SiteError
 from docause.sites.protocol import exchange_messages as messages
+from docause.sites.protocol.messages import GIVEN, SAVED
 from docause.sites.protocol.wire import Edge
+from docause.sites.results import rated_graph
 
 _MOST_ROUNDS = 200
 _PARTIAL = (
@@ -24,24 +27,19 @@ _PARTIAL = (
 
 def has_graphs(visit: Visit) -> bool:
     """Whether every site has its part, and those that learned theirs did so together."""
-    origins = {visit.greetings[site].graph for site in visit.members} - {"given"}
+    origins = {visit.greetings[site].graph for site in visit.members} - {GIVEN, SAVED}
     return None not in origins and len(origins) <= 1
 
 
 def learn_columns(visit: Visit, settings: Settings, progress: Progress) -> Discovery:
     """Have the sites learn and keep their parts. The result holds the named variables' edges."""
     rated: list[messages.RatedEdge]
-    if all(visit.greetings[site].graph == "given" for site in visit.members):
+    if visit.has_fixed_graphs:
         rated = [(edge, None) for own in Overview.of(visit).as_held.values() for edge in own.edges]
         notes = ["every site was given its graph, so nothing was learned"]
     else:
         rated, notes = _learn(visit, settings, progress)
-    chances: dict[tuple[str, str], float] = {}
-    graph = _joined(visit, [edge for edge, _ in rated])
-    for (a, _, b), chance in rated:
-        if chance is not None:
-            pair = (a, b) if graph.index[a] < graph.index[b] else (b, a)
-            chances[pair] = min(chance, chances.get(pair, 1.0))
+    found = rated_graph(_joined(visit, [edge for edge, _ in rated]), rated)
 
     def explain(a: str, b: str) -> str:
         if sites := [site for site in visit.holders[a] if site in visit.holders[b]]:
@@ -49,7 +47,7 @@ def learn_columns(visit: Visit, settings: Settings, progress: Progress) -> Disco
         return f"No site holds both {a} and {b}, and such pairs are assumed to have no edge."
 
     private = any(own.has_private for own in visit.greetings.values())
-    return Discovery(graph, chances, explain, notes=(*notes, *[_PARTIAL] * private))
+    return replace(found, explain=explain, notes=(*notes, *[_PARTIAL] * private))
 
 
 def _joined(visit: Visit, edges: list[Edge]) -> Graph:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.evaluation import BoundedCells, own_nodes
 from docause.estimation.plug_in import evaluated
-from docause.estimation.question import EffectEstimate, Floats, Question
+from docause.estimation.question import EffectEstimate, Question
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members
 from docause.identification.estimand import Estimand

@@ -6,7 +6,7 @@ effects, since it can't adjust for a private variable.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -16,7 +16,7 @@ from docause.graphs.nodesets import NodeSet, reach, step
 from docause.identification.estimand import Estimand
 from docause.sites.caller.visit import Visit
 from docause.sites.protocol.messages import Describe, Outline, Peel, Scope, Sink, Sinks, View
-from docause.sites.protocol.wire import Pair
+from docause.sites.protocol.wire import Edge, Pair
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Overview:
     outlines: Mapping[str, Outline]
     as_held: Mapping[str, Outline]
     """The outlines before any open edge was oriented."""
+    missed: tuple[tuple[str, Pair], ...] = ()
+    """Arrows that a site did not learn and is to allow for, each with that site."""
 
     @classmethod
     def of(cls, visit: Visit) -> "Overview":
@@ -35,7 +37,7 @@ class Overview:
         views = dict.fromkeys(visit.members, View())
         outlines = held = _outlines(visit, views)
         _check_overlaps(visit, held)
-        if any(outline.is_open for outline in held.values()):
+        if visit.learners or any(outline.is_open for outline in held.values()):
             order = _peeled(visit, held)
             views = {site: View(sinks=visit.at(site, order)) for site in views}
             outlines = _outlines(visit, views)
@@ -47,19 +49,28 @@ class Overview:
         """The overview once these sites have sent or received columns in a session."""
         views = {site: View(sinks=self.views[site].sinks, session=session) for site in sites}
         outlines = {**self.outlines, **_outlines(self.visit, views)}
-        return Overview(self.visit, {**self.views, **views}, outlines, self.as_held)
+        return replace(self, views={**self.views, **views}, outlines=outlines)
 
     @cached_property
     def graph(self) -> Graph:
         """The projection."""
-        edges = [edge for outline in self.outlines.values() for edge in outline.projected]
+        edges = [edge for site in self.outlines for edge in self.projected(site)]
         nodes = [name for outline in self.outlines.values() for name in outline.variables]
         with located("with the sites' parts joined, and private variables passed over"):
             return Graph(edges, nodes=nodes)
 
+    def projected(self, site: str) -> list[Edge]:
+        """A site's share of the projection."""
+        missed: list[Edge] = [(a, "->", b) for at, (a, b) in self.missed if at == site]
+        return self.outlines[site].projected + missed
+
+    def held(self, site: str) -> NodeSet:
+        """The nodes that a site holds."""
+        return self.graph.node_set(self.outlines[site].variables)
+
     def at(self, site: str, nodes: NodeSet) -> list[str]:
         """The names of those nodes that a site holds."""
-        return self.graph.names(nodes & self.graph.node_set(self.outlines[site].variables))
+        return self.graph.names(nodes & self.held(site))
 
     def scopes(self, goal: Estimand) -> dict[str, Scope]:
         """The flags that a goal puts on the variables of each site that it concerns."""
@@ -76,19 +87,21 @@ class Overview:
             if self.at(site, ancestors)
         }
 
-    def open_paths(self, goal: Estimand) -> dict[str, list[Pair]]:
+    def open_paths(self, goal: Estimand, *, doubtful: bool = False) -> dict[str, list[Pair]]:
         """By site, the starts of possibly causal paths to a goal's variables that begin with `--`.
 
-        Without any, every member of the class gives the same effect (Perković 2020).
+        Without any, every member of the class gives the same effect (Perković 2020). With
+        `doubtful`, a learned arrow that may well point the other way counts as such an edge.
         """
+        outlines = self.outlines if doubtful else self.as_held
         index, upwards = self.graph.index, [0] * len(self.graph.nodes)
-        for start, end in (pair for own in self.as_held.values() for pair in own.possible):
+        for start, end in (pair for own in outlines.values() for pair in own.possible):
             upwards[index[end]] |= 1 << index[start]
         leading = reach(goal.seen & ~goal.causes, upwards, ~goal.causes)
         causes = goal.causes & step(leading, upwards)
         found = {
             site: [(a, b) for a, b in own.undecided if causes >> index[a] & leading >> index[b] & 1]
-            for site, own in self.as_held.items()
+            for site, own in outlines.items()
         }
         return {site: pairs for site, pairs in found.items() if pairs}
 

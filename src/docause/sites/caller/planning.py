@@ -1,9 +1,11 @@
 """The next experiment across sites: each site proposes its own, and the caller ranks them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from docause.base.errors import InputError, unknown_name
+from docause.base.names import in_order
 from docause.design.costs import Costs
 from docause.design.orientation.criteria import CRITERIA
 from docause.design.plan import Plan
@@ -74,12 +76,27 @@ def _request(
 
 
 def _against_hidden_causes(overview: Overview, costs: Costs, query: Query) -> Plan:
-    graph, visit = overview.graph, overview.visit
+    graph = overview.graph
     if not is_blocked(overview, query):
         return Plan((), (f"{query} is identified already, so it needs no experiment.",))
     helps = helpful_experiments(graph, query, cost=lambda name: costs.intervene[graph.index[name]])
-    experiments = []
-    for targets, measure in helps or ():
+    return _placed(overview, costs, helps or ())
+
+
+def direct_experiment(overview: Overview, costs: Costs, query: Query) -> Plan:
+    """Set the causes and record the rest, which answers a query whatever the graph."""
+    causes = in_order(one.variable for term in query.terms for one in term.do)
+    trial = list(causes), [name for name in query.variables if name not in causes]
+    plan = _placed(overview, costs, [trial])
+    return replace(plan, experiments=tuple(one for one in plan if one.cost < math.inf))
+
+
+def _placed(
+    overview: Overview, costs: Costs, wanted: Iterable[tuple[list[str], list[str]]]
+) -> Plan:
+    """Each experiment at the site that holds most of it."""
+    graph, visit, experiments = overview.graph, overview.visit, []
+    for targets, measure in wanted:
         cost = costs.of(graph.node_set(targets), graph.node_set(measure))
         best = max(
             visit.members, key=lambda s: (len(visit.at(s, targets)), len(visit.at(s, measure)))

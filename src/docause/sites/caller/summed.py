@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, combinations
 
 import numpy as np
@@ -11,9 +11,9 @@ from docause.base.arrays import Floats
 from docause.base.errors import InputError, unknown_name
 from docause.base.names import in_order
 from docause.base.threads import Progress
-from docause.discovery.constraint_based.uncado import TOLERANCE
-from docause.discovery.knowledge.rules import Knowledge
-from docause.discovery.methods import learn_evidence
+from docause.discovery.amending import amended
+from docause.discovery.evidence import GivenEvidence
+from docause.discovery.pipeline import learn_from
 from docause.discovery.preparing.problems import CATEGORICAL_DEFAULTS
 from docause.discovery.result import Discovery, Pair
 from docause.discovery.settings import Settings
@@ -32,9 +32,9 @@ _ALL_AT_ONCE = 64
 _MOST_REMEMBERED = 2_000_000
 _NAMES_IN_A_REQUEST = 8000
 _WEIGHTINGS = 1000
-_REDRAWN = "scored stand-in rows, which lack the edges that a site can't see alone"
-_THINNED = "left out the rows with a rare combination of states"
-_UNSEEN = " But stand-in rows were scored, so a link too weak for any one site would not show."
+_REDRAWN = "scored synthetic rows, which lack the edges that a site can't see alone"
+_THINNED = "left out the rows with an outlier or a rare combination of states"
+_UNSEEN = "But synthetic rows were scored, so a link too weak for any one site would not show."
 
 
 class SummedScore:
@@ -118,8 +118,37 @@ def summed_test(visit: Visit, names: tuple[str, ...], settings: Settings) -> Chi
                 total[start : start + batch] += reply.statistics
         return total
 
-    tolerance = (settings.tolerance or TOLERANCE) if settings.method == "uncado" else None
-    return ChiSquaredTest(names, statistic, settings.level or 0.01, tolerance)
+    return ChiSquaredTest(names, statistic, settings.test_level, settings.test_tolerance)
+
+
+@dataclass(kw_only=True)
+class SummedEvidence(GivenEvidence):
+    """The sites' summed score and test."""
+
+    settings: Settings
+    notes: Sequence[str]
+    is_synthetic: bool
+
+    def qualified(self, found: Discovery) -> Discovery:
+        """Synthetic rows show a site's own DAG as certain, errors and all, and no edge besides.
+
+        So an edge is no surer than that it pays when the sites are weighted at random (Rubin 1981),
+        and the chance that one was missed is not known.
+        """
+        if not self.is_synthetic:
+            return amended(found, notes=self.notes)
+        graph, score, settings = found.graph, self.score, self.settings
+        apart = [pair for pair in combinations(graph.nodes, 2) if not graph.edges_between(*pair)]
+        said, chances = dict.fromkeys(apart, _UNSEEN), dict[Pair, float | None].fromkeys(apart)
+        if isinstance(score, SummedScore) and not settings.uses_test:
+            for pair, own in _gains(found, score, settings).items():
+                weights = np.random.default_rng(settings.seed).dirichlet(
+                    [1] * len(own), _WEIGHTINGS
+                )
+                paying = np.mean(len(own) * weights @ own > score.penalty)
+                chances[pair] = min(found.confidences[pair], float(paying))
+                said[pair] = f"The edge pays at {np.sum(own > 0)} of {len(own)} sites."
+        return amended(found, said=said, confidences=chances, notes=self.notes)
 
 
 def learn_summed(visit: Visit, settings: Settings, progress: Progress) -> Discovery:
@@ -136,22 +165,21 @@ def learn_summed(visit: Visit, settings: Settings, progress: Progress) -> Discov
     bases = visit.gather(requests, sum_messages.Basis, patient=True)
     copies = _copies(visit, bases)
     names = in_order(name for name in visit.holders if name not in copies)
-    settings = replace(settings, knowledge=_without(copies, settings.known))
     hiding = [site for site, basis in bases.items() if basis.is_altered]
     score = _summed_score(visit, names, settings, len(hiding), coded=coded)
-    found = learn_evidence(
-        replace(settings, score=None, edge_penalty=None, test=None, level=None, tolerance=None),
-        score=score if settings.uses_score else None,
-        test=summed_test(visit, names, settings) if settings.uses_test else None,
-        progress=progress,
-    )
     notes = [f"set aside the column {name!r}: it is {what}" for name, what in copies.items()]
     notes.append("learned on sums: one graph for all sites, each with its own parameters")
     if hiding:
-        notes.append(f"to hide small cells, {', '.join(hiding)} {_REDRAWN if coded else _THINNED}")
-        if coded:
-            found = _on_redrawn_rows(found, score, settings)
-    return replace(found, set_aside=copies, notes=(*found.notes, *notes))
+        notes.append(f"to hide small groups, {', '.join(hiding)} {_REDRAWN if coded else _THINNED}")
+    evidence = SummedEvidence(
+        score if settings.uses_score else None,
+        summed_test(visit, names, settings) if settings.uses_test else None,
+        set_aside=copies,
+        settings=settings,
+        notes=notes,
+        is_synthetic=bool(hiding) and coded,
+    )
+    return learn_from(evidence, settings, progress)
 
 
 def _summed_score(
@@ -179,49 +207,13 @@ def _copies(visit: Visit, bases: Mapping[str, sum_messages.Basis]) -> dict[str, 
     return found
 
 
-def _without(copies: Mapping[str, str], known: Knowledge) -> Knowledge:
-    """Nothing need be forbidden to a column that is set aside."""
-
-    def kept(names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(name for name in names if name not in copies)
-
-    return Knowledge(
-        tuple(
-            one
-            if one.kind == "required"
-            else replace(one, causes=kept(one.causes), effects=kept(one.effects))
-            for one in known.rules
-        )
-    )
-
-
-def _on_redrawn_rows(found: Discovery, score: SummedScore, settings: Settings) -> Discovery:
-    """Redrawn rows show a site's own DAG as certain, with its slips, and nothing that it lacks.
-
-    So an edge is no surer than that it pays when the sites are weighted at random (Rubin 1981),
-    and the chance that one was missed is not known.
-    """
-    graph = found.graph
-    gains = {} if settings.uses_test else _gains(found, score, settings)
-    confidences = {p: one for p, one in found.confidences.items() if graph.edges_between(*p)}
-    for pair, own in gains.items():
-        weights = np.random.default_rng(settings.seed).dirichlet(np.ones(len(own)), _WEIGHTINGS)
-        paying = np.mean(len(own) * weights @ own > score.penalty)
-        confidences[pair] = min(confidences[pair], float(paying))
-
-    def explain(a: str, b: str) -> str:
-        if (own := gains.get((a, b))) is not None:
-            return f"{found.why(a, b)} The edge pays at {np.sum(own > 0)} of {len(own)} sites."
-        return found.why(a, b) + _UNSEEN * (not graph.edges_between(a, b))
-
-    return replace(found, confidences=confidences, explain=explain)
-
-
 def _gains(found: Discovery, score: SummedScore, settings: Settings) -> dict[Pair, Floats]:
     """What each site's score gains by each edge that the knowledge doesn't require."""
     dag, gains = found.graph.to_pdag().extension(), {}
     assert dag is not None
-    for child, required in enumerate(settings.known.constraints(score.names).required):
+    for child, required in enumerate(
+        settings.known.constraints(score.names, found.set_aside).required
+    ):
         if free := list(members(dag[child] & ~required)):
             scores = score.by_site(child, dag[child], free).T
             for parent, without in zip(free, scores[1:], strict=True):

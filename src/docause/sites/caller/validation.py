@@ -3,7 +3,6 @@
 import numpy as np
 
 from docause.base.errors import InputError
-from docause.estimation.question import Z_95
 from docause.identification.estimand import Estimand
 from docause.sites.caller.asking import joint_law, uncovered_text
 from docause.sites.caller.coverage import districts
@@ -12,6 +11,7 @@ from docause.sites.caller.overview import Overview
 from docause.sites.caller.populations import MOST_DEVIATIONS, unlike_margins
 from docause.sites.caller.visit import Visit
 from docause.sites.errors import WithheldError
+from docause.stats.intervals import critical_value
 
 
 def problems(visit: Visit) -> list[str]:
@@ -46,7 +46,7 @@ def _misfit(overview: Overview, site: str) -> str | None:
         return f"the table of site {site} could not be compared with the others ({error})"
     seen, rows = counts / counts.sum(), counts.sum()
     gap = np.maximum(model.low - seen, seen - model.high)
-    spread = (model.ceiling - model.high + model.low - model.floor) / (2 * Z_95)
+    spread = (model.ceiling - model.high + model.low - model.floor) / (2 * critical_value())
     error_of_gap = np.sqrt(spread**2 + np.maximum(seen, model.high) / rows)
     if (gap <= MOST_DEVIATIONS * error_of_gap + 1 / rows).all():
         return None

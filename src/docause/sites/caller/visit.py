@@ -10,7 +10,7 @@ from docause.base.errors import InputError, unknown_name
 from docause.base.names import in_order
 from docause.sites.errors import IN_BANDS
 from docause.sites.protocol.links import Reply, SiteLink
-from docause.sites.protocol.messages import Greeting, Hello
+from docause.sites.protocol.messages import GIVEN, SAVED, Greeting, Hello
 from docause.sites.protocol.wire import Message
 
 
@@ -83,7 +83,17 @@ class Visit:
         if not any(one.has_private for one in own):
             return True
         same = all((one.rows, one.variables) == (own[0].rows, own[0].variables) for one in own)
-        return not same and not any(one.links_rows or one.graph == "given" for one in own)
+        return not same and not any(one.links_rows or one.graph in (GIVEN, SAVED) for one in own)
+
+    @property
+    def has_fixed_graphs(self) -> bool:
+        """Whether every site was started with its part, so that there is nothing to learn."""
+        return all(self.greetings[site].graph in (GIVEN, SAVED) for site in self.members)
+
+    @property
+    def learners(self) -> list[str]:
+        """The sites whose part is learned from rows, and so is evidence and not an assumption."""
+        return [site for site in self.members if self.greetings[site].graph != GIVEN]
 
     def states(self, name: str) -> tuple[str, ...] | None:
         """The states that any site has for a variable. None if it is continuous."""

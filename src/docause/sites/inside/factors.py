@@ -8,7 +8,7 @@ import numpy as np
 
 from docause.estimation.evaluation import DRAW, BoundedCells, Evaluator, Tables
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import NodeSet, components, members
+from docause.graphs.nodesets import NodeSet, components, members, reach
 from docause.graphs.separation import representative
 from docause.identification.expressions import (
     Expression,
@@ -73,10 +73,13 @@ def cells_of(leaf: Probability, counts: np.ndarray) -> BoundedCells:
 
 
 def _formula(holding: Holding, request: Multiply) -> Expression:
+    holding.checked(name for own in request.above.items() for name in (own[0], *own[1]))
     districts, needed = marked(holding, request.scope)
     foreign = holding.named & ~holding.nodes(request.owned)
     owned = sum(district for district in districts if not district & foreign)
     model = _with_outside_paths(holding, sum(districts), owned, request.above)
+    if holding.doubtful is not None:
+        model = _with_missed_edges(model, owned & needed, request)
     arrows, factors = representative(model), []
     for district in components(needed & owned, arrows.spouses):
         if isinstance(factor := district_factor(arrows, model.order, district), Hedge):
@@ -100,8 +103,23 @@ def _with_outside_paths(
     graph = holding.graph
     edges = edges_among(graph, graph.names(ancestors))
     for name in graph.names(holding.nodes(above) & ancestors & ~owned):
-        edges += [(cause, "->", name) for cause in holding.checked(above[name])]
+        edges += [(cause, "->", name) for cause in above[name]]
     return Graph(edges, nodes=graph.nodes)
+
+
+def _with_missed_edges(model: Graph, owned: NodeSet, request: Multiply) -> Graph:
+    """A learned part with an edge from each cause, and from each ancestor that it doesn't show.
+
+    An effect too weak to have been learned is still an effect.
+    """
+    parents, edges = model.links.parents, list(model.edges)
+    for name in (name for name in model.names(owned) if name in request.above):
+        shown = model.names(reach(1 << model.index[name], parents))
+        missed = [other for other in request.above[name] if other not in shown]
+        further = {other for one in missed for other in request.above.get(one, ())}
+        causes = [cause for cause in request.scope.causes if cause in request.above[name]]
+        edges += [(one, "->", name) for one in [*missed, *causes] if one not in further - {*causes}]
+    return Graph(edges, nodes=model.nodes)
 
 
 def _normalised(shares: np.ndarray, outcomes: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from docause.graphs.nodesets import NodeSet
 from docause.sites.errors import IN_BANDS, RefusalError
 from docause.sites.inside.disclosure import MOST_STATES, is_small, protected, without_few
 from docause.sites.protocol.messages import Axis
-from docause.sites.protocol.wire import MAX_CELLS, WITHHELD
+from docause.sites.protocol.wire import MAX_CELLS, WITHHELD, Pair
 from docause.tables.table import Categorical, Table
 
 _MOST_CELLS_INSIDE = 1 << 24
@@ -32,6 +32,8 @@ class Holding:
     keys: NDArray[np.object_] | None = None
     part: Graph | None = None
     most_states: int = MOST_STATES
+    doubtful: frozenset[Pair] | None = None
+    """If the part was learned, its arrows that may well point the other way."""
 
     @property
     def graph(self) -> Graph:

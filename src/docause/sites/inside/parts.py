@@ -19,6 +19,7 @@ from docause.sites.protocol.messages import (
     Shrink,
     Sink,
     Sinks,
+    View,
 )
 from docause.sites.protocol.wire import Edge, Pair
 
@@ -41,11 +42,15 @@ def is_open(graph: Graph) -> bool:
     return any(graph.links.neighbours)
 
 
-def outline(holding: Holding) -> Outline:
+def outline(holding: Holding, view: View) -> Outline:
     """The named variables' edges, and the paths between them through private variables."""
     graph, links = holding.graph, holding.graph.links
     private = [name for name in graph.nodes if name not in holding.public]
-    onwards = [down | loose for down, loose in zip(links.children, links.neighbours, strict=True)]
+    loose = list(links.neighbours)
+    for a, b in (map(graph.index.get, pair) for pair in (view.sinks and holding.doubtful) or ()):
+        if a is not None and b is not None:
+            loose[a], loose[b] = loose[a] | 1 << b, loose[b] | 1 << a
+    onwards = [down | either for down, either in zip(links.children, loose, strict=True)]
 
     def paths(first_steps: Sequence[NodeSet]) -> list[Pair]:
         found = []
@@ -62,7 +67,7 @@ def outline(holding: Holding) -> Outline:
         projected=edges_among(projection, holding.public),
         is_open=is_open(graph),
         possible=paths(onwards),
-        undecided=paths(links.neighbours),
+        undecided=paths(loose),
     )
 
 
@@ -100,7 +105,11 @@ class Peeling:
         graph = self._holding.graph
         arrows = Graph.from_parents(graph.nodes, self._parents).edges
         confounding = [edge for edge in graph.edges if edge[1] == "<->"]
-        return replace(self._holding, part=Graph(arrows + confounding, nodes=graph.nodes))
+        part, doubtful = Graph(arrows + confounding, nodes=graph.nodes), self._holding.doubtful
+        picked = {(a, b) for a, mark, b in graph.edges if mark == "--"}
+        return replace(
+            self._holding, part=part, doubtful=None if doubtful is None else doubtful | picked
+        )
 
     def _can_go(self, node: int) -> bool:
         pdag, around = self._pdag, self._pdag.adjacent[node] & self._left

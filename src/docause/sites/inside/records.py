@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from docause.base.errors import InputError, unknown_name
 from docause.base.names import in_order, matching
+from docause.discovery.result import Discovery
 from docause.formats.files import load
 from docause.graphs.graph import Graph
 from docause.graphs.marks import ANCESTRAL
 from docause.sites.inside.holding import Holding
+from docause.sites.protocol.wire import Pair
 from docause.tables.options import TableOptions
 from docause.tables.table import Categorical, Column, Regime, Table
 
@@ -51,8 +53,13 @@ def columns_named(names: str | Iterable[str], known: Collection[str], option: st
     return list(in_order(found))
 
 
-def read_part(source: Any, table: Table, public: Iterable[str]) -> Graph:
-    """A site's piece of the graph, from a graph, its text or a file. `<?>` counts as `<->`."""
+def read_part(
+    source: Any, table: Table, public: Iterable[str]
+) -> tuple[Graph, frozenset[Pair] | None]:
+    """A site's piece of the graph, from a graph, its text or a file. `<?>` counts as `<->`.
+
+    With a result of learning come its arrows that are in doubt.
+    """
     is_text = isinstance(source, str) and any(mark in source for mark in ("->", " -- ", "\n"))
     model = source if hasattr(source, "edges") or hasattr(source, "graph") else None
     model = model or (Graph.parse(source) if is_text else load(source))
@@ -61,7 +68,14 @@ def read_part(source: Any, table: Table, public: Iterable[str]) -> Graph:
         raise InputError("a site's graph may have the edges ->, -- and <->, and no others")
     spelled = {name: columns_named([name], table.names, "graph")[0] for name in graph.nodes}
     edges = [(spelled[a], mark.replace("?", "-"), spelled[b]) for a, mark, b in graph.edges]
-    return Graph(edges, nodes=[*spelled.values(), *public])
+    part = Graph(edges, nodes=[*spelled.values(), *public])
+    if not isinstance(model, Discovery):
+        return part, None
+    from docause.sites.inside.local_graph import LocalGraph
+
+    return part, frozenset(
+        (spelled[a], spelled[b]) for a, b in LocalGraph.of(model).doubtful(graph)
+    )
 
 
 def held(

@@ -83,7 +83,7 @@ class Session:
 
         self.shared, self.firm = request.shared, given is not None
         self.own = (
-            LocalGraph.given(given)
+            LocalGraph.of(given)
             if given
             else LocalGraph.learned(table, request.method, request.seed)
         )
@@ -131,7 +131,7 @@ class Session:
         if self.meeting is None:
             raise RefusalError(_LOST)
         local = self.local
-        known = [edge for edge, _ in local.rated(local.graph(), self.deposited)] * bool(self.last)
+        known = local.to_compare(self.deposited) if self.last else []
         request = messages.Compare(
             session=self.name, ticket=self.ticket, edges=renamed(known, self.aliases)
         )

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from docause.base.errors import InputError
+from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.sites.errors import RefusalError
 from docause.sites.inside import parts, records
@@ -24,6 +25,7 @@ from docause.sites.protocol import messages, sum_messages
 from docause.sites.protocol.links import SiteLink
 from docause.sites.protocol.messages import View
 from docause.sites.protocol.wire import Failure, Message, step_of
+from docause.sites.results import rated_graph
 from docause.tables.options import TableOptions
 from docause.tables.table import Categorical, Regime, Table
 
@@ -62,7 +64,7 @@ class Site:
         self.log: deque[str] = deque(maxlen=_LINES_KEPT)
         """The latest lines of the log."""
         self.write: Callable[[str], None] = self.log.append
-        self.on_learned: Callable[[Graph], None] = lambda _: None
+        self.on_learned: Callable[[Discovery], None] = lambda _: None
         self.peers: dict[str, SiteLink] = {}
         self.peer_token: str | None = None
         """Without one, the site takes no columns from others."""
@@ -73,16 +75,17 @@ class Site:
         public = [*self._shared, *self._columns(askable, "askable", key)]
         self._counted = self._columns(counts, "counts", key)
         release = self._columns(release, "release", key)
-        self._given = None if graph is None else records.read_part(graph, self.table, public)
-        self._origin = None if graph is None else "given"
-        if self._given is not None:
+        self._given, self._origin, doubtful = None, None, None
+        if graph is not None:
+            self._given, doubtful = records.read_part(graph, self.table, public)
+            self._origin = messages.GIVEN if doubtful is None else messages.SAVED
             self.table = self.table.select(self._given.nodes)
         self._holding = Holding(self.table, (), least_rows)
         if table is not None:
             if not public:
                 raise InputError("a site with a table needs at least one shared column")
             held = records.held(self.table, keys, public, self._given, least_rows)
-            self._holding = replace(held, most_states=most_states)
+            self._holding = replace(held, most_states=most_states, doubtful=doubtful)
         self._summaries = Summaries(self._holding, self._counted)
         self._itself = LocalLink("itself", self, as_peer=True, logged=False)
         self._sessions = Sessions(Outlet(release, self.peers, self._itself, self._note, self._sent))
@@ -150,7 +153,7 @@ class Site:
 
         return {
             messages.Hello: self._greet,
-            messages.Describe: lambda asked: parts.outline(self._seen(asked.view)),
+            messages.Describe: lambda asked: parts.outline(self._seen(asked.view), asked.view),
             messages.Peel: lambda asked: parts.Peeling(self._holding, asked.sinks).sinks(),
             messages.Claim: lambda asked: parts.pieces(self._seen(asked.scope.view), asked.scope),
             messages.Shrink: lambda asked: parts.remains(self._seen(asked.scope.view), asked),
@@ -233,13 +236,13 @@ class Site:
         return exchange.Progress()
 
     def _keep(self, request: exchange.Keep) -> exchange.Edges:
-        session = self._sessions.get(request.session)
+        local = self._sessions.get(request.session).local
         if self._given is None:
-            graph = session.local.graph()
-            self._holding, self._origin = replace(self._holding, part=graph), request.session
+            graph, self._origin = local.graph(), request.session
+            self._holding = replace(self._holding, part=graph, doubtful=local.doubtful(graph))
             self._note(f"learned its part: {'; '.join(' '.join(edge) for edge in graph.edges)}")
-            self.on_learned(graph)
-        return exchange.Edges(edges=session.local.rated(self._holding.graph, self._holding.public))
+            self.on_learned(rated_graph(graph, local.rated(graph, graph.nodes)))
+        return exchange.Edges(edges=local.rated(self._holding.graph, self._holding.public))
 
     def _columns(self, names: Columns, option: str, key: str | None) -> list[str]:
         found = records.columns_named(names, [*self.table.names, *[key or ""] * bool(key)], option)

@@ -20,6 +20,9 @@ from docause.sites.protocol.wire import (
     unpacked,
 )
 
+GIVEN, SAVED = "given", "saved"
+"""A site was started with its part: as its operator's assumption, or as a result of learning."""
+
 
 class Hello(Message):
     """Asks for a Greeting."""
@@ -45,7 +48,7 @@ class Greeting(Message):
     has_private: bool
     has_experiments: bool
     graph: Name | None
-    """`given`, or the session in which the site learned its part."""
+    """GIVEN, SAVED, or the session in which the site learned its part."""
     links_rows: bool
     receives: bool
     releases: Names
@@ -78,7 +81,7 @@ class Outline(Message):
     possible: list[Pair]
     """The ends of each path through private variables that may be causal."""
     undecided: list[Pair]
-    """Those of them whose first edge is `--`."""
+    """Those of them whose first edge is `--` or, in a view with `sinks`, a doubtful arrow."""
 
 
 class Peel(Message):
@@ -167,7 +170,10 @@ class Multiply(Message):
     owned: Names
     keep: Names
     above: dict[Name, Names]
-    """The ancestors of each named variable, by paths at any site."""
+    """The ancestors of each named variable, by paths at any site.
+
+    Where a learned part has no such path, the site allows for a weak edge that it may have missed.
+    """
     seed: Count
 
 
