@@ -43,7 +43,7 @@ def test_an_edge_that_was_missed_does_not_make_the_effect_zero(first, second):
     assert affects.interval[0] < 0.2 < affects.interval[1]
     assert (unaffected.value, answer.bounds, answer.reason) == (0, (0, affects.value), "graph")
     assert answer.settled_by[0].targets == ["X"]
-    assert docause.ask(split(rows, first, second), EFFECT).interval == (0, 0)
+    assert docause.ask(split(rows, *map(Graph.parse, (first, second))), EFFECT).interval == (0, 0)
 
 
 def test_sites_that_find_no_edge_give_a_value_with_its_sampling_error():

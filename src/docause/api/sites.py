@@ -47,7 +47,7 @@ def ask_sites(sites: Sites, query: Query, costs: Any, options: Options) -> Answe
             found = ask_rows(visit, model.graph, query, seed)
             plain = answer_model(model, query, None, costs_for(model, costs), seed)
             return replace(found, settled_by=plain.settled_by, notes=[*found.notes, *model.notes])
-        overview = _overview(visit, options)
+        overview = _overview(visit, options, query)
         found = (ask_learned if visit.learners else ask_columns)(overview, query, seed)
         if found.verdict != "not identifiable":
             return found
@@ -83,16 +83,16 @@ def _pooling_notes(visit: Visit) -> list[str]:
     return [note] * bool(unlike)
 
 
-def _overview(visit: Visit, options: Options) -> Overview:
+def _overview(visit: Visit, options: Options, query: Query | None = None) -> Overview:
     if visit.has_fixed_graphs:
-        overview = Overview.of(visit)
+        overview = Overview.of(visit, query)
         options.refuse_learning(but=("hidden_causes",) * overview.graph.has_hidden_causes)
         return overview
     if not has_graphs(visit) or "method" in options.stated_settings:
         _learn_columns(visit, options)
     else:
         options.refuse_learning()
-    return Overview.of(visit)
+    return Overview.of(visit, query)
 
 
 def _learn_columns(visit: Visit, options: Options) -> Discovery:

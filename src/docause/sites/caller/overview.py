@@ -14,6 +14,7 @@ from docause.base.errors import InputError, located
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, reach, step
 from docause.identification.estimand import Estimand
+from docause.identification.query import Query
 from docause.sites.caller.visit import Visit
 from docause.sites.protocol.messages import Describe, Outline, Peel, Scope, Sink, Sinks, View
 from docause.sites.protocol.wire import Edge, Pair
@@ -32,13 +33,16 @@ class Overview:
     """Arrows that a site did not learn and is to allow for, each with that site."""
 
     @classmethod
-    def of(cls, visit: Visit) -> "Overview":
-        """Ask for the outlines, and check that the overlaps agree and that there is no cycle."""
+    def of(cls, visit: Visit, query: Query | None = None) -> "Overview":
+        """Ask for the outlines, and check that the overlaps agree and that there is no cycle.
+
+        In the member that is picked, open edges lead from a query's causes toward its outcomes.
+        """
         views = dict.fromkeys(visit.members, View())
         outlines = held = _outlines(visit, views)
         _check_overlaps(visit, held)
         if visit.learners or any(outline.is_open for outline in held.values()):
-            order = _peeled(visit, held)
+            order = _peeled(visit, held, query)
             views = {site: View(sinks=visit.at(site, order)) for site in views}
             outlines = _outlines(visit, views)
         overview = cls(visit, views, outlines, held)
@@ -134,16 +138,19 @@ def _check_overlaps(visit: Visit, outlines: Mapping[str, Outline]) -> None:
                     )
 
 
-def _peeled(visit: Visit, outlines: Mapping[str, Outline]) -> list[str]:
+def _peeled(visit: Visit, outlines: Mapping[str, Outline], query: Query | None) -> list[str]:
     """An order of the named variables, last first, that picks one member of the class."""
     adjacent = {frozenset((a, b)) for o in outlines.values() for a, m, b in o.edges if m != "<->"}
     order, left, stale = list[str](), dict(visit.holders), visit.members
     replies: dict[str, Sinks] = {}
+    ranks = {name: int(query is not None and len(sites) > 1) for name, sites in left.items()}
+    for term in query.terms if query else ():
+        ranks |= {one.variable: -1 for one in term.outcomes} | {one.variable: 2 for one in term.do}
     while left:
         replies |= visit.gather({s: Peel(sinks=visit.at(s, order)) for s in stale}, Sinks)
         ready = [
             name
-            for name in dict.fromkeys(name for site in stale for name in replies[site].ready)
+            for name in dict.fromkeys(name for own in replies.values() for name in own.ready)
             if name in left
             and all(name in replies[site].ready for site in left[name])
             and _is_sink([replies[site].ready[name] for site in left[name]], adjacent)
@@ -153,7 +160,8 @@ def _peeled(visit: Visit, outlines: Mapping[str, Outline]) -> list[str]:
                 "the sites' parts, joined, stand for no DAG: they have a cycle, or every way to "
                 "orient their `--` edges makes a new v-structure"
             )
-        order += ready
+        least = min(map(ranks.__getitem__, ready))
+        order += (ready := [name for name in ready if ranks[name] == least])
         stale = list(dict.fromkeys(site for name in ready for site in left.pop(name)))
     return order
 

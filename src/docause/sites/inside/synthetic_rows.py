@@ -7,13 +7,17 @@ different rows can't be compared. So all scores rest on one set of rows that may
 
 import hashlib
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from docause.base.arrays import Floats, Integers
 from docause.discovery.order_search.search import search_orders
 from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import members, reverse, topological_order
+from docause.models.mechanisms import ConditionalTable
 from docause.sites.errors import RefusalError
 from docause.sites.inside.disclosure import check_parameters, dominant
 from docause.sites.inside.records import with_used_states
@@ -34,9 +38,8 @@ def scored_rows(table: Table, least_rows: int, counted: Collection[str] = ()) ->
     """
     coded = [column for column in table.columns if isinstance(column, Categorical)]
     numbers = [column.values for column in table.columns if isinstance(column, Continuous)]
-    cells = np.zeros(len(table), np.int64)
-    for column in coded * any(column.name not in counted for column in coded):
-        cells = np.unique(cells * len(column.states) + column.codes, return_inverse=True)[1]
+    hides = any(column.name not in counted for column in coded)
+    cells = _cells([column.codes for column in coded if hides], len(table))
     sizes = np.bincount(cells)
     if not numbers:
         return table if sizes.min() >= least_rows else with_used_states(_redrawn(table, least_rows))
@@ -85,21 +88,19 @@ def _redrawn(table: Table, least_rows: int) -> Table:
     best = search_orders(score, samples=0, jobs=1).parents
     dag = essential(best, (), ()).extension() or best  # a single row could pick among equals
     rows = int(coarse(np.array(len(table)), least_rows))
-    codes: dict[int, Integers] = {}
+    columns = [column for column in table.columns if isinstance(column, Categorical)]
+    drawn: dict[str, Any] = {}
     seeds = hashlib.sha256()  # so that two sites don't draw the same chance associations
     for child in topological_order(dag, reverse(dag)):
-        parents = _strongest_first(score, child, list(members(dag[child])))
+        parents, own = _strongest_first(score, child, list(members(dag[child]))), columns[child]
         chances = _chances(counts.table([*parents, child]), least_rows)
-        lines = np.zeros(rows, np.int64)
-        for parent in parents:
-            lines = lines * counts.sizes[parent] + codes[parent]
+        given = tuple(columns[parent].name for parent in parents)
         seeds.update(chances.round(6).tobytes())
-        generator = np.random.default_rng(list(seeds.digest()))
-        codes[child] = _dealt(chances.reshape(-1, counts.sizes[child]), lines, generator)
-    columns = [column for column in table.columns if isinstance(column, Categorical)]
-    return Table.of(
-        [Categorical(c.name, c.states, codes[v].astype(np.int16)) for v, c in enumerate(columns)]
-    )
+        lots = _stratified([drawn[name] for name in given], rows, list(seeds.digest()))
+        drawn[own.name] = ConditionalTable(own.name, own.states, given, chances).outcome(
+            drawn, lots
+        )
+    return Table.of([replace(own, codes=drawn[own.name].astype(np.int16)) for own in columns])
 
 
 def _strongest_first(score: Score, child: int, parents: Sequence[int]) -> list[int]:
@@ -124,14 +125,18 @@ def _chances(counts: Integers, least_rows: int) -> Floats:
     return np.asarray(cells / cells.sum(axis=-1, keepdims=True))
 
 
-def _dealt(chances: Floats, lines: Integers, generator: np.random.Generator) -> Integers:
-    """A state for each row. Each line's rows get the states in their exact shares, shuffled."""
-    sizes = np.bincount(lines, minlength=len(chances))
-    shuffled = generator.permutation(len(lines))
-    places = np.empty(len(lines))
-    places[shuffled[np.argsort(lines[shuffled], kind="stable")]] = np.arange(len(lines))
-    lots = (places - (sizes.cumsum() - sizes - generator.random(len(sizes)))[lines]) / sizes[lines]
-    states = np.zeros(len(lines), np.int64)
-    for bound in chances.cumsum(axis=1).T[:-1]:
-        states += lots >= bound[lines]
-    return states
+def _stratified(parents: Sequence[Integers], rows: int, seed: list[int]) -> Floats:
+    """Uniform numbers, evenly spaced in each stratum, so that it gets its states' exact shares."""
+    generator, strata = np.random.default_rng(seed), _cells(parents, rows)
+    sizes, shuffled, places = np.bincount(strata), generator.permutation(rows), np.empty(rows)
+    places[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(rows)
+    starts = sizes.cumsum() - sizes - generator.random(len(sizes))
+    return np.asarray((places - starts[strata]) / sizes[strata])
+
+
+def _cells(columns: Sequence[NDArray[Any]], rows: int) -> Integers:
+    """For each row, the number of its combination of codes, among those that occur."""
+    cells = np.zeros(rows, np.int64)
+    for codes in columns:
+        cells = np.unique(cells * (int(codes.max()) + 1) + codes, return_inverse=True)[1]
+    return cells
