@@ -15,7 +15,7 @@ from docause.graphs.separation import representative
 from docause.identification.estimand import Estimand, estimands_of
 from docause.identification.expressions import leaves
 from docause.identification.id_algorithm import OBSERVED, Hedge, with_conditions_set
-from docause.identification.ida import Member, distinct_members, stand_in
+from docause.identification.ida import Member, deciding_member, distinct_members
 from docause.identification.query import Mention, Query, Term
 from docause.identification.simplifying import simple_effect
 from docause.sites.caller.coverage import District, districts, negotiate
@@ -239,7 +239,7 @@ def _factors(overview: Overview, layout: Layout, seed: int) -> list[Distribution
 
 def _by_members(visit: Visit, question: Question, seed: int, apart: bool) -> EffectEstimate:
     """The estimate in the member that speaks for the class, or the span over all that differ."""
-    deciding = stand_in(question.graph, question.goals)
+    deciding = deciding_member(question.graph, question.goals)
     cases = [deciding] if deciding else distinct_members(question.graph, question.goals)
     estimates = [_in_member(visit, question, member, seed, apart) for member in cases]
     return estimates[0] if len(estimates) == 1 else EffectEstimate.spanning(estimates)

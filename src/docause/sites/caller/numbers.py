@@ -88,7 +88,7 @@ def written(question: Question, terms: Terms) -> Formula:
         sides = (_sides(graph, table) for table in tables)
         effect = _effect(goal, [probability(outcomes, given, given) for outcomes, given in sides])
         found.append(Written(effect, values_of(graph, term), goal.outcomes * (term.kind == "E")))
-    return Formula(graph.nodes, tuple(found))
+    return Formula(graph.nodes, tuple(found), question.query)
 
 
 def from_counts(

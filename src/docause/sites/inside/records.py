@@ -60,9 +60,7 @@ def read_part(
 
     With a result of learning come its arrows that are in doubt.
     """
-    is_text = isinstance(source, str) and any(mark in source for mark in ("->", " -- ", "\n"))
-    model = source if hasattr(source, "edges") or hasattr(source, "graph") else None
-    model = model or (Graph.parse(source) if is_text else load(source))
+    model = source if hasattr(source, "edges") or hasattr(source, "graph") else load(source)
     graph = model if isinstance(model, Graph) else model.graph
     if graph.kind in ANCESTRAL or any(graph.links.unsure):
         raise InputError("a site's graph may have the edges ->, -- and <->, and no others")
