@@ -163,6 +163,23 @@ def test_a_family_that_no_row_shows_is_unknown():
     assert isinstance(found.marginal("C", do={"X": 0})["1"], Unknown)
 
 
+def test_parents_that_moved_together_leave_their_separate_effects_unknown():
+    x, noise = np.random.default_rng(0).normal(size=(2, 500))
+    found = fit("X -> Z -> Y; X -> Y", {"X": x, "Z": 2 * x, "Y": x * x + noise})
+    assert found.marginal("Y", do={"X": 1}).mean == pytest.approx(1, abs=0.3)
+    assert isinstance(found.marginal("Y", do={"Z": 1}), Unknown)
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e-80, 0), (1e80, 0), (1, 1e9)])
+def test_an_exact_curve_is_found_in_any_unit(unit, origin):
+    x = np.random.default_rng(0).normal(size=500)
+    found = fit("X -> Y", {"X": x * unit, "Y": x * x * unit + origin})
+    drawn = found.sample(100, do={"X": 1.5 * unit})["Y"].values
+    assert (drawn - origin) / unit == pytest.approx(2.25, abs=1e-4)
+    with pytest.raises(InputError, match="change the column's unit"):
+        fit("X -> Y", {"X": x * 1e-300, "Y": x})
+
+
 def test_json_holds_them_and_other_formats_say_that_they_cannot(network, tmp_path):
     docause.save(network, path := tmp_path / "network.json")
     back = docause.load(path)

@@ -128,13 +128,13 @@ class NumericSupport:
 
     @classmethod
     def of(cls, values: Floats) -> "NumericSupport":
-        """An end at which rows pile up is a limit, and so is 0 if no value is negative.
+        """An end at which rows pile up is a limit, and so is a 0 that they near and never pass.
 
         Between two such ends, the values seen are taken as all there are if each was seen again.
         """
         seen, times = np.unique(values, return_counts=True)
         low, high = times[[0, -1]] >= max(5, len(values) / 200)
-        least = float(seen[0]) if low else 0.0 if seen[0] >= 0 else None
+        least = float(seen[0]) if low else 0.0 if 0 <= seen[0] <= 2 * values.std() else None
         decimals = next(
             (d for d in range(_MOST_DECIMALS + 1) if (seen.round(d) == seen).all()), None
         )
@@ -154,12 +154,12 @@ class NumericSupport:
         numbers = numbers.clip(*self.limits)
         return numbers if self.decimals is None else numbers.round(self.decimals) + 0.0
 
-    def edges(self, values: Floats, step: float) -> Floats:
+    def edges(self, values: Floats, steps: Floats) -> Floats:
         """[end, row]: the numbers that each value stands for, which are none if it can't occur."""
         if self.levels:
             places = self._borders[1:-1].searchsorted(values)
             return self._borders[np.array([places, places + 1])]
-        (least, most), edges = self.limits, values + np.array([[-0.5], [0.5]]) * step
+        (least, most), edges = self.limits, values + np.array([[-0.5], [0.5]]) * steps
         return np.where(edges < least, -np.inf, np.where(edges > most, np.inf, edges))
 
     @cached_property

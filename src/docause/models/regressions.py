@@ -31,6 +31,7 @@ from docause.stats.regression.glm import inverse_link
 REACH = 0.5
 """How far past the fitted rows a curve is continued, in its parent's standard deviations."""
 _CELLS_AT_ONCE = 1 << 20
+_BROKEN_TIE = 0.01
 _FAR = 1e5
 """No standardised row lies further out: that would take over 1e10 rows."""
 
@@ -53,8 +54,6 @@ class CategoricalParent:
 
     name: str
     size: int
-    unseen: tuple[int, ...] = ()
-    """The states that no fitted row showed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +121,8 @@ class Regression(Mechanism):
     categorical: tuple[CategoricalParent, ...]
     predictor: Predictor
     counts: Floats | None = None
+    ties: tuple[tuple[float, ...], ...] = ()
+    """Weights on a 1 and the inputs whose sum was 0 in every fitted row, as for an unseen state."""
 
     def __post_init__(self) -> None:
         parents: list[NumericParent | CategoricalParent] = [*self.categorical, *self.numeric]
@@ -131,6 +132,7 @@ class Regression(Mechanism):
             freeze(self, "counts", least=0)
         self._check(all(p.scale > 0 and p.low <= p.high for p in self.numeric), "parents' ranges")
         width = self.width
+        self._check(all(len(tie) == width + 1 for tie in self.ties), "ties")
         for own in self._predictors.values():
             shape = len(getattr(self, "states", [0])), len(own.terms) + 1
             self._check(all(self._is_sound(factor, width) for factor in own.factors), "terms")
@@ -139,20 +141,17 @@ class Regression(Mechanism):
             self._check(getattr(own.covariances, "shape", None) == wanted, "covariances")
 
     def extrapolates(self, values: Values) -> NDArray[np.bool_]:
-        """Which rows have a state that no fitted row showed, or lie too far out along a curve."""
-        if self.counts is None:
-            return np.zeros(1, bool)
-        found = np.array([self.counts == 0])
-        for parent in self.categorical:
-            found = found | np.isin(values[parent.name], parent.unseen) if parent.unseen else found
-        for place, own in enumerate(self.numeric):
-            if place in self._curved or own.low == own.high:
-                x = (values[own.name] - own.centre) / own.scale
-                reach = REACH * (own.low < own.high)
-                found = found | (x < own.low - reach) | (x > own.high + reach)
-        if span := self.predictor.span:
-            found = found | np.isin(self.predictor.of(self._held(self.inputs(values)))[0], span)
-        return found
+        """Which rows break a tie, lie too far out along a curve, or reach the predictor's span."""
+        if not self.fitted_rows or not (self.ties or self._curved or self.predictor.span):
+            return np.array([self.counts == 0])
+        inputs = self.inputs(values)
+        held = self._held(inputs)
+        found = (np.abs(inputs - held)[:, self._curved] > REACH).any(axis=1)
+        for tie in self.ties:
+            found |= np.abs(tie[0] + inputs @ tie[1:]) > _BROKEN_TIE
+        if self.predictor.span:
+            found |= np.isin(self.predictor.of(held)[0], self.predictor.span)
+        return np.asarray(found)
 
     def filled(self) -> Self:
         """The regression without its sampling error."""
@@ -262,7 +261,7 @@ class AdditiveNoise(Regression, NumericMechanism):
     def log_density(self, values: Values) -> Floats:
         """For a rounded number, its probability divided by the step of its last decimal."""
         if self.support != NumericSupport() or len(self.shape.scores) > 2:
-            return normal_mass(self._noise_range(values)) - math.log(self._step)
+            return normal_mass(self._noise_range(values)) - np.log(self._steps(values))
         return normal_log_density(values[self.variable], *self.moments(values))
 
     def redrawn(self, generator: np.random.Generator) -> Self:
@@ -281,15 +280,17 @@ class AdditiveNoise(Regression, NumericMechanism):
 
     def _noise_range(self, values: Values) -> Floats:
         locations, scales = self._location_scale(values)
-        edges = self.support.edges(values[self.variable], self._step)
+        edges = self.support.edges(values[self.variable], self._steps(values))
         return self.shape.score((edges - locations) / scales)
 
-    @cached_property
-    def _step(self) -> float:
+    def _steps(self, values: Values) -> Floats:
         """Numbers that aren't rounded get a step far below their noise, so that ties have mass."""
-        if self.support.decimals is not None:
-            return 10.0**-self.support.decimals
-        return 1e-7 * math.exp((self.log_scale or self.predictor).coefficients[0, 0])
+        size, decimals = (
+            (self.log_scale or self.predictor).coefficients[0, 0],
+            self.support.decimals,
+        )
+        step = 1e-7 * math.exp(size) if decimals is None else 10.0**-decimals
+        return np.asarray(np.maximum(step, 1e-13 * np.abs(values[self.variable])))
 
     @cached_property
     def _curved(self) -> list[int]:

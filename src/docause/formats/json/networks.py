@@ -101,6 +101,7 @@ class _Curve(_Entry, kw_only=True):
     categorical: tuple[CategoricalParent, ...]
     predictor: _Predictor
     counts: float | None = None
+    ties: tuple[tuple[float, ...], ...] = ()
 
     def mechanism(self, draft: Draft, at: int) -> Mechanism:
         coded, numeric = ([p.name for p in own] for own in (self.categorical, self.numeric))
@@ -184,6 +185,7 @@ def read_network(record: Record, graph: Graph, text: str) -> Network | Confounde
         draft.add(entry.mechanism(draft, at), at)
     network = draft.network()
     if graph.kind == "admg":
+        network.check_conditional_gaussian("a graph with hidden causes", "it needs tables")
         return ConfoundedNetwork(graph, network)
     _check_agreement(network, graph.nodes, [(a, b) for a, _, b in graph.edges])
     return network

@@ -23,6 +23,7 @@ from docause.stats.counts import Counts
 from docause.tables.table import Categorical, Continuous, Regime, Table
 
 MAX_PARAMETERS = 30_000_000
+MAX_MAGNITUDE = 1e90
 _SWEEPS = 30
 
 
@@ -150,6 +151,13 @@ def _check_columns(dag: Graph, data: Table, linear: bool) -> None:
     for column in data.columns:
         if column.take(slice(1)).missing[0] and column.missing.all():
             raise InputError(f"{data.source}: column {column.name!r} is blank in every row")
+        if isinstance(column, Continuous):
+            size = max(np.nanmax(column.values), -np.nanmin(column.values))
+            if size and not 1 / MAX_MAGNITUDE < size < MAX_MAGNITUDE:
+                raise LimitError(
+                    f"{data.source}: the numbers in {column.name!r} are about {size:.0e}, so their "
+                    "variance can't be stored; change the column's unit"
+                )
         coded = [isinstance(data[v], Categorical) for v in (*dag.parents(column.name), column.name)]
         if all(coded) or (linear and not coded[-1]):
             parameters[column.name] = _parameters(dag, data, column.name)

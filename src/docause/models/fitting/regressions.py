@@ -29,7 +29,7 @@ from docause.stats.regression.forward_selection import (
     spread_rows,
 )
 from docause.stats.regression.glm import Family, GlmFit, fit_glm, variances
-from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
+from docause.stats.regression.least_squares import COLLINEAR, WeightedLeastSquares, gram_inverse
 from docause.tables.table import Categorical, Column, Continuous
 
 FEWEST_ROWS = 30
@@ -55,16 +55,19 @@ class Design:
         """The parent that each input comes from."""
         numbers = values[:, : len(numeric)]
         ranges = np.array([inputs.centres, inputs.scales, numbers.min(axis=0), numbers.max(axis=0)])
-        unseen = (np.flatnonzero(np.bincount(own, minlength=size) == 0) for own, size in states)
         self.fields: dict[str, Any] = {
             "variable": child.name,
             "numeric": tuple(map(NumericParent, inputs.names, *ranges.tolist())),
-            "categorical": tuple(
-                CategoricalParent(column.name, len(column.states), tuple(own.tolist()))
-                for column, own in zip(coded, unseen, strict=True)
-            ),
+            "categorical": tuple(CategoricalParent(c.name, len(c.states)) for c in coded),
         }
         """Those that every kind of `Regression` has, but for its fit."""
+
+    def fitted_fields(self) -> dict[str, Any]:
+        """`fields`, and what tells where a fit to these rows holds."""
+        matrix = design(self.inputs.values, self.linear)
+        squares, axes = np.linalg.eigh(matrix.T @ matrix)
+        ties = axes.T[squares <= COLLINEAR * squares.max()].tolist()
+        return self.fields | {"counts": np.array(len(matrix)), "ties": tuple(map(tuple, ties))}
 
     def undersmoothed(self, terms: list[BasisTerm]) -> list[BasisTerm]:
         """The terms, and the local splines of each input that has a curve, as the rows allow.
@@ -106,9 +109,7 @@ def fit_logistic(child: Categorical, parents: Sequence[Column]) -> Logistic:
     predictor = Predictor(
         tuple(terms), fit.coefficients.T, gram_inverse(grams, _RIDGE) * (1 - 1 / size)
     )
-    return Logistic(
-        **known.fields, predictor=predictor, counts=np.array(len(child)), states=child.states
-    )
+    return Logistic(**known.fitted_fields(), predictor=predictor, states=child.states)
 
 
 def fit_numeric(
@@ -159,10 +160,10 @@ def _shows_misfit(lines: LinearGaussian, values: Values) -> bool:
 def _rivals(child: Continuous, parents: Sequence[Column]) -> Iterator[AdditiveNoise | Count]:
     """Noise that adds, with one size or several; and if no value is negative, a log link."""
     known, target, support = Design(child, parents), child.values, NumericSupport.of(child.values)
-    inputs, fields = known.inputs, known.fields
-    fields["counts"] = np.array(len(child))
+    inputs, fields = known.inputs, known.fitted_fields()
     terms = known.undersmoothed(select_terms(inputs.values, known.linear, inputs.splines(), target))
-    fit = WeightedLeastSquares(design(inputs.values, terms), target)
+    fit = WeightedLeastSquares(design(inputs.values, terms), target - target.mean())
+    fit.coefficients[0] += target.mean()
     influence = fit.influence()
     reach = np.ptp(target) / 2
     span = (
