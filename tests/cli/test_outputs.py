@@ -121,3 +121,16 @@ def test_files_that_are_yet_to_be_made_are_told_apart(tmp_path):
         serve(tmp_path / "a", log=tmp_path / "a")
     with pytest.raises(docause.InputError, match="two outputs"):
         serve(tmp_path / "a", tmp_path / "b", tmp_path / "b")
+
+
+def test_a_report_from_python_guards_inputs_that_are_named_by_text(refused):
+    Path("page.html").symlink_to("costs.csv")
+    with pytest.raises(docause.InputError, match=r"page\.html: is one of .* \(as costs\.csv\)"):
+        docause.write_report("nothing.csv", "page.html", costs="costs.csv")
+
+
+@pytest.mark.parametrize("option", ["--log", "--save-graph"])
+@pytest.mark.parametrize("output", ["observed.csv", "site.token"])
+def test_a_site_writes_over_neither_its_table_nor_its_token(refused, option, output):
+    serve = ["site", "serve", "observed.csv", "--port", 0, "--token-file", "site.token"]
+    assert "run's inputs" in refused(*serve, option, output)

@@ -86,7 +86,8 @@ def test_pgmpy_objects():
     back = contents(as_model(to_pgmpy(lines)))["Y"]
     assert (back["weights"], back["variances"]) == ([-1e-9], pytest.approx(2))
     for graph in graphs():
-        if "?" in str(graph) or {"--", "<->"} <= {mark for _, mark, _ in graph.edges}:
+        marks = {mark for _, mark, _ in graph.edges}
+        if "?" in str(graph) or {"--", "<->"} <= marks or graph.kind == "pdag":
             with pytest.raises(InputError, match="pgmpy has no"):
                 to_pgmpy(graph)
         else:

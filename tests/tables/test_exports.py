@@ -144,6 +144,7 @@ OTHER_KINDS = {
     "pickle": pickle.dumps([1, 2]),
     "SQLite": b"SQLite format 3\0\x10",
     "PDF": b"%PDF-1.7\n%\xe2\xe3\n",
+    "Stata": b"<stata_dta><header>\0",
     "web page": b"<!DOCTYPE html>\n<html>a,b</html>",
     "JSON": b'{"a": 1, "b": 2}\n{"a": 2, "b": 3}\n',
 }
@@ -192,6 +193,11 @@ def test_declared_missing_codes_are_missing(tmp_path):
         assert read_table(tmp_path / name)["age"].values == pytest.approx(
             [*AGES, np.nan], nan_ok=True
         )
+
+
+def test_statas_short_floats_keep_their_spelling(tmp_path):
+    pd.DataFrame({"dose": np.float32([0.1, 0.2, np.nan])}).to_stata(tmp_path / "t.dta")
+    assert list(read_table(tmp_path / "t.dta")["dose"]) == ["0.1", "0.2", None]
 
 
 def test_a_missing_library_names_the_extra(read, monkeypatch):

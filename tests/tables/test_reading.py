@@ -284,6 +284,7 @@ BAD = {
     text(with_cell(6, 0, "<LOD")): "line 8, column 'dose': '<LOD' is not a number",
     text(with_cell(6, 3, "soon")): "line 8, column 'day': 'soon' is not a date",
     text(with_cell(6, 4, "dosis")): "line 8, column 'knockout': unknown target 'dosis'; did you",
+    "a,b\n1,\0\n": "line 2: holds a NUL character",
     text().encode("cp1252"): "line 4: not UTF-8 text",
 }
 

@@ -141,6 +141,11 @@ def _not_text(path: FilePath, content: bytes, fault: int, encoding: str) -> Inpu
         if re.match(start, content, re.DOTALL):
             return InputError(f"{path}: is not text, but {kind}")
     line = content.count(b"\n", 0, fault) + 1
+    if content[fault] == 0:
+        return InputError(
+            f"{path}, line {line}: holds a NUL character, so it is not text "
+            "(if it is UTF-16 text, say so with --encoding utf-16-le)"
+        )
     return InputError(
         f"{path}, line {line}: not {encoding.upper()} text; if it is text at all, "
         "save it as UTF-8 or, for a table, name its encoding with --encoding"

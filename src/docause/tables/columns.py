@@ -16,7 +16,6 @@ from docause.base.errors import InputError
 from docause.tables.dates import date_readings, date_text, duration_days, first_day
 from docause.tables.decimal_marks import DecimalMarks
 from docause.tables.missing_marks import (
-    ALWAYS_MISSING,
     is_formula_error,
     is_missing_number,
     missing_among_text,
@@ -30,7 +29,6 @@ from docause.tables.table import MISSING, Categorical, Column, Continuous
 MOST_NUMERIC_STATES = 10
 MAX_STATES = 10_000
 
-NEVER_STATES, GAPS_AMONG_NUMBERS = ALWAYS_MISSING, ["na", "n/a", "n.a.", "null", ".", "-"]
 _OPEN_RANGE = re.compile(r"\d+ ?(\+|- ?\d+|or more)|(?i:none)")
 _CENSORED = {False: re.compile(r"[<>] ?[A-Za-z]"), True: re.compile(r"[<>]")}
 """A reading past an instrument's range. Among whole numbers, `>5` is rather a state."""

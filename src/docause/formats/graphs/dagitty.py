@@ -1,9 +1,8 @@
 """The graph language of dagitty (Textor and others)."""
 
 import re
-from urllib.parse import unquote
 
-from docause.base.errors import suggestion
+from docause.formats.graphs.dagitty_old import is_old_form, read_old_form
 from docause.formats.graphs.sketch import (
     SELECTION_BIAS,
     GraphDraft,
@@ -12,7 +11,7 @@ from docause.formats.graphs.sketch import (
     unsavable_name,
 )
 from docause.formats.graphs.statements import parse, quoted
-from docause.formats.scanner import SLASH_COMMENT, error_at, token
+from docause.formats.scanner import SLASH_COMMENT, token
 from docause.graphs.graph import Graph
 
 _OPERATORS = token("@->|<-@|<->|->|--@|@--|--|<-|@-@")
@@ -27,13 +26,12 @@ _HEADING = re.compile(
     r'\s*+(?:"[^"]*+"|[\w.]++)?\s*+\{',
     re.IGNORECASE,
 )
-_OLD_NODE = re.compile(r"(\S++) ++([0-9EOAUS]++)( ++@[-+.,0-9e]++)?")
 
 
 def read(text: str) -> Graph:
     """The graph in a dagitty file. Roles that only say what is asked are passed over."""
     if is_old_form(text):
-        return _read_old_form(text)
+        return read_old_form(text)
     is_bare = not _HEADING.match(text) and bool(re.search(r"->|<-|--|-@|\[", text))
     text = f"dag {{ {text}\n}}" if is_bare else text
     found, scanner = parse(text, keywords="|".join(_KINDS), operators=_OPERATORS)
@@ -48,47 +46,6 @@ def read(text: str) -> Graph:
             raise scanner.error(SELECTION_BIAS, link.at)
         sketch.add(link.first, link.operator.replace("@", "o"), link.second, link.at)
     return sketch.graph()
-
-
-def is_old_form(text: str) -> bool:
-    """Whether a text starts in dagitty's old form: each variable with its role, then a gap.
-
-    A table can look so too, hence the need for a position or for an exposure and an outcome.
-    """
-    if not _OLD_NODE.fullmatch(text.lstrip()[:1000].partition("\n")[0].strip()):
-        return False
-    nodes = [_OLD_NODE.fullmatch(line) for _, line in _paragraphs(text)[0]]
-    roles = {node[2] for node in nodes if node}
-    return all(nodes) and ({"E", "O"} <= roles or any(node and node[3] for node in nodes))
-
-
-def _paragraphs(text: str) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
-    """The numbered lines before the first blank one, and those after it."""
-    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    gap = next((at for at, (n, _) in enumerate(lines) if n > lines[0][0] + at), len(lines))
-    return lines[:gap], lines[gap:]
-
-
-def _read_old_form(text: str) -> Graph:
-    """Below the variables, each one's children or a matrix. Arrows both ways mean `<->`."""
-    declared, listed = _paragraphs(text)
-    roles = {unquote(line.split()[0]): line.split()[1] for _, line in declared}
-    if selected := [name for name, own in roles.items() if "S" in own]:
-        raise selection_node(selected[0], "the role 'S'")
-    rows = [(n, [unquote(w) for w in line.split() if w[0] != "@"]) for n, line in listed]
-    if rows and all(len(row) == len(roles) == len(rows) and {*row} <= {*"01"} for _, row in rows):
-        rows = [
-            (n, [name, *(child for child, cell in zip(roles, row, strict=True) if cell == "1")])
-            for name, (n, row) in zip(roles, rows, strict=True)
-        ]
-    for line, row in rows:
-        if unknown := [name for name in row if name not in roles]:
-            raise error_at(line, unknown[0], f"not listed above{suggestion(unknown[0], roles)}")
-    arrows = {(row[0], child): line for line, row in rows for child in row[1:]}
-    draft = GraphDraft(int, None, list(roles), [name for name in roles if "U" in roles[name]])
-    for (a, b), line in arrows.items():
-        draft.add(a, "<->" if (b, a) in arrows else "->", b, line)
-    return draft.graph()
 
 
 def write(graph: Graph) -> str:

@@ -2,9 +2,10 @@
 
 import os
 import re
+from importlib import import_module
 
-from docause.formats.graphs import dagitty, dot, tetrad
 from docause.formats.graphs import text as own
+from docause.formats.graphs.dagitty_old import is_old_form
 from docause.formats.scanner import STRING
 from docause.graphs.graph import Graph
 from docause.graphs.marks import MARKS, MIRRORED
@@ -13,9 +14,9 @@ REMARKS = r"(?:\s++|\#[^\n]*+|//[^\n]*+|/\*[\s\S]*?\*/)*+"
 
 _TITLE = r'\s*+(?:"[^"]*+"|[\w.]++)?\s*+\{'
 _FIRST_WORDS = {
-    r"Graph\ Nodes\s*:": tetrad.read,
-    rf"(?:dag|pdag|mag|pag)\b{_TITLE}": dagitty.read,
-    rf"(?:strict\s++)?(?:di)?graph\b{_TITLE}": dot.read,
+    r"Graph\ Nodes\s*:": "tetrad",
+    rf"(?:dag|pdag|mag|pag)\b{_TITLE}": "dagitty",
+    rf"(?:strict\s++)?(?:di)?graph\b{_TITLE}": "dot",
 }
 _ROLES = "exposure|outcome|latent|unobserved|adjusted|selected|pos|beta|label"
 _ONLY_DAGITTY = rf"(?<![\w^])\{{|@-[->@]|<-@|--@|\[\s*+(?:{_ROLES})\b|\bbb\s*+="
@@ -25,10 +26,10 @@ _OWN_START = r"kind\s*:|(?:[^\n,\t]*?|[^\s,]++(?:,[ ]?[^\s,]++)++[ ])(?:->|<-|--
 def read(text: str) -> Graph:
     """The graph, in the language that its first words or its signs show."""
     text = text.replace("\r\n", "\n")
-    for words, reader in _FIRST_WORDS.items():
-        if _starts(text, words):
-            return reader(text)
-    return dagitty.read(text) if _is_bare_dagitty(text) else own.read(text)
+    stated = next((name for words, name in _FIRST_WORDS.items() if _starts(text, words)), None)
+    language = stated or ("dagitty" if _is_bare_dagitty(text) else "text")
+    graph: Graph = import_module(f"docause.formats.graphs.{language}").read(text)
+    return graph
 
 
 write = own.write
@@ -45,7 +46,7 @@ def is_graph_text(source: str) -> bool:
 def starts_as_graph(text: str) -> bool:
     """Whether the start of a text is that of a graph, as opposed to a table."""
     openings = (*_FIRST_WORDS, _OWN_START, rf"[^\n,\t]*?\[\s*+(?:{_ROLES})\b")
-    return any(_starts(text, words) for words in openings) or dagitty.is_old_form(text)
+    return any(_starts(text, words) for words in openings) or is_old_form(text)
 
 
 def _starts(text: str, words: str) -> bool:
@@ -53,7 +54,7 @@ def _starts(text: str, words: str) -> bool:
 
 
 def _is_bare_dagitty(text: str) -> bool:
-    if dagitty.is_old_form(text):
+    if is_old_form(text):
         return True
     has_signs = any(sign in text for sign in "{@[=")
     return has_signs and bool(re.search(_ONLY_DAGITTY, re.sub(rf"{STRING}|#.*", "", text)))

@@ -43,6 +43,10 @@ def labelled_cells(path: FilePath, encoding: str) -> Cells:
     _, about = read(reader, content, metadataonly=True)
     check_size(str(path), about.number_columns, about.number_rows or 0)
     columns, about = read(reader, content)
+    for name, own in columns.items():  # as short floats again, so that 0.1 stays the state 0.1
+        is_short = about.readstat_variable_types[name] == "float"
+        if is_short and all(cell is None or isinstance(cell, float) for cell in own):
+            columns[name] = np.array(own, np.float32)
     labels = about.variable_value_labels
     if program == "SAS" and (catalogue := _catalogue(Path(path))):
         formats = read("read_sas7bcat", read_bytes(catalogue))[1].value_labels
