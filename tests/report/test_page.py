@@ -8,7 +8,7 @@ import pytest
 import docause
 from docause.demo.greenhouse import COSTS, QUESTION, greenhouse
 from docause.design.plan import Plan
-from docause.estimation.answer import Answer, Row
+from docause.estimation.answer import Answer, Reading, Row
 from docause.report.page import Report, page
 from docause.report.plots import answer_plot
 from docause.report.sentences import answer_sentence
@@ -85,7 +85,13 @@ def test_a_table_s_notes_reach_the_page(tmp_path):
             [Row({"X": "a"}, 2.5), Row({"X": "b"}, 1.0)],
             "The mean of Y, if X is set, runs from 1 to 2.5, depending on X.",
         ),
-        ("P(Y=1 | X=1) - P(Y=1)", [Row({}, 0.25)], "The difference is 0.25."),
+        ("P(Y=1 | X=1) - P(Y=1)", [Row({}, 0.25)], "The contrast P(Y=1 | X=1) - P(Y=1) is 0.25."),
+        (
+            "P(Y=1 | do(X=1)) / P(Y=1 | do(X=0))",
+            [Row({}, 2.0)],
+            "The effect of setting X to 1 rather than 0 on the chance that Y is 1, as a ratio, "
+            "is 2.",
+        ),
     ],
 )
 def test_an_answer_is_one_sentence(query, rows, sentence):
@@ -102,6 +108,30 @@ def test_a_narrow_answer_stays_inside_its_interval(value):
     assert low < value < high
     ticks = re.findall(">([^<]*)</text>", answer_plot(answer))
     assert len(set(ticks)) == len(ticks) > 1
+
+
+def test_readings_caveats_and_questions_reach_the_page_and_the_notebook():
+    answer = Answer(
+        "E(mpg | do(weight=3)) - E(mpg | do(weight=2))",
+        False,
+        rows=[Row({}, None, (-3.8, 0.1), (-3.0, 0.0))],
+        reason="graph",
+        readings=[
+            Reading("if weight comes before mpg", 0.6, [Row({}, -3.0, (-3.8, -2.1))]),
+            Reading("if after", 0.4, [Row({}, 0.0)]),
+        ],
+        questions=[("weight", "mpg")],
+        caveats=["Directions count for little here."],
+    )
+    found = docause.Discovery(docause.Graph.parse("weight -- mpg"))
+    shown = page(Report("cars", found, Plan(), [], [answer]))
+    for form in (shown, answer._repr_html_()):
+        assert "before mpg</td><td>0.60</td><td>-3.00</td><td>-3.80 to -2.10</td>" in form
+        assert "Directions count for little here." in form
+        assert "mpg before weight" in form
+    dots = re.findall(r'<circle class="value" cx="([\d.]+)%"', shown)
+    (no_effect,) = set(re.findall(r'class="reference" x1="([\d.]+)%"', shown))
+    assert float(dots[0]) < float(dots[1]) == float(no_effect)
 
 
 def test_a_graph_too_large_to_draw_still_gets_its_page():

@@ -3,9 +3,11 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from html import escape
 
 from docause.design.plan import Plan
+from docause.discovery.knowledge.text import quoted
 from docause.estimation.answer import Answer
 from docause.report.listings import (
     Cell,
@@ -15,10 +17,11 @@ from docause.report.listings import (
     outcome_listing,
     shown_answer,
 )
-from docause.report.sentences import answer_sentence, narrowest, rounded
+from docause.report.sentences import answer_sentence, narrowest, reason_sentence, rounded
 from docause.report.text import MOST_EXPERIMENTS, answer_verdict, cell_text, plan_advice
 
 _MOST_ROWS = 200
+_MOST_QUESTIONS = 5
 _SUM = re.compile(r"\bsum_\{([^{}]*)\}")
 
 
@@ -76,6 +79,11 @@ def _class(look: str) -> str:
 
 
 def plan_html(plan: Plan) -> str:
+    """For a notebook: the questions to ask first, and the experiments."""
+    return _questions(plan.questions) + experiments_html(plan)
+
+
+def experiments_html(plan: Plan) -> str:
     """The ranked experiments, and what to do with them."""
     advice = paragraph(" ".join(plan_advice(plan)))
     if plan and not plan.batch and plan[0].outcomes:
@@ -87,7 +95,9 @@ def plan_html(plan: Plan) -> str:
 
 def answer_html(answer: Answer) -> str:
     """For a notebook: the numbers, what they rest on, and what would settle an open answer."""
-    parts = [f"<p><b>{text(answer_sentence(answer))}</b></p>", numbers_html(answer)]
+    parts = [f"<p><b>{text(answer_sentence(answer))}</b> {reason_sentence(answer)}</p>"]
+    parts += [numbers_html(answer), readings_html(answer), bullets(answer.caveats)]
+    parts += [paragraph(str(answer.sensitivity or "")), _questions(answer.questions)]
     if answer.settled_by:
         parts.append(paragraph("Experiments that would settle it, best first:"))
         parts.append(table(experiment_listing(answer.settled_by), most=MOST_EXPERIMENTS))
@@ -98,6 +108,24 @@ def answer_html(answer: Answer) -> str:
 def numbers_html(answer: Answer) -> str:
     """The answer's rows as a table."""
     return table(shown_answer(answer)) if answer.rows else ""
+
+
+def readings_html(answer: Answer) -> str:
+    """The answer under each condition that the evidence leaves."""
+    header: tuple[str, ...] = ()
+    rows: list[tuple[Cell, ...]] = []
+    for reading in answer.readings:
+        header, own = shown_answer(replace(answer, rows=reading.rows))
+        rows += [(reading.condition, Chance(reading.weight), *row) for row in own]
+    return table(Listing(("reading", "weight", *header), rows)) if rows else ""
+
+
+def _questions(pairs: Sequence[tuple[str, str]]) -> str:
+    lines = (
+        f"{a} before {b}, or {b} before {a}"
+        for a, b in (map(quoted, pair) for pair in pairs[:_MOST_QUESTIONS])
+    )
+    return bullets(lines, "If you know which comes first, give it as knowledge:")
 
 
 def formula_html(answer: Answer) -> str:

@@ -18,7 +18,7 @@ from docause.report.drawing import can_draw, inline_svg, key, sample
 from docause.report.fragments import bullets, paragraph, table, text
 from docause.report.listings import Listing, edge_listing
 from docause.report.plots import answer_plot, spending_plot
-from docause.report.sentences import answer_sentence, graph_sentence
+from docause.report.sentences import answer_sentence, graph_sentence, reason_sentence
 from docause.report.text import cell_text, counted, graph_summary, remarks
 
 _MOST_QUESTIONS = 12
@@ -122,25 +122,32 @@ def _asset(name: str) -> str:
 
 
 def _answer(answer: Answer) -> str:
-    lead = paragraph(answer_sentence(answer), "lead")
+    lead = paragraph(answer_sentence(answer), "lead") + paragraph(reason_sentence(answer))
     numbers = answer_plot(answer)
     if len(answer.rows) > 1 or any(row.if_in_range for row in answer.rows):
         numbers += fragments.numbers_html(answer)
+    numbers += fragments.readings_html(answer)
     return f"<article>{lead}{numbers}{fragments.formula_html(answer)}</article>"
 
 
 def _trust(report: Report) -> str:
     answers = report.answers
     stated = [*report.assumptions, *(line for answer in answers for line in answer.assumptions)]
-    parts = [bullets(dict.fromkeys(stated), "It assumes:")]
+    caveats = [line for answer in answers for line in answer.caveats]
+    parts = [
+        bullets(dict.fromkeys(caveats), look="caveats"),
+        bullets(dict.fromkeys(stated), "It assumes:"),
+    ]
     for answer in answers:
+        notes = [str(answer.sensitivity or ""), *answer.notes]
         lead = f"Notes on {answer.query}:" if len(answers) > 1 else "Notes:"
-        parts.append(bullets((note for note in answer.notes if note not in report.notes), lead))
+        parts.append(bullets((n for n in notes if n and n not in (*caveats, *report.notes)), lead))
     return "".join(parts)
 
 
 def _questions(report: Report) -> str:
-    pairs = {frozenset(pair): pair for pair in report.plan.questions}
+    ranked = [*(pair for one in report.answers for pair in one.questions), *report.plan.questions]
+    pairs = {frozenset(pair): pair for pair in ranked}
     if not pairs:
         return ""
     asked = list(pairs.values())[:_MOST_QUESTIONS]
@@ -181,7 +188,7 @@ def _experiments(report: Report) -> str:
     return (
         f"<h3>Next experiments</h3>{paragraph(f'The aim is {aim}. {_balance(report)}')}"
         f"{paragraph(unpriced * bool(report.plan and not report.priced), 'caveats')}"
-        f"{fragments.plan_html(report.plan)}"
+        f"{fragments.experiments_html(report.plan)}"
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from docause.estimation.answer import Answer, Row
+from docause.identification.query import parse_query
 from docause.report.fragments import text
 
 _MOST_ROWS = 40
@@ -39,7 +40,7 @@ class _Axis:
         return round(100 * min(max(share, 0), 1), 2)
 
     def grid(self) -> str:
-        return "".join(_upright("grid" if tick else "zero", self(tick)) for tick in self.ticks)
+        return "".join(_upright("grid", self(tick)) for tick in self.ticks)
 
     def labels(self) -> str:
         names = [f"{tick:,.14g}" for tick in self.ticks]
@@ -54,24 +55,29 @@ class _Axis:
 
 def answer_plot(answer: Answer) -> str:
     """A line for each row: a dot for a value, a bar for bounds, and whiskers for the interval."""
-    lines = [(_row_label(row, answer.rows), row) for row in answer.rows[:_MOST_ROWS]]
+    whole = "over all readings" * bool(answer.readings)
+    groups = [(whole, answer.rows), *((one.condition, one.rows) for one in answer.readings)]
+    every = [(_row_label(row, rows, name), row) for name, rows in groups for row in rows]
+    lines = every[:_MOST_ROWS]
     rows = [row for _, row in lines]
     spans = [(row.value, *(row.interval or ()), *(row.bounds or ())) for row in rows]
     values = [end for span in spans for end in span if end is not None and math.isfinite(end)]
     if not values:
         return ""
-    is_difference = ") - " in answer.query  # it is read against no effect
-    x = _Axis.over(values + [0] * is_difference)
+    query = parse_query(answer.query)
+    neutral = [1] if query.ratio else [0] * (sum(query.signs) == 0)
+    x = _Axis.over(values + neutral)
+    grid = x.grid() + "".join(_upright("reference", x(value)) for value in neutral)
     body = "".join(
-        f'<span>{text(label)}</span><svg height="30">{x.grid()}{_row_marks(row, x)}</svg>'
+        f'<span>{text(label)}</span><svg height="30">{grid}{_row_marks(row, x)}</svg>'
         for label, row in lines
     )
     signs = {
         "A dot is a value.": any(row.value is not None for row in rows),
         "A bar spans the values that the evidence allows.": any(row.bounds for row in rows),
-        "Whiskers are 95% intervals.": any(row.interval for row in rows),
-        "Zero is no effect.": is_difference,
-        f"The first {_MOST_ROWS} rows are plotted.": len(answer.rows) > _MOST_ROWS,
+        f"Whiskers are {answer.confidence * 100:g}% intervals.": any(row.interval for row in rows),
+        "The dashed line is no effect.": neutral,
+        f"The first {_MOST_ROWS} rows are plotted.": len(every) > _MOST_ROWS,
     }
     used = " ".join(sentence for sentence, needed in signs.items() if needed)
     return _figure(f'{body}<span></span><svg height="22">{x.labels()}</svg>', answer.query, used)
@@ -81,7 +87,7 @@ def spending_plot(spent: Sequence[float], settled: Sequence[int], budget: float 
     """The edges oriented so far against the money spent so far, with a dot for each step."""
     x, y = _Axis.over([0, *spent, budget or 0]), _Axis.over([0, *settled], least=1)
     points = [(x(cost), 100 - y(edges)) for cost, edges in zip(spent, settled, strict=True)]
-    parts = [x.grid(), _upright("budget", x(budget)) if budget else ""]
+    parts = [x.grid(), _upright("reference", x(budget)) if budget else ""]
     parts += [
         f'<text x="-10" y="{100 - y(tick)}%" dy="4" text-anchor="end">{tick:,.0f}</text>'
         for tick in y.ticks
@@ -98,9 +104,9 @@ def spending_plot(spent: Sequence[float], settled: Sequence[int], budget: float 
     return _figure(body, title, f"{title} A dot is a step.{dashed}")
 
 
-def _row_label(row: Row, rows: Sequence[Row]) -> str:
+def _row_label(row: Row, rows: Sequence[Row], condition: str) -> str:
     varying = [name for name in row.at if any(r.at.get(name) != row.at[name] for r in rows)]
-    return ", ".join(f"{name}={row.at[name]}" for name in varying)
+    return ", ".join(filter(None, [*(f"{name}={row.at[name]}" for name in varying), condition]))
 
 
 def _row_marks(row: Row, x: _Axis) -> str:

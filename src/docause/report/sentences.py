@@ -5,11 +5,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from docause.discovery.result import Discovery
-from docause.estimation.answer import Answer, Span
+from docause.estimation.answer import Answer, Reason, Span
 from docause.identification.query import Mention, Query, Term, parse_query
 from docause.report.text import answer_verdict, cell_text, counted
 
 _SIGNS = {"=": "is", ">": "is above", ">=": "is at least", "<": "is below", "<=": "is at most"}
+_REASONS: dict[Reason | None, str] = {
+    "graph": "The evidence leaves several graphs, and they give different answers.",
+    "hidden cause": "A hidden common cause could account for some or all of the association.",
+    "overlap": "Some kinds of rows never or hardly ever have the value that the question sets.",
+    "few rows": "Too few rows bear on the question.",
+    "missing values": "It depends on values that are missing.",
+}
+
+
+def reason_sentence(answer: Answer) -> str:
+    """Why an answer has no value, or nothing if it has one."""
+    return _REASONS.get(answer.reason, "")
 
 
 def answer_sentence(answer: Answer) -> str:
@@ -29,7 +41,7 @@ def answer_sentence(answer: Answer) -> str:
             return f"{subject} is not settled; the table has what is known of it."
         return f"{subject} runs from {low} to {high}, depending on {_joined(query.ranging)}."
     spread = " to ".join(rounded(end, width) for end in answer.interval or ())
-    interval = f" (95% interval {spread})" * bool(spread)
+    interval = f" ({answer.confidence * 100:g}% interval {spread})" * bool(spread)
     if answer.value is None:
         return f"{subject} is not settled: it lies between {low} and {high}{interval}."
     return f"{subject} is {low}{interval}."
@@ -64,17 +76,20 @@ def rounded(number: float, width: float) -> str:
 def _subject(query: Query) -> str:
     first, *others = query.terms
     among = f"among those whose {_facts(first.among)}" * bool(first.among)
+    among += "among those whose treatment the instrument decides" * query.compliers
     where = f"where {_facts(first.given)}" * bool(first.given)
     if not others:
         setting = f"if {_joined([_setting(one, ' is set') for one in first.do])}" * bool(first.do)
         return _with_clauses(f"The {_quantity(first)}", setting, where, among)
-    if not first.do or not others[0].do or replace(others[0], do=first.do) != first:
-        return "The difference"
+    is_effect = first.do and others[0].do and replace(others[0], do=first.do) == first
+    if not is_effect or query.signs != [1, -1]:
+        return f"The {'ratio' if query.ratio else 'contrast'} {query}"
     usual = [one for one in others[0].do if one not in first.do] or others[0].do
     same = len(first.do) == len(others[0].do) == 1 and first.do[0].variable == usual[0].variable
     instead = usual[0].value if same else _joined([_setting(one) for one in usual])
     change = f"setting {_joined([_setting(one) for one in first.do])} rather than {instead}"
-    return _with_clauses(f"The effect of {change} on the {_quantity(first)}", where, among)
+    effect = f"The effect of {change} on the {_quantity(first)}"
+    return _with_clauses(effect, "as a ratio" * query.ratio, where, among)
 
 
 def _with_clauses(subject: str, *clauses: str) -> str:

@@ -31,22 +31,22 @@ def notebook_html(result: object) -> str:
 
 def polars_frame(result: object) -> "pl.DataFrame":
     """A result as a Polars frame."""
-    from docause.tables.export import to_polars
+    from docause.tables.table import to_polars
 
     return to_polars(_columns(result))
 
 
 def pandas_frame(result: object) -> Any:
     """A result as a pandas frame."""
-    from docause.tables.export import to_pandas
+    from docause.tables.table import to_pandas
 
     return to_pandas(_columns(result))
 
 
 def write_rows(thing: object, path: FilePath) -> None:
     """Write a table, or a result's frame, as CSV, TSV or Parquet."""
-    from docause.tables.export import columns_of, write_columns
-    from docause.tables.table import Table
+    from docause.tables.export import write_columns
+    from docause.tables.table import Table, columns_of
 
     write_columns(columns_of(thing) if isinstance(thing, Table) else _columns(thing), path)
 
