@@ -7,7 +7,7 @@ keeps the independences among the variables that are seen (Richardson and Spirte
 from collections.abc import Iterator
 
 from docause.base.errors import InputError
-from docause.graphs.graph import Graph, check_edge_count
+from docause.graphs.graph import Graph
 from docause.graphs.marks import Edge
 from docause.graphs.nodesets import (
     NodeSet,
@@ -22,6 +22,7 @@ from docause.graphs.nodesets import (
 from docause.graphs.pag import Pag
 from docause.graphs.pag_rules import Orienter
 from docause.graphs.separation import Adjacency, Names, collider_connected, representative
+from docause.graphs.text import check_edge_count
 
 
 def districts(graph: Graph) -> list[list[str]]:

@@ -30,9 +30,9 @@ from docause.graphs.nodesets import (
     topological_order,
 )
 from docause.graphs.pdag import Pdag
+from docause.graphs.text import check_edge_count as check_edge_count
 
 MAX_NODES = 20_000
-MAX_EDGES = 2_000_000
 
 _MOST_NAMES_IN_CYCLE = 20
 _PLACES = {mark: place for place, mark in enumerate(MARKS)}
@@ -250,12 +250,6 @@ class Graph(Shown):
                     f"in a {self.kind}, the edge from {other} can't have an arrowhead at {name}, "
                     f"since {name} is an ancestor of {other}"
                 )
-
-
-def check_edge_count(count: int) -> None:
-    """Refuse more edges than the limit, before they are spelled out."""
-    if count > MAX_EDGES:
-        raise LimitError(f"the graph has more than the limit of {MAX_EDGES:,} edges")
 
 
 def cycle_text(names: Sequence[str]) -> str:
