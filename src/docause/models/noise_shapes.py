@@ -135,9 +135,8 @@ class NumericSupport:
         seen, times = np.unique(values, return_counts=True)
         low, high = times[[0, -1]] >= max(5, len(values) / 200)
         least = float(seen[0]) if low else 0.0 if 0 <= seen[0] <= 2 * values.std() else None
-        decimals = next(
-            (d for d in range(_MOST_DECIMALS + 1) if (seen.round(d) == seen).all()), None
-        )
+        held = (d for d in range(_MOST_DECIMALS + 1) if np.abs(seen).max() * 10**d < 1e13)
+        decimals = next((d for d in held if (seen.round(d) == seen).all()), None)
         levels = seen.tolist() if low and high and times.min() > 1 else []
         return cls(least, float(seen[-1]) if high else None, decimals, tuple(levels))
 

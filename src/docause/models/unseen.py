@@ -1,7 +1,7 @@
 """The rules for parent combinations that no row shows, for networks and formulas alike.
 
 With their shares set to 0, a sum of products gives what is known: a lower bound. With them set to
-1 it gives an upper one. The fillers may stand in for them only while the gap between the two is
+1 it gives an upper one. The fillers may replace them only while the gap between the two is
 within the sampling error.
 """
 

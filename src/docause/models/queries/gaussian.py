@@ -1,4 +1,7 @@
-"""Exact answers about continuous variables: one normal law for each combination of switches."""
+"""Exact answers about continuous variables: one normal law for each combination of switches.
+
+This is inference in a conditional-Gaussian network (Lauritzen 1992), by enumerating the switches.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence

@@ -18,7 +18,7 @@ from docause.models.junction_tree.propagation import COLLECT
 from docause.models.mechanisms import CategoricalMechanism
 from docause.models.model import Assignments, Model
 from docause.models.queries.cases import impossible, read_case
-from docause.models.queries.gaps import Gaps
+from docause.models.queries.unseen_bounds import UnseenBounds
 from docause.models.queries.gaussian import Conditioned, ancestry, condition, groups
 from docause.models.results import Explanation, Mixture, Unknown
 from docause.models.unseen import outweighs, sampling_error
@@ -34,11 +34,11 @@ class Asker:
 
     def __init__(self, model: Model) -> None:
         self.model, self.engine = model, Engine(model.tables)
-        self.gaps = Gaps(self.engine) if self.engine.has_gaps else None
+        self.unseen = UnseenBounds(self.engine) if self.engine.has_gaps else None
 
     def ask(self, evidence: Assignments, do: Assignments, memory_limit: float) -> "NetworkQuery":
         """`do` holds states and numbers alone: other interventions make another network first."""
-        return NetworkQuery(self.model, self.engine, self.gaps, evidence, do, memory_limit)
+        return NetworkQuery(self.model, self.engine, self.unseen, evidence, do, memory_limit)
 
 
 class NetworkQuery:
@@ -48,21 +48,21 @@ class NetworkQuery:
         self,
         model: Model,
         engine: Engine,
-        gaps: Gaps | None,
+        unseen: UnseenBounds | None,
         evidence: Assignments,
         do: Assignments,
         memory_limit: float,
     ) -> None:
         self._model, self._evidence, self._do = model, evidence, do
         self._plain = self.engine = engine
-        self.gaps = gaps
+        self.unseen = unseen
         self.case = case = read_case(model, engine, evidence, do, memory_limit)
         self._open_lines = self._unseen_lines() if model.lines else 0
         if len(case.numbers) > len(case.set_numbers):
             self._refuse_open_lines()
             parts = [condition(model, engine, case, names) for names in groups(model, case, ())]
             self.engine = Engine(model.tables, [part.likelihood(engine) for part in parts])
-            self.gaps = gaps and Gaps(self.engine)
+            self.unseen = unseen and UnseenBounds(self.engine)
             self._open_lines |= self._unseen_lines()  # the numbers may point to a rare line
             self._refuse_open_lines()
 
@@ -77,10 +77,10 @@ class NetworkQuery:
             total, posteriors = engine.posteriors(case, roles, plan)
             self._check_possible(total)
             flat = posteriors.tolist()
-        if self.gaps:
-            for variable in self.gaps.suspects(case, range(len(engine.names))):
+        if self.unseen:
+            for variable in self.unseen.suspects(case, range(len(engine.names))):
                 span = engine.spans[engine.names[variable]]
-                flat[span] = self.gaps.bounds(case, [variable]) or flat[span]
+                flat[span] = self.unseen.bounds(case, [variable]) or flat[span]
         spans = engine.spans
         found: dict[str, Marginal] = {
             name: dict(zip(states, flat[spans[name]]))  # noqa: B905 (a keyword doubles the time)
@@ -116,19 +116,19 @@ class NetworkQuery:
     def log_probability(self) -> float:
         """Of the evidence; a density, if some of it is continuous."""
         total = self.engine.log_probability(self.case)
-        return self.gaps.log_probability(self.case, total) if self.gaps else total
+        return self.unseen.log_probability(self.case, total) if self.unseen else total
 
     def most_probable(self) -> Explanation:
         """With the continuous variables that weren't seen integrated out."""
-        engine, case, gaps = self.engine, self.case, self.gaps
-        best, codes = engine.most_probable(case, gaps.generous(case) if gaps else None)
+        engine, case, unseen = self.engine, self.case, self.unseen
+        best, codes = engine.most_probable(case, unseen.generous(case) if unseen else None)
         self._check_possible(best)
-        if gaps:
-            rival, codes_of_rival = engine.most_probable(case, gaps.highest)
-            if rival > engine.most_probable(case, gaps.known)[0] + 1e-9:
+        if unseen:
+            rival, codes_of_rival = engine.most_probable(case, unseen.highest)
+            if rival > engine.most_probable(case, unseen.known)[0] + 1e-9:
                 raise InputError(
                     "the most probable explanation is unknown: it may be one with "
-                    f"{gaps.first_used(case, codes_of_rival)}, which no fitted row showed"
+                    f"{unseen.first_used(case, codes_of_rival)}, which no fitted row showed"
                 )
         total = self.log_probability()
         share = best - total
@@ -170,7 +170,7 @@ class NetworkQuery:
     def _known(self, targets: Sequence[int]) -> list[float]:
         """The flat posterior, or its bounds."""
         posterior: list[float] = self._posterior(targets).ravel().tolist()
-        return (self.gaps and self.gaps.bounds(self.case, targets)) or posterior
+        return (self.unseen and self.unseen.bounds(self.case, targets)) or posterior
 
     def _one_by_one(self, whole: InferencePlan) -> list[float] | None:
         """All marginals by a pruned question each, unless that is no better than the whole tree."""
@@ -246,11 +246,11 @@ class NetworkQuery:
     @cached_property
     def _open_switches(self) -> NodeSet:
         """The variables for whose switches only bounds are known."""
-        gaps, lines = self.gaps, self._model.lines.items()
+        unseen, lines = self.unseen, self._model.lines.items()
         return self._model.graph.node_set(
             name
             for name, own in lines
-            if gaps and gaps.bounds(self.case, self._targets(own.switches))
+            if unseen and unseen.bounds(self.case, self._targets(own.switches))
         )
 
     def _refuse_open_lines(self) -> None:

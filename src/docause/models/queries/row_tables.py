@@ -57,7 +57,7 @@ def _frame_cells(rows: Any) -> dict[str, list[Any]]:
     from docause.tables.frames import named_columns
 
     def listed(column: Any) -> list[Any]:
-        if hasattr(column, "notna"):  # pandas has several kinds of blank
+        if hasattr(column, "notna"):  # pandas has several kinds of missing value
             column = column.astype(object).where(column.notna(), None)
         return list(column)
 

@@ -156,12 +156,12 @@ def _together(
     for variable, end in zip(asked, ends, strict=True):
         found[engine.names[variable]][rows] = out[back, end - engine.sizes[variable] : end]
     totals[rows], again = logs[back], (logs == -math.inf) & bool(found)
-    if gaps := question.gaps:
+    if unseen := question.unseen:
         least, most = (
             engine.run_rows(values, roles, plan, distinct, ones, np.zeros((1, 1)))
-            for values in (gaps.known, gaps.highest)
+            for values in (unseen.known, unseen.highest)
         )
-        again |= least < most + math.log1p(-gaps.negligible)
+        again |= least < most + math.log1p(-unseen.negligible)
     return np.asarray(rows[again[back] | clash.any(axis=1)])
 
 
@@ -176,21 +176,21 @@ def _switched(model: Model, table: Table, rows: Integers) -> NDArray[np.bool_]:
 def _continuous(
     model: Model, case: Case, table: Table, rows: Integers, totals: Floats, found: dict[str, Floats]
 ) -> None:
-    """Add the continuous part of rows that show every switch, one pattern of blanks at a time."""
-    names, blank = list(model.lines), np.full(len(table), np.nan)
+    """Add the continuous part of rows that show every switch, one pattern of missing cells at a time."""
+    names, absent = list(model.lines), np.full(len(table), np.nan)
     lines = [normal(v, case.numbers[v], 0) if v in case.numbers else model.lines[v] for v in names]
     cells = {c.name: c.values for c in table.columns if isinstance(c, Continuous)}
-    values = np.array([cells.get(name, blank) for name in names]).T
+    values = np.array([cells.get(name, absent) for name in names]).T
     switches = {name for own in lines for name in own.switches}
     codes = {
         c.name: c.codes for c in table.columns if c.name in switches and isinstance(c, Categorical)
     }
-    answers, gaps = np.zeros((2, len(table), len(names))), np.isnan(values)
+    answers, missing = np.zeros((2, len(table), len(names))), np.isnan(values)
     for same in alike_rows(np.array([*codes.values(), table.regime_codes]), rows):
         mean, root = normal_laws(lines, {v: own[same[:1]] for v, own in codes.items()}, {}, 1)
-        for alike in alike_rows(gaps.T.view(np.int8), same):
+        for alike in alike_rows(missing.T.view(np.int8), same):
             means, roots = mean.repeat(len(alike), axis=0), root.copy()
-            seen = np.flatnonzero(~gaps[alike[0]]).tolist()
+            seen = np.flatnonzero(~missing[alike[0]]).tolist()
             totals[alike] += observe(means, roots, names, seen, values[alike][:, seen])
             answers[0, alike], answers[1, alike] = means, (roots[0] ** 2).sum(axis=1)
     for place, name in enumerate(names):

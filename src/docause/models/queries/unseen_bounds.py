@@ -22,7 +22,7 @@ from docause.models.unseen import (
 _BOTH: tuple[Side, Side] = ("low", "high")
 
 
-class Gaps:
+class UnseenBounds:
     """The unseen rows of an engine's tables."""
 
     def __init__(self, engine: Engine) -> None:
