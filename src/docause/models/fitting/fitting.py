@@ -20,7 +20,7 @@ from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanis
 from docause.models.network import Network
 from docause.models.regressions import Regression
 from docause.stats.counts import Counts
-from docause.tables.table import Categorical, Continuous, Regime, Table
+from docause.tables.table import Categorical, Column, Continuous, Regime, Table
 
 MAX_PARAMETERS = 30_000_000
 MAX_MAGNITUDE = 1e90
@@ -40,7 +40,7 @@ def fit(dag: Graph, table: Table, *, prior: float = 0.0, linear: bool = True) ->
     data = replace(table.select(dag.nodes), regimes=regimes)
     _check_columns(dag, data, linear)
     fitted = _from_complete_families(dag, data, prior, linear)
-    if any(column.missing.any() for column in data.columns):
+    if any(map(_has_missing, data.columns)):
         fitted = _completed(dag, data, fitted, prior, linear)
     place = {name: column for column, name in enumerate(table.names)}
     return Network(sorted(fitted, key=lambda own: place[own.variable]))
@@ -131,6 +131,10 @@ def _with_counts(dag: Graph, data: Table, new: Mechanism, old: Mechanism) -> Mec
     return replace(new, counts=new.probabilities * np.sum(old.counts, axis=-1, keepdims=True))
 
 
+def _has_missing(column: Column) -> bool:
+    return bool(column.codes.min() < 0 if isinstance(column, Categorical) else column.missing.any())
+
+
 def _check_dag(dag: Graph) -> None:
     if dag.kind in ("mag", "pag"):
         raise InputError(f"only a DAG can be fitted; a {dag.kind} allows hidden common causes")
@@ -152,7 +156,7 @@ def _check_columns(dag: Graph, data: Table, linear: bool) -> None:
         if column.take(slice(1)).missing[0] and column.missing.all():
             raise InputError(f"{data.source}: column {column.name!r} is blank in every row")
         if isinstance(column, Continuous):
-            size = max(np.nanmax(column.values), -np.nanmin(column.values))
+            size = max(np.fmax.reduce(column.values), -np.fmin.reduce(column.values))
             if size and not 1 / MAX_MAGNITUDE < size < MAX_MAGNITUDE:
                 raise LimitError(
                     f"{data.source}: the numbers in {column.name!r} are about {size:.0e}, so their "

@@ -41,7 +41,7 @@ _LOCAL = {"hinge": 1, "bump": 1 / 3}
 _SCREENED_ROWS = 10_000
 
 
-class Design:
+class FamilyInputs:
     """A family's rows, which have no missing cell, as the inputs of a regression."""
 
     def __init__(self, child: Column, parents: Sequence[Column]) -> None:
@@ -103,7 +103,7 @@ class Design:
 
 def fit_logistic(child: Categorical, parents: Sequence[Column]) -> Logistic:
     """The states' coefficients err independently, which is exact for two or equally likely ones."""
-    known, size = Design(child, parents), len(child.states)
+    known, size = FamilyInputs(child, parents), len(child.states)
     terms, matrix, fit = known.glm("multinomial", np.eye(size).take(child.codes, axis=0))
     grams = np.array([(matrix.T * own) @ matrix for own in variances("multinomial", fit.means.T)])
     predictor = Predictor(
@@ -159,7 +159,11 @@ def _shows_misfit(lines: LinearGaussian, values: Values) -> bool:
 
 def _rivals(child: Continuous, parents: Sequence[Column]) -> Iterator[AdditiveNoise | Count]:
     """Noise that adds, with one size or several; and if no value is negative, a log link."""
-    known, target, support = Design(child, parents), child.values, NumericSupport.of(child.values)
+    known, target, support = (
+        FamilyInputs(child, parents),
+        child.values,
+        NumericSupport.of(child.values),
+    )
     inputs, fields = known.inputs, known.fitted_fields()
     terms = known.undersmoothed(select_terms(inputs.values, known.linear, inputs.splines(), target))
     fit = WeightedLeastSquares(design(inputs.values, terms), target - target.mean())
@@ -174,7 +178,7 @@ def _rivals(child: Continuous, parents: Sequence[Column]) -> Iterator[AdditiveNo
     mean = Predictor(tuple(terms), fit.coefficients[None], (influence @ influence.T)[None], span)
     left = fit.residuals * math.sqrt(len(child) / max(len(child) - len(terms) - 1, 1))
     sizes = np.abs(left) + 1e-12 * target.std() + 1e-100
-    constant = Design(child, [])
+    constant = FamilyInputs(child, [])
     for scale, scales in (
         _log_mean(own, sizes, asked=False) for own in (constant, known)[: 1 + bool(parents)]
     ):
@@ -194,7 +198,9 @@ def _rivals(child: Continuous, parents: Sequence[Column]) -> Iterator[AdditiveNo
             yield Count(**fields, predictor=mean, dispersion=_dispersion(target, means))
 
 
-def _log_mean(known: Design, target: Floats, *, asked: bool = True) -> tuple[Predictor, Floats]:
+def _log_mean(
+    known: FamilyInputs, target: Floats, *, asked: bool = True
+) -> tuple[Predictor, Floats]:
     """By Poisson quasi-likelihood, which is right for any noise, with the sandwich covariance."""
     unit = target.mean()
     terms, matrix, (coefficients, means) = known.glm("poisson", target / unit, asked=asked)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from docause.models.fitting.regressions import Design
+from docause.models.fitting.regressions import FamilyInputs
 from docause.models.mechanisms import (
     ConditionalTable,
     LinearGaussian,
@@ -98,7 +98,7 @@ def _lines(
 
 
 def _logistic(child: Categorical, parents: Sequence[Column], start: Mechanism | None) -> Logistic:
-    known = Design(child, parents)
+    known = FamilyInputs(child, parents)
     terms = known.linear + _interactions(known)
     shares = np.eye(len(child.states)).take(child.codes, axis=0)
     before = start.predictor.coefficients.T if isinstance(start, Logistic) else None
@@ -113,7 +113,7 @@ def _curve(child: Continuous, parents: Sequence[Column]) -> AdditiveNoise:
 
     Hinges open outwards, so that one with few rows leaves the line as it is.
     """
-    known = Design(child, parents)
+    known = FamilyInputs(child, parents)
     inputs, numbers = known.inputs.values, range(len(known.inputs.names))
     knots = np.linspace(-2, 2, min(int(len(child) ** (1 / 3)), 11) | 1).tolist()
     terms = [BasisTerm("hinge", i, knot, math.copysign(1, knot)) for i in numbers for knot in knots]
@@ -139,7 +139,7 @@ def _curve(child: Continuous, parents: Sequence[Column]) -> AdditiveNoise:
     return AdditiveNoise(**fields, predictor=predictor, log_scale=log_scale)
 
 
-def _interactions(known: Design) -> list[BasisTerm]:
+def _interactions(known: FamilyInputs) -> list[BasisTerm]:
     """Each state's indicator times the other parents' inputs, unless those are too many."""
     owners, numbers = known.owners, len(known.inputs.names)
     pairs = combinations(known.linear, 2)

@@ -112,25 +112,25 @@ class WeightedDraws:
         weights = np.exp(logs - self._peak)
         marked = passed_down(self._model, extrapolated(self._model, values))
         for names, sums in self._sums.items():
-            masks = (marked[name] for name in (*names, *self._evidence) if name in marked)
-            made_up = weights * reduce(or_, masks, np.zeros(1, bool))
+            masks = [marked[name] for name in (*names, *self._evidence) if name in marked]
+            made_up = weights * reduce(or_, masks) if masks else None
             self._sums[names] = sums * fade + self._batch_sums(names, values, weights, made_up)
         if self._kept:
             self._batches.append(np.array([logs, *(values[name] for name in self._kept)]))
 
     def _batch_sums(
-        self, names: tuple[str, ...], values: Values, weights: Floats, made_up: Floats
+        self, names: tuple[str, ...], values: Values, weights: Floats, made_up: Floats | None
     ) -> NDArray[Any]:
         """For each cell's indicator x, or the number: sums of w x, w² x, w² x² and made-up w."""
         if names and names[0] in self._model.states:
             sizes = [len(self._model.states[name]) for name in names]
-            cells = flat_index([values[name] for name in names], sizes)
-            parts = (weights, weights**2, made_up)
-            return np.array([np.bincount(cells, own, math.prod(sizes)) for own in parts])[
-                [0, 1, 1, 2]
-            ]
+            cells = flat_index([values[name] for name in names], sizes).astype(np.intp)
+            once, twice = (np.bincount(cells, w, math.prod(sizes)) for w in (weights, weights**2))
+            filled = 0 * once if made_up is None else np.bincount(cells, made_up, len(once))
+            return np.array([once, twice, twice, filled])
         weighed = weights * values[names[0]] if names else weights
-        return np.array([[weighed.sum(), weighed @ weights, weighed @ weighed, made_up.sum()]]).T
+        total = 0 if made_up is None else made_up.sum()
+        return np.array([[weighed.sum(), weighed @ weights, weighed @ weighed, total]]).T
 
     def _is_unknown(self, names: tuple[str, ...]) -> bool:
         """Whether the rows in which a mechanism extrapolates outweigh the fit's sampling error."""

@@ -18,8 +18,8 @@ from docause.models.junction_tree.propagation import COLLECT
 from docause.models.mechanisms import CategoricalMechanism
 from docause.models.model import Assignments, Model
 from docause.models.queries.cases import impossible, read_case
-from docause.models.queries.unseen_bounds import UnseenBounds
 from docause.models.queries.gaussian import Conditioned, ancestry, condition, groups
+from docause.models.queries.unseen_bounds import UnseenBounds
 from docause.models.results import Explanation, Mixture, Unknown
 from docause.models.unseen import outweighs, sampling_error
 

@@ -176,7 +176,7 @@ def _switched(model: Model, table: Table, rows: Integers) -> NDArray[np.bool_]:
 def _continuous(
     model: Model, case: Case, table: Table, rows: Integers, totals: Floats, found: dict[str, Floats]
 ) -> None:
-    """Add the continuous part of rows that show every switch, one pattern of missing cells at a time."""
+    """Add the continuous part of rows that show every switch, by pattern of missing cells."""
     names, absent = list(model.lines), np.full(len(table), np.nan)
     lines = [normal(v, case.numbers[v], 0) if v in case.numbers else model.lines[v] for v in names]
     cells = {c.name: c.values for c in table.columns if isinstance(c, Continuous)}
