@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from docause.base.errors import LimitError
+from docause.discovery.evidence import GivenEvidence
 from docause.discovery.knowledge.rules import Knowledge
-from docause.discovery.methods import learn_evidence
+from docause.discovery.pipeline import learn_from
 from docause.discovery.score_based.exact import search_exactly
 from docause.discovery.score_based.ges import search_classes
 from docause.discovery.score_based.ges_operators import DagClass
@@ -113,7 +114,7 @@ def test_ges_goes_on_to_the_true_class_where_its_own_moves_stop_short():
         score, free = PopulationScore(dag, generator, targets), Knowledge().constraints(dag.nodes)
         truth = essential(dag.links.parents, targets)
         if essential(search_classes(score, free, targets), targets) != truth:
-            found = learn_evidence(Settings(method="gies"), score=score, targets=targets)
+            found = learn_from(GivenEvidence(score=score, targets=targets), Settings(method="gies"))
             assert found.graph == Graph.from_pdag(dag.nodes, truth)
             short += 1
     assert short >= 3

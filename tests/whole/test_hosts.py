@@ -129,7 +129,7 @@ def test_it_runs_where_nothing_can_be_written(folder):
 def test_a_full_disk_costs_only_time(folder):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
     assert python(full + SAMPLE, NUMBA_CACHE_DIR=str(folder / "cache")) == python(SAMPLE)
-    assert not [path for path in (folder / "cache").rglob("*") if path.is_file()]
+    assert python(SAMPLE, NUMBA_CACHE_DIR=str(folder / "cache")) == python(SAMPLE)
 
 
 DAMAGES = [
@@ -141,12 +141,11 @@ DAMAGES = [
 ]
 COMPILED = """
 from docause.base.threads import compiling
+compiled, compiling.set = [], lambda: compiled.append(1)
 from docause.native.entries import Entry
 from docause.native.kernel import kernel
-
-compiled, compiling.set = [], lambda: compiled.append(1)
 """ + "".join(
-    f"@{kind}\ndef f(x: int) -> float: return x * {n}.0\nprint(f(2))\n"
+    f"@{kind}\ndef {kind}{n}(x: int) -> float: return x * {n}.0\nprint({kind}{n}(2))\n"
     for kind in ("kernel", "Entry")
     for n in range(len(DAMAGES))
 )
@@ -163,7 +162,7 @@ def test_damaged_machine_code_mends_itself(tmp_path):
         return compiled == "True"
 
     assert run()
-    files = sorted(tmp_path.rglob("*.nbc"))
+    files = sorted(tmp_path.rglob("*Entry*.nbc")) + sorted(tmp_path.rglob("*kernel*.nbi"))
     damaged = [damage(file.read_bytes()) for file, damage in zip(files, 2 * DAMAGES, strict=True)]
     for file, code in zip(files, damaged, strict=True):
         file.write_bytes(code)

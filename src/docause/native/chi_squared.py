@@ -4,8 +4,9 @@ import math
 
 from docause.base.arrays import Floats, Integers
 from docause.native.cholesky import extend, line_of, project
-from docause.native.dialect import ahead, routine
+from docause.native.dialect import ahead
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 
 RIDGE = 1e-10
 DETERMINED = 1e-8

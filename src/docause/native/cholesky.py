@@ -7,7 +7,8 @@ basis of those before it, and then 1 / the length of what they leave, or 0 if th
 import math
 
 from docause.base.arrays import Floats
-from docause.native.dialect import ahead, routine
+from docause.native.dialect import ahead
+from docause.native.kernel import routine
 
 
 @routine

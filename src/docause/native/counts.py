@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Codes, Floats, Integers
-from docause.native.dialect import ahead, call, popcount, reader, routine
+from docause.native.dialect import ahead, call, popcount, reader
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.multinomial import MAX_CELLS
 from docause.native.scores.toggling import UNCHANGED
 

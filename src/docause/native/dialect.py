@@ -1,26 +1,32 @@
-"""What entries are written in. Only this folder imports it.
+"""What entries are written in, built on `numba.extending`. Only this folder imports it.
 
 An array is a bare pointer, with no length and no bounds check, which compiles and runs several
 times faster than Numba's arrays. Nothing here allocates: the caller brings the scratch space.
 """
 
 from collections.abc import Callable
-from functools import cache
-from inspect import Parameter, Signature, signature
+from functools import wraps
 from typing import Any, TypeVar, cast, get_type_hints
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Flags, compile_extra
-from numba.core.registry import cpu_target
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+from numba.extending import (
+    infer_getattr,
+    intrinsic,
+    lower_builtin,
+    lower_getattr_generic,
+    models,
+    register_model,
+    type_callable,
+)
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats, Integers
 from docause.native.entries import TYPES
+from docause.native.kernel import routine
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Fields = TypeVar("Fields", bound=tuple[Any, ...])
@@ -28,44 +34,26 @@ Fields = TypeVar("Fields", bound=tuple[Any, ...])
 LANES = 8
 
 
-class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
-    """Code that is optimised and built only inside the entries that use it, and not on its own."""
+def primitive(
+    typed: Callable[..., Any], emit: Callable[..., Any]
+) -> Callable[[Function], Function]:
+    """A one-line function that compiles to the instructions that `emit` writes.
 
-    def _optimize_final_module(self) -> None:
-        pass
+    `typed` gives its signature from its arguments' types. In Python it runs on ordinary arrays, so
+    that each routine can be tested alone.
+    """
 
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+    def register(function: Function) -> Function:
+        type_callable(function)(lambda _: wraps(function)(lambda *taken: typed(*taken)))
+        lower_builtin(function, types.VarArg(types.Any))(emit)
+        return function
+
+    return register
 
 
-def routine(function: Function) -> Function:
-    """A step that entries and other routines of the same file call. Python can't call it."""
-
-    @cache
-    def compiled(taken: tuple[Any, ...]) -> Any:
-        target, flags = cpu_target.target_context, Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.error_model = "numpy"
-        library = _Unbuilt(target.codegen(), function.__name__)
-        return compile_extra(
-            target.typing_context, target, function, taken, None, flags, {}, library
-        )
-
-    def typed(typing: Any, *taken: Any) -> Any:
-        # Without `unliteral`, each constant among the arguments would compile one more copy.
-        own = compiled(tuple(map(types.unliteral, taken)))
-
-        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            context.active_code_library.add_linking_library(own.library)
-            return context.call_internal(builder, own.fndesc, own.signature, values)
-
-        return own.signature, emit
-
-    names = ["typing", *signature(function).parameters]
-    cast(Any, typed).__signature__ = Signature(
-        [Parameter(n, Parameter.POSITIONAL_ONLY) for n in names]
-    )
-    return cast(Function, intrinsic(typed))
+def recast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Emits the same pointer, to the signature's type."""
+    return builder.bitcast(values[0], context.get_value_type(signature.return_type))
 
 
 class _Fields(types.Type):  # type: ignore[misc]
@@ -116,44 +104,40 @@ def _call(typing: Any, address: Any, arguments: Any) -> Any:
     return types.float64(types.int64, arguments), emit
 
 
-def _ahead(typing: Any, array: Any, places: Any) -> Any:
-    return array(array, types.int64), lambda _, builder, __, v: builder.gep(v[0], [v[1]])
-
-
-def _as_floats(typing: Any, array: Any) -> Any:
-    target = ir.DoubleType().as_pointer()
-    return TYPES[Floats](array), lambda _, builder, __, v: builder.bitcast(v[0], target)
-
-
-def _popcount(typing: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, v: builder.ctpop(v[0])
-
-
-def _add_lanes(typing: Any, sums: Any, terms: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), LANES).as_pointer()
-        ours, theirs = (builder.bitcast(value, vector) for value in values)
-        total = builder.fadd(builder.load(ours, align=8), builder.load(theirs, align=8))
-        builder.store(total, ours, align=8)
-        return context.get_dummy_value()
-
-    return types.none(sums, terms), emit
-
-
 call: Callable[[int, tuple[Any, ...]], float] = intrinsic(_call)
 """Call the entry at an address with a tuple of arguments."""
 
-ahead: Callable[[NDArray[Any], int], NDArray[Any]] = intrinsic(_ahead)
-"""`array[places:]`."""
 
-as_floats: Callable[[Integers], Floats] = intrinsic(_as_floats)
-"""`array.view(float)`."""
+@primitive(lambda array, _: array(array, types.int64), lambda _, b, __, v: b.gep(v[0], [v[1]]))
+def ahead(array: NDArray[Any], places: int) -> NDArray[Any]:
+    """The array from a place on."""
+    return array[places:]
 
-popcount: Callable[[int], int] = intrinsic(_popcount)
-"""The number of bits that are set."""
 
-add_lanes: Callable[[Floats, Floats], None] = intrinsic(_add_lanes)
-"""`sums[:LANES] += terms[:LANES]`, in vector instructions."""
+@primitive(TYPES[Floats], recast)
+def as_floats(array: Integers) -> Floats:
+    """The same memory, as floats."""
+    return array.view(np.float64)
+
+
+@primitive(lambda _: types.int64(types.int64), lambda _, builder, __, v: builder.ctpop(v[0]))
+def popcount(word: int) -> int:
+    """The number of bits that are set."""
+    return (int(word) % 2**64).bit_count()
+
+
+def _add_vectors(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector = ir.VectorType(ir.DoubleType(), LANES).as_pointer()
+    ours, theirs = (builder.bitcast(value, vector) for value in values)
+    total = builder.fadd(builder.load(ours, align=8), builder.load(theirs, align=8))
+    builder.store(total, ours, align=8)
+    return context.get_dummy_value()
+
+
+@primitive(types.none, _add_vectors)
+def add_lanes(sums: Floats, terms: Floats) -> None:
+    """Add LANES numbers, in vector instructions."""
+    sums[:LANES] += terms[:LANES]
 
 
 @routine

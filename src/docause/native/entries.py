@@ -6,16 +6,17 @@ machine code can't go stale when the score's file changes.
 
 import ctypes
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, get_type_hints
 
+import numba
 import numpy as np
 from numba import types
-from numba.core.ccallback import CFunc
-from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 from docause.base.arrays import Codes, Floats, Integers
-from docause.native.kernel import keep_on_disk
+from docause.native.cache import CachedFiles
+from docause.native.kernel import COMPILER
 
 TYPES = {
     int: types.int64,
@@ -24,7 +25,6 @@ TYPES = {
     Floats: types.CPointer(types.float64),
     Codes: types.CPointer(types.int16),
 }
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 
 class Entry:
@@ -40,7 +40,7 @@ class Entry:
     def address(self) -> int:
         """What `call` takes."""
         if self._call is None:
-            with global_compiler_lock:
+            with COMPILER:
                 if self._call is None:
                     self._compile()
         return int(self._compiled.address)
@@ -53,9 +53,13 @@ class Entry:
     def _compile(self) -> None:
         hints = get_type_hints(self._function)
         taken = [TYPES[hint] for name, hint in hints.items() if name != "return"]
-        self._compiled = CFunc(self._function, (taken, types.float64), {}, dict(_OPTIONS))
-        keep_on_disk(self._compiled, self._function)
-        self._compiled.compile()
+        compiler = partial(numba.cfunc, types.float64(*taken), error_model="numpy")
+        files = CachedFiles(self._function)
+        try:
+            self._compiled = compiler(cache=files.usable)(self._function)
+        except OSError:  # the disk is full
+            self._compiled = compiler()(self._function)
+        files.seal()
         self._call = prototype(len(taken))(self._compiled.address)
 
 

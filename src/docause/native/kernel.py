@@ -4,137 +4,72 @@ Kernels release the interpreter lock and are spread over threads by `base.thread
 `parallel=True` would kill a forked child.
 """
 
-import hashlib
-import os
-import pickle
-import re
-import sys
+import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from functools import update_wrapper
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
+from numba.extending import register_jitable
 
 from docause.base.forks import free_after_fork
 from docause.base.threads import compiling
+from docause.native.cache import CachedFiles
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-_IMPORT = re.compile(rb"\nfrom (docause[\w.]*) import (.*)")
-_FOLDER = "docause.native."
+COMPILER = threading.RLock()
+"""Held while Numba compiles or loads, so that no process is forked in the middle of that."""
 
 
-class _Compiling(event.Listener):  # type: ignore[misc]
-    """Keeps `compiling` set while one of the compiler's passes runs, and they may nest."""
+class _Listener(event.Listener):  # type: ignore[misc]
+    """Does one thing as each of Numba's steps starts, and another as it ends."""
 
-    depth = 0
+    def __init__(self, start: Callable[[], object], end: Callable[[], object]) -> None:
+        self._start, self._end = start, end
 
     def on_start(self, _: object) -> None:
-        self.depth += 1
-        compiling.set()
+        self._start()
 
     def on_end(self, _: object) -> None:
-        self.depth -= 1
-        if not self.depth:
-            compiling.clear()
+        self._end()
 
 
-event.register("numba:run_pass", _Compiling())
-free_after_fork(global_compiler_lock)
+free_after_fork(COMPILER)
+event.register("numba:compiler_lock", _Listener(COMPILER.acquire, COMPILER.release))
+event.register("numba:run_pass", _Listener(compiling.set, compiling.clear))
+
+
+class _Kernel:
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._function, self._compiled, self._sealed = function, cast(Any, None), 0
+
+    def __call__(self, *arguments: object) -> object:
+        if self._compiled is None:
+            self._prepare()
+        try:
+            result = self._compiled(*arguments)
+        except OSError:  # it was compiled, but the disk is full
+            result = self._compiled(*arguments)
+        if len(self._compiled.signatures) > self._sealed:
+            self._sealed = len(self._compiled.signatures)
+            self._files.seal()
+        return result
+
+    def _prepare(self) -> None:
+        with COMPILER:
+            if self._compiled is None:
+                self._files = CachedFiles(self._function)
+                options = {"nogil": True, "error_model": "numpy", "cache": self._files.usable}
+                self._compiled = numba.njit(**options)(self._function)
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    keep_on_disk(compiled, function)
-    return cast(Function, compiled)
+    """Compile on first use, and keep the machine code on disk. Only Python calls a kernel."""
+    return cast(Function, update_wrapper(_Kernel(function), function))
 
 
-def keep_on_disk(compiled: Any, function: Callable[..., object]) -> None:
-    """Give a Numba function a cache, where a folder is writable."""
-    with suppress(RuntimeError, OSError):
-        compiled._cache = _Cache(function)
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, but quick to load, and no cause of failure on a full disk or after a crash."""
-
-    def __init__(self, function: Callable[..., object]) -> None:
-        super().__init__(function)
-        stem = Path(self.cache_path, self._impl.filename_base)
-        self._cache_file = _CheckedFiles(stem, _stamp(function.__module__))
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import all that it can compile, which takes longer than most commands.
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):
-            self._save_overload(signature, result)
-
-
-class _CheckedFiles:
-    """One file for each signature and processor, which starts with a digest of code and source.
-
-    Damaged machine code would crash every later run. Here a damaged file, like a stale one, counts
-    as missing, and is written again.
-    """
-
-    def __init__(self, stem: Path, stamp: bytes) -> None:
-        self._stem, self._stamp = stem, stamp + numba.__version__.encode()
-
-    def load(self, key: Any) -> Any:
-        with suppress(OSError):
-            stored = self._path(key).read_bytes()
-            if stored[:32] == self._digest(stored[32:]):
-                return pickle.loads(stored[32:])  # what `save` wrote, and never a user's file
-        return None
-
-    def save(self, key: Any, compiled: Any) -> None:
-        code, path = dumps(compiled), self._path(key)
-        draft = path.with_suffix(f".{os.getpid()}")
-        try:
-            draft.write_bytes(self._digest(code) + code)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-    def _digest(self, code: bytes) -> bytes:
-        return hashlib.sha256(self._stamp + code).digest()
-
-    def _path(self, key: Any) -> Path:
-        signature, processor, _ = key
-        name = hashlib.sha256(f"{signature} {processor}".encode()).hexdigest()[:16]
-        return Path(f"{self._stem}.{name}.nbc")
-
-
-@cache
-def _stamp(module: str) -> bytes:
-    """A digest of the code that a module's kernels can hold: its own, and what it imports.
-
-    Numba watches only the kernel's file, and would run stale machine code after an upgrade.
-    Files in this folder take no code from outside it.
-    """
-    digest, imported = _source(module)
-    inner = [_stamp(name) for name in imported if name.startswith(_FOLDER)]
-    outer = [] if module.startswith(_FOLDER) else [_source(name)[0] for name in imported]
-    return hashlib.sha256(b"".join([digest, *inner, *outer])).digest()
-
-
-@cache
-def _source(module: str) -> tuple[bytes, list[str]]:
-    """The digest of a loaded module's file, and our modules that it imports as it loads."""
-    text = Path(str(sys.modules[module].__file__)).read_bytes()
-    names = []
-    for package, listed in _IMPORT.findall(text):
-        inner = (f"{package.decode()}.{name}" for name in listed.decode().strip().split(", "))
-        names += [package.decode(), *(name for name in inner if name in sys.modules)]
-    return hashlib.sha256(text).digest(), names
+def routine(function: Function) -> Function:
+    """A step that compiled code calls. Called from Python, it runs as Python."""
+    return cast(Function, register_jitable(error_model="numpy")(function))

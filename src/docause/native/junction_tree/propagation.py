@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Floats, Integers
-from docause.native.dialect import ahead, as_floats, call, routine
+from docause.native.dialect import ahead, as_floats, call
 from docause.native.junction_tree.pointers import hold, pointer, recorded
 from docause.native.junction_tree.sweeps import (
     BASES,
@@ -23,7 +23,7 @@ from docause.native.junction_tree.sweeps import (
     plus,
 )
 from docause.native.junction_tree.triangulation import FIRST, HOME, NEXT, ROWS, START, VARIABLE
-from docause.native.kernel import kernel
+from docause.native.kernel import kernel, routine
 
 MULTIPLY, COLLECT = 1, 2
 """The bits of a table's role: it is a factor of the product; its posterior is wanted."""

@@ -3,9 +3,9 @@
 import numpy as np
 
 from docause.base.arrays import Integers
-from docause.native.dialect import ahead, routine
+from docause.native.dialect import ahead
 from docause.native.junction_tree.pointers import hold, pointer
-from docause.native.kernel import kernel
+from docause.native.kernel import kernel, routine
 
 
 @routine

@@ -8,8 +8,9 @@ import math
 from typing import NamedTuple
 
 from docause.base.arrays import Floats, Integers
-from docause.native.dialect import ahead, reader, routine
+from docause.native.dialect import ahead, reader
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 
 PRODUCT, SUM, LOG_SUM, LOG_MAX = range(4)
 """What a pass works out: plain sums of products of any numbers; probabilities; the same from

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Integers
-from docause.native.dialect import ahead, as_floats, popcount, routine
+from docause.native.dialect import ahead, as_floats, popcount
 from docause.native.junction_tree.pointers import hold, pointer
-from docause.native.kernel import kernel
+from docause.native.kernel import kernel, routine
 
 WEIGHTED_FILL, FILL, WEIGHT, FRONT = range(4)
 """Which variable goes next: the one whose new edges weigh least, are fewest, or whose table is

@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 from docause.base.arrays import Floats, Integers
-from docause.native.dialect import ahead, call, list_bits, reader, routine
+from docause.native.dialect import ahead, call, list_bits, reader
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.toggling import UNCHANGED
 
 

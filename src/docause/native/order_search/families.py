@@ -13,8 +13,9 @@ Family 0 stands for one that can't be had.
 from typing import NamedTuple
 
 from docause.base.arrays import Floats, Integers
-from docause.native.dialect import ahead, as_floats, call, popcount, reader, routine
+from docause.native.dialect import ahead, as_floats, call, popcount, reader
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.toggling import UNCHANGED
 
 SCORE, CHILD, KEY, VERSION, MOVES, MOVE_COUNT, SIZE, PARENTS = range(8)

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Floats, Integers
-from docause.native.dialect import ahead, as_floats, call, reader, routine
+from docause.native.dialect import ahead, as_floats, call, reader
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.multinomial import SCRATCH_SIZE
 
 _CYCLES = 3

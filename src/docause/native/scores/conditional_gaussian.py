@@ -7,8 +7,9 @@ import numpy as np
 
 from docause.base.arrays import Codes, Floats, Integers
 from docause.native.cholesky import extend, line_of
-from docause.native.dialect import ahead, as_floats, reader, routine
+from docause.native.dialect import ahead, as_floats, reader
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.toggling import toggle
 
 MAX_FAMILY = 64

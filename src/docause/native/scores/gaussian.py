@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from docause.base.arrays import Floats, Integers
 from docause.native.cholesky import extend, line_of, project
-from docause.native.dialect import ahead, as_floats, reader, routine
+from docause.native.dialect import ahead, as_floats, reader
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.toggling import UNCHANGED
 
 MAX_PARENTS = 500

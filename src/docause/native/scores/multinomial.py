@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Floats, Integers
-from docause.native.dialect import LANES, add_lanes, ahead, as_floats, reader, routine
+from docause.native.dialect import LANES, add_lanes, ahead, as_floats, reader
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 
 MAX_CELLS = 1 << 20
 """A family whose full table is larger scores minus infinity."""

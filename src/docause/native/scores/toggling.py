@@ -1,7 +1,7 @@
 """The parents that a compiled score is asked about, for scores that judge each family afresh."""
 
 from docause.base.arrays import Integers
-from docause.native.dialect import routine
+from docause.native.kernel import routine
 
 UNCHANGED = -1
 """The candidate that stands for the family itself."""

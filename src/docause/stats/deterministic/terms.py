@@ -15,7 +15,7 @@ import numpy as np
 
 from docause.base.arrays import Floats, Integers
 from docause.graphs.nodesets import NodeSet, node_set
-from docause.native.kernel import kernel
+from docause.native.kernel import kernel, routine
 from docause.stats.curves import centred_ranks, polynomials
 from docause.stats.deterministic.function import OPERATION, Mask, as_numbers, is_numeric
 from docause.stats.moments import standardised
@@ -255,7 +255,7 @@ def _select(
             out[0], out[1], out[2], out[3] = score, used, charged, left
 
 
-@kernel
+@routine
 def _sweep(matrix: Floats, pivot: int, way: int) -> None:
     """The sweep operator, which takes a term into a regression, or out of it if `way` is -1."""
     own, source = matrix[pivot, pivot], matrix[pivot]

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Floats, Integers
-from docause.native.dialect import ahead, as_floats, call, reader, routine
+from docause.native.dialect import ahead, as_floats, call, reader
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.additive_noise.features import Features, read_features
 from docause.native.scores.additive_noise.terms import (
     FIT_SIZE,

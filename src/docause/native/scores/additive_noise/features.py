@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from docause.base.arrays import Codes, Floats, Integers
-from docause.native.dialect import ahead, reader, routine
+from docause.native.dialect import ahead, reader
+from docause.native.kernel import routine
 from docause.native.scores.additive_noise.vectors import Singles, as_singles
 
 ONES = 0

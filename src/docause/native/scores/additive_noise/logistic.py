@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Floats, Integers
-from docause.native.dialect import ahead, routine
+from docause.native.dialect import ahead
+from docause.native.kernel import routine
 from docause.native.scores.additive_noise.vectors import (
     Singles,
     add_scaled,

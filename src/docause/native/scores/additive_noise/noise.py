@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from docause.base.arrays import Integers
-from docause.native.dialect import ahead, as_floats, routine
+from docause.native.dialect import ahead, as_floats
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.additive_noise.features import (
     NOISE_FLOOR,
     Features,

@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from docause.base.arrays import Integers
-from docause.native.dialect import ahead, as_floats, routine
+from docause.native.dialect import ahead, as_floats
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.additive_noise.features import Features, feature, read_features
 from docause.native.scores.additive_noise.logistic import HISTORY, LogisticModel, maximise
 from docause.native.scores.additive_noise.terms import PICKING, PLAIN, TAKEN, Fit, fit_in

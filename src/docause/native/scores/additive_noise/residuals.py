@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Integers
-from docause.native.dialect import ahead, routine
+from docause.native.dialect import ahead
+from docause.native.kernel import routine
 from docause.native.scores.additive_noise.features import NOISE_FLOOR, Features, feature
 from docause.native.scores.additive_noise.terms import COUNT, ROWS, TERMS, Fit
 from docause.native.scores.additive_noise.vectors import (

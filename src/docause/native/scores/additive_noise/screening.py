@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from docause.base.arrays import Floats, Integers
 from docause.native.cholesky import extend, line_of, project
-from docause.native.dialect import ahead, as_floats, routine
+from docause.native.dialect import ahead, as_floats
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.additive_noise.features import (
     NOISE_FLOOR,
     ONES,

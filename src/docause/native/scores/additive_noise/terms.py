@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Floats, Integers
-from docause.native.dialect import ahead, as_floats, routine
+from docause.native.dialect import ahead, as_floats
 from docause.native.entries import Entry
+from docause.native.kernel import routine
 from docause.native.scores.additive_noise.features import (
     NOISE_FLOOR,
     ONES,

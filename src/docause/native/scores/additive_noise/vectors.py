@@ -5,17 +5,15 @@ order of the rows in its last bits, and callers fix that order first.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from docause.base.arrays import Integers
-from docause.native.dialect import ahead, routine
+from docause.native.dialect import ahead, primitive, recast
+from docause.native.kernel import routine
 
 Singles = NDArray[np.float32]
 Total = TypeVar("Total", float, np.float32)
@@ -30,22 +28,19 @@ _C0, _C1, _C2, _C3, _C4, _C5 = map(
 )
 
 
-def _plus(typing: Any, total: Any, term: Any) -> Any:
-    signature = total(total, total)
-    return signature, lambda _, builder, __, values: builder.fadd(*values, flags=["reassoc", "nsz"])
+@primitive(types.CPointer(types.float32), recast)
+def as_singles(array: Integers) -> Singles:
+    """The same memory, as singles."""
+    return array.view(np.float32)
 
 
-def _as_singles(typing: Any, array: Any) -> Any:
-    target = ir.FloatType().as_pointer()
-    signature = types.CPointer(types.float32)(array)
-    return signature, lambda _, builder, __, values: builder.bitcast(values[0], target)
-
-
-as_singles: Callable[[Integers], Singles] = intrinsic(_as_singles)
-"""`array.view(np.float32)`."""
-
-plus: Callable[[Total, Any], Total] = intrinsic(_plus)
-"""`total + term`, as precise as the total, in a sum whose terms may be taken in any order."""
+@primitive(
+    lambda total, _: total(total, total),
+    lambda _, builder, __, values: builder.fadd(*values, flags=["reassoc", "nsz"]),
+)
+def plus(total: Total, term: Any) -> Total:
+    """Their sum, as precise as the total, in a sum whose terms may be taken in any order."""
+    return type(total)(total + term)
 
 
 @routine
