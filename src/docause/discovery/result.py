@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from docause.base.errors import InputError
 from docause.base.shown import Shown
+from docause.discovery.confidence.support import Basis, EdgeSupport, Support
+from docause.discovery.confidence.support import Pair as Pair
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.relations import Determined, Equivalence, separated_by_functions
 from docause.graphs.graph import Graph
@@ -14,9 +16,6 @@ from docause.graphs.separation import Names
 
 if TYPE_CHECKING:
     from docause.tables.table import Table
-
-Pair = tuple[str, str]
-"""Two names, in the order of the graph's nodes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,18 +46,49 @@ class Discovery(Shown):
     """With hidden causes, the effect size below which experiments ruled a link out."""
     constraints: Constraints | None = field(default=None, repr=False)
     """What was known beforehand, over the graph's nodes. None where that isn't known."""
+    factors: tuple[Any, ...] = ()
+    """The hidden factors. They are no nodes of the graph, which was learned given them."""
+    presences: Mapping[Pair, float] = field(default_factory=dict, repr=False)
+    """From a method with a test, the chance that each edge is there, whichever way."""
+    support: Support | None = field(default=None, repr=False)
+    """How far it can be trusted. None for a graph that was given, and while it is being learned."""
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """Plain sentences on how far the learned directions can be trusted."""
+        return self.support.caveats if self.support else ()
 
     def confidence(self, a: str, b: str) -> float | None:
         """The chance that the edge between a and b is there as drawn, direction included.
 
         For a pair without an edge, the chance that one was missed. None where it isn't known.
         """
-        if a in self.set_aside or b in self.set_aside:
+        if (pair := self._kept_pair(a, b)) is None:
             return None
-        return self.confidences.get(self._pair(a, b))
+        chance = self.confidences.get(pair)
+        if chance is not None and self.support and pair not in self.support.edges:
+            return max(chance, self.support.missed * self._may_be_joined(pair))
+        return chance
+
+    def presence(self, a: str, b: str) -> float | None:
+        """The chance that a and b are joined, whichever way."""
+        edge = self._edge(a, b)
+        return self.confidence(a, b) if edge is None else edge.presence
+
+    def direction(self, a: str, b: str) -> float | None:
+        """The chance that the edge between a and b, if it is there, leads from a to b."""
+        if (edge := self._edge(a, b)) is None:
+            return None
+        return edge.forward if self._pair(a, b)[0] == str(a) else 1 - edge.forward
+
+    def basis(self, a: str, b: str) -> Basis | None:
+        """What the arrow between a and b comes from. None if there is no arrow."""
+        edge = self._edge(a, b)
+        return None if edge is None else edge.basis
 
     def why(self, a: str, b: str) -> str:
         """Why the edge between a and b is there and points as it does, or why there is none."""
+        a, b = str(a), str(b)
         if name := next((name for name in (a, b) if name in self.set_aside), None):
             return f"{name} has no edges: it was set aside, since it is {self.set_aside[name]}."
         pair = self._pair(a, b)
@@ -70,7 +100,20 @@ class Discovery(Shown):
         """Whether graph and functions imply independence once `given` are known."""
         return separated_by_functions(self.graph, self.determined, these, those, given)
 
+    def _edge(self, a: str, b: str) -> EdgeSupport | None:
+        pair = self._kept_pair(a, b)
+        return self.support.edges.get(pair) if pair and self.support else None
+
+    def _may_be_joined(self, pair: Pair) -> bool:
+        a, b = map(self.graph.place, pair)
+        allowed = self.constraints.allowed if self.constraints else ()
+        return not allowed or bool(allowed[a] >> b & 1 or allowed[b] >> a & 1)
+
+    def _kept_pair(self, a: str, b: str) -> Pair | None:
+        return None if str(a) in self.set_aside or str(b) in self.set_aside else self._pair(a, b)
+
     def _pair(self, a: str, b: str) -> Pair:
+        a, b = str(a), str(b)
         if a == b:
             raise InputError(f"an edge needs two different variables, not {a!r} twice")
         return (a, b) if self.graph.place(a) < self.graph.place(b) else (b, a)

@@ -25,7 +25,7 @@ _BESIDE_WEAK = 0.9
 _OUTSIDE_THE_TESTS = ("required", "forbidden", "responds", "still")
 
 _SENTENCES = {
-    "forbidden": "The knowledge forbids {0} -> {1}.",
+    "forbidden": "{0} -> {1} is ruled out.",
     "responds": "{1} responded to the experiment {note}, so {0} is a cause of it.",
     "still": "{1} did not respond to the experiment {note}, yet its relation to {0} changed, "
     "so {0} is no cause of it.",
@@ -108,7 +108,16 @@ class Grounds:
             _WhenNeeded(partial(self._confidences, graph, ceiling)),
             lambda a, b: " ".join(self._sentences(graph, graph.index[a], graph.index[b])),
             notes=(note,) if self.skeleton.cut_short else (),
+            presences=_WhenNeeded(partial(self._presences, graph, ceiling)),
         )
+
+    def _presences(self, graph: Graph, ceiling: float) -> dict[tuple[str, str], float]:
+        pairs = (sorted((graph.index[a], graph.index[b])) for a, _, b in graph.edges)
+        return {
+            (graph.nodes[a], graph.nodes[b]): self._presence(a, b)
+            * (1.0 if self._is_required(a, b) else ceiling)
+            for a, b in pairs
+        }
 
     def _confidences(self, graph: Graph, ceiling: float) -> dict[tuple[str, str], float]:
         adjacent, confidences = self.skeleton.adjacent, {}
@@ -154,7 +163,7 @@ class Grounds:
             ]
         drawn, weakest = " ".join(edges[0]), _p_text(self.skeleton.log_p[a, b])
         if self._is_required(a, b):
-            return [f"{drawn}: the knowledge requires it."]
+            return [f"{drawn}: it is required."]
         if edges[0][1] == "??":
             return [f"{drawn}: too few rows to show dependence or independence ({weakest})."]
         marks = [self._mark(*end) for end in ((a, b), (b, a)) if end in self.marks]
@@ -172,7 +181,7 @@ class Grounds:
             return f"they are independent given {names} ({_p_text(self.skeleton.log_p[a, b])})"
         if self._allowed[a] >> b & 1 and self._allowed[b] >> a & 1:
             return "the search over orders fitted the rows better without one"
-        return "the knowledge leaves no way to draw one"
+        return "both directions are ruled out"
 
     def _mark(self, node: int, other: int) -> str:
         rule, _, nodes, note = self.marks[node, other]

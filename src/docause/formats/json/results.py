@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from msgspec import Meta, Struct, field
 
 from docause.base.errors import InputError, located
+from docause.discovery.confidence.support import Basis, EdgeSupport, Support
 from docause.discovery.relations import Determined, Equivalence
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import Relation, members, node_set
@@ -25,6 +26,19 @@ class _Edge(Struct, rename=_ENDS):
     mark: str
     b: str
     confidence: Chance | None = None
+    presence: Chance | None = None
+    direction: Chance | None = None
+    """The chance that it leads from a to b, if it is there."""
+    basis: Basis | None = None
+
+
+class _Support(Struct, omit_defaults=True):
+    trust: Chance
+    missed: Chance = 0.0
+    best: str | None = None
+    """The graph with every learned arrow, if that is not the one drawn."""
+    known: list[list[int]] = []
+    certain: list[list[int]] = []
 
 
 class _Arrow(Struct, rename=_ENDS):
@@ -69,6 +83,9 @@ class StoredResult(Struct, kw_only=True, omit_defaults=True):
     pag: str | None = None
     tolerance: float | None = None
     plausible: list[list[list[int]]] = []
+    support: _Support | None = None
+    caveats: list[str] = []
+    """For a reader of the file. They follow from the support."""
 
 
 def stored_result(found: "Graph | Discovery") -> StoredResult:
@@ -82,7 +99,7 @@ def stored_result(found: "Graph | Discovery") -> StoredResult:
     return StoredResult(
         kind=graph.kind,
         nodes=list(graph.nodes),
-        edges=[_Edge(a, mark, b, chances.get(_pair(graph, a, b))) for a, mark, b in graph.edges],
+        edges=[_stored_edge(found, *edge) for edge in graph.edges],
         determined=[
             _Function(one.variable, [*one.by], one.formula, [*one.rivals])
             for one in found.determined
@@ -98,8 +115,28 @@ def stored_result(found: "Graph | Discovery") -> StoredResult:
         arrows=[_Arrow(a, b, chance) for (a, b), chance in found.arrows.items()],
         pag=None if found.pag is None else str(found.pag),
         tolerance=found.tolerance,
-        plausible=[[list(members(own)) for own in parents] for parents in found.plausible],
+        plausible=list(map(_listed, found.plausible)),
+        support=None if found.support is None else _stored_support(found.support, graph),
+        caveats=list(found.caveats),
     )
+
+
+def _stored_edge(found: "Discovery", a: str, mark: str, b: str) -> _Edge:
+    edge = _Edge(a, mark, b, found.confidences.get(_pair(found.graph, a, b)))
+    if found.support is not None:
+        edge.presence, edge.direction = found.presence(a, b), found.direction(a, b)
+        edge.basis = found.basis(a, b)
+    return edge
+
+
+def _stored_support(support: Support, drawn: Graph) -> _Support:
+    best = None if support.best == drawn else str(support.best)
+    known, certain = (_listed(own) if any(own) else [] for own in (support.known, support.certain))
+    return _Support(support.trust, support.missed, best, known, certain)
+
+
+def _listed(relation: Relation) -> list[list[int]]:
+    return [list(members(own)) for own in relation]
 
 
 def read_graph(stored: StoredResult) -> Graph:
@@ -127,8 +164,10 @@ def read_result(stored: StoredResult) -> "Graph | Discovery":
         "arrows": _chances(graph, "arrows", stored.arrows),
         "pag": None if stored.pag is None else _pag(graph, stored.pag),
         "tolerance": stored.tolerance,
-        "plausible": tuple(_dag(graph, parents) for parents in stored.plausible),
+        "plausible": tuple(_dag(graph, own, 'an item of "plausible"') for own in stored.plausible),
     }
+    if stored.support is not None:
+        fields["support"] = _support(graph, stored.support, stored.edges, fields["plausible"])
     if stored.score is None and not any(fields.values()):
         return graph
     from docause.discovery.result import Discovery
@@ -183,9 +222,31 @@ def _pag(graph: Graph, text: str) -> Graph:
     return pag
 
 
-def _dag(graph: Graph, parents: list[list[int]]) -> Relation:
+def _support(
+    graph: Graph, stored: _Support, edges: list[_Edge], plausible: tuple[Relation, ...]
+) -> Support:
+    with located('"support"'):
+        best = graph if stored.best is None else Graph.parse(stored.best)
+        pairs = [{_pair(own, a, b) for a, _, b in own.edges} for own in (best, graph)]
+        if best.nodes != graph.nodes or pairs[0] != pairs[1]:
+            raise InputError('"best" should join the same variables as the graph')
+    weighed = {}
+    for place, edge in _numbered("edges", edges):
+        if edge.presence is None or edge.direction is None:
+            raise InputError(f'{place}: with "support", it needs "presence" and "direction"')
+        pair = _pair(graph, edge.a, edge.b)
+        forward = edge.direction if pair[0] == edge.a else 1 - edge.direction
+        weighed[pair] = EdgeSupport(edge.presence, forward, edge.basis)
+    known, certain = (
+        _dag(graph, own or [[]] * len(graph.nodes), f'"{key}"')
+        for key, own in (("known", stored.known), ("certain", stored.certain))
+    )
+    return Support(best, stored.trust, weighed, known, certain, plausible, stored.missed)
+
+
+def _dag(graph: Graph, parents: list[list[int]], place: str) -> Relation:
     size = len(graph.nodes)
     if len(parents) != size or not all(0 <= node < size for own in parents for node in own):
-        raise InputError('each item of "plausible" should list every node\'s parents, by number')
-    with located('an item of "plausible"'):
+        raise InputError(f"{place} should list every node's parents, by number")
+    with located(place):
         return Graph.from_parents(graph.nodes, [node_set(own) for own in parents]).links.parents

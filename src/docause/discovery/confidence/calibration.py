@@ -1,0 +1,261 @@
+"""The last stage of `learn`: confidences that are frequencies on real tables too.
+
+A learner's own confidence assumes that absent edges are independences. `faithfulness.py` gives the
+chance of that, and each arrow that rests on it counts for so much. docs/trust.md has the method.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from docause.base.blas import one_blas_thread
+from docause.base.errors import InputError
+from docause.discovery.amending import amended, pair_of
+from docause.discovery.confidence.decisive import DECISIVE, FEWEST_ROWS, Weigh
+from docause.discovery.confidence.faithfulness import Faithfulness, faithfulness
+from docause.discovery.confidence.model_averaging import agreement
+from docause.discovery.confidence.residual_dependence import (
+    residual_dependences,
+    tested_dependences,
+)
+from docause.discovery.confidence.support import LEAST_TRUST, Basis, EdgeSupport, Pair, Support
+from docause.discovery.knowledge.order import closure, is_acyclic, joined
+from docause.discovery.knowledge.rules import Constraints
+from docause.discovery.result import Discovery
+from docause.graphs.graph import Graph
+from docause.graphs.marks import Edge
+from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse
+from docause.graphs.separation import representative
+from docause.stats.protocols import IndependenceTest
+from docause.tables.table import Continuous, Regime
+
+Arrow = tuple[int, int]
+
+DRAWN_FROM = 2 / 3
+"""An arrow that the evidence favours by no more than two to one is drawn without its head."""
+
+_RAMP = (0.35, 0.85)
+"""The chances of faithfulness between which trust rises from its least to 1. The model's posterior
+is cautious both ways, so this was set on real and simulated tables whose order is known."""
+
+_MOST_NODES = 36
+"""Their 630 pairs tell what kind of table it is."""
+
+
+def calibrated(
+    found: Discovery, weigh: Weigh | None = None, test: IndependenceTest | None = None
+) -> Discovery:
+    """The result with its support, and without the arrows that the evidence barely favours.
+
+    `weigh` judges experiments' rows. The `test` stands in for the rows where there are none.
+    """
+    graph, size = found.graph, len(found.graph.nodes)
+    rules = found.constraints or Constraints([~(1 << n) for n in range(size)], [0] * size)
+    dag = representative(graph).parents
+    verdict = _faithfulness(found, dag, test)
+    rise = float(np.interp(round(verdict.chance, 6), _RAMP, (0, 1)))
+    trust = LEAST_TRUST + (1 - LEAST_TRUST) * rise
+    known = _known_order(rules, size)
+    grounds = dict(_grounds(found, rules, known, dag, weigh if trust < 1 else None))
+    certain = [0] * size
+    for tail, head in grounds:
+        certain[head] |= 1 << tail
+    if not is_acyclic(joined(certain, known)):
+        known = list(rules.order or closure(rules.required))
+    edges, confidences = _weighed(found, grounds, trust)
+    drawn = _without_doubtful_arrows(graph, edges, grounds, trust)
+    said = {}
+    for pair in _opened(graph, drawn):
+        presence, forward, _ = edge = edges[pair]
+        edges[pair] = edge._replace(basis=None)
+        cause, effect = pair if forward >= 0.5 else pair[::-1]
+        chance = max(forward, 1 - forward)
+        said[pair] = (
+            f"Yet {cause} -> {effect} has only a chance of {chance:.2f}, so it is left open."
+        )
+        if pair in confidences:
+            confidences[pair] = presence * (1 if drawn.kind == "pdag" else 2 - 2 * chance)
+    missed = round((1 - rise) * verdict.missed, 4)
+    support = Support(graph, trust, edges, known, certain, found.plausible, missed)
+    return replace(amended(found, said=said, confidences=confidences), graph=drawn, support=support)
+
+
+@one_blas_thread()
+def _faithfulness(found: Discovery, dag: Relation, test: IndependenceTest | None) -> Faithfulness:
+    graph = found.graph
+    computed = {one.variable for one in found.determined}
+    nodes = [node for node, name in enumerate(graph.nodes) if name not in computed]
+    nodes = nodes[:: -(-len(nodes) // _MOST_NODES) or 1]
+    if len(nodes) < 3:
+        return Faithfulness(1.0, 0.0)
+    dag = _acyclic(dag)
+    if found.table is not None:
+        factors = [Continuous(one.name, one.scores) for one in found.factors]
+        dependences = residual_dependences(found.table.select(graph.nodes), dag, nodes, factors)
+    elif test is not None:
+        dependences = tested_dependences(test, dag, nodes)
+    else:
+        return Faithfulness(1.0, 0.0)
+    children, above = reverse(dag), {node: reach(1 << node, dag) for node in nodes}
+
+    def siblings(a: int, b: int) -> bool:
+        lineal = above[a] >> b & 1 or above[b] >> a & 1
+        return bool(above[a] & above[b]) and not lineal and not children[a] & children[b]
+
+    return faithfulness(dependences, np.array([[siblings(a, b) for a in nodes] for b in nodes]))
+
+
+def _acyclic(parents: Relation) -> Relation:
+    """A partly known model may have arrows both ways; of those, one is kept."""
+    if is_acyclic(parents):
+        return parents
+    kept = [0] * len(parents)
+    for node, own in enumerate(parents):
+        kept[node] = node_set(p for p in members(own) if not reach(1 << p, kept) >> node & 1)
+    return kept
+
+
+def _known_order(rules: Constraints, size: int) -> list[NodeSet]:
+    """What was stated, and that a variable which can have no causes comes before all that can."""
+    order = list(rules.order or closure(rules.required))
+    everything = (1 << size) - 1
+    roots = rules.randomised | node_set(
+        node for node in range(size) if not rules.allowed[node] & everything and size > 1
+    )
+    later = everything & ~reach(roots, order)
+    return closure([own | roots * (later >> node & 1) for node, own in enumerate(order)])
+
+
+def _grounds(
+    found: Discovery, rules: Constraints, known: Relation, dag: Relation, weigh: Weigh | None
+) -> Iterator[tuple[Arrow, Basis]]:
+    """The arrowheads that don't rest on absent edges, as (other end, head)."""
+    graph = found.graph
+    computed = {
+        (graph.index[name], graph.index[one.variable])
+        for one in found.determined
+        for name in one.by
+        if not one.rivals
+    }
+    experiments = list(_experiments(found))
+
+    def tried(a: int, b: int) -> bool:
+        own = [one for one in experiments if one.tells_apart(1 << a | 1 << b)]
+        if sum(one.rows for one in own) < FEWEST_ROWS:
+            return False
+        soft = any(one.soft for one in own)
+        return soft or weigh is None or weigh(a, b, dag[a] & dag[b])[1] >= DECISIVE
+
+    for first, mark, second in graph.edges:
+        a, b = graph.index[first], graph.index[second]
+        if mark not in ("->", "o->"):
+            continue
+        if rules.randomised >> a & 1:
+            yield (a, b), "experiment"
+        elif known[b] >> a & 1 or rules.required[b] >> a & 1 or not rules.allowed[a] >> b & 1:
+            yield (a, b), "knowledge"
+        elif tried(a, b):
+            yield (a, b), "experiment"
+        elif (a, b) in computed:
+            yield (a, b), "observation"
+
+
+class _Experiment(NamedTuple):
+    targets: NodeSet
+    unmeasured: NodeSet
+    rows: int
+    soft: bool
+
+    def tells_apart(self, ends: NodeSet) -> bool:
+        """Whether it set one of these two, and measured both."""
+        return (self.targets & ends).bit_count() == 1 and not self.unmeasured & ends
+
+
+def _experiments(found: Discovery) -> Iterator[_Experiment]:
+    table, graph = found.table, found.graph
+    if table is None or table.regimes == (Regime(),):
+        return
+    size, codes = len(table.regimes), table.regime_codes
+    sizes, absent = np.bincount(codes, minlength=size), [0] * size
+    for node, name in enumerate(graph.nodes):
+        if (missing := table[name].missing).any():
+            for code in np.flatnonzero(np.bincount(codes[missing], minlength=size) == sizes):
+                absent[code] |= 1 << node
+    for regime, rows, unmeasured in zip(table.regimes, sizes.tolist(), absent, strict=True):
+        shifted = (*regime.shifted, *found.targets.get(regime.condition, ()))
+        if targets := graph.node_set([n for n in (*regime.cut, *shifted) if n in graph.index]):
+            yield _Experiment(targets, unmeasured, rows, bool(shifted))
+
+
+def _weighed(
+    found: Discovery, grounds: Mapping[Arrow, Basis], trust: float
+) -> tuple[dict[Pair, EdgeSupport], dict[Pair, float]]:
+    """Each edge's support, and its chance of being as drawn."""
+    graph, dags = found.graph, found.plausible
+    edges, confidences = dict[Pair, EdgeSupport](), dict[Pair, float]()
+    for first, mark, second in sorted(graph.edges, key=lambda edge: edge[1] in ("->", "o->")):
+        a, b = graph.index[first], graph.index[second]
+        pair, ground = pair_of(graph.nodes, a, b), grounds.get((a, b))
+        own = found.confidences.get(pair)
+        along, against = (sum(dag[j] >> i & 1 for dag in dags) for i, j in ((a, b), (b, a)))
+        if found.arrows:
+            chances = found.arrows.get((first, second), 0.0), found.arrows.get((second, first), 0.0)
+            presence, direction = min(sum(chances), 1.0), chances[0] / (sum(chances) or 1)
+        elif dags:
+            presence = agreement(along + against, len(dags))
+            direction = agreement(along, along + against)
+        else:
+            presence = max(found.presences.get(pair, 0.5 if own is None else own), own or 0.0)
+            direction = 1.0 if own is None else (1 + own / (presence or 1)) / 2
+        presence, arrow = max(presence, own or 0.0), mark in ("->", "o->")
+        weight = 1.0 if ground else trust
+        direction = 1.0 if ground == "knowledge" else weight * direction + (1 - weight) / 2
+        direction = direction if arrow else 0.5
+        basis = (ground or "observation") if arrow else None
+        edges[pair] = EdgeSupport(presence, direction if a < b else 1 - direction, basis)
+        if own is not None:
+            otherwise = presence if mark in ("--", "o-o", "??") else presence / 2
+            confidences[pair] = weight * own + (1 - weight) * otherwise
+    return edges, confidences
+
+
+def _without_doubtful_arrows(
+    graph: Graph, edges: Mapping[Pair, EdgeSupport], grounds: Mapping[Arrow, Basis], trust: float
+) -> Graph:
+    """A class stays one if it can. A PAG's marks follow from each other, so they go together."""
+
+    def marked(a: str, mark: str, b: str) -> tuple[str, str, str]:
+        i, j = graph.index[a], graph.index[b]
+        ground, forward = grounds.get((i, j)), edges[pair_of(graph.nodes, i, j)].forward
+        if graph.kind == "pag":
+            kept = mark if ground in ("experiment", "observation") else "o->"
+            return a, kept if ground else "o-o", b
+        sure = ground or (forward if i < j else 1 - forward) > DRAWN_FROM
+        return a, "--" if mark == "->" and not sure else mark, b
+
+    unfaithful = (1 + trust) / 2 <= DRAWN_FROM
+    if graph.kind == "pag" and unfaithful:
+        return Graph([marked(*edge) for edge in graph.edges], nodes=graph.nodes, kind="pag")
+    if graph.kind != "cpdag":
+        return graph
+    opened = [marked(*edge) for edge in graph.edges]
+    if not unfaithful:
+        if opened == graph.edges:
+            return graph
+        with suppress(InputError):
+            drawn = Graph(opened, nodes=graph.nodes, kind="cpdag")
+            if not drawn.to_pdag().apply_meek_rules():
+                return drawn
+    pdag = Graph(opened, nodes=graph.nodes, kind="pdag").to_pdag()
+    pdag.apply_meek_rules()
+    rest: list[Edge] = [edge for edge in graph.edges if edge[1] in ("<->", "<?>")]
+    return Graph([*Graph.from_pdag(graph.nodes, pdag).edges, *rest], nodes=graph.nodes, kind="pdag")
+
+
+def _opened(before: Graph, after: Graph) -> list[Pair]:
+    lost = set(before.edges) - set(after.edges) if after is not before else ()
+    pairs = (pair_of(before.nodes, before.index[a], before.index[b]) for a, _, b in sorted(lost))
+    return [pair for pair in pairs if after.edges_between(*pair)[0][1] in ("--", "o-o")]

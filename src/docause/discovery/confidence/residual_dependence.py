@@ -1,0 +1,114 @@
+"""How much dependence a DAG leaves between variables: the generalised covariance measure (Shah and
+Peters 2020) between the residuals of every two of its regressions.
+
+If the DAG is right, the residuals of two variables that it doesn't join are uncorrelated. For an
+edge, the statistic is that between the parent's residual and the child itself.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from docause.base.arrays import Floats
+from docause.graphs.nodesets import Relation, members, reverse, topological_order
+from docause.stats.protocols import IndependenceTest
+from docause.stats.regression.columns import column_basis
+from docause.stats.regression.least_squares import solve_gram
+from docause.stats.subsampling import sampled
+from docause.tables.table import Categorical, Column, Table
+
+_MOST_CELLS = 60_000
+_ROWS = (1_500, 5_000)
+"""Many pairs make up for few rows. With more rows, the statistics would show how roughly the
+regressions here follow a curve, and not a missing edge."""
+
+_KNOTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
+_MOST_STATES = 12
+_ROWS_FOR_A_CELL = 5
+
+
+class Dependences(NamedTuple):
+    """A chi-squared statistic for every two of some variables. Without freedom there is none."""
+
+    statistics: Floats
+    freedom: Floats
+
+
+def residual_dependences(
+    table: Table, dag: Relation, nodes: Sequence[int], given: Sequence[Column] = ()
+) -> Dependences:
+    """Among `nodes`, in the rows of the commonest regime. Every regression also has `given`."""
+    rows = Table((*table.columns, *given), table.regimes, table.regime_codes)
+    if len(rows.regimes) > 1:
+        sizes = np.bincount(rows.regime_codes, minlength=len(rows.regimes))
+        commonest = min(range(len(sizes)), key=lambda code: (-sizes[code], rows.regimes[code]))
+        rows = rows.take(rows.regime_codes == commonest)
+    most = int(np.clip(_MOST_CELLS // len(nodes), *_ROWS))
+    columns = (sampled(rows, most) if len(rows) > most else rows).columns
+    common = columns[len(table.columns) :]
+    fits = [_whitened(columns[n], [*(columns[p] for p in members(dag[n])), *common]) for n in nodes]
+    widths = np.array([len(residuals) for residuals, _ in fits])
+    owner = (np.repeat(np.arange(len(nodes)), widths) == np.arange(len(nodes))[:, None]) * 1.0
+    residuals, responses = (np.concatenate(side) for side in zip(*fits, strict=True))
+    sizes = owner @ np.square(residuals) / np.maximum(widths, 1)[:, None]
+    variances = sizes @ sizes.T
+    apart = owner @ np.square(residuals @ residuals.T) @ owner.T
+    along = owner @ np.square(residuals @ responses.T) @ owner.T
+    edges = np.array([[dag[b] >> a & 1 for b in nodes] for a in nodes], bool)
+    squares = np.where(edges, along, np.where(edges.T, along.T, apart))
+    freedom = np.outer(widths, widths) * (variances > 1e-9)
+    return Dependences(squares / np.maximum(variances, 1e-9), freedom.astype(float))
+
+
+def tested_dependences(test: IndependenceTest, dag: Relation, nodes: Sequence[int]) -> Dependences:
+    """The same without rows: each pair given the other parents of its later node."""
+    place = {node: at for at, node in enumerate(topological_order(dag, reverse(dag)))}
+    asked = defaultdict[int, list[tuple[int, ...]]](list)
+    for (i, a), (j, b) in combinations(enumerate(nodes), 2):
+        given = dag[max(a, b, key=place.__getitem__)] & ~(1 << a | 1 << b)
+        asked[given.bit_count()].append((i, j, a, b, *members(given)))
+    log_p = np.full((len(nodes), len(nodes)), np.nan)
+    for questions in map(np.array, asked.values()):
+        found = test.findings(np.ascontiguousarray(questions[:, 2:]))
+        log_p[questions[:, 0], questions[:, 1]] = found.log_p
+    fisher = -2 * np.clip(np.nan_to_num(log_p), -1e4, 0)
+    return Dependences(fisher, 2.0 * ~np.isnan(log_p))
+
+
+def _whitened(child: Column, parents: Sequence[Column]) -> tuple[Floats, Floats]:
+    """Residuals of unit variance, and the centred child on the same scale: [feature, row].
+
+    Both are 0 in a row that lacks any of the family.
+    """
+    complete = ~np.logical_or.reduce([column.missing for column in (child, *parents)])
+    if not complete.all():
+        fit = _whitened(child.take(complete), [parent.take(complete) for parent in parents])
+        spread = np.zeros((2, len(fit[0]), len(complete)))
+        spread[:, :, complete] = fit
+        return spread[0], spread[1]
+    if len(child) < 2 or (isinstance(child, Categorical) and len(child.states) < 2):
+        return np.zeros((0, len(child))), np.zeros((0, len(child)))
+    response = column_basis(child)[:_MOST_STATES]
+    response -= response.mean(axis=1, keepdims=True)
+    residuals = response - _fitted(response, parents) if parents else response
+    variances, axes = np.linalg.eigh(residuals @ residuals.T / len(child))
+    scales = (axes[:, variances > 1e-8] / np.sqrt(variances[variances > 1e-8])).T
+    return scales @ residuals, scales @ response
+
+
+def _fitted(response: Floats, parents: Sequence[Column]) -> Floats:
+    """The means in the parents' cells where there are rows for them, or else additive splines."""
+    rows, cells, count = response.shape[1], np.zeros(1, np.intp), 1
+    categories = [parent for parent in parents if isinstance(parent, Categorical)]
+    for parent in categories:
+        if (count := count * len(parent.states)) <= rows:
+            cells = cells * len(parent.states) + parent.codes
+    if len(categories) == len(parents) and count * _ROWS_FOR_A_CELL <= rows:
+        sums = np.array([np.bincount(cells, own) for own in response], ndmin=2)
+        means = sums / np.maximum(np.bincount(cells), 1)
+        return np.asarray(means.take(cells, axis=1))
+    design = np.concatenate([np.ones((1, rows)), *(column_basis(p, _KNOTS) for p in parents)])
+    return np.asarray(solve_gram(design @ design.T, response @ design.T, 1e-6) @ design)

@@ -1,0 +1,61 @@
+"""How far a learned graph can be trusted, edge by edge and as a whole."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import Relation
+
+Pair = tuple[str, str]
+"""Two names, in the order of the graph's nodes."""
+
+Basis = Literal["knowledge", "experiment", "observation"]
+
+LEAST_TRUST = 0.3
+"""Where faithfulness fails, about two learned arrows in three still point the right way."""
+
+FULL_TRUST = 0.9
+"""The trust below which a result says that its directions count for less."""
+
+
+class EdgeSupport(NamedTuple):
+    """The evidence on one pair that the graph joins."""
+
+    presence: float
+    forward: float
+    """The chance that it leads from the pair's first node to the second, if it is there."""
+    basis: Basis | None = None
+    """What its arrow comes from, if it is drawn with one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """A mixture: with the chance `trust` the graph is one of the plausible DAGs, and otherwise
+    its variables come in any order that keeps what is `certain`."""
+
+    best: Graph
+    """The class that fits best, with every arrow that the learner gave it."""
+    trust: float
+    edges: Mapping[Pair, EdgeSupport]
+    known: Relation
+    """For each node, those that knowledge or randomisation puts before it. It has no cycle."""
+    certain: Relation
+    """The arrows that don't rest on absent edges: known, shown by experiment, or of a formula."""
+    plausible: Sequence[Relation] = ()
+    missed: float = 0.0
+    """The chance that a pair without an edge has one that is too weak to see yet."""
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What a reader must know of it."""
+        index = self.best.index
+        settled = all(self.certain[index[b]] >> index[a] & 1 for a, _, b in self.best.edges)
+        if self.trust >= FULL_TRUST or settled:
+            return ()
+        are, little = ("are", "little") if self.trust <= LEAST_TRUST else ("may be", "less")
+        return (
+            f"Many variables that this graph doesn't join {are} related too, only too weakly to be "
+            "drawn. Directions learned from observation rest on absent edges, so they count for "
+            f"{little} here. Saying what comes first settles them.",
+        )
