@@ -84,3 +84,14 @@ def test_a_part_that_a_site_saved_stays_evidence(tmp_path):
     before = docause.ask(Sites({"one": one, "other": other}), EFFECT)
     after = docause.ask(split(rows, tmp_path / "one.json", "K -> Y"), EFFECT)
     assert after.interval == before.interval != (0, 0)
+
+
+def test_a_condition_that_blocks_the_learned_path_leaves_those_that_were_missed():
+    rows = system(4, 0.4, 0.5)
+    rows["L"] = rows["X"] ^ (np.random.default_rng(0).random(4000) < 0.3)
+    rows["Y"] = rows["Y"] & rows["L"]
+    one = Site({n: rows[n] for n in "XKL"}, shared="K,L", askable="X", graph=saved("X -> K"))
+    other = Site({n: rows[n] for n in "KLY"}, shared="K,L", askable="Y", graph=saved("K -> Y"))
+    query = "E(Y | do(X=1), K=1) - E(Y | do(X=0), K=1)"
+    answer = docause.ask(Sites({"one": one, "other": other}), query)
+    assert answer.bounds == pytest.approx((0, 0.4 * 0.8), abs=0.04)

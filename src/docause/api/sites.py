@@ -35,6 +35,8 @@ def learn_sites(sites: Sites, options: Options) -> Discovery:
 def ask_sites(sites: Sites, query: Query, costs: Any, options: Options) -> Answer:
     """The answer across sites, which learn first if they have no graph."""
     seed = options.settings.seed
+    if query.compliers:
+        raise InputError("'among compliers' needs a table of rows, which sites don't send")
     with sites.visit() as visit:
         visit.check_countable(query.variables)
         if visit.by_rows:

@@ -96,10 +96,10 @@ def _with_missed_edges(overview: Overview, goals: Sequence[Estimand]) -> Overvie
     """
     graph, visit = overview.graph, overview.visit
     pairs = dict.fromkeys(
-        (start, end)
+        (start, end, ~goal.given | 1 << start)
         for goal in goals
         for start, end in product(members(goal.causes | goal.given), members(goal.outcomes))
-        if start < len(graph.nodes) and not reach(1 << start, graph.links.children) >> end & 1
+        if not reach(1 << start, graph.links.children, ~goal.given | 1 << start) >> end & 1
     )
     if not pairs:
         return overview
@@ -113,24 +113,28 @@ def _with_missed_edges(overview: Overview, goals: Sequence[Estimand]) -> Overvie
 
 
 def _is_null(overview: Overview, goal: Estimand) -> bool:
-    """Whether the causes reach no outcome, and only a learned part says so."""
+    """Whether the causes reach no outcome past the conditions, and only a learned part says so."""
     children = overview.graph.links.children
     onwards = list(children)
     for held in map(overview.held, overview.visit.learners):
         for node in members(held):
             onwards[node] |= held
-    drawn, possible = (reach(goal.causes, own) & goal.outcomes for own in (children, onwards))
+    drawn, possible = (
+        reach(goal.causes, own, ~goal.given) & goal.outcomes for own in (children, onwards)
+    )
     return bool(possible and not drawn)
 
 
-def _path(overview: Overview, owned: Mapping[str, NodeSet], cause: int, outcome: int) -> Path:
-    """A search by breadth, in which a new arrow ends in the outcome or in a shared variable."""
+def _path(
+    overview: Overview, owned: Mapping[str, NodeSet], cause: int, outcome: int, free: NodeSet
+) -> Path:
+    """A search by breadth among the `free`. A new arrow ends in the outcome or a shared node."""
     graph, links = overview.graph, overview.graph.links
     shared = graph.node_set(name for name, own in overview.visit.holders.items() if len(own) > 1)
-    ends = shared & ~reach(1 << outcome, links.children) | 1 << outcome
+    ends = shared & free & ~reach(1 << outcome, links.children) | 1 << outcome
     paths: list[tuple[int, NodeSet, Path]] = [(cause, 0, ())]
     for last, earlier, path in paths:
-        if (reached := reach(1 << last, links.children)) >> outcome & 1:
+        if (reached := reach(1 << last, links.children, free)) >> outcome & 1:
             return path
         for site, own in owned.items():
             for start in (n for n in graph.order if (reached & overview.held(site)) >> n & 1):
