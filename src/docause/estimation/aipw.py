@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.estimation.cross_fitting import CrossFit, boosted_trees
-from docause.estimation.influence import Mean
+from docause.estimation.influence import Mean, with_rare_rows
 from docause.estimation.positivity import (
     FEW_UNITS,
     FEWEST_VALUES,
@@ -39,6 +39,12 @@ _ROWS_FOR_EACH_INPUT = 30
 
 _ENOUGH_TIES = 50
 
+
+_PLAIN_INTERACTION = 0.1
+"""A dose's interactions reach past the rows only if they explain this share of what is left.
+
+Weaker ones are as likely to stand for a bend, so the additive model of Robinson (1988) answers.
+"""
 
 _FEWEST_ROWS_FOR_TREES = 1000
 """With fewer, a held-out fifth can't show that trees help."""
@@ -110,14 +116,13 @@ class Adjustment:
         fit, values = self._fit(outcome, counted), self._set_to(arm, held)
         line, matrix = fit.line, design(values, fit.terms)
         ratios = self.weights(arm, target) if not held else np.zeros(len(arm))
-        if held and fit.bent and not self.is_additive:
+        if held and fit.bent and not self.extrapolates:
             ratios = self._local_weights(arm, target, held)
         if self.learners.settings.estimator == "regression":
             ratios = np.zeros(len(arm))
-        # Two more rows with a rare outcome, as in Agresti and Coull's interval.
-        rare = np.ptp(extremes) ** 2 if counted else _rare_square(outcome)
         errors = line.loo_residuals - (ratios > 0) * (ratios @ line.residuals)
-        errors = np.copysign(np.sqrt(errors**2 + 2 * rare / self._sizes[self.arms]), errors)
+        rare = np.ptp(extremes) ** 2 if counted else _rare_square(outcome)
+        errors = with_rare_rows(errors, self.arms, rare)
         predicted = matrix @ line.coefficients + (fit.offset(values) if fit.offset else 0)
         shares, smoother = self._shares(predicted, target, held)
 
@@ -195,8 +200,8 @@ class Adjustment:
         return self._inputs([*self.covariates, *self.optional])
 
     @cached_property
-    def is_additive(self) -> bool:
-        """Whether many units' covariates rule out a dose, so that only an additive model has it."""
+    def extrapolates(self) -> bool:
+        """Whether many units' covariates rule out a dose, so that no weights can stand for them."""
         return any(
             np.mean((line.residuals.min() - 1e-9 <= away) & (away <= line.residuals.max() + 1e-9))
             < 1 - FEW_UNITS
@@ -332,10 +337,12 @@ class Adjustment:
         bent, rival = counted or chosen != base, None
         if held and not bent:
             rival = base, fitted(base).coefficients
-        elif self.is_additive:
+        elif self.extrapolates:
             doses = set(self._places(list(self.doses[0])))
-            rival = terms, fitted(terms).coefficients
-            terms = [term for term in terms if len({i in doses for i in _read_by(term)}) == 1]
+            additive = [term for term in terms if len({i in doses for i in _read_by(term)}) == 1]
+            rich, plain = fitted(terms), fitted(additive)
+            if rich.loo_residuals.var() > (1 - _PLAIN_INTERACTION) * plain.loo_residuals.var():
+                terms, rival = additive, (terms, rich.coefficients)
         return _OutcomeFit(terms, fitted(terms), bent, rival, chosen[len(base) :])
 
     def _covered(self, arm: Mask, target: Mask, chances: Callable[[Mask, Mask], Floats]) -> Mask:

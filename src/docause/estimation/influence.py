@@ -72,3 +72,12 @@ class Mean(NamedTuple):
         )
         moved = np.clip(self.to_plain, -_PLAIN_REACH * down, _PLAIN_REACH * up)
         return [*(self.values + moved), self.values[1] - down, self.values[2] + up]
+
+
+def with_rare_rows(errors: Floats, arms: NDArray[np.intp], square: float) -> Floats:
+    """The errors, raised until each arm has the spread that two rare outcomes would give it.
+
+    A rare outcome that didn't turn up is not impossible. `square` is its squared error.
+    """
+    lacking = np.maximum(2 * square - np.bincount(arms, errors**2), 0) / np.bincount(arms)
+    return np.asarray(np.copysign(np.hypot(errors, np.sqrt(lacking)[arms]), errors))

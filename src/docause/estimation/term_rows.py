@@ -126,10 +126,10 @@ class TermRows:
         found = adjustment.mean(outcome, arm, target, held, self.limits, counted=counted)
         if held:
             self.assumptions.append(f"the outcome's mean is a smooth function of {', '.join(held)}")
-        if not np.isnan(found[0].values[0]) and adjustment.is_additive:
+        if not np.isnan(found[0].values[0]) and adjustment.extrapolates:
             self.assumptions.append(
-                f"the effect of {', '.join(self.doses(goal.causes))} is the same whatever the "
-                "covariates, which rule out the values asked about for many units"
+                f"the regression reaches values of {', '.join(self.doses(goal.causes))} that the "
+                "covariates rule out for many units"
             )
         if covariates or adjustment.optional:
             models = {"regression": "the outcome", "ipw": "the treatment"}.get(
