@@ -1,10 +1,12 @@
 """Effects: the speed of identification and of estimation, coverage, and published figures.
 
 Options pick one part: `speed`, `estimation [ROWS]`, `network`,
-`coverage [REPEATS [ROWS]]`, `published`.
+`coverage [REPEATS [ROWS]]`, `published`, `adjusted [SET ...]`.
 """
 
+import json
 import random
+import time
 import tracemalloc
 from functools import partial
 
@@ -21,9 +23,11 @@ from docause.tables.reading import read_table
 
 
 def main(options):
-    parts = {part.__name__: part for part in (speed, estimation, network, coverage, published)}
+    parts = {
+        part.__name__: part for part in (speed, estimation, network, coverage, published, adjusted)
+    }
     for name in options[:1] or parts:
-        parts[name](*map(int, options[1:]))
+        parts[name](*(int(one) if one.isdigit() else one for one in options[1:]))
 
 
 def speed():
@@ -195,13 +199,66 @@ def coverage(repeats=50, size=1000):
     print_table(["system", "rows", "given a value", "its interval covers"], rows)
 
 
-def _covered(graph, make, size, repeats):
+def _covered(graph, make, query, size, repeats):
     inside = []
     for seed in range(repeats):
         table, truth = make(size, np.random.default_rng(seed))
-        if (found := answer(graph, CONTRAST, table=table)).identified:
+        if (found := answer(graph, query, table=table)).identified:
             inside.append(found.interval[0] <= truth <= found.interval[1])
     return f"{len(inside) / repeats:.0%}", f"{np.mean(inside):.1%}" if inside else ""
+
+
+def adjusted(*names):
+    """The average effect on tables with a known truth, beside DoubleML with LightGBM in 5 folds.
+
+    Each side gets every covariate and one thread. Where overlap fails docause gives no value, and
+    both errors are over the other tables.
+    """
+    header = ["tables", "given a value", "error", "covering", "seconds"]
+    header += ["DoubleML's error", "covering", "seconds", "ratio"]
+    print_table(header, map(_adjusted, names or ("acic2016", "ihdp")))
+
+
+def _adjusted(name):
+    import pandas as pd
+
+    folder, results = data_folder() / "benchmarks" / name, []
+    covariates = pd.read_csv(folder / "covariates.csv.gz")
+    graph = Graph([("X", "->", "Y"), *((z, "->", end) for z in covariates for end in "XY")])
+    for repeat, truth in json.loads((folder / "truth.json").read_text()).items():
+        own = pd.read_csv(folder / f"{repeat}.csv.gz")
+        frame = covariates.assign(X=own.t, Y=own.y)
+        sides = partial(answer, graph, CONTRAST, table=read_table(frame)), _boosted(frame)
+        if not results:
+            sides[0]()  # imports scikit-learn, as the peer has
+        row = []
+        for side in sides:
+            start, found = time.process_time(), side()
+            value, (low, high) = (
+                found if isinstance(found, tuple) else (found.value, found.interval)
+            )
+            error = np.nan if value is None else abs(value - truth["ate"])
+            row += [error, low <= truth["ate"] <= high, time.process_time() - start]
+        results.append(row)
+    valued = np.array([row for row in results if not np.isnan(row[0])])
+    means = valued.mean(axis=0).tolist()
+    return name, f"{len(valued)} of {len(results)}", *means, means[5] / means[2]
+
+
+def _boosted(frame):
+    import doubleml
+    import pandas as pd
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    data = doubleml.DoubleMLData(pd.get_dummies(frame, drop_first=True).astype(float), "Y", "X")
+    learners = [kind(n_jobs=1, verbose=-1) for kind in (LGBMRegressor, LGBMClassifier)]
+
+    def estimate():
+        np.random.seed(0)
+        model = doubleml.DoubleMLIRM(data, *learners, n_folds=5).fit()
+        return model.coef[0], tuple(model.confint().to_numpy()[0])
+
+    return estimate
 
 
 def published():

@@ -116,7 +116,7 @@ def comparison(one: TermRows, other: TermRows, at: Ranging) -> Callable[[], Comp
         return None
     if (doses and goal.causes.bit_count() > 1) or goal.variables & one.source.unmeasured:
         return None
-    if (found := adjustment_set(one, goal)) is None:
+    if one.unit != 1 or (found := adjustment_set(one, goal)) is None:
         return None
     covariates = with_offered(one, found)
     rows, masses = one.weighed_rows(goal.outcomes, covariates, at)

@@ -83,7 +83,8 @@ def _numbers(
     if not query.ratio:
         signed = zip(others, query.signs[1:], strict=True)
         mean = reduce(lambda total, term: total.plus(*term), signed, first)
-        return [*mean.numbers(question.confidence), mean.standard_error, mean.uncovered]
+        numbers = [*mean.numbers(question.confidence), mean.standard_error]
+        return [*(number * terms[0].unit for number in numbers), mean.uncovered]
     return _ratio(question, first, others[0])
 
 

@@ -1,5 +1,6 @@
 """One term of a question, as the rows of one source show it."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -57,7 +58,11 @@ class TermRows:
         self.arrows = cut(whole, into=source.setting)
         self.unusable = source.unmeasured | ~pool.member.nodes
         self.extremes = extremes(question, self.sample)
-        self.limits = part.limits(self.extremes)
+        largest = max(map(abs, self.extremes)) or 1
+        extreme = abs(math.log10(largest)) > 50 and all(one.unbounded for one in question.parts)
+        self.unit = largest if extreme else 1.0
+        """What the outcome is counted in, so that its fourth power is still a float."""
+        self.limits = part.limits((self.extremes[0] / self.unit, self.extremes[1] / self.unit))
         self.offered: list[Column] = []
         self.within: Mask | bool = True
         """The rows of the population that is asked about."""
@@ -201,7 +206,7 @@ class TermRows:
         column, part = self.sample.columns[self.part.outcome], self.part
         if not isinstance(column, Categorical):
             return (
-                column.values
+                column.values / self.unit
                 if part.threshold is None
                 else 1.0 * part.threshold.passes(column.values)
             )
