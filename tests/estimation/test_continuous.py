@@ -10,7 +10,7 @@ from docause.models.network import Network
 from docause.tables.combining import concat
 from docause.tables.reading import read_table
 from docause.tables.table import Regime
-from tests.oracles.continuous import CONTRAST, near, noises, table_of
+from tests.oracles.continuous import CONTRAST, assert_covers, near, noises, table_of
 
 BACK_DOOR = Graph.parse("Z -> X -> Y; Z -> Y")
 
@@ -25,13 +25,12 @@ def test_adjustment_follows_bends_and_tells_everyone_from_the_treated():
 
 
 def test_intervals_cover_the_truth_about_95_times_in_100():
-    inside = []
-    for seed in range(120):
+    def table(seed):
         z, a, b, *_ = noises(seed, 400)
         x = z + 2 * a > 0
-        found = answer(BACK_DOOR, CONTRAST, table=table_of(Z=z, X=x, Y=x * (1 + z) + 2 * z + b))
-        inside.append(found.identified and found.interval[0] < 1 < found.interval[1])
-    assert 0.89 < np.mean(inside) < 1
+        return table_of(Z=z, X=x, Y=x * (1 + z) + 2 * z + b)
+
+    assert_covers((answer(BACK_DOOR, CONTRAST, table=table(seed)) for seed in range(400)), 1)
 
 
 def test_a_dose_is_answered_inside_its_range_and_not_beyond():
@@ -183,16 +182,14 @@ def test_a_dose_in_a_gap_between_those_seen_gets_bounds():
     assert near(answer(BACK_DOOR, "E(Y | do(X=3.1))", table=table), 0, 0.5)
 
 
-def test_a_linear_network_is_used_only_if_the_rows_allow_it():
-    a, b, c, d, _ = noises(5, 500)
-    graph, query = Graph.parse("Z -> X -> M -> Y; Z -> M; Z -> Y"), "E(Y | do(X=0), M=0)"
-    columns = {"Z": a, "X": a + b, "M": 2 * a + b + c}
-    assert near(answer(graph, query, table=table_of(**columns, Y=3 * a + b + c + d)), 0, 0.4)
-    bent = answer(graph, query, table=table_of(**columns, Y=a**2 + d))
-    assert bent.value is None
-    assert "the rows show that Y isn't linear in its causes" in bent.notes
-    skewed = answer(graph, query, table=table_of(**columns, Y=a + np.exp(d)))
-    assert "the rows show that the noise of Y isn't normal" in skewed.notes
+@pytest.mark.parametrize(
+    ("response", "truth"), [(lambda z, d: z**2 + d, 0.5), (lambda z, d: z + np.exp(d), np.exp(0.5))]
+)
+def test_a_number_that_the_cause_affects_can_be_a_condition(response, truth):
+    z, b, c, d, _ = noises(5, 1000)
+    table = table_of(Z=z, X=z + b, M=2 * z + b + c, Y=response(z, d))
+    graph = Graph.parse("Z -> X -> M -> Y; Z -> M; Z -> Y")
+    assert near(answer(graph, "E(Y | do(X=0), M=0)", table=table), truth, 0.4)
 
 
 def test_an_event_that_one_arm_never_shows_still_has_a_chance():

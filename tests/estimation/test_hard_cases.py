@@ -9,7 +9,7 @@ from docause.estimation.answering import answer
 from docause.graphs.graph import Graph
 from docause.tables.reading import read_table
 from docause.tables.table import Categorical, Regime, Table
-from tests.oracles.continuous import CONTRAST, near, noises, table_of
+from tests.oracles.continuous import CONTRAST, assert_covers, near, noises, table_of
 
 BACK_DOOR = Graph.parse("Z -> X -> Y; Z -> Y")
 TRIAL = Graph.parse("X -> Y")
@@ -17,15 +17,11 @@ INSTRUMENT = Graph.parse("Z -> X -> Y; X <-> Y")
 MEDIATED = Graph.parse("Z -> X -> M -> Y; Z -> M; Z -> Y; X -> Y")
 
 
-def covered(graph, query, tables, truth):
-    answers = [found for table in tables if (found := answer(graph, query, table=table)).identified]
-    return np.mean([found.interval[0] <= truth <= found.interval[1] for found in answers])
-
-
 def test_a_dose_s_interval_allows_for_a_bend_too_slight_to_find():
-    doses = ((np.exp(a), b) for a, b, *_ in (noises(seed, 300) for seed in range(100)))
+    doses = ((np.exp(a), b) for a, b, *_ in (noises(seed, 300) for seed in range(400)))
     tables = (table_of(X=x, Y=2 * x / (1 + x) + b) for x, b in doses)
-    assert covered(TRIAL, "E(Y | do(X=2)) - E(Y | do(X=0.2))", tables, 1) > 0.9
+    query = "E(Y | do(X=2)) - E(Y | do(X=0.2))"
+    assert_covers((answer(TRIAL, query, table=table) for table in tables), 1)
 
 
 def test_a_dose_s_value_keeps_the_precision_of_a_line_that_fits():
@@ -53,7 +49,8 @@ def test_an_instrument_that_is_barely_strong_enough_widens_the_interval():
         x = z / 5 + u + a / 3
         return table_of(Z=z, X=x, Y=x + u + b / 3)
 
-    assert covered(INSTRUMENT, CONTRAST, map(table, range(120)), 1) > 0.9
+    answers = (answer(INSTRUMENT, CONTRAST, table=table(seed)) for seed in range(800))
+    assert_covers((found for found in answers if found.identified), 1)
 
 
 def test_a_column_with_a_few_blanks_still_predicts_the_blanks_of_another():
@@ -82,7 +79,7 @@ def test_a_state_that_the_cause_affects_can_be_a_condition():
     assert near(answer(MEDIATED, "P(Y>2 | do(X=1), M=1)", table=table), np.mean(outcomes > 2), 0.08)
 
 
-def test_how_a_cause_comes_about_does_not_limit_the_linear_network():
+def test_how_a_cause_comes_about_does_not_limit_the_structural_model():
     z, a, b, c, _ = noises(2, 2000)
     x = z**2 + a > 1
     m = x + z + b

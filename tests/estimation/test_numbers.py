@@ -19,6 +19,7 @@ from docause.tables.combining import concat
 from docause.tables.reading import read_table
 from docause.tables.table import Categorical, Table
 from tests.capped import refusal, run_capped
+from tests.oracles.continuous import assert_covers
 from tests.oracles.effects import World, column, random_admg, random_query
 from tests.oracles.networks import exact, random_network
 
@@ -179,12 +180,10 @@ def test_random_models_give_the_truth_or_bounds_around_it():
 
 @pytest.mark.parametrize("graph", [BACK_DOOR, NAPKIN, Graph.parse("X -> M -> Y; X <-> Y")])
 def test_intervals_cover_the_truth_about_95_times_in_100(graph):
-    inside = []
-    for seed in range(80):
-        world = World(graph, seed)
-        found = answer(graph, "P(Y=1 | do(X=1))", table=world.rows(1500, seed=seed))
-        inside += [holds(found, world.law("Y", "X")[1, 1])[0]] * found.identified
-    assert 0.88 < np.mean(inside) < 1
+    world = World(graph, 1)
+    rows, truth = world.rows(400 * 600), world.law("Y", "X")[1, 1]
+    tables = (rows.take(slice(start, None, 400)) for start in range(400))
+    assert_covers((answer(graph, "P(Y=1 | do(X=1))", table=table) for table in tables), truth)
 
 
 def test_the_napkin_is_not_plain_conditioning():

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.estimation.cross_fitting import CrossFit, boosted_trees
 from docause.estimation.influence import Mean, with_rare_rows
 from docause.estimation.positivity import (
@@ -25,7 +26,6 @@ from docause.estimation.positivity import (
 )
 from docause.estimation.propensity import propensities
 from docause.estimation.settings import AskSettings
-from docause.stats.intervals import Floats
 from docause.stats.regression.bases import BasisTerm, Inputs, Mask, design, taken
 from docause.stats.regression.forward_selection import select_terms
 from docause.stats.regression.least_squares import WeightedLeastSquares
@@ -302,25 +302,37 @@ class Adjustment:
 
     def _fitted(self, outcome: Floats, counted: bool) -> _OutcomeFit:
         """The caller's regressor, or else our regression, with trees if it needed many terms."""
-        learners, values, masses = self.learners, self._values, self.masses
-        offset: CrossFit | None = None
-        if learners.settings.estimator == "ipw" and not self._held:
-            terms = self._arm_terms
-        elif learners.settings.regressor is not None and values.shape[1]:
-            terms = self._arm_terms
-            offset = self._cross_fitted(learners.settings.regressor, values, outcome, masses)
-        else:
-            fit = self._regressed(outcome, counted)
-            terms, nonlinear = fit.terms, {i for term in fit.chosen for i in _read_by(term)}
-            worth = len(nonlinear) > 2 and len(outcome) >= _FEWEST_ROWS_FOR_TREES and not self._held
-            if learners.trees and worth:
-                offset = boosted_trees(values, fit.line.residuals, masses, learners.seed)
-            if offset is None:
-                return fit
-            learners.used["boosted trees"] = None
-        left = outcome - offset(values) if offset else outcome
-        line = WeightedLeastSquares(design(values, terms), left, masses)
-        return _OutcomeFit(terms, line, True, None, [], offset)
+        settings, values, masses = self.learners.settings, self._values, self.masses
+        weighting = settings.estimator == "ipw" and not self._held
+        if not weighting and (settings.regressor is None or not values.shape[1]):
+            return self._with_trees(self._regressed(outcome, counted), outcome)
+        model = (
+            None if weighting else self._cross_fitted(settings.regressor, values, outcome, masses)
+        )
+        left = outcome - model(values) if model else outcome
+        line = WeightedLeastSquares(design(values, self._arm_terms), left, masses)
+        return _OutcomeFit(self._arm_terms, line, True, None, [], model)
+
+    def _with_trees(self, fit: _OutcomeFit, outcome: Floats) -> _OutcomeFit:
+        """Trees shrink what they fit, so they get the outcome without the arms' own effects."""
+        learners, values, line, masses = self.learners, self._values, fit.line, self.masses
+        nonlinear = {place for term in fit.chosen for place in _read_by(term)}
+        worth = len(nonlinear) > 2 and len(outcome) >= _FEWEST_ROWS_FOR_TREES and not self._held
+        if not learners.trees or not worth:
+            return fit
+        others = values.copy(order="F")
+        others[:, self.inputs.values.shape[1] :] = 0
+        target = line.residuals + design(others, fit.terms) @ line.coefficients
+        linear = np.abs(line.coefficients[1 : values.shape[1] + 1]) * values.std(axis=0)
+        read = sorted(nonlinear | set(np.argsort(-linear)[: len(nonlinear)].tolist()))
+        trees = boosted_trees(values[:, read], target, line.residuals, masses, learners.seed)
+        if trees is None:
+            return fit
+        learners.used["boosted trees"], own = None, trees(values[:, read])
+        stacked = WeightedLeastSquares(np.column_stack([line.matrix, own]), outcome, masses)
+        share = float(stacked.coefficients[-1])
+        line = WeightedLeastSquares(line.matrix, outcome - share * own, masses)
+        return fit._replace(line=line, offset=lambda values: share * trees(values[:, read]))
 
     def _regressed(self, outcome: Floats, counted: bool) -> _OutcomeFit:
         assert self._base is not None

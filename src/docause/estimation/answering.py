@@ -42,7 +42,6 @@ def answer(
     seed: int = 0,
     offered: Iterable[str] | None = None,
     settings: AskSettings | None = None,
-    learned: bool = False,
 ) -> Answer:
     """The formula from a graph, with numbers from the table or else from the network.
 
@@ -57,7 +56,7 @@ def answer(
         from docause.estimation.from_rows import answer_from_rows
 
         found = answer_from_rows(graph, query, table, seed, offered, settings)
-        if offered is not None or learned or not any(regime.cut for regime in table.regimes):
+        if offered is not None or not any(regime.cut for regime in table.regimes):
             return found
         return _with_experiment(found, graph, query, table, seed, settings)
     if settings != AskSettings(settings.confidence):
@@ -77,8 +76,8 @@ def _from_network(
     from docause.estimation.question import Question
     from docause.models.network import Network
 
-    if query.compliers or query.ratio or query.added or len(query.terms) > 2:
-        raise InputError(f"{query} needs a table of rows")
+    if query.compliers:
+        raise InputError("'among compliers' needs a table of rows")
     graph, found = model.graph, identify(model.graph, query)
     states = {graph.index[name]: own for name, own in model.states.items()}
     question = Question.resolved(graph, query, states, confidence)
@@ -100,11 +99,11 @@ def _with_experiment(
     from docause.estimation.from_rows import answer_from_rows
     from docause.estimation.randomised import combined, randomised_answer
 
-    goal, arrows = estimands_of(graph, query)[0], envelope(graph)
-    earlier = reach(goal.outcomes, arrows.parents) & ~reach(goal.causes, arrows.children)
+    estimand, arrows = estimands_of(graph, query)[0], envelope(graph)
+    earlier = reach(estimand.outcomes, arrows.parents) & ~reach(estimand.causes, arrows.children)
     direct = randomised_answer(table, query, graph.names(earlier), seed, settings=settings)
     hidden = graph.has_hidden_causes or any(name not in table for name in graph.nodes)
-    causes = graph.names(goal.causes)
+    causes = graph.names(estimand.causes)
     others = ~table.rows_where_cut(causes[0]) if direct is not None else None
     if others is None or not others.any():
         return combined(found, direct)

@@ -25,23 +25,25 @@ _DESCRIBING_COLUMNS = 3
 
 def estimator(term: TermRows) -> TermEstimator | None:
     """Adjustment, if some measured set blocks every back door."""
-    goal = term.goal
-    if (covariates := adjustment_set(term, goal)) is not None:
+    estimand = term.estimand
+    if (covariates := adjustment_set(term, estimand)) is not None:
         return partial(_adjusted, term, with_offered(term, covariates))
-    late = goal.given & reach(goal.causes, term.arrows.children)
-    if late and not late & term.sample.continuous and not goal.natural:
-        joint = Estimand(goal.outcomes | late, goal.causes, goal.given & ~late)
+    late = estimand.given & reach(estimand.causes, term.arrows.children)
+    if late and not late & term.sample.continuous and not estimand.natural:
+        joint = Estimand(estimand.outcomes | late, estimand.causes, estimand.given & ~late)
         if (covariates := adjustment_set(term, joint)) is not None:
             return partial(_given_an_effect, term, joint, with_offered(term, covariates))
     return None
 
 
-def adjustment_set(term: TermRows, goal: Estimand) -> NodeSet | None:
+def adjustment_set(term: TermRows, estimand: Estimand) -> NodeSet | None:
     """The least set near the outcome, without missing cells if there is one."""
-    if not goal.causes:
+    if not estimand.causes:
         return 0
     choices = (term.unusable | term.sample.incomplete, term.unusable)
-    found = (BackDoors(term.arrows, goal, barred).smallest_near_outcomes() for barred in choices)
+    found = (
+        BackDoors(term.arrows, estimand, barred).smallest_near_outcomes() for barred in choices
+    )
     return next((covariates for covariates in found if covariates is not None), None)
 
 
@@ -50,10 +52,10 @@ def with_offered(term: TermRows, covariates: NodeSet) -> NodeSet:
 
     A column that is missing in many rows is only offered, which loses none of them.
     """
-    sample, graph, goal = term.sample, term.graph, term.goal
-    if sample.offered is None or not goal.causes:
+    sample, graph, estimand = term.sample, term.graph, term.estimand
+    if sample.offered is None or not estimand.causes:
         return covariates
-    causes = [sample.columns[node] for node in members(goal.causes)]
+    causes = [sample.columns[node] for node in members(estimand.causes)]
     named = term.question.query.variables
     offered = [sample.table[name] for name in sample.offered if name not in named]
     copies = [column for column in offered if any(restates(column, cause) for cause in causes)]
@@ -61,11 +63,11 @@ def with_offered(term: TermRows, covariates: NodeSet) -> NodeSet:
     def nodes_of(columns: Sequence[Column]) -> NodeSet:
         return graph.node_set([column.name for column in columns if column.name in graph.index])
 
-    doses = goal.causes & sample.continuous
+    doses = estimand.causes & sample.continuous
     covariates &= ~nodes_of([one for one in copies if isinstance(one, Continuous) or not doses])
     if sample.complete(covariates).mean() < 0.5:
         covariates &= ~(sample.incomplete & nodes_of(offered))
-    doors = BackDoors(term.arrows, goal)
+    doors = BackDoors(term.arrows, estimand)
     allowed = nodes_of(offered) & ~doors.forbidden
     if not doors.blocks(allowed | covariates):
         allowed &= doors.ancestors
@@ -79,11 +81,17 @@ def with_offered(term: TermRows, covariates: NodeSet) -> NodeSet:
 def overlapping_units(terms: Sequence[TermRows], at: Ranging) -> tuple[Mask, float, str] | None:
     """The rows that could have had every term's treatment, their share, and what they are like."""
     term = terms[0]
-    if term.adjusted is None or term.goal.natural or term.goal.causes & term.sample.continuous:
+    if (
+        term.adjusted is None
+        or term.estimand.natural
+        or term.estimand.causes & term.sample.continuous
+    ):
         return None
     adjustment, rows = term.adjusted, term.adjusted.rows
-    arms = [other.matching(other.goal.causes, at)[rows] for other in terms]
-    if any(other.goal != term.goal for other in terms) or not all(arm.any() for arm in arms):
+    arms = [other.matching(other.estimand.causes, at)[rows] for other in terms]
+    if any(other.estimand != term.estimand for other in terms) or not all(
+        arm.any() for arm in arms
+    ):
         return None
     kept = trimmed([adjustment.chances(arm) for arm in arms])
     if min((kept & arm).sum() for arm in arms) < _FEWEST_ROWS:
@@ -105,23 +113,27 @@ def overlapping_units(terms: Sequence[TermRows], at: Ranging) -> tuple[Mask, flo
 
 def comparison(one: TermRows, other: TermRows, at: Ranging) -> Callable[[], Comparison] | None:
     """A way to the rows behind two terms that differ in the values of their causes alone."""
-    goal, sample = one.goal, one.sample
-    doses, settings = goal.causes & sample.continuous, (term.quantity(at) for term in (one, other))
-    if goal != other.goal or not goal.causes or next(settings) == next(settings):
+    estimand, sample = one.estimand, one.sample
+    doses, settings = (
+        estimand.causes & sample.continuous,
+        (term.quantity(at) for term in (one, other)),
+    )
+    if estimand != other.estimand or not estimand.causes or next(settings) == next(settings):
         return None
     same = all(
-        one.value(n, at) == other.value(n, at) for n in members(goal.variables & ~goal.causes)
+        one.value(n, at) == other.value(n, at)
+        for n in members(estimand.variables & ~estimand.causes)
     )
-    if not same or one.part.threshold != other.part.threshold or goal.given & sample.continuous:
+    if not same or one.part.threshold != other.part.threshold or estimand.given & sample.continuous:
         return None
-    if (doses and goal.causes.bit_count() > 1) or goal.variables & one.source.unmeasured:
+    if (doses and estimand.causes.bit_count() > 1) or estimand.variables & one.source.unmeasured:
         return None
-    if one.unit != 1 or (found := adjustment_set(one, goal)) is None:
+    if one.unit != 1 or (found := adjustment_set(one, estimand)) is None:
         return None
     covariates = with_offered(one, found)
-    rows, masses = one.weighed_rows(goal.outcomes, covariates, at)
+    rows, masses = one.weighed_rows(estimand.outcomes, covariates, at)
     arms = {
-        ", ".join(map(str, own.do)): term.matching(goal.causes, at)[rows]
+        ", ".join(map(str, own.do)): term.matching(estimand.causes, at)[rows]
         for term, own in zip((one, other), one.question.query.terms, strict=True)
     }
     if len(arms) < 2 or not all(arm.any() for arm in arms.values()):
@@ -144,7 +156,7 @@ def comparison(one: TermRows, other: TermRows, at: Ranging) -> Callable[[], Comp
 
 
 def _adjusted(term: TermRows, covariates: NodeSet, at: Ranging) -> Mean:
-    rows, masses = term.weighed_rows(term.goal.outcomes, covariates, at)
+    rows, masses = term.weighed_rows(term.estimand.outcomes, covariates, at)
     mean, _ = term.adjusted_mean(term.outcome(at)[rows], covariates, rows, at, masses)
     optional = term.adjusted.optional if term.adjusted else []
     if names := in_order({*term.graph.names(covariates), *(one.name for one in optional)}):
@@ -160,9 +172,9 @@ def _given_an_effect(term: TermRows, joint: Estimand, covariates: NodeSet, at: R
     """
     term.notes.append(f"by doubly robust adjustment for {term.listed(covariates) or 'nothing'}")
     inner = copy(term)
-    inner.goal, inner.limits = joint, (0.0, 1.0)
+    inner.estimand, inner.limits = joint, (0.0, 1.0)
     rows, masses = inner.weighed_rows(joint.outcomes, covariates, at)
-    outcome, met = term.outcome(at)[rows], term.matching(term.goal.given, at)[rows]
+    outcome, met = term.outcome(at)[rows], term.matching(term.estimand.given, at)[rows]
     if (shown := met & term.matching(joint.causes, at)[rows]).sum() < _FEWEST_ROWS:
         return term.too_few("too few rows have the causes' values and meet the conditions")
     chance, _ = inner.adjusted_mean(met.astype(np.float64), covariates, rows, at, masses)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.evaluation import Tables
 from docause.estimation.plug_in import MOST_DRAWS
-from docause.estimation.question import EffectEstimate, Floats, Question
+from docause.estimation.question import EffectEstimate, Question
 from docause.graphs.nodesets import NodeSet, first, members, node_set
 from docause.graphs.separation import Adjacency
 from docause.identification.adjustment import find_instruments
@@ -31,21 +32,23 @@ def instrument_bounds(
     question: Question, arrows: Adjacency, tables: Tables, sources: Sequence[Source], seed: int
 ) -> Iterator[EffectEstimate]:
     """The bounds, if the model has an instrument and the linear program is small enough."""
-    goal, everything = question.goals[0], (1 << len(question.graph.nodes)) - 1
-    found = find_instruments(arrows, goal, everything & ~node_set(question.states))
-    plain = not (goal.natural or goal.given or question.query.ratio)
-    if found is None or not plain or goal != question.goals[-1] or not sources:
+    estimand, everything = question.estimands[0], (1 << len(question.graph.nodes)) - 1
+    found = find_instruments(arrows, estimand, everything & ~node_set(question.states))
+    plain = not (estimand.natural or estimand.given or question.query.ratio)
+    if found is None or not plain or estimand != question.estimands[-1] or not sources:
         return
     chosen = 0
     for node in members(found.nodes):
         if not chosen or _combinations(question, chosen | 1 << node) <= _MOST_SETTINGS:
             chosen |= 1 << node
-    groups = (found.covariates, chosen, goal.causes, goal.outcomes)
+    groups = (found.covariates, chosen, estimand.causes, estimand.outcomes)
     strata, settings, arms, outcomes = shape = [_combinations(question, g) for g in groups]
     if 2 * question.size * strata * settings * arms * outcomes**arms > MAX_UNKNOWNS:
         return
     setting = next((s.setting for s in sources if s.setting and not s.setting & ~chosen), 0)
-    joint = tables(probability(goal.causes | goal.outcomes, found.covariates | chosen, setting))
+    joint = tables(
+        probability(estimand.causes | estimand.outcomes, found.covariates | chosen, setting)
+    )
     weights = tables(probability(found.covariates, 0, setting))
     if joint.support is None:
         return
@@ -90,7 +93,7 @@ def _objectives(question: Question, arms: int, outcomes: int) -> Floats:
     for row, ranging in enumerate(question.combinations()):
         for sign, part in zip(question.query.signs, question.parts, strict=True):
             states = ranging | part.fixed
-            outcome = responses[:, states[first(part.goal.causes)]]
+            outcome = responses[:, states[first(part.estimand.causes)]]
             gain = outcome == states[part.outcome] if part.scores is None else part.scores[outcome]
             objectives[row] += sign * gain
     return objectives

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation import back_door
 from docause.estimation.influence import Mean
 from docause.estimation.problem import EstimationProblem
@@ -13,7 +14,6 @@ from docause.estimation.subpopulation import Subpopulation
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows, beyond_the_rows
 from docause.graphs.nodesets import node_set
 from docause.identification.id_algorithm import needed_nodes
-from docause.stats.intervals import Floats
 
 Method = Callable[[TermRows], TermEstimator | None]
 """An estimator for a term, if the term's estimand is one that it serves."""
@@ -26,7 +26,8 @@ def by_regression(method: Method, problem: EstimationProblem) -> Iterator[Effect
         terms = [TermRows(question, part, problem.pool, source) for part in question.parts]
         arrows, unmeasured = problem.member.arrows, source.unmeasured
         if any(
-            source.setting & needed_nodes(arrows, term.goal) or term.goal.variables & unmeasured
+            source.setting & needed_nodes(arrows, term.estimand)
+            or term.estimand.variables & unmeasured
             for term in terms
         ):
             continue
@@ -42,7 +43,7 @@ def by_regression(method: Method, problem: EstimationProblem) -> Iterator[Effect
 def _estimate(
     question: Question, terms: Sequence[TermRows], estimators: Sequence[TermEstimator]
 ) -> EffectEstimate:
-    faults = (beyond_the_rows(term.part, term.goal.variables, term.sample) for term in terms)
+    faults = (beyond_the_rows(term.part, term.estimand.variables, term.sample) for term in terms)
     if note := next(filter(None, faults), ""):
         return question.unknown(terms[0].extremes).remarked(notes=[note]).because("overlap")
     rows = [_numbers(question, terms, estimators, at) for at in question.combinations()]
@@ -113,7 +114,7 @@ def _ratio(question: Question, above: Mean, below: Mean) -> list[float]:
 def _adding_up(question: Question, numbers: Floats) -> Floats:
     """The chances of all of an outcome's states, each from its own regression, made to add to 1."""
     part, *others = question.parts
-    outcomes = part.goal.outcomes
+    outcomes = part.estimand.outcomes
     if others or part.mean or outcomes & ~node_set(question.ranging):
         return numbers
     values = np.maximum(numbers[0], 0).reshape(question.shape)

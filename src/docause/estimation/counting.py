@@ -32,7 +32,9 @@ def suffices(problem: EstimationProblem) -> bool:
         return False
     if not _is_counted(problem) or not (formulas := next(_identifying(problem), ())):
         return False
-    doors = BackDoors(problem.member.arrows, question.goals[0], sample.hidden | sample.continuous)
+    doors = BackDoors(
+        problem.member.arrows, question.estimands[0], sample.hidden | sample.continuous
+    )
     strata = _combinations(problem, doors.smallest_near_outcomes() or 0)
     if strata > 1 and strata * _ROWS_FOR_EACH_STRATUM > len(sample.table):
         return False
@@ -65,9 +67,9 @@ def bounds(problem: EstimationProblem) -> Iterator[EffectEstimate]:
     question, member, sources = counted.question, counted.member, counted.counted_sources
     formulas = _complete(
         [
-            effect_formula(member.arrows, member.order, goal, sources[:1])
-            or natural_bound(member.arrows, member.order, goal, sources)
-            for goal in question.goals
+            effect_formula(member.arrows, member.order, estimand, sources[:1])
+            or natural_bound(member.arrows, member.order, estimand, sources)
+            for estimand in question.estimands
         ]
     )
     identifying = list(_identifying(counted))
@@ -81,22 +83,24 @@ def bounds(problem: EstimationProblem) -> Iterator[EffectEstimate]:
 
 def needs_continuous_columns(problem: EstimationProblem) -> bool:
     """Whether the effect is identified, but not by categorical columns and the outcome."""
-    continuous = problem.sample.continuous & ~problem.question.goals[0].outcomes
+    continuous = problem.sample.continuous & ~problem.question.estimands[0].outcomes
     if not continuous or not _formulas(problem, problem.sources, -1):
         return False
     return not _formulas(problem, problem.sources, ~continuous)
 
 
 def _is_counted(problem: EstimationProblem) -> bool:
-    return not any(goal.variables & problem.sample.continuous for goal in problem.question.goals)
+    return not any(
+        estimand.variables & problem.sample.continuous for estimand in problem.question.estimands
+    )
 
 
 def _counted(problem: EstimationProblem) -> EstimationProblem | None:
     """The problem in categorical columns. Fine bins let any formula give a continuous mean."""
-    question, sample, goals = problem.question, problem.sample, problem.question.goals
-    if not (outcome := (goals[0].variables | goals[-1].variables) & sample.continuous):
+    question, sample, estimands = problem.question, problem.sample, problem.question.estimands
+    if not (outcome := (estimands[0].variables | estimands[-1].variables) & sample.continuous):
         return problem
-    if any(goal.outcomes != outcome for goal in goals):
+    if any(estimand.outcomes != outcome for estimand in estimands):
         return None
     passed = [float(part.threshold.value or "") for part in question.parts if part.threshold]
     binned = sample.remembered((outcome, *passed), lambda: sample.binned(first(outcome), passed))
@@ -128,18 +132,20 @@ def _identifying(problem: EstimationProblem) -> Iterator[Formulas]:
 
 
 def _formulas(problem: EstimationProblem, sources: Sequence[Source], kept: NodeSet) -> Formulas:
-    member, goals = problem.member, problem.question.goals
-    if any(goal.variables & ~kept for goal in goals):
+    member, estimands = problem.member, problem.question.estimands
+    if any(estimand.variables & ~kept for estimand in estimands):
         return ()
     arrows, left = without(member.arrows, sources, (1 << len(member.order)) - 1 & ~kept)
-    return _complete([effect_formula(arrows, member.order, goal, left) for goal in goals])
+    return _complete(
+        [effect_formula(arrows, member.order, estimand, left) for estimand in estimands]
+    )
 
 
 def _in_simple_formulas(problem: EstimationProblem, sources: Sequence[Source]) -> NodeSet:
     member, kept = problem.member, 0
-    for goal in problem.question.goals:
-        effect = simple_effect(member.arrows, member.order, goal, sources)
-        kept |= -1 if isinstance(effect, Hedge) else variables_in(effect) | goal.variables
+    for estimand in problem.question.estimands:
+        effect = simple_effect(member.arrows, member.order, estimand, sources)
+        kept |= -1 if isinstance(effect, Hedge) else variables_in(effect) | estimand.variables
     return kept
 
 

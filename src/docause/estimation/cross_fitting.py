@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError
-from docause.stats.intervals import Floats
 from docause.stats.regression.forward_selection import row_keys
 
 FOLDS = 5
@@ -48,21 +48,27 @@ class CrossFit:
         return predicted
 
 
-def boosted_trees(values: Floats, residuals: Floats, masses: Floats, seed: int) -> CrossFit | None:
-    """Gradient boosting (Friedman 2001) on a regression's residuals, if held-out rows gain."""
+def boosted_trees(
+    values: Floats, target: Floats, residuals: Floats, masses: Floats, seed: int
+) -> CrossFit | None:
+    """Gradient boosting (Friedman 2001), if it adds to a regression that left these residuals.
+
+    The two are stacked (Wolpert 1992), and held-out rows judge the stack.
+    """
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     trees = HistGradientBoostingRegressor(
-        max_iter=300, max_leaf_nodes=16, max_bins=63, early_stopping=True, n_iter_no_change=5
+        learning_rate=0.2, max_iter=200, max_leaf_nodes=16, early_stopping=True, n_iter_no_change=5
     )
-    order = _shuffled(values, residuals, seed)
+    order = _shuffled(values, target, seed)
     held_out, rest = np.split(order, [len(order) // FOLDS])
-    trial = _fitted(trees, values[rest], residuals[rest], masses[rest], seed)
-    before, weights = residuals[held_out], masses[held_out]
-    after = before - trial.predict(values[held_out])
-    if weights @ after**2 >= (1 - _LEAST_GAIN) * (weights @ before**2):
+    trial = _fitted(trees, values[rest], target[rest], masses[rest], seed)
+    step = trial.predict(values[held_out]) - (target - residuals)[held_out]
+    left, weights = residuals[held_out], masses[held_out]
+    shared = float(weights @ (step * left))
+    if shared <= np.sqrt(_LEAST_GAIN * (weights @ step**2) * (weights @ left**2)):
         return None
-    return CrossFit(trees, values, residuals, masses, seed)
+    return CrossFit(trees, values, target, masses, seed)
 
 
 def _shuffled(values: Floats, target: NDArray[Any], seed: int) -> NDArray[np.intp]:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.aipw import Adjustment
 from docause.estimation.positivity import Mask
-from docause.stats.intervals import Floats
 
 if TYPE_CHECKING:
     import polars as pl

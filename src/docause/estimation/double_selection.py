@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.positivity import LEAST_UNEXPLAINED
-from docause.estimation.question import Floats
 from docause.stats.regression.bases import Mask
 from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.table import Categorical, Column, Continuous

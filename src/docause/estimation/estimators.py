@@ -11,8 +11,8 @@ from docause.estimation import (
     front_door,
     g_formula,
     instrumental_variables,
-    linear_network,
     response_surface,
+    structural_model,
 )
 from docause.estimation.by_regression import by_regression
 from docause.estimation.plug_in import possible_rows
@@ -92,9 +92,9 @@ ESTIMATORS = (
         "interval allows for a weak first stage (Lee, McCrary, Moreira and Porter 2022).",
     ),
     Estimator(
-        "linear-network",
-        linear_network.estimates,
-        "A linear-Gaussian network was fitted to the rows, and its exact inference gave the value. "
+        "structural-model",
+        structural_model.estimates,
+        "Each variable's distribution given its causes was fitted, and the model gave the value. "
         "The interval comes from draws of its parameters.",
         takes_weights=False,
     ),
@@ -121,7 +121,9 @@ def estimate_in_member(problem: EstimationProblem) -> EffectEstimate:
                 if (best := estimate if best is None else best.improved(estimate)).settled:
                     break
         except LimitError as error:
-            if not best and any(goal.variables & sample.continuous for goal in question.goals):
+            if not best and any(
+                estimand.variables & sample.continuous for estimand in question.estimands
+            ):
                 raise
             refusal = refusal or error
         if best is not None and best.settled:

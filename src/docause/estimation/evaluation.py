@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from docause.estimation.question import Floats
+from docause.base.arrays import Floats
 from docause.graphs.nodesets import NodeSet, members
 from docause.identification.expressions import (
     AtLeast,

@@ -68,11 +68,11 @@ def estimate_network(
     question: Question, network: Network, member: Member, *, seed: int
 ) -> EffectEstimate:
     """The answer from the network that holds the distribution of the member's variables."""
-    arrows, order, goals = member.arrows, member.order, question.goals
-    above = reach(goals[0].variables | goals[-1].variables, network.graph.links.parents)
+    arrows, order, estimands = member.arrows, member.order, question.estimands
+    above = reach(estimands[0].variables | estimands[-1].variables, network.graph.links.parents)
     needed = [network.mechanisms[name] for name in network.graph.names(above)]
     exact = all(own.counts is None for own in needed) and question.graph == network.graph
-    among = any(goal.natural for goal in goals)
+    among = any(estimand.natural for estimand in estimands)
     if not all(isinstance(own, ConditionalTable) for own in needed):
         if among:
             raise InputError("'among' needs conditional tables, or else a table of rows")
@@ -82,10 +82,10 @@ def estimate_network(
         plain = all(isinstance(own, ConditionalTable) and own.counts is None for own in every)
         return by_inference(question, network if plain else Network(needed), seed)
     tables = NetworkTables(network)
-    effects = [effect_formula(arrows, order, goal, OBSERVED) for goal in goals]
-    either = zip(effects, goals, strict=True)
+    effects = [effect_formula(arrows, order, estimand, OBSERVED) for estimand in estimands]
+    either = zip(effects, estimands, strict=True)
     formulas = [f for one, g in either if (f := one or natural_bound(arrows, order, g, OBSERVED))]
-    if len(formulas) < len(goals):
+    if len(formulas) < len(estimands):
         return question.unknown()
     estimate = evaluated(question, formulas, tables, seed)
     if None in effects:

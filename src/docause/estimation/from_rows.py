@@ -97,12 +97,12 @@ def _with_checks(answer: Answer, problem: EstimationProblem) -> Answer:
         return answer
     assert answer.value is not None
     comparison, chances = cache(comparison), one.limits == (0, 1) and not one.part.unbounded
-    randomised = problem.sample.factors or sources[0].setting & one.goal.causes
+    randomised = problem.sample.factors or sources[0].setting & one.estimand.causes
     checked = partial(Sensitivity, comparison, answer.value, answer.interval)
     return replace(
         answer,
         diagnostics=None
-        if one.goal.causes & problem.sample.continuous
+        if one.estimand.causes & problem.sample.continuous
         else Diagnostics(comparison),
         sensitivity=None if randomised else checked(chances=chances, ratio=question.query.ratio),
     )
@@ -112,15 +112,15 @@ def _estimate(
     question: Question, sample: Sample, deciding: EstimationProblem | None
 ) -> EffectEstimate:
     """The estimate in the member that identifies the query, or else the span of all members'."""
-    graph, goals = question.graph, question.goals
-    for node in members((goals[0].outcomes | goals[-1].outcomes) & sample.continuous):
+    graph, estimands = question.graph, question.estimands
+    for node in members((estimands[0].outcomes | estimands[-1].outcomes) & sample.continuous):
         if np.all(sample.table.rows_where_cut(graph.nodes[node]) | sample.columns[node].missing):
             raise InputError(
                 f"{sample.table.source}: {graph.nodes[node]} was set in every row that records it, "
                 "so nothing shows how it responds"
             )
     estimate = estimate_in_member(deciding) if deciding else None
-    if estimate is None or not (estimate.settled or deciding_member(graph, goals)):
+    if estimate is None or not (estimate.settled or deciding_member(graph, estimands)):
         spanned, vague = _across_members(question, sample)
         if estimate is not None:
             vague &= np.isnan(estimate.value)
@@ -144,7 +144,7 @@ def _ranges(question: Question) -> list[str]:
 
 def _across_members(question: Question, sample: Sample) -> tuple[EffectEstimate, Mask]:
     """The span, and the rows for which some member has no value."""
-    cases = distinct_members(question.graph, question.goals)
+    cases = distinct_members(question.graph, question.estimands)
     problems = (EstimationProblem(question, sample, case, False, 1 / len(cases)) for case in cases)
     estimates = list(map(estimate_in_member, problems))
     vague = np.isnan(np.sum([one.value for one in estimates], axis=0))

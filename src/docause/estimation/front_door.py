@@ -10,9 +10,9 @@ from itertools import product
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.back_door import adjustment_set
 from docause.estimation.influence import Mean
-from docause.estimation.question import Floats
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet
 from docause.identification.adjustment import find_front_door
@@ -27,27 +27,31 @@ _OVERLAP_OF_STATES, _OVERLAP_OF_DOSES = 0.9, 0.5
 
 def estimator(term: TermRows) -> TermEstimator | None:
     """The estimator, if measured mediators carry the whole effect and adjustment can't give it."""
-    goal = term.goal
-    if not goal.causes or goal.given or goal.natural or goal.outcomes.bit_count() > 1:
+    estimand = term.estimand
+    if (
+        not estimand.causes
+        or estimand.given
+        or estimand.natural
+        or estimand.outcomes.bit_count() > 1
+    ):
         return None
-    if term.sample.settings.estimator is None and adjustment_set(term, goal) is not None:
+    if term.sample.settings.estimator is None and adjustment_set(term, estimand) is not None:
         return None
-    door = find_front_door(term.arrows, goal, term.unusable)
+    door = find_front_door(term.arrows, estimand, term.unusable)
     return door and partial(_mean, term, *door)
 
 
 def _mean(term: TermRows, door: NodeSet, covariates: NodeSet, at: Ranging) -> Mean:
     """The mean, with the errors of all three regressions in its influence."""
-    goal, names = term.goal, term.listed(door)
+    estimand, names = term.estimand, term.listed(door)
     term.notes.append(f"by the front door, {names}")
-    term.assumptions.append(
-        f"the regression of the outcome on {term.listed(door | goal.causes | covariates)} is right"
-    )
-    rows, masses = term.weighed_rows(goal.outcomes | door, covariates, at)
+    inputs_named = term.listed(door | estimand.causes | covariates)
+    term.assumptions.append(f"the regression of the outcome on {inputs_named} is right")
+    rows, masses = term.weighed_rows(estimand.outcomes | door, covariates, at)
     if rows.sum() < 10:
         return term.too_few("too few rows for the front door")
     outcome = term.outcome(at)[rows]
-    inputs = term.inputs(door, rows), term.inputs(goal.causes | covariates, rows)
+    inputs = term.inputs(door, rows), term.inputs(estimand.causes | covariates, rows)
     own, rest, pairs = _factors(*inputs, outcome, masses, curved=not term.part.unbounded)
     line = WeightedLeastSquares(own[:, pairs[0]] * rest[:, pairs[1]], outcome, masses)
     settings = _predictors(term.inputs(covariates, rows), rest, masses)
@@ -56,7 +60,7 @@ def _mean(term: TermRows, door: NodeSet, covariates: NodeSet, at: Ranging) -> Me
     matrix = own[:, pairs[0]] * averaged[:, pairs[1]]
     mean, weights = term.adjusted_mean(matrix @ line.coefficients, covariates, rows, at, masses)
     leaning = line.row_weights(weights @ matrix)
-    least = _OVERLAP_OF_DOSES if goal.causes & term.sample.continuous else _OVERLAP_OF_STATES
+    least = _OVERLAP_OF_DOSES if estimand.causes & term.sample.continuous else _OVERLAP_OF_STATES
     overlap = min((_overlap(one, rest, averaged, weights) for one in inputs[0].values.T), default=0)
     if overlap < least or not np.allclose(leaning @ line.matrix, weights @ matrix, 1e-4, 1e-4):
         return term.unknown(1 - overlap if overlap < least else 1.0)

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.aipw import Adjustment
 from docause.estimation.back_door import with_offered
 from docause.estimation.influence import Mean
@@ -18,19 +19,18 @@ from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet
 from docause.identification.adjustment import BackDoors, find_histories
 from docause.identification.estimand import Estimand
-from docause.stats.intervals import Floats
 from docause.stats.regression.least_squares import WeightedLeastSquares
 
 
 def estimator(term: TermRows) -> TermEstimator | None:
     """The estimator, where each cause is unconfounded given its past but no one set serves all."""
-    goal, sample = term.goal, term.sample
-    if goal.causes.bit_count() < 2 or goal.given & sample.continuous:
+    estimand, sample = term.estimand, term.sample
+    if estimand.causes.bit_count() < 2 or estimand.given & sample.continuous:
         return None
-    adjustable = BackDoors(term.arrows, goal, term.unusable).most_efficient() is not None
+    adjustable = BackDoors(term.arrows, estimand, term.unusable).most_efficient() is not None
     if adjustable and sample.settings.estimator is None:
         return None
-    histories = find_histories(term.arrows, term.pool.member.order, goal, term.unusable)
+    histories = find_histories(term.arrows, term.pool.member.order, estimand, term.unusable)
     if histories is None:
         return None
     with_offered(term, 0)
@@ -40,17 +40,17 @@ def estimator(term: TermRows) -> TermEstimator | None:
 
 
 def _mean(term: TermRows, histories: Sequence[tuple[int, NodeSet]], at: Ranging) -> Mean:
-    goal, covariates = term.goal, histories[-1][1] & ~term.goal.causes
+    estimand, covariates = term.estimand, histories[-1][1] & ~term.estimand.causes
     term.notes.append(f"by the sequential g-formula, with {term.listed(covariates)}")
     term.assumptions.append("the regressions of the treatments or those of the outcome are right")
-    rows, masses = term.weighed_rows(goal.outcomes, covariates, at)
+    rows, masses = term.weighed_rows(estimand.outcomes, covariates, at)
     if rows.sum() < 10:
         return term.too_few("too few rows for the g-formula")
     outcome = term.outcome(at)[rows]
     steps: list[tuple[Adjustment, Mask, WeightedLeastSquares, Floats]] = []
     for cause, history in reversed(histories):
         alone = copy(term)
-        alone.goal = Estimand(goal.outcomes, 1 << cause, goal.given)
+        alone.estimand = Estimand(estimand.outcomes, 1 << cause, estimand.given)
         adjustment, arm = (
             alone.adjustment(history, rows, masses),
             term.matching(1 << cause, at)[rows],

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.stats.intervals import Floats, upper_margin
+from docause.base.arrays import Floats
+from docause.stats.intervals import upper_margin
 
 _PLAIN_REACH = 0.75
 """A plain regression's value is the more precise, and is given up to this share of the margin."""

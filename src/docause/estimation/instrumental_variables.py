@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.back_door import adjustment_set
 from docause.estimation.influence import Mean
 from docause.estimation.positivity import FEW_UNITS
-from docause.estimation.question import Floats
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet, first
 from docause.identification.adjustment import find_instruments
@@ -33,15 +33,19 @@ _FALSE_ALARMS = 0.03
 
 def estimator(term: TermRows) -> TermEstimator | None:
     """The estimator, if the graph has an instrument and adjustment can't give the effect."""
-    goal, sample = term.goal, term.sample
+    estimand, sample = term.estimand, term.sample
     chosen = sample.settings.estimator is not None or term.question.query.compliers
-    if goal.natural or goal.given & sample.continuous:
+    if estimand.natural or estimand.given & sample.continuous:
         return None
-    if not chosen and adjustment_set(term, goal) is not None:
+    if not chosen and adjustment_set(term, estimand) is not None:
         return None
-    if (found := find_instruments(term.pool.member.envelope, goal, term.source.unmeasured)) is None:
+    if (
+        found := find_instruments(term.pool.member.envelope, estimand, term.source.unmeasured)
+    ) is None:
         return None
-    two_states = [len(sample.states.get(first(own), ())) == 2 for own in (goal.causes, found.nodes)]
+    two_states = [
+        len(sample.states.get(first(own), ())) == 2 for own in (estimand.causes, found.nodes)
+    ]
     if all(two_states) and found.nodes.bit_count() == 1:
         return partial(_among_compliers, term, *found)
     if term.part.unbounded and (two_states[0] or not term.question.query.compliers):
@@ -58,7 +62,7 @@ def _widening(strength: float) -> float:
 
 
 def _name_compliers(term: TermRows, instruments: NodeSet) -> None:
-    cause, names = term.listed(term.goal.causes), term.listed(instruments)
+    cause, names = term.listed(term.estimand.causes), term.listed(instruments)
     term.compliers = f"whose {cause} is decided by {names}"
     term.assumptions.append(f"{names} moves {cause} the same way in every unit that it moves")
     term.notes.append(f"this is for the compliers, {term.compliers}; other units may differ")
@@ -66,16 +70,16 @@ def _name_compliers(term: TermRows, instruments: NodeSet) -> None:
 
 def _among_compliers(term: TermRows, instrument: NodeSet, covariates: NodeSet, at: Ranging) -> Mean:
     """The instrument's effect on the outcome times having the treatment, over that on having it."""
-    goal, node = term.goal, first(instrument)
+    estimand, node = term.estimand, first(instrument)
     inner = copy(term)
-    inner.goal, inner.assumptions = (
-        Estimand(goal.outcomes | goal.causes, instrument, goal.given),
+    inner.estimand, inner.assumptions = (
+        Estimand(estimand.outcomes | estimand.causes, instrument, estimand.given),
         [],
     )
-    rows, masses = inner.weighed_rows(inner.goal.outcomes, covariates, at)
+    rows, masses = inner.weighed_rows(inner.estimand.outcomes, covariates, at)
     if rows.sum() < 10:
         return term.too_few("too few rows for an instrument")
-    has, outcome = term.matching(goal.causes, at)[rows], term.outcome(at)[rows]
+    has, outcome = term.matching(estimand.causes, at)[rows], term.outcome(at)[rows]
     centre = outcome.mean()
 
     def moved(values: Floats) -> Mean:
@@ -107,34 +111,36 @@ def _among_compliers(term: TermRows, instrument: NodeSet, covariates: NodeSet, a
 
 def _two_stages(term: TermRows, instruments: NodeSet, covariates: NodeSet, at: Ranging) -> Mean:
     """The mean if the outcome is a multiple of the cause plus something free of it."""
-    goal, names = term.goal, term.listed(instruments)
+    estimand, names = term.estimand, term.listed(instruments)
     leaf = probability(
-        goal.outcomes | goal.causes, instruments | covariates | goal.given, term.source.setting
+        estimand.outcomes | estimand.causes,
+        instruments | covariates | estimand.given,
+        term.source.setting,
     )
     rows, masses = term.missingness.weighed(
-        leaf.free, term.holding(leaf) & term.matching(goal.given, at)
+        leaf.free, term.holding(leaf) & term.matching(estimand.given, at)
     )
     term.used |= rows
     unknown = term.unknown()
-    if rows.sum() < 10 or not (asked := term.matching(goal.causes, at)[rows]).any():
+    if rows.sum() < 10 or not (asked := term.matching(estimand.causes, at)[rows]).any():
         return unknown
-    outcome, cause = term.outcome(at)[rows], term.inputs(goal.causes, rows)
+    outcome, cause = term.outcome(at)[rows], term.inputs(estimand.causes, rows)
     stages = _TwoStages(term.inputs(instruments, rows), term.inputs(covariates, rows), masses)
     if not stages.fit(cause.values, outcome):
         term.notes.append(f"{names} is too weak an instrument in these rows")
         return unknown
-    assumed = f"the effect of {term.listed(goal.causes)} is linear and the same in every unit"
+    assumed = f"the effect of {term.listed(estimand.causes)} is linear and the same in every unit"
     if stages.is_refuted():
         term.notes.append(f"the instrument {names} gives no value: the rows refute that {assumed}")
         return unknown
     term.notes.append(f"by two-stage least squares, with {names} as an instrument")
     term.assumptions.append(assumed)
-    if len(term.sample.states.get(first(goal.causes), ())) == 2:
+    if len(term.sample.states.get(first(estimand.causes), ())) == 2:
         _name_compliers(term, instruments)
     else:
         term.notes.append(f"if units differ, this speaks only for those whom {names} moves")
     shares = masses / masses.sum()
-    shift = cause.set_to(term.doses(goal.causes))[asked][0] - shares @ cause.values
+    shift = cause.set_to(term.doses(estimand.causes))[asked][0] - shares @ cause.values
     left = outcome - cause.values @ stages.slopes
     influence = shares * (left - shares @ left) + stages.influence(shift) * _widening(
         stages.strength

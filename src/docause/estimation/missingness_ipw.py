@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.propensity import propensities
-from docause.estimation.question import Floats
 from docause.estimation.sample import Sample
 from docause.graphs.nodesets import NodeSet, members, node_set, reach
 from docause.graphs.separation import Adjacency, connected

@@ -7,16 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError
 from docause.estimation.evaluation import BoundedCells
-from docause.estimation.question import (
-    MAX_MODELLED_ROWS,
-    Z_95,
-    EffectEstimate,
-    Floats,
-    QueryPart,
-    Question,
-)
+from docause.estimation.question import MAX_MODELLED_ROWS, EffectEstimate, QueryPart, Question
 from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.models.factors import Factor
 from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
@@ -24,6 +18,7 @@ from docause.models.network import Network
 from docause.models.regressions import Regression
 from docause.models.results import ImpossibleError, Mixture, Unknown
 from docause.models.unseen import NEGLIGIBLE
+from docause.stats.intervals import critical_value
 
 _NETWORK_DRAWS = 150
 _BATCHES = 20
@@ -39,11 +34,14 @@ def by_inference(question: Question, network: Network, seed: int) -> EffectEstim
     if np.isnan(low).all():
         conditions = ", ".join(str(m) for term in question.query.terms for m in term.given)
         raise InputError(f"the condition {conditions} has probability zero in this network")
-    unknown, margin = high > low, Z_95 * np.sqrt(variance)
+    unknown, critical = high > low, critical_value(question.confidence)
+    margin = critical * np.sqrt(variance)
     if fitted:
         generator = np.random.default_rng(seed)
         draws = [_bounds(question, _drawn(network, generator))[0] for _ in range(_NETWORK_DRAWS)]
-        margin = Z_95 * np.sqrt(np.var(draws, axis=0) + np.nan_to_num(variance))
+        margin = critical * np.sqrt(np.var(draws, axis=0) + np.nan_to_num(variance))
+    if question.query.ratio and np.isinf(high - low).any():
+        return question.unknown()
     notes = ["rows whose conditions have probability zero are left out"] * int(np.isnan(low).any())
     if unknown.any():
         notes.append("the answer leans on values of parents that the fitted rows did not show")
@@ -72,8 +70,10 @@ def _sampled_bounds(question: Question, network: Network, seed: int) -> tuple[Fl
 
 def _bounds(question: Question, network: Network) -> Floats:
     """The least and the most for each row, which are NaN if its conditions are impossible."""
-    first, *second = (_NetworkTerm(question, part, network).bounds() for part in question.parts)
-    return first - second[0][::-1] if second else first
+    terms = [_NetworkTerm(question, part, network).bounds() for part in question.parts]
+    if question.query.ratio and (terms[1] == 0).all(axis=0).any():
+        raise question.zero_denominator()
+    return question.combined(terms)
 
 
 class _NetworkTerm:
@@ -85,17 +85,17 @@ class _NetworkTerm:
 
     def __init__(self, question: Question, part: QueryPart, network: Network) -> None:
         self.question, self.part, self.network = question, part, network
-        goal = part.goal
-        ranging = goal.variables & ~node_set([*part.fixed, *part.doses])
-        several = goal.outcomes.bit_count() > 1
-        self.outcomes = goal.outcomes & ranging if several else goal.outcomes
+        estimand = part.estimand
+        ranging = estimand.variables & ~node_set([*part.fixed, *part.doses])
+        several = estimand.outcomes.bit_count() > 1
+        self.outcomes = estimand.outcomes & ranging if several else estimand.outcomes
         """Those in the joint. The others are evidence, whose chance is a factor."""
-        plain = self.outcomes == goal.outcomes and _is_categorical(network)
-        self.conditions = goal.given & ranging if plain else 0
-        if plain and math.prod(self._shape([*members(goal.causes & ranging)])) > _FEW_SETTINGS:
-            self.conditions |= goal.causes & ranging
+        plain = self.outcomes == estimand.outcomes and _is_categorical(network)
+        self.conditions = estimand.given & ranging if plain else 0
+        if plain and math.prod(self._shape([*members(estimand.causes & ranging)])) > _FEW_SETTINGS:
+            self.conditions |= estimand.causes & ranging
             self.network = network.intervened(
-                dict.fromkeys(question.graph.names(goal.causes & ranging))
+                dict.fromkeys(question.graph.names(estimand.causes & ranging))
             )
         self.looped = ranging & ~self.outcomes & ~self.conditions
 
@@ -115,12 +115,12 @@ class _NetworkTerm:
     def _asked(self, at: Mapping[int, int]) -> Floats:
         """The bounds along a last axis, after those of the conditions and the ranging outcomes."""
         part, network, names = self.part, self.network, self.question.graph.names
-        do = self._assigned(part.goal.causes & ~self.conditions, at)
-        given = self._assigned(part.goal.given & ~self.conditions, at)
+        do = self._assigned(part.estimand.causes & ~self.conditions, at)
+        given = self._assigned(part.estimand.given & ~self.conditions, at)
         if part.outcome not in self.question.states:
             return self._of_mixture(network.marginal(names(self.outcomes)[0], given, do=do))
         inner, chance = [*members(self.conditions), *members(self.outcomes)], 1.0
-        if events := self._assigned(part.goal.outcomes & ~self.outcomes, at):
+        if events := self._assigned(part.estimand.outcomes & ~self.outcomes, at):
             if (before := network.log_probability(given, do=do)) == -math.inf:
                 raise ImpossibleError
             given |= events
@@ -139,7 +139,7 @@ class _NetworkTerm:
             lows = lows / np.where(totals > 0, totals, np.nan)
         if part.scores is not None:
             lows = lows @ part.scores
-        elif part.goal.outcomes == self.outcomes and part.outcome in part.fixed:
+        elif part.estimand.outcomes == self.outcomes and part.outcome in part.fixed:
             lows = lows[..., part.fixed[part.outcome]]
         return np.stack([lows + least * missing, lows + most * missing], axis=-1)
 

@@ -8,9 +8,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.base.errors import LimitError
 from docause.estimation.evaluation import DRAW, Evaluator, Tables, own_nodes
-from docause.estimation.question import EffectEstimate, Floats, QueryPart, Question
+from docause.estimation.question import EffectEstimate, QueryPart, Question
 from docause.graphs.nodesets import members, node_set, reach
 from docause.graphs.separation import Adjacency
 from docause.identification.estimand import Estimand
@@ -62,35 +63,38 @@ def evaluated(
 
 
 def effect_formula(
-    arrows: Adjacency, order: Sequence[int], goal: Estimand, sources: Sequence[Source]
+    arrows: Adjacency, order: Sequence[int], estimand: Estimand, sources: Sequence[Source]
 ) -> Expression | None:
     """The effect in terms of the model's own mechanisms, if the sources give it."""
     found = (
-        identify_effect(model, order, goal, own) for model, own in views(arrows, goal, sources)
+        identify_effect(model, order, estimand, own)
+        for model, own in views(arrows, estimand, sources)
     )
     return next((effect for effect in found if not isinstance(effect, Hedge)), None)
 
 
 def natural_bound(
-    arrows: Adjacency, order: Sequence[int], goal: Estimand, sources: Sequence[Source]
+    arrows: Adjacency, order: Sequence[int], estimand: Estimand, sources: Sequence[Source]
 ) -> Expression | None:
     """Manski's (1990) bound: those who took the treatment by themselves are part of the answer.
 
     Each cause stays set if that can be identified.
     """
-    if goal.natural or not goal.causes:
+    if estimand.natural or not estimand.causes:
         return None
-    after = goal.given & reach(goal.causes, arrows.children)
+    after = estimand.given & reach(estimand.causes, arrows.children)
     best, setting = None, 0
-    for cause in [0, *(1 << node for node in members(goal.causes))]:
-        watched = goal.causes & ~setting & ~cause
-        joint = Estimand(goal.outcomes | after | watched, setting | cause, goal.given & ~after)
+    for cause in [0, *(1 << node for node in members(estimand.causes))]:
+        watched = estimand.causes & ~setting & ~cause
+        joint = Estimand(
+            estimand.outcomes | after | watched, setting | cause, estimand.given & ~after
+        )
         if watched and (formula := effect_formula(arrows, order, joint, sources)) is not None:
             best, setting = formula, setting | cause
     if best is None:
         return None
-    bound = AtLeast(goal.outcomes | after, best.free, best)
-    return Conditional(goal.outcomes, bound.free, bound) if after else bound
+    bound = AtLeast(estimand.outcomes | after, best.free, best)
+    return Conditional(estimand.outcomes, bound.free, bound) if after else bound
 
 
 def possible_rows(
@@ -103,9 +107,9 @@ def possible_rows(
     """Open the rows whose conditions have no chance, which a formula may have cancelled."""
     point, possible = Evaluator(tables, len(question.graph.nodes)), np.ones(question.size, bool)
     for part in question.parts:
-        goal = Estimand(part.goal.given & node_set(question.states), part.goal.causes)
-        if goal.outcomes and (
-            formula := effect_formula(member.arrows, member.order, goal, sources)
+        estimand = Estimand(part.estimand.given & node_set(question.states), part.estimand.causes)
+        if estimand.outcomes and (
+            formula := effect_formula(member.arrows, member.order, estimand, sources)
         ):
             with suppress(LimitError):
                 possible &= _by_row(question, point.value(formula, part.fixed, "high"))[:, 0] > 0
@@ -120,7 +124,7 @@ def _sides(question: Question, formulas: Sequence[Expression], evaluator: Evalua
     sides = []
     for part, formula in zip(question.parts, formulas, strict=True):
         low = _total(question, part, evaluator.value(formula, part.fixed, "low"))
-        slack = evaluator.slack(formula, part.fixed, part.goal.outcomes if part.mean else 0)
+        slack = evaluator.slack(formula, part.fixed, part.estimand.outcomes if part.mean else 0)
         missing = _by_row(question, slack)
         least, most = part.limits()
         sides.append(np.array([low + least * missing, low + most * missing]))
@@ -180,7 +184,7 @@ def _with_unseen_named(
             if len(empty := np.argwhere(support.values == 0)):
                 ranging = [node for node in given if node not in fixed]
                 at = question.described(fixed | dict(zip(ranging, empty[0], strict=True)))
-                found.append((not leaf.given & part.goal.causes, leaf.random, at))
+                found.append((not leaf.given & part.estimand.causes, leaf.random, at))
     if not found:
         return estimate
     apart, outcomes, at = min(found, key=lambda one: one[:2])

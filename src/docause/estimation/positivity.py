@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.stats.intervals import Floats
+from docause.base.arrays import Floats
 
 Mask = NDArray[np.bool_]
 

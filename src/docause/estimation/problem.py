@@ -22,7 +22,7 @@ class EstimationProblem:
     share: float = 1.0
     """Its part of the effort that the draws for one answer may take."""
     modelled: bool = False
-    """Whether regression has spoken. If it found no overlap, no linear network may overrule it."""
+    """Whether regression has spoken. No structural model may overrule its lack of overlap."""
 
     @cached_property
     def pool(self) -> PooledRows:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats as Floats
 from docause.base.errors import InputError, LimitError
 from docause.estimation.answer import Reason, Row
 from docause.estimation.subpopulation import Subpopulation
@@ -21,7 +22,6 @@ from docause.identification.query import Mention, Query, Term, as_number, state_
 from docause.models.unseen import NEGLIGIBLE, outweighs
 from docause.stats.intervals import CONFIDENCE, critical_value
 
-Floats = NDArray[np.float64]
 States = Mapping[int, Sequence[str]]
 """The states of each categorical node."""
 
@@ -37,7 +37,7 @@ _ANYWHERE = (-math.inf, math.inf)
 class QueryPart:
     """One term. Node `len(graph.nodes) + i` is the value that cause i would have had by itself."""
 
-    goal: Estimand
+    estimand: Estimand
     fixed: dict[int, int]
     """The state of each categorical variable that has a value."""
     doses: dict[int, float]
@@ -56,7 +56,7 @@ class QueryPart:
     @property
     def outcome(self) -> int:
         """The outcome, where there is only one."""
-        return first(self.goal.outcomes)
+        return first(self.estimand.outcomes)
 
     def limits(self, extremes: tuple[float, float] = _ANYWHERE) -> tuple[float, float]:
         """The least and most that the term can be, if a continuous outcome has these extremes."""
@@ -189,7 +189,7 @@ class Question:
         if query.ranges:
             raise InputError(f"a condition such as {query.ranges[0]} needs a table of rows")
         pairs = zip(estimands_of(graph, query), query.terms, strict=True)
-        parts = tuple(_part(graph, goal, term, states) for goal, term in pairs)
+        parts = tuple(_part(graph, estimand, term, states) for estimand, term in pairs)
         question = cls(
             graph, query, states, parts, tuple(map(graph.place, query.ranging)), confidence
         )
@@ -205,9 +205,11 @@ class Question:
             )
 
     @property
-    def goals(self) -> list[Estimand]:
-        """The goal of each term."""
-        return [part.goal for part in self.parts]
+    def estimands(self) -> list[Estimand]:
+        """The estimand of each term."""
+        return [part.estimand for part in self.parts]
+
+    goals = estimands
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -276,12 +278,12 @@ class Question:
         ]
 
 
-def _part(graph: Graph, goal: Estimand, term: Term, states: States) -> QueryPart:
+def _part(graph: Graph, estimand: Estimand, term: Term, states: States) -> QueryPart:
     fixed, doses, scores = {}, {}, None
     mean = term.kind == "E" or term.threshold is not None
     for index, (_, value, _) in values_of(graph, term).items():
         node = index % len(graph.nodes)
-        name, is_outcome = graph.nodes[node], goal.outcomes >> index & 1
+        name, is_outcome = graph.nodes[node], estimand.outcomes >> index & 1
         if mean and is_outcome:
             scores = _scores(name, states[node], term.threshold) if node in states else None
         elif node in states:
@@ -295,7 +297,7 @@ def _part(graph: Graph, goal: Estimand, term: Term, states: States) -> QueryPart
             raise InputError(f"{name} is continuous, so it needs a number, as in {name}=1.5")
         else:
             doses[node] = number
-    return QueryPart(goal, fixed, doses, mean, scores, term.threshold)
+    return QueryPart(estimand, fixed, doses, mean, scores, term.threshold)
 
 
 def _scores(name: str, states: Sequence[str], threshold: Mention | None) -> Floats:

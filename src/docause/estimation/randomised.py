@@ -160,10 +160,10 @@ def _is_met_by_design(assumption: str) -> bool:
 def _formula(graph: Graph, query: Query) -> Formula:
     terms = tuple(
         Written(
-            probability(goal.outcomes, goal.causes | goal.given, goal.causes),
+            probability(estimand.outcomes, estimand.causes | estimand.given, estimand.causes),
             values_of(graph, term),
-            goal.outcomes if term.kind == "E" else 0,
+            estimand.outcomes if term.kind == "E" else 0,
         )
-        for goal, term in zip(estimands_of(graph, query), query.terms, strict=True)
+        for estimand, term in zip(estimands_of(graph, query), query.terms, strict=True)
     )
     return Formula(graph.nodes, terms, query)

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.back_door import with_offered
 from docause.estimation.double_selection import selected_covariates
 from docause.estimation.influence import Mean
 from docause.estimation.positivity import FEWEST_VALUES, Mask
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet, members
-from docause.stats.intervals import Floats
 from docause.stats.regression.bases import Inputs
 from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.table import Categorical, Column
@@ -82,9 +82,9 @@ class _Surface(NamedTuple):
 
 def estimator(term: TermRows) -> TermEstimator | None:
     """The estimator, for the rows of an experiment with several factors or with a few doses."""
-    goal, sample = term.goal, term.sample
-    held = goal.causes | goal.given & sample.factors
-    if not held or held & ~sample.factors or goal.given & sample.continuous & ~held:
+    estimand, sample = term.estimand, term.sample
+    held = estimand.causes | estimand.given & sample.factors
+    if not held or held & ~sample.factors or estimand.given & sample.continuous & ~held:
         return None
     if sample.factors.bit_count() == 1 and sample.settings.estimator is None:
         column = sample.columns[next(members(held))]
@@ -95,13 +95,15 @@ def estimator(term: TermRows) -> TermEstimator | None:
 
 
 def _mean(term: TermRows, held: NodeSet, at: Ranging) -> Mean:
-    sample, goal = term.sample, term.goal
-    runs = sample.complete(sample.factors) & term.matching(goal.given & ~held, at)
-    rows, masses = term.missingness.weighed(goal.outcomes | sample.factors, runs)
+    sample, estimand = term.sample, term.estimand
+    runs = sample.complete(sample.factors) & term.matching(estimand.given & ~held, at)
+    rows, masses = term.missingness.weighed(estimand.outcomes | sample.factors, runs)
     if rows.sum() < 3:
         return term.too_few("too few runs record the outcome")
     term.used |= rows
-    surface = sample.remembered((held, goal, rows.tobytes()), partial(_surface, term, held, rows))
+    surface = sample.remembered(
+        (held, estimand, rows.tobytes()), partial(_surface, term, held, rows)
+    )
     values = {node: float(term.value(node, at) or 0) for node in members(held)}
     between = [node for node, value in values.items() if value not in surface.factors[node].levels]
     for factor, value in ((surface.factors[node], values[node]) for node in between):
@@ -168,7 +170,7 @@ def _surface(term: TermRows, held: NodeSet, rows: Mask) -> _Surface:
         left_out |= spare and not new
     chosen = term.offered
     if chosen and runs - len(effects) > _RUNS_FOR_EACH_TERM * len(chosen):
-        outcomes = [columns[node] for node in members(term.goal.outcomes)]
+        outcomes = [columns[node] for node in members(term.estimand.outcomes)]
         chosen = selected_covariates(chosen, [], [], outcomes, rows)
         term.notes.append(f"sharpened by {', '.join(dict.fromkeys(one.name for one in chosen))}")
         return _Surface(factors, effects, Inputs.of(chosen, rows).values, left_out)

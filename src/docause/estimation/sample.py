@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError, suggestion
 from docause.estimation.evaluation import BoundedCells
-from docause.estimation.question import Floats
 from docause.estimation.settings import AskSettings
 from docause.graphs.ancestral import projected
 from docause.graphs.graph import Graph
@@ -273,7 +273,7 @@ class PooledRows:
             for at in range(len(table.regimes))
         )
         rows = replace(table.select(held), regimes=regimes)
-        return fit(Graph(edges, nodes=held), rows, prior=prior)
+        return fit(Graph(edges, nodes=held), rows, prior=prior, linear=False)
 
     @cached_property
     def _network(self) -> Network | None:

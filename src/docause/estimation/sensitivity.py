@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.diagnostics import Comparison
-from docause.stats.intervals import Floats
 from docause.stats.regression.least_squares import WeightedLeastSquares
 
 _LOG_RISK_RATIO_FOR_EACH_DEVIATION = 0.91

@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.estimation.aipw import Adjustment, Learners
 from docause.estimation.answer import Reason, numbers_text
 from docause.estimation.double_selection import selected_covariates
 from docause.estimation.influence import Mean
 from docause.estimation.missingness_ipw import MissingnessWeights
-from docause.estimation.question import Floats, QueryPart, Question
+from docause.estimation.question import QueryPart, Question
 from docause.estimation.sample import PooledRows, Sample
 from docause.graphs.nodesets import NodeSet, members, reach
 from docause.identification.estimand import cut, with_causes_watched, with_effective_causes
@@ -52,9 +53,9 @@ class TermRows:
     ) -> None:
         self.question, self.part, self.pool, self.source = question, part, pool, source
         self.sample, self.graph, whole = pool.sample, question.graph, pool.member.arrows
-        self.goal = with_effective_causes(whole, part.goal)
-        if self.goal.given & reach(self.goal.causes, whole.children):
-            self.goal = with_causes_watched(whole, self.goal)
+        self.estimand = with_effective_causes(whole, part.estimand)
+        if self.estimand.given & reach(self.estimand.causes, whole.children):
+            self.estimand = with_causes_watched(whole, self.estimand)
         self.arrows = cut(whole, into=source.setting)
         self.unusable = source.unmeasured | ~pool.member.nodes
         self.extremes = extremes(question, self.sample)
@@ -74,11 +75,13 @@ class TermRows:
         self.notes: list[str] = []
         self.missingness = MissingnessWeights(self.sample, self.assumptions, self.notes, whole)
         self._few_rows = False
-        censoring = self.missingness.indicators(self.goal.outcomes) & self.goal.causes
-        for node in members(censoring & ~self.goal.natural):
-            recorded = self.sample.categorical[node].codes[self.sample.complete(self.goal.outcomes)]
-            if part.fixed.get(node) == recorded[0] and self.goal.causes != 1 << node:
-                self.goal = self.goal._replace(causes=self.goal.causes & ~(1 << node))
+        censoring = self.missingness.indicators(self.estimand.outcomes) & self.estimand.causes
+        for node in members(censoring & ~self.estimand.natural):
+            recorded = self.sample.categorical[node].codes[
+                self.sample.complete(self.estimand.outcomes)
+            ]
+            if part.fixed.get(node) == recorded[0] and self.estimand.causes != 1 << node:
+                self.estimand = self.estimand._replace(causes=self.estimand.causes & ~(1 << node))
 
     @property
     def reason(self) -> Reason | None:
@@ -95,8 +98,8 @@ class TermRows:
 
     def quantity(self, at: Ranging) -> object:
         """All that the term's mean depends on."""
-        values = [self.value(node, at) for node in members(self.goal.variables)]
-        return self.goal, self.part.mean, self.part.threshold, values
+        values = [self.value(node, at) for node in members(self.estimand.variables)]
+        return self.estimand, self.part.mean, self.part.threshold, values
 
     def unknown(self, uncovered: float = 0.0) -> Mean:
         """A mean that could be anything, with the share of units that lack overlap."""
@@ -106,13 +109,13 @@ class TermRows:
         self, outcomes: NodeSet, covariates: NodeSet, at: Ranging
     ) -> tuple[Mask, Floats]:
         """The complete rows in which adjustment holds and the conditions are met, with masses."""
-        goal, setting = self.goal, self.source.setting
-        known = goal.causes | goal.given | covariates
+        estimand, setting = self.estimand, self.source.setting
+        known = estimand.causes | estimand.given | covariates
         rows = self.holding(probability(outcomes, known, setting))
-        rows &= self.holding(probability(covariates, goal.given | goal.natural, setting))
-        rows &= self.matching(goal.given & ~self.sample.incomplete, at)
+        rows &= self.holding(probability(covariates, estimand.given | estimand.natural, setting))
+        rows &= self.matching(estimand.given & ~self.sample.incomplete, at)
         rows, masses = self.missingness.weighed(outcomes | known, rows)
-        met = self.matching(goal.given, at) & self.within
+        met = self.matching(estimand.given, at) & self.within
         self.used |= rows & met
         return rows & met, masses[met[rows]]
 
@@ -124,17 +127,17 @@ class TermRows:
         if not rows.any():
             return Mean.unknown(self.limits, 0), np.zeros(0)
         self.adjusted = adjustment = self.adjustment(covariates, rows, masses)
-        goal = self.goal
-        held = self.doses(goal.causes | goal.given)
-        arm, target = self.matching(goal.causes, at)[rows], self.target(rows)
+        estimand = self.estimand
+        held = self.doses(estimand.causes | estimand.given)
+        arm, target = self.matching(estimand.causes, at)[rows], self.target(rows)
         counted = not self.part.unbounded
         found = adjustment.mean(outcome, arm, target, held, self.limits, counted=counted)
         if held:
             self.assumptions.append(f"the outcome's mean is a smooth function of {', '.join(held)}")
         if not np.isnan(found[0].values[0]) and adjustment.extrapolates:
             self.assumptions.append(
-                f"the regression reaches values of {', '.join(self.doses(goal.causes))} that the "
-                "covariates rule out for many units"
+                f"the regression reaches values of {', '.join(self.doses(estimand.causes))} "
+                "that the covariates rule out for many units"
             )
         if covariates or adjustment.optional:
             models = {"regression": "the outcome", "ipw": "the treatment"}.get(
@@ -147,19 +150,23 @@ class TermRows:
 
     def target(self, rows: Mask) -> Mask:
         """Those of the rows whose mean is asked: all, or those with a cause's own value."""
-        for node in members(self.goal.natural):
+        for node in members(self.estimand.natural):
             own = self.part.fixed[node + len(self.graph.nodes)]
             return np.asarray(self.sample.categorical[node].codes[rows] == own)
         return np.ones(int(rows.sum()), bool)
 
     def adjustment(self, covariates: NodeSet, rows: Mask, masses: Floats) -> Adjustment:
         """The fits in these rows, which the terms and rows of an answer share."""
-        goal, sample = self.goal, self.sample
+        estimand, sample = self.estimand, self.sample
 
         def work() -> Adjustment:
             required, causes, outcomes = (
                 [sample.columns[node] for node in members(nodes)]
-                for nodes in (covariates | goal.given & numeric, goal.causes, goal.outcomes)
+                for nodes in (
+                    covariates | estimand.given & numeric,
+                    estimand.causes,
+                    estimand.outcomes,
+                )
             )
             optional = self.offered and selected_covariates(
                 self.offered, required, causes, outcomes, rows
@@ -169,12 +176,12 @@ class TermRows:
             for own in codes:
                 arms = np.unique(arms * (int(own.max()) + 1) + own, return_inverse=True)[1]
             doses = [
-                {name: part.doses[self.graph.index[name]] for name in self.doses(goal.causes)}
+                {name: part.doses[self.graph.index[name]] for name in self.doses(estimand.causes)}
                 for part in self.question.parts
-                if not goal.causes & ~part.goal.causes
+                if not estimand.causes & ~part.estimand.causes
             ]
             columns = required + [cause for cause in causes if isinstance(cause, Continuous)]
-            conditions = list(self.doses(goal.given))
+            conditions = list(self.doses(estimand.given))
             trees = sample.offered is None
             learners = Learners(sample.settings, sample.seed, trees)
             return Adjustment(
@@ -182,7 +189,7 @@ class TermRows:
             )
 
         numeric = sample.continuous
-        key = (goal, covariates, tuple(self.offered), rows.tobytes(), float(masses @ masses))
+        key = (estimand, covariates, tuple(self.offered), rows.tobytes(), float(masses @ masses))
         return sample.remembered(key, work)
 
     def holding(self, leaf: Probability) -> Mask:
@@ -211,7 +218,7 @@ class TermRows:
                 else 1.0 * part.threshold.passes(column.values)
             )
         if part.scores is None:
-            return self.matching(self.goal.outcomes, at).astype(float)
+            return self.matching(self.estimand.outcomes, at).astype(float)
         return part.scores[column.codes]
 
     def inputs(self, nodes: NodeSet, rows: Mask) -> Inputs:
@@ -225,6 +232,6 @@ class TermRows:
 
     def value(self, node: int, at: Ranging) -> float | None:
         """The state or the number that the term gives a node, in one row of the answer."""
-        if (self.part.goal.natural & self.goal.given) >> node & 1:
+        if (self.part.estimand.natural & self.estimand.given) >> node & 1:
             node += len(self.graph.nodes)
         return {**at, **self.part.fixed, **self.part.doses}.get(node)

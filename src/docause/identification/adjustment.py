@@ -12,25 +12,25 @@ from docause.identification.estimand import Estimand, cut
 class BackDoors:
     """The paths from causes to outcomes that aren't causal, and the sets that block them.
 
-    Sets leave out the goal's own conditions, which are always adjusted for. They are separators in
-    a moral graph that is never built (van der Zander, Liśkiewicz and Textor 2019).
+    Sets leave out the estimand's own conditions, which are always adjusted for. They are
+    separators in a moral graph that is never built (van der Zander et al. 2019).
     """
 
-    def __init__(self, arrows: Adjacency, goal: Estimand, unusable: NodeSet = 0) -> None:
-        self.goal, causes = goal, goal.causes
-        leading = reach(goal.outcomes, arrows.parents, ~causes)
+    def __init__(self, arrows: Adjacency, estimand: Estimand, unusable: NodeSet = 0) -> None:
+        self.estimand, causes = estimand, estimand.causes
+        leading = reach(estimand.outcomes, arrows.parents, ~causes)
         self.mediators = reach(causes, arrows.children, leading) & leading
         """The nodes on causal paths, affected outcomes included."""
-        affected = reach(causes if goal.given else self.mediators, arrows.children)
-        self.possible = not affected & goal.given
-        self.forbidden = affected | goal.variables | unusable
+        affected = reach(causes if estimand.given else self.mediators, arrows.children)
+        self.possible = not affected & estimand.given
+        self.forbidden = affected | estimand.variables | unusable
         parents, children = list(arrows.parents), list(arrows.children)
         for node in members(step(causes, arrows.children) & self.mediators):
             parents[node] &= ~causes
         for node in members(causes):
             children[node] &= ~self.mediators
         self.arrows = Adjacency(parents, children, arrows.spouses)
-        self.ancestors = reach(goal.variables, parents)
+        self.ancestors = reach(estimand.variables, parents)
 
     def blocks(self, covariates: NodeSet) -> bool:
         """Whether this is an adjustment set."""
@@ -42,8 +42,10 @@ class BackDoors:
         With hidden causes it is the best among ancestors of the query's variables.
         """
         candidates = self.ancestors & ~self.forbidden
-        touched = self._touched(self.goal.outcomes, candidates, self.ancestors)
-        return touched & candidates if self.possible and not touched & self.goal.causes else None
+        touched = self._touched(self.estimand.outcomes, candidates, self.ancestors)
+        return (
+            touched & candidates if self.possible and not touched & self.estimand.causes else None
+        )
 
     def smallest_near_outcomes(self) -> NodeSet | None:
         """The most efficient of the sets from which nothing can be dropped."""
@@ -57,12 +59,12 @@ class BackDoors:
         found, known = [start], {start}
         for covariates in found:
             yield covariates
-            side = self._touched(self.goal.outcomes, covariates, self.ancestors) & ~covariates
+            side = self._touched(self.estimand.outcomes, covariates, self.ancestors) & ~covariates
             for node in members(covariates):
-                passed = (side | 1 << node) & ~self.goal.given
+                passed = (side | 1 << node) & ~self.estimand.given
                 barrier = self.ancestors & ~self.forbidden & ~passed
                 touched = self._touched(passed, barrier, self.ancestors)
-                if touched & self.goal.causes:
+                if touched & self.estimand.causes:
                     continue
                 if (further := self._needed(touched & barrier)) not in known:
                     known.add(further)
@@ -84,11 +86,11 @@ class BackDoors:
     def _exists(self, least: NodeSet, most: NodeSet) -> bool:
         """Whether some adjustment set lies between these two."""
         ancestors = self.ancestors | reach(least, self.arrows.parents, ~self.ancestors)
-        touched = self._touched(self.goal.outcomes, most, ancestors)
-        return self.possible and not touched & self.goal.causes
+        touched = self._touched(self.estimand.outcomes, most, ancestors)
+        return self.possible and not touched & self.estimand.causes
 
     def _needed(self, covariates: NodeSet) -> NodeSet:
-        return self._touched(self.goal.causes, covariates, self.ancestors) & covariates
+        return self._touched(self.estimand.causes, covariates, self.ancestors) & covariates
 
     def _touched(self, start: NodeSet, barrier: NodeSet, within: NodeSet) -> NodeSet:
         """What moral paths among `within` lead to, stopping at the barrier or at a condition.
@@ -96,7 +98,7 @@ class BackDoors:
         A district and its parents form one clique of the moral graph.
         """
         parents, children, spouses = self.arrows
-        barrier |= self.goal.given
+        barrier |= self.estimand.given
         touched, frontier, unvisited = start, start, within
         while frontier:
             districts = reach((frontier | step(frontier, children)) & unvisited, spouses, within)
@@ -114,19 +116,21 @@ class Instruments(NamedTuple):
     covariates: NodeSet
 
 
-def find_instruments(arrows: Adjacency, goal: Estimand, unusable: NodeSet) -> Instruments | None:
+def find_instruments(
+    arrows: Adjacency, estimand: Estimand, unusable: NodeSet
+) -> Instruments | None:
     """Neighbours of the one cause that are independent of the outcome it would give."""
-    if goal.causes.bit_count() != 1 or goal.outcomes.bit_count() != 1:
+    if estimand.causes.bit_count() != 1 or estimand.outcomes.bit_count() != 1:
         return None
-    arrows, cause = projected(arrows, unusable & ~goal.variables), first(goal.causes)
-    barred, apart = reach(goal.causes, arrows.children), cut(arrows, out_of=goal.causes)
-    if barred & goal.given:
+    arrows, cause = projected(arrows, unusable & ~estimand.variables), first(estimand.causes)
+    barred, apart = reach(estimand.causes, arrows.children), cut(arrows, out_of=estimand.causes)
+    if barred & estimand.given:
         return None
     found: dict[NodeSet, NodeSet] = {}
     for node in members(
-        (arrows.parents[cause] | arrows.spouses[cause]) & ~barred & ~goal.variables
+        (arrows.parents[cause] | arrows.spouses[cause]) & ~barred & ~estimand.variables
     ):
-        doors = BackDoors(apart, Estimand(goal.outcomes, 1 << node, goal.given), barred)
+        doors = BackDoors(apart, Estimand(estimand.outcomes, 1 << node, estimand.given), barred)
         if not doors.mediators and (covariates := doors.smallest_near_outcomes()) is not None:
             found[covariates] = found.get(covariates, 0) | 1 << node
     if not found:
@@ -136,38 +140,40 @@ def find_instruments(arrows: Adjacency, goal: Estimand, unusable: NodeSet) -> In
 
 
 def find_front_door(
-    arrows: Adjacency, goal: Estimand, unusable: NodeSet
+    arrows: Adjacency, estimand: Estimand, unusable: NodeSet
 ) -> tuple[NodeSet, NodeSet] | None:
     """Mediators that carry the whole effect, and the covariates that both steps need."""
-    between = BackDoors(arrows, goal).mediators & ~goal.outcomes & ~unusable
-    before = reach(goal.variables, arrows.parents) & ~reach(goal.causes, arrows.children)
-    for near in (step(goal.causes, arrows.children), step(goal.outcomes, arrows.parents)):
+    between = BackDoors(arrows, estimand).mediators & ~estimand.outcomes & ~unusable
+    before = reach(estimand.variables, arrows.parents) & ~reach(estimand.causes, arrows.children)
+    for near in (step(estimand.causes, arrows.children), step(estimand.outcomes, arrows.parents)):
         door = near & between
-        if reach(goal.causes, arrows.children, ~door) & goal.outcomes:
+        if reach(estimand.causes, arrows.children, ~door) & estimand.outcomes:
             continue
-        to_door = BackDoors(arrows, Estimand(door, goal.causes))
-        from_door = BackDoors(arrows, Estimand(goal.outcomes, door))
+        to_door = BackDoors(arrows, Estimand(door, estimand.causes))
+        from_door = BackDoors(arrows, Estimand(estimand.outcomes, door))
         for covariates in (0, before & ~unusable):
-            if to_door.blocks(covariates) and from_door.blocks(covariates | goal.causes):
+            if to_door.blocks(covariates) and from_door.blocks(covariates | estimand.causes):
                 return door, covariates
     return None
 
 
 def find_histories(
-    arrows: Adjacency, order: Sequence[int], goal: Estimand, unusable: NodeSet
+    arrows: Adjacency, order: Sequence[int], estimand: Estimand, unusable: NodeSet
 ) -> list[tuple[int, NodeSet]] | None:
     """Each cause in turn, with the earlier causes and covariates that leave it unconfounded.
 
     This is the sequential back-door criterion (Pearl and Robins 1995).
     """
-    if goal.natural or goal.given & reach(goal.causes, arrows.children):
+    if estimand.natural or estimand.given & reach(estimand.causes, arrows.children):
         return None
-    usable = reach(goal.variables, arrows.parents) & ~unusable & ~goal.outcomes & ~goal.given
-    later, histories = goal.causes, []
-    for cause in (node for node in order if goal.causes >> node & 1):
+    usable = (
+        reach(estimand.variables, arrows.parents) & ~unusable & ~estimand.outcomes & ~estimand.given
+    )
+    later, histories = estimand.causes, []
+    for cause in (node for node in order if estimand.causes >> node & 1):
         history = usable & ~reach(later, arrows.children)
         later &= ~(1 << cause)
-        alone = Estimand(goal.outcomes, 1 << cause, goal.given)
+        alone = Estimand(estimand.outcomes, 1 << cause, estimand.given)
         if not BackDoors(cut(arrows, into=later), alone).blocks(history):
             return None
         histories.append((cause, history))

@@ -29,22 +29,24 @@ class Estimand(NamedTuple):
         return self.outcomes | self.given | self.causes
 
     def watching(self, causes: NodeSet) -> "Estimand":
-        """The goal with these causes seen and not set."""
+        """The estimand with these causes seen and not set."""
         return self._replace(causes=self.causes & ~causes, given=self.given | causes)
 
 
 def estimands_of(graph: Graph, query: Query) -> list[Estimand]:
-    """The goal of each term. A name that the graph lacks is an error."""
-    goals = []
+    """The estimand of each term. A name that the graph lacks is an error."""
+    estimands = []
     for term in query.terms:
         parts = (term.outcomes, term.do, term.given, term.among)
-        goal = Estimand(
+        estimand = Estimand(
             *[graph.node_set([m.variable for m in part]) if part else 0 for part in parts]
         )
-        goals.append(
-            goal.watching(goal.causes)._replace(natural=0) if term.changes_nothing else goal
+        estimands.append(
+            estimand.watching(estimand.causes)._replace(natural=0)
+            if term.changes_nothing
+            else estimand
         )
-    return goals
+    return estimands
 
 
 def ranges_of(term: Term) -> dict[str, list[Mention]]:
@@ -92,27 +94,33 @@ def cut(arrows: Adjacency, *, into: NodeSet = 0, out_of: NodeSet = 0) -> Adjacen
     return Adjacency(parents, children, spouses)
 
 
-def seeing_is_setting(arrows: Adjacency, goal: Estimand, node: int) -> bool:
+def seeing_is_setting(arrows: Adjacency, estimand: Estimand, node: int) -> bool:
     """Rule 2 of the do-calculus: whether it is all one if a cause or condition is seen or set."""
-    others = goal.causes & ~(1 << node)
+    others = estimand.causes & ~(1 << node)
     graph = cut(arrows, into=others, out_of=1 << node)
-    known = (others | goal.given) & ~(1 << node)
-    return not connected(graph, 1 << node, known) & goal.outcomes
+    known = (others | estimand.given) & ~(1 << node)
+    return not connected(graph, 1 << node, known) & estimand.outcomes
 
 
-def with_causes_watched(arrows: Adjacency, goal: Estimand) -> Estimand:
+def with_causes_watched(arrows: Adjacency, estimand: Estimand) -> Estimand:
     """The same quantity, with as many causes as possible turned into conditions."""
-    while not goal.natural:
-        node = next((n for n in members(goal.causes) if seeing_is_setting(arrows, goal, n)), None)
+    while not estimand.natural:
+        node = next(
+            (n for n in members(estimand.causes) if seeing_is_setting(arrows, estimand, n)), None
+        )
         if node is None:
             break
-        goal = goal.watching(1 << node)
-    return goal
+        estimand = estimand.watching(1 << node)
+    return estimand
 
 
-def with_effective_causes(arrows: Adjacency, goal: Estimand) -> Estimand:
-    """The goal without the causes that have no path of their own to anything in it."""
-    needed = reach(goal.seen & ~goal.natural, arrows.parents, ~goal.causes)
-    effective = sum(1 << node for node in members(goal.causes) if arrows.children[node] & needed)
-    idle = goal.natural & ~effective
-    return Estimand(goal.outcomes, effective, goal.given | idle, goal.natural & effective)
+def with_effective_causes(arrows: Adjacency, estimand: Estimand) -> Estimand:
+    """The estimand without the causes that have no path of their own to anything in it."""
+    needed = reach(estimand.seen & ~estimand.natural, arrows.parents, ~estimand.causes)
+    effective = sum(
+        1 << node for node in members(estimand.causes) if arrows.children[node] & needed
+    )
+    idle = estimand.natural & ~effective
+    return Estimand(
+        estimand.outcomes, effective, estimand.given | idle, estimand.natural & effective
+    )

@@ -48,7 +48,7 @@ class Hedge(NamedTuple):
 def identify_effect(
     arrows: Adjacency,
     order: Sequence[int],
-    goal: Estimand,
+    estimand: Estimand,
     sources: Sequence[Source] = OBSERVED,
     *,
     lumped: NodeSet = 0,
@@ -59,22 +59,22 @@ def identify_effect(
     have been set is set first, which is complete (IDC; Shpitser and Pearl 2006).
     `lumped` nodes, which hold their own parents and spouses, enter as one observed distribution.
     """
-    joint = _joint_effect(arrows, order, goal, sources, lumped)
-    if isinstance(joint, Hedge) and goal.given and not goal.natural:
-        goal = with_conditions_set(arrows, goal)
-        joint = _joint_effect(arrows, order, goal, sources, 0)
-    if isinstance(joint, Hedge) or goal.seen == goal.outcomes:
+    joint = _joint_effect(arrows, order, estimand, sources, lumped)
+    if isinstance(joint, Hedge) and estimand.given and not estimand.natural:
+        estimand = with_conditions_set(arrows, estimand)
+        joint = _joint_effect(arrows, order, estimand, sources, 0)
+    if isinstance(joint, Hedge) or estimand.seen == estimand.outcomes:
         return joint
-    return conditional(goal.outcomes, joint)
+    return conditional(estimand.outcomes, joint)
 
 
 def views(
-    arrows: Adjacency, goal: Estimand, sources: Sequence[Source]
+    arrows: Adjacency, estimand: Estimand, sources: Sequence[Source]
 ) -> Iterator[tuple[Adjacency, Sequence[Source]]]:
     """The model of all that was measured anywhere, then of what each source measured."""
     everywhere = reduce(and_, (source.unmeasured for source in sources), -1)
     for hidden in dict.fromkeys([everywhere, *(source.unmeasured for source in sources)]):
-        if not hidden & goal.variables:
+        if not hidden & estimand.variables:
             yield without(arrows, sources, hidden)
 
 
@@ -86,9 +86,9 @@ def without(
     return projected(arrows, hidden), left
 
 
-def needed_nodes(arrows: Adjacency, goal: Estimand) -> NodeSet:
+def needed_nodes(arrows: Adjacency, estimand: Estimand) -> NodeSet:
     """The nodes whose districts' factors make up the joint effect: D, in the papers."""
-    return reach(goal.seen, arrows.parents, ~goal.causes)
+    return reach(estimand.seen, arrows.parents, ~estimand.causes)
 
 
 def district_factor(
@@ -126,17 +126,17 @@ def markov_pillow(arrows: Adjacency, node: int, earlier: NodeSet) -> NodeSet:
 def _joint_effect(
     arrows: Adjacency,
     order: Sequence[int],
-    goal: Estimand,
+    estimand: Estimand,
     sources: Sequence[Source],
     lumped: NodeSet,
 ) -> Expression | Hedge:
     graphs = {s: projected(cut(arrows, into=s.setting), s.unmeasured) for s in sources}
-    needed = needed_nodes(arrows, goal)
+    needed = needed_nodes(arrows, estimand)
     factors: list[Expression] = [probability(needed & lumped)] if needed & lumped else []
-    at_risk = reach(step(goal.causes, arrows.spouses) & needed, arrows.spouses, needed)
+    at_risk = reach(step(estimand.causes, arrows.spouses) & needed, arrows.spouses, needed)
     parts = (at_risk, needed & ~lumped & ~at_risk)  # a hedge is met before other work is done
     for district in (one for part in parts for one in components(part, arrows.spouses)):
-        natural = district & goal.natural
+        natural = district & estimand.natural
         if natural and step(district, arrows.parents) & natural:
             return Hedge(district & ~natural, district)  # it would hold two values of one cause
         factor = _from_some_source(arrows, order, district, graphs)
@@ -144,7 +144,7 @@ def _joint_effect(
             return factor
         factors.append(shifted(factor, natural, len(arrows.parents)))
     joint = product(sorted(factors, key=lambda factor: bool(factor.random & at_risk)))
-    return summed(joint.random & ~(goal.seen | goal.natural << len(arrows.parents)), joint)
+    return summed(joint.random & ~(estimand.seen | estimand.natural << len(arrows.parents)), joint)
 
 
 def _from_some_source(
@@ -163,13 +163,17 @@ def _from_some_source(
     return hedges[0] if hedges else Hedge(district, district)
 
 
-def with_conditions_set(arrows: Adjacency, goal: Estimand) -> Estimand:
+def with_conditions_set(arrows: Adjacency, estimand: Estimand) -> Estimand:
     """The same quantity, with as many conditions as possible turned into causes."""
     while True:
-        node = next((n for n in members(goal.given) if seeing_is_setting(arrows, goal, n)), None)
+        node = next(
+            (n for n in members(estimand.given) if seeing_is_setting(arrows, estimand, n)), None
+        )
         if node is None:
-            return goal
-        goal = goal._replace(causes=goal.causes | 1 << node, given=goal.given & ~(1 << node))
+            return estimand
+        estimand = estimand._replace(
+            causes=estimand.causes | 1 << node, given=estimand.given & ~(1 << node)
+        )
 
 
 def _chain(

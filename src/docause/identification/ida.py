@@ -45,22 +45,24 @@ class Member(NamedTuple):
     """The nodes that `arrows` speak of at all."""
 
 
-def deciding_member(graph: Graph, goals: Sequence[Estimand]) -> Member | None:
+def deciding_member(graph: Graph, estimands: Sequence[Estimand]) -> Member | None:
     """One member whose answer every member shares, or None if they may differ."""
     graph = widened(graph)
     if graph.kind in ANCESTRAL:
-        if not all(identified_in_pag(graph, goal) for goal in goals):
+        if not all(identified_in_pag(graph, estimand) for estimand in estimands):
             return None
         return _member(representative(graph))._replace(envelope=pag_envelope(graph), settable=0)
     if graph.kind != "cpdag":
         arrows = Adjacency(graph.links.parents, graph.links.children, _spouses(graph))
         return Member(arrows, graph.order, arrows)
     pdag, spouses = _closed(graph), _spouses(graph)
-    if not _fragile(graph, goals):
-        same = all(_same_throughout(pdag, spouses, goal) for goal in goals)
+    if not _fragile(graph, estimands):
+        same = all(_same_throughout(pdag, spouses, estimand) for estimand in estimands)
         return next(_extended([pdag], spouses)) if same else None
-    found = distinct_members(graph, goals)
-    effects = {tuple(identify_effect(m.arrows, m.order, goal) for goal in goals) for m in found}
+    found = distinct_members(graph, estimands)
+    effects = {
+        tuple(identify_effect(m.arrows, m.order, estimand) for estimand in estimands) for m in found
+    }
     if len(found) == 1:
         return found[0]
     if len(effects) > 1 or any(isinstance(effect, Hedge) for effect in effects.pop()):
@@ -72,24 +74,24 @@ def deciding_member(graph: Graph, goals: Sequence[Estimand]) -> Member | None:
 stand_in = deciding_member
 
 
-def distinct_members(graph: Graph, goals: Sequence[Estimand]) -> list[Member]:
+def distinct_members(graph: Graph, estimands: Sequence[Estimand]) -> list[Member]:
     """Members that between them give every answer that the graph allows."""
     graph = widened(graph)
     if graph.kind != "cpdag":
-        return [deciding_member(graph, goals) or vague_member(graph, goals)]
-    if _fragile(graph, goals):
-        cases = _fragile_members(graph, goals)
+        return [deciding_member(graph, estimands) or vague_member(graph, estimands)]
+    if _fragile(graph, estimands):
+        cases = _fragile_members(graph, estimands)
     else:
-        cases = _extended(_split(_closed(graph), goals), _spouses(graph))
+        cases = _extended(_split(_closed(graph), estimands), _spouses(graph))
     found = list(islice(cases, MAX_MEMBERS + 1))
-    return found if 0 < len(found) <= MAX_MEMBERS else [vague_member(graph, goals)]
+    return found if 0 < len(found) <= MAX_MEMBERS else [vague_member(graph, estimands)]
 
 
-def vague_member(graph: Graph, goals: Sequence[Estimand]) -> Member:
+def vague_member(graph: Graph, estimands: Sequence[Estimand]) -> Member:
     """A model of the query's own variables that says only which come before the causes."""
-    outer, whole = envelope(graph), _variables(goals)
-    causes, idle = _causes(outer, goals)
-    seen = causes & (goals[0].seen | goals[-1].seen)
+    outer, whole = envelope(graph), _variables(estimands)
+    causes, idle = _causes(outer, estimands)
+    seen = causes & (estimands[0].seen | estimands[-1].seen)
     after = reach(causes, outer.children) & whole & ~causes & ~idle
     tiers = [whole & ~causes & ~after & ~idle, causes & ~seen, seen, after, idle]
     spouses = [whole & ~(1 << n) if whole >> n & 1 else 0 for n in range(len(graph.nodes))]
@@ -97,23 +99,23 @@ def vague_member(graph: Graph, goals: Sequence[Estimand]) -> Member:
     return member._replace(envelope=outer, settable=causes | idle, nodes=whole)
 
 
-def has_no_path(member: Member, goals: Sequence[Estimand]) -> bool:
+def has_no_path(member: Member, estimands: Sequence[Estimand]) -> bool:
     """Whether something is set, and none of it can reach anything that the query sees."""
-    causes, idle = _causes(member.envelope, goals)
+    causes, idle = _causes(member.envelope, estimands)
     return bool(idle) and not causes
 
 
-def with_missed_effect(member: Member, goals: Sequence[Estimand]) -> Member | None:
+def with_missed_effect(member: Member, estimands: Sequence[Estimand]) -> Member | None:
     """A model in which a cause that has no path to the outcomes may have one after all.
 
     None unless there is one cause, unconfounded, and the outcomes are not among its own causes.
     """
-    idle, arrows = goals[0].causes | goals[-1].causes, member.arrows
+    idle, arrows = estimands[0].causes | estimands[-1].causes, member.arrows
     if idle.bit_count() != 1 or step(idle, member.envelope.spouses):
         return None
-    if reach(idle, arrows.parents) & (goals[0].outcomes | goals[-1].outcomes):
+    if reach(idle, arrows.parents) & (estimands[0].outcomes | estimands[-1].outcomes):
         return None
-    return _local_member(member.envelope, step(idle, arrows.parents), idle, _variables(goals))
+    return _local_member(member.envelope, step(idle, arrows.parents), idle, _variables(estimands))
 
 
 def envelope(graph: Graph) -> Adjacency:
@@ -124,19 +126,19 @@ def envelope(graph: Graph) -> Adjacency:
     return _envelope(_closed(graph), _spouses(graph))
 
 
-def open_edge(pdag: Pdag, goal: Estimand) -> tuple[int, int] | None:
+def open_edge(pdag: Pdag, estimand: Estimand) -> tuple[int, int] | None:
     """An undirected edge at a cause that starts a possibly causal path to something seen.
 
     The joint effect is the same in all members just when there is none (Perković 2020). The search
     follows unshielded paths, shortest first, which keeps the cases few (Guo and Perković 2021).
     """
-    for cause in members(goal.causes):
-        starts = pdag.neighbours[cause] & ~goal.causes
-        within = ~(goal.causes | pdag.parents[cause] | starts)
+    for cause in members(estimand.causes):
+        starts = pdag.neighbours[cause] & ~estimand.causes
+        within = ~(estimand.causes | pdag.parents[cause] | starts)
         walks = [(start, start, 0) for start in members(starts)]
         taken: dict[int, NodeSet] = {}
         for start, node, shielded in walks:
-            if goal.seen >> node & 1:
+            if estimand.seen >> node & 1:
                 return cause, start
             ahead = (pdag.children[node] | pdag.neighbours[node]) & within & ~shielded
             ahead &= ~taken.get(node, 0)
@@ -145,29 +147,31 @@ def open_edge(pdag: Pdag, goal: Estimand) -> tuple[int, int] | None:
     return None
 
 
-def _same_throughout(pdag: Pdag, spouses: Relation, goal: Estimand) -> bool:
+def _same_throughout(pdag: Pdag, spouses: Relation, estimand: Estimand) -> bool:
     """With conditions, a cause with an open edge may still be one that could as well be seen.
 
     That is the only way out (LaPlante and Perković 2025).
     """
-    while edge := open_edge(pdag, goal):
-        if goal.natural or not goal.given:
+    while edge := open_edge(pdag, estimand):
+        if estimand.natural or not estimand.given:
             return False
-        if not seeing_is_setting(_envelope(pdag, spouses), goal, edge[0]):
-            for count, member in enumerate(_extended(_split(pdag, [goal]), spouses)):
-                if count > MAX_MEMBERS or not seeing_is_setting(member.arrows, goal, edge[0]):
+        if not seeing_is_setting(_envelope(pdag, spouses), estimand, edge[0]):
+            for count, member in enumerate(_extended(_split(pdag, [estimand]), spouses)):
+                if count > MAX_MEMBERS or not seeing_is_setting(member.arrows, estimand, edge[0]):
                     return False
-        goal = goal.watching(1 << edge[0])
+        estimand = estimand.watching(1 << edge[0])
     return True
 
 
-def _split(pdag: Pdag, goals: Sequence[Estimand], fragile: NodeSet = 0) -> Iterator[Pdag]:
-    """Subclasses with no open edge for any goal, and no undirected edge at a `fragile` node."""
+def _split(pdag: Pdag, estimands: Sequence[Estimand], fragile: NodeSet = 0) -> Iterator[Pdag]:
+    """Subclasses with no open edge for any estimand, and no undirected edge at a `fragile` node."""
     stack = [pdag]
     while stack:
         graph = stack.pop()
         loose = ((n, first(graph.neighbours[n])) for n in members(fragile) if graph.neighbours[n])
-        edge = next(filter(None, (open_edge(graph, goal) for goal in goals)), next(loose, None))
+        edge = next(
+            filter(None, (open_edge(graph, estimand) for estimand in estimands)), next(loose, None)
+        )
         if edge is None:
             yield graph
             continue
@@ -185,27 +189,27 @@ def _extended(cases: Iterable[Pdag], spouses: Relation) -> Iterator[Member]:
             yield member._replace(loose=case.neighbours)
 
 
-def _fragile(graph: Graph, goals: Sequence[Estimand]) -> NodeSet:
+def _fragile(graph: Graph, estimands: Sequence[Estimand]) -> NodeSet:
     """The possible ancestors of the query at which members may differ in their independences."""
     links, spouses = graph.links, _spouses(graph)
     if not any(links.unsure) and not any(spouses):
         return 0
-    above = reach(_variables(goals), envelope(graph).parents)
+    above = reach(_variables(estimands), envelope(graph).parents)
     nodes = members(above)
     return sum(1 << n for n in nodes if links.unsure[n] or (spouses[n] and links.neighbours[n]))
 
 
-def _fragile_members(graph: Graph, goals: Sequence[Estimand]) -> Iterator[Member]:
+def _fragile_members(graph: Graph, estimands: Sequence[Estimand]) -> Iterator[Member]:
     outer, pdag = envelope(graph), _closed(graph)
-    causes, idle = _causes(outer, goals)
+    causes, idle = _causes(outer, estimands)
     if not causes:
-        yield vague_member(graph, goals)
+        yield vague_member(graph, estimands)
     elif causes.bit_count() == 1 and not idle and not step(causes, outer.spouses):
-        yield from _local_members(pdag, outer, first(causes), _variables(goals) & ~causes)
+        yield from _local_members(pdag, outer, first(causes), _variables(estimands) & ~causes)
     else:
-        fragile = _fragile(graph, goals)
+        fragile = _fragile(graph, estimands)
         pairs = [(a, b) for a in members(fragile) for b in members(graph.links.unsure[a]) if a < b]
-        for member in _extended(_split(pdag, goals, fragile), outer.spouses):
+        for member in _extended(_split(pdag, estimands, fragile), outer.spouses):
             for parents in _with_edges(member.arrows.parents, pairs):
                 arrows = Adjacency(parents, reverse(parents), outer.spouses)
                 yield _member(arrows)._replace(loose=member.loose)
@@ -259,14 +263,14 @@ def _complete(size: int, tiers: Sequence[NodeSet]) -> Adjacency:
     return Adjacency(parents, reverse(parents), [0] * size)
 
 
-def _variables(goals: Sequence[Estimand]) -> NodeSet:
-    return goals[0].variables | goals[-1].variables
+def _variables(estimands: Sequence[Estimand]) -> NodeSet:
+    return estimands[0].variables | estimands[-1].variables
 
 
-def _causes(outer: Adjacency, goals: Sequence[Estimand]) -> tuple[NodeSet, NodeSet]:
+def _causes(outer: Adjacency, estimands: Sequence[Estimand]) -> tuple[NodeSet, NodeSet]:
     """The causes that may have an effect in some term, and the others."""
-    one, other = (with_effective_causes(outer, goals[end]).causes for end in (0, -1))
-    return one | other, (goals[0].causes | goals[-1].causes) & ~one & ~other
+    one, other = (with_effective_causes(outer, estimands[end]).causes for end in (0, -1))
+    return one | other, (estimands[0].causes | estimands[-1].causes) & ~one & ~other
 
 
 def _member(arrows: Adjacency) -> Member:

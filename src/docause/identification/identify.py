@@ -60,33 +60,33 @@ class Help(NamedTuple):
 
 def is_identified(graph: Graph, query: Query | str, *, experiments: Targets = ()) -> bool:
     """Whether observed rows, with rows from these experiments, give the query one value."""
-    goals = estimands_of(graph, parse_query(query))
+    estimands = estimands_of(graph, parse_query(query))
     sources = _sources(graph, experiments)
     return any(
         not any(
-            isinstance(identify_effect(m.arrows, m.order, goal, usable(m, sources)), Hedge)
-            for goal in goals
+            isinstance(identify_effect(m.arrows, m.order, estimand, usable(m, sources)), Hedge)
+            for estimand in estimands
         )
-        for m in _deciding_members(graph, goals, sources)
+        for m in _deciding_members(graph, estimands, sources)
     )
 
 
 def identify(graph: Graph, query: Query, sources: Sequence[Source] = OBSERVED) -> Identification:
     """The query's simplified formula in terms of these sources, or what blocks it."""
-    goals, obstacle = estimands_of(graph, query), ""
-    for member in _deciding_members(graph, goals, sources):
+    estimands, obstacle = estimands_of(graph, query), ""
+    for member in _deciding_members(graph, estimands, sources):
         own, terms = usable(member, sources), []
-        for goal, term in zip(goals, query.terms, strict=True):
-            effect = simple_effect(member.arrows, member.order, goal, own)
+        for estimand, term in zip(estimands, query.terms, strict=True):
+            effect = simple_effect(member.arrows, member.order, estimand, own)
             if isinstance(effect, Hedge):
                 obstacle = obstacle or _hedge_text(graph, member, effect)
                 break
-            mean_of = goal.outcomes if term.kind == "E" else 0
+            mean_of = estimand.outcomes if term.kind == "E" else 0
             terms.append(Written(effect, values_of(graph, term), mean_of))
         else:
             return Identification(Formula(graph.nodes, tuple(terms), query), member)
     hidden = obstacle or graph.kind in ANCESTRAL
-    text = obstacle or _open_text(graph, goals)
+    text = obstacle or _open_text(graph, estimands)
     return Identification(obstacle=text, reason="hidden cause" if hidden else "graph")
 
 
@@ -116,10 +116,10 @@ def adjustment_sets(
     """The sets that adjustment works with in every member: the most efficient, minimal, or all."""
     if which not in ("efficient", "minimal", "all"):
         raise unknown_name("kind of adjustment set", which, ("efficient", "minimal", "all"))
-    goal, barred = estimands_of(graph, parse_query(query))[0], graph.node_set(unmeasured)
-    if not goal.causes:
+    estimand, barred = estimands_of(graph, parse_query(query))[0], graph.node_set(unmeasured)
+    if not estimand.causes:
         raise InputError("adjustment needs a query with do()")
-    doors = _back_doors(graph, goal, barred)
+    doors = _back_doors(graph, estimand, barred)
     if not doors:
         return iter(())
     if which == "efficient":
@@ -145,20 +145,22 @@ def helpful_experiments(
     query, done = parse_query(query), list(experiments)
     if is_identified(graph, query, experiments=done):
         return []
-    goals, prices = estimands_of(graph, query), [cost(name) for name in graph.nodes]
-    member = deciding_member(graph, goals) or vague_member(graph, goals)
+    estimands, prices = estimands_of(graph, query), [cost(name) for name in graph.nodes]
+    member = deciding_member(graph, estimands) or vague_member(graph, estimands)
     sources, needs = usable(member, _sources(graph, done)), dict[NodeSet, NodeSet]()
-    for goal in goals:
-        if goal.natural:
+    for estimand in estimands:
+        if estimand.natural:
             return None
-        goal = with_conditions_set(member.arrows, goal) if member.settable == -1 else goal
-        for district in components(needed_nodes(member.arrows, goal), member.arrows.spouses):
+        estimand = (
+            with_conditions_set(member.arrows, estimand) if member.settable == -1 else estimand
+        )
+        for district in components(needed_nodes(member.arrows, estimand), member.arrows.spouses):
             if _obstacle(member, district, [source.setting for source in sources]):
                 if (targets := _cheapest_targets(member, district, prices)) is None:
                     return None
                 sources.append(Source(targets))
                 needs[targets] = 0
-        effect = identify_effect(member.arrows, member.order, goal, sources)
+        effect = identify_effect(member.arrows, member.order, estimand, sources)
         assert not isinstance(effect, Hedge)
         for leaf in leaves(effect):
             if leaf.setting in needs:
@@ -171,26 +173,26 @@ def _sources(graph: Graph, experiments: Targets) -> list[Source]:
 
 
 def _deciding_members(
-    graph: Graph, goals: Sequence[Estimand], sources: Sequence[Source]
+    graph: Graph, estimands: Sequence[Estimand], sources: Sequence[Source]
 ) -> Iterator[Member]:
     """The members that speak for the whole class. An experiment on the causes needs no graph."""
-    if member := deciding_member(graph, goals):
+    if member := deciding_member(graph, estimands):
         yield member
     if graph.kind not in ("dag", "admg") and any(source.setting for source in sources):
-        yield vague_member(graph, goals)
+        yield vague_member(graph, estimands)
 
 
-def _back_doors(graph: Graph, goal: Estimand, barred: NodeSet) -> list[BackDoors]:
+def _back_doors(graph: Graph, estimand: Estimand, barred: NodeSet) -> list[BackDoors]:
     if graph.kind not in ANCESTRAL:
-        member = deciding_member(graph, [goal])
-        found = [member] if member else distinct_members(graph, [goal])
-        return [BackDoors(one.arrows, goal, barred | ~one.nodes) for one in found]
-    outer, member = envelope(graph), deciding_member(graph, [goal])
-    possible = BackDoors(outer, goal, barred)
-    starts = (outer.children[cause] & outer.spouses[cause] for cause in members(goal.causes))
+        member = deciding_member(graph, [estimand])
+        found = [member] if member else distinct_members(graph, [estimand])
+        return [BackDoors(one.arrows, estimand, barred | ~one.nodes) for one in found]
+    outer, member = envelope(graph), deciding_member(graph, [estimand])
+    possible = BackDoors(outer, estimand, barred)
+    starts = (outer.children[cause] & outer.spouses[cause] for cause in members(estimand.causes))
     if member is None or any(start & possible.mediators for start in starts):
         return []
-    return [BackDoors(member.arrows, goal, possible.forbidden)] if possible.possible else []
+    return [BackDoors(member.arrows, estimand, possible.forbidden)] if possible.possible else []
 
 
 def _obstacle(member: Member, district: NodeSet, settings: Sequence[NodeSet]) -> NodeSet:
@@ -241,12 +243,12 @@ def _hedge_text(graph: Graph, member: Member, hedge: Hedge) -> str:
     )
 
 
-def _open_text(graph: Graph, goals: Sequence[Estimand]) -> str:
+def _open_text(graph: Graph, estimands: Sequence[Estimand]) -> str:
     if graph.kind in ANCESTRAL:
         return f"the {graph.kind.upper()} doesn't rule out hidden causes that would bias the effect"
     pdag = graph.to_pdag()
     pdag.apply_meek_rules()
-    if edge := next(filter(None, (open_edge(pdag, goal) for goal in goals)), None):
+    if edge := next(filter(None, (open_edge(pdag, estimand) for estimand in estimands)), None):
         a, b = (quoted(graph.nodes[node]) for node in edge)
         return f"the answer turns on edges whose direction is open, such as {a} -- {b}"
     return "the answer turns on edges that are open"

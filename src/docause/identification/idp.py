@@ -9,30 +9,30 @@ from docause.graphs.separation import Adjacency
 from docause.identification.estimand import Estimand, with_effective_causes
 
 
-def identified_in_pag(graph: Graph, goal: Estimand) -> bool:
+def identified_in_pag(graph: Graph, estimand: Estimand) -> bool:
     """Jaber, Zhang and Bareinboim's (2019) criterion; with conditions, Jaber et al.'s (2022)."""
     pag = _Marks(graph)
-    goal = with_effective_causes(pag.envelope, goal)
-    if goal.natural:
-        return not step(goal.natural, pag.invisible)
-    if pag.identifies(goal):
+    estimand = with_effective_causes(pag.envelope, estimand)
+    if estimand.natural:
+        return not step(estimand.natural, pag.invisible)
+    if pag.identifies(estimand):
         return True
-    if not goal.given:
+    if not estimand.given:
         return False
     buckets = list(components((1 << len(graph.nodes)) - 1, graph.links.circle_neighbours))
     while True:
-        needed = reach(goal.seen, pag.possible_parents, ~goal.causes)
+        needed = reach(estimand.seen, pag.possible_parents, ~estimand.causes)
         split = next((bucket for bucket in buckets if bucket & needed and bucket & ~needed), 0)
         if not split:
             break
-        if not pag.seeing_is_setting(goal, split & goal.causes):
+        if not pag.seeing_is_setting(estimand, split & estimand.causes):
             return False
-        goal = goal.watching(split & goal.causes)
+        estimand = estimand.watching(split & estimand.causes)
     while True:
-        parts = (bucket & goal.given for bucket in buckets if bucket & goal.given)
-        if not (part := next((part for part in parts if pag.seeing_is_setting(goal, part)), 0)):
-            return pag.identifies(goal)
-        goal = goal._replace(causes=goal.causes | part, given=goal.given & ~part)
+        parts = (bucket & estimand.given for bucket in buckets if bucket & estimand.given)
+        if not (part := next((part for part in parts if pag.seeing_is_setting(estimand, part)), 0)):
+            return pag.identifies(estimand)
+        estimand = estimand._replace(causes=estimand.causes | part, given=estimand.given & ~part)
 
 
 def pag_envelope(graph: Graph) -> Adjacency:
@@ -58,16 +58,16 @@ class _Marks:
         self.outward = reverse(self.inward)
         self.envelope = Adjacency(self.possible_parents, self.possible_children, self.invisible)
 
-    def seeing_is_setting(self, goal: Estimand, nodes: NodeSet) -> bool:
+    def seeing_is_setting(self, estimand: Estimand, nodes: NodeSet) -> bool:
         """Rule 2: every open path of definite status leaves `nodes` by a visible arrow."""
-        others, links = goal.causes & ~nodes, self.links
-        known = (goal.given | others) & ~nodes
-        above_known = reach(goal.given & ~nodes, self.possible_parents, ~others & ~nodes)
+        others, links = estimand.causes & ~nodes, self.links
+        known = (estimand.given | others) & ~nodes
+        above_known = reach(estimand.given & ~nodes, self.possible_parents, ~others & ~nodes)
         starts = {a: (self.invisible[a] | links.parents[a]) & ~nodes for a in members(nodes)}
         walks = [(a, b) for a, ends in starts.items() for b in members(ends)]
         taken: dict[int, NodeSet] = {}
         for last, node in walks:
-            if goal.outcomes >> node & 1:
+            if estimand.outcomes >> node & 1:
                 return False
             ahead = 0
             if self.heads[node] >> last & 1:
@@ -88,8 +88,8 @@ class _Marks:
         chains = components(parents, self.links.spouses)
         return sum(chain for chain in chains if step(chain, self.heads) & apart)
 
-    def identifies(self, goal: Estimand) -> bool:
-        needed = reach(goal.seen, self.possible_parents, ~goal.causes)
+    def identifies(self, estimand: Estimand) -> bool:
+        needed = reach(estimand.seen, self.possible_parents, ~estimand.causes)
         pending, done = [(needed, reach(needed, self.possible_parents))], set()
         while pending:
             wanted, known = pending.pop()

@@ -31,56 +31,58 @@ MOST_MERGED = 16
 
 
 def simple_effect(
-    arrows: Adjacency, order: Sequence[int], goal: Estimand, sources: Sequence[Source]
+    arrows: Adjacency, order: Sequence[int], estimand: Estimand, sources: Sequence[Source]
 ) -> Expression | Hedge:
     """An adjustment formula if there is one, or else Tian and Pearl's with its chains merged."""
-    effect: Expression | Hedge = Hedge(goal.outcomes, goal.outcomes)
-    for model, own in views(arrows, goal, sources):
-        if not isinstance(effect := _simple_effect(model, order, goal, own), Hedge):
+    effect: Expression | Hedge = Hedge(estimand.outcomes, estimand.outcomes)
+    for model, own in views(arrows, estimand, sources):
+        if not isinstance(effect := _simple_effect(model, order, estimand, own), Hedge):
             break
     return effect
 
 
 def _simple_effect(
-    arrows: Adjacency, order: Sequence[int], goal: Estimand, sources: Sequence[Source]
+    arrows: Adjacency, order: Sequence[int], estimand: Estimand, sources: Sequence[Source]
 ) -> Expression | Hedge:
-    size, asked = len(arrows.parents), goal
-    goal = with_effective_causes(arrows, goal)
+    size, asked = len(arrows.parents), estimand
+    estimand = with_effective_causes(arrows, estimand)
     observed = next((source for source in sources if not source.setting), None)
-    if observed is not None and observed.unmeasured & goal.variables:
+    if observed is not None and observed.unmeasured & estimand.variables:
         observed = None
-    if observed is not None and goal.given:
-        goal = with_causes_watched(arrows, goal)
-    effect = None if observed is None else _adjusted(arrows, goal, observed.unmeasured)
+    if observed is not None and estimand.given:
+        estimand = with_causes_watched(arrows, estimand)
+    effect = None if observed is None else _adjusted(arrows, estimand, observed.unmeasured)
     if effect is None:
         whole = observed is not None and not observed.unmeasured
-        lumped = _untouched(arrows, goal) if whole else 0
-        found = identify_effect(arrows, order, goal, sources, lumped=lumped)
+        lumped = _untouched(arrows, estimand) if whole else 0
+        found = identify_effect(arrows, order, estimand, sources, lumped=lumped)
         if isinstance(found, Hedge):
             return found
         effect = found
         if sum(1 for _ in leaves(effect)) <= MOST_MERGED:
-            effect = with_sums_changed(effect, partial(_merged, _among_ancestors(arrows, goal)))
-    return shifted(effect, asked.natural & ~goal.natural, size)
+            effect = with_sums_changed(effect, partial(_merged, _among_ancestors(arrows, estimand)))
+    return shifted(effect, asked.natural & ~estimand.natural, size)
 
 
-def _adjusted(arrows: Adjacency, goal: Estimand, unmeasured: NodeSet) -> Expression | None:
-    if step(goal.causes, arrows.spouses) & goal.outcomes:
+def _adjusted(arrows: Adjacency, estimand: Estimand, unmeasured: NodeSet) -> Expression | None:
+    if step(estimand.causes, arrows.spouses) & estimand.outcomes:
         return None
-    covariates = BackDoors(arrows, goal, unmeasured).smallest_near_outcomes() if goal.causes else 0
+    covariates = (
+        BackDoors(arrows, estimand, unmeasured).smallest_near_outcomes() if estimand.causes else 0
+    )
     if covariates is None:
         return None
-    outcomes = probability(goal.outcomes, goal.causes | goal.given | covariates)
+    outcomes = probability(estimand.outcomes, estimand.causes | estimand.given | covariates)
     if not covariates:
         return outcomes
-    weights = probability(covariates, goal.given | goal.natural << len(arrows.parents))
+    weights = probability(covariates, estimand.given | estimand.natural << len(arrows.parents))
     return summed(covariates, product([outcomes, weights]))
 
 
-def _untouched(arrows: Adjacency, goal: Estimand) -> NodeSet:
+def _untouched(arrows: Adjacency, estimand: Estimand) -> NodeSet:
     """The ancestors that no chain of arrows and hidden causes leads to from a cause."""
-    ancestors = reach(goal.seen, arrows.parents)
-    touched = frontier = goal.causes
+    ancestors = reach(estimand.seen, arrows.parents)
+    touched = frontier = estimand.causes
     while frontier:
         frontier = (step(frontier, arrows.children) | step(frontier, arrows.spouses)) & ancestors
         frontier &= ~touched
@@ -88,9 +90,9 @@ def _untouched(arrows: Adjacency, goal: Estimand) -> NodeSet:
     return ancestors & ~touched
 
 
-def _among_ancestors(arrows: Adjacency, goal: Estimand) -> Adjacency:
+def _among_ancestors(arrows: Adjacency, estimand: Estimand) -> Adjacency:
     """No open path between the formula's variables goes down to any other node."""
-    ancestors, children = reach(goal.variables, arrows.parents), [0] * len(arrows.parents)
+    ancestors, children = reach(estimand.variables, arrows.parents), [0] * len(arrows.parents)
     spouses = children[:]
     for node in members(ancestors):
         children[node] = arrows.children[node] & ancestors

@@ -4,9 +4,8 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from docause.base.arrays import Floats
 
 CONFIDENCE = 0.95
 
