@@ -15,25 +15,25 @@ CONTRAST = "E(Y | do(X=1)) - E(Y | do(X=0))"
 BACK_DOOR, FRONT_DOOR = "Z -> X -> Y; Z -> Y", "X -> M -> Y; X <-> Y"
 INSTRUMENT = "Z -> X -> Y; X <-> Y"
 SYSTEMS = {}
-"""By name: the graph's text and the function."""
+"""By name: the graph, the function and the query."""
 
 
-def system(name, graph):
+def system(name, graph, query=CONTRAST):
     def register(make):
-        SYSTEMS[name] = Graph.parse(graph), make
+        SYSTEMS[name] = Graph.parse(graph), make, query
         return make
 
     return register
 
 
-def table_of(blank=None, **columns):
-    """Truth values make a categorical column. `blank` marks the missing cells of some."""
-    blank = dict.fromkeys(columns, False) | (blank or {})
+def table_of(missing=None, **columns):
+    """Truth values make a categorical column. `missing` marks the missing cells of some."""
+    missing = dict.fromkeys(columns, False) | (missing or {})
     return Table.of(
         [
-            Categorical(name, ("0", "1"), np.where(blank[name], -1, values).astype(np.int16))
+            Categorical(name, ("0", "1"), np.where(missing[name], -1, values).astype(np.int16))
             if values.dtype == bool
-            else Continuous(name, np.where(blank[name], np.nan, values))
+            else Continuous(name, np.where(missing[name], np.nan, values))
             for name, values in columns.items()
         ]
     )
@@ -165,7 +165,7 @@ def _mostly_zero(size, generator):
     return table_of(Z=z, X=x, Y=(b > 1.6) * np.exp(x + z / 2 + c / 2)), truth
 
 
-@system("confounder blank by outcome, which has blanks", BACK_DOOR)
+@system("confounder missing by outcome, which is missing too", BACK_DOOR)
 def _two_blanks(size, generator):
     z, a, b, c, d = generator.standard_normal((5, size))
     x = z + 2 * a > 0
@@ -180,7 +180,7 @@ def _weak_instrument(size, generator):
     return table_of(Z=z, X=x, Y=x + u + 0.4 * b), 1
 
 
-@system("treatment blank by outcome", BACK_DOOR)
+@system("treatment missing by outcome", BACK_DOOR)
 def _blank_treatment(size, generator):
     z, a, b, c = generator.standard_normal((4, size))
     x = z + 2 * a > 0
@@ -188,7 +188,7 @@ def _blank_treatment(size, generator):
     return table_of({"X": y - 1 + 3 * c > 1}, Z=z, X=x, Y=y), 2
 
 
-@system("outcome blank by mediator", f"{BACK_DOOR}; X -> M -> Y")
+@system("outcome missing by mediator", f"{BACK_DOOR}; X -> M -> Y")
 def _blank_outcome(size, generator):
     z, a, b, c, d = generator.standard_normal((5, size))
     x = z + 2 * a > 0
@@ -196,7 +196,7 @@ def _blank_outcome(size, generator):
     return table_of({"Y": m * x + 1.5 * c > 1}, Z=z, X=x, M=m, Y=m + z + b / 2), 1
 
 
-@system("categorical, confounder blank by outcome", BACK_DOOR)
+@system("categorical, confounder missing by outcome", BACK_DOOR)
 def _blank_state(size, generator):
     z, a, b, c = generator.random((4, size))
     x = a < 0.3 + 0.4 * (z > 0.5)
@@ -204,7 +204,7 @@ def _blank_state(size, generator):
     return table_of({"Z": c < 0.1 + 0.6 * y}, Z=z > 0.5, X=x, Y=y), 0.2
 
 
-@system("categorical, outcome blank by a number", "X -> Y -> W")
+@system("categorical, outcome missing by a number", "X -> Y -> W")
 def _blank_by_number(size, generator):
     a, b, c, d = generator.standard_normal((4, size))
     y = b < 1.0 * (a > 0)
@@ -248,4 +248,69 @@ def _instrumented(name, outcome, truth, *, dose=True):
 _instrumented("linear", lambda x, u, b: x + 2 * u + b, 1)
 _instrumented("binary", lambda x, u, b: x + u + b, 1, dose=False)
 _instrumented("curved", lambda x, u, b: x + x**2 / 2 + u + b, 1.5)
-_instrumented("units differ", lambda x, u, b: x * (1 + 2 * u) + b, 1, dose=False)
+
+
+@system("instrument, units differ: compliers", f"{INSTRUMENT}; C -> Z; C -> Y")
+def _compliers(size, generator):
+    """Those with u between -0.5 and 1, in whom its mean is 0.2066."""
+    u, c, a, b = generator.standard_normal((4, size))
+    x = u + 1.5 * (z := c + 2 * a > 0) > 1
+    return table_of(C=c, Z=z, X=x, Y=x * (1 + 2 * u) + c + b), 1.4132
+
+
+@system("3% without overlap", BACK_DOOR)
+def _thin_overlap(size, generator):
+    z, a, b = generator.standard_normal((3, size))
+    x = (z + 2 * a > 0) & (z < 1.88)
+    return table_of(Z=z, X=x, Y=x * (1 + z / 2) + z + b), 1
+
+
+@system("sparse strata of grades", confounded_by(6))
+def _grades(size, generator):
+    z = generator.integers(4, size=(6, size)).astype(np.int16)
+    pull = (z.sum(axis=0) - 9) / 25
+    x = generator.random(size) < 0.4 + pull
+    both = table_of(X=x, Y=generator.random(size) < 0.4 + 0.2 * x + pull)
+    grades = [Categorical(f"Z{i}", tuple("0123"), own) for i, own in enumerate(z)]
+    return Table.of([*both.columns, *grades]), 0.2
+
+
+@system("censoring", f"{BACK_DOOR}; Z -> C; X -> C -> Y", CONTRAST.replace("))", ", C=0))"))
+def _censored(size, generator):
+    z, a, b, c = generator.standard_normal((4, size))
+    x = z + 2 * a > 0
+    lost = z + x + 2 * c > 2.5
+    return table_of({"Y": lost}, Z=z, X=x, C=lost, Y=x * (1 + z) + z + b), 1
+
+
+@system(
+    "treatments in turn",
+    "A -> L -> B -> Y; A -> B; A -> Y; L <-> Y",
+    "E(Y | do(A=1, B=1)) - E(Y | do(A=0, B=0))",
+)
+def _in_turn(size, generator):
+    u, a, b, c, d = generator.standard_normal((5, size))
+    between = (a > 0) + u + b
+    second = between + 3 * c > 0.5
+    return table_of(A=a > 0, L=between, B=second, Y=(a > 0) * second + between + u + d), 2
+
+
+@system("risk ratio", BACK_DOOR, CONTRAST.replace(" - ", " / "))
+def _ratio(size, generator):
+    z, a, b = generator.random((3, size))
+    x = a < 0.25 + z / 2
+    return table_of(Z=z, X=x, Y=b < (0.1 + 0.2 * z) * (1 + x)), 2
+
+
+@system("subgroup by a range", BACK_DOOR, CONTRAST.replace("))", "), Z>0)"))
+def _subgroup(size, generator):
+    z, a, b = generator.standard_normal((3, size))
+    x = z + 2 * a > 0
+    return table_of(Z=z, X=x, Y=x * z + z + b), (2 / np.pi) ** 0.5
+
+
+@system("dose that its confounder predicts well", BACK_DOOR)
+def _narrow_dose(size, generator):
+    z, a, b = generator.standard_normal((3, size))
+    x = z + a / 3
+    return table_of(Z=z, X=x, Y=x + x * z / 2 + np.sin(z) + b / 2), 1

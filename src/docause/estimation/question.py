@@ -20,7 +20,7 @@ from docause.identification.estimand import Estimand, estimands_of
 from docause.identification.identify import values_of
 from docause.identification.query import Mention, Query, Term, as_number, state_index, state_number
 from docause.models.unseen import NEGLIGIBLE, outweighs
-from docause.stats.intervals import CONFIDENCE, critical_value
+from docause.stats.intervals import CONFIDENCE
 
 States = Mapping[int, Sequence[str]]
 """The states of each categorical node."""
@@ -29,7 +29,6 @@ MAX_ROWS = 100_000
 MAX_MODELLED_ROWS = 500
 """With continuous variables, each row of an answer needs regressions or draws of its own."""
 
-Z_95 = critical_value()
 _ANYWHERE = (-math.inf, math.inf)
 
 
