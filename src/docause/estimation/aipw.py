@@ -40,12 +40,6 @@ _ROWS_FOR_EACH_INPUT = 30
 _ENOUGH_TIES = 50
 
 
-_PLAIN_INTERACTION = 0.1
-"""A dose's interactions reach past the rows only if they explain this share of what is left.
-
-Weaker ones are as likely to stand for a bend, so the additive model of Robinson (1988) answers.
-"""
-
 _FEWEST_ROWS_FOR_TREES = 1000
 """With fewer, a held-out fifth can't show that trees help."""
 
@@ -67,7 +61,7 @@ class _OutcomeFit(NamedTuple):
     bent: bool
     """Whether the rows refute the base terms."""
     rival: tuple[list[BasisTerm], Floats] | None
-    """The terms and weights of a plainer or a richer regression."""
+    """The terms and weights of a plainer regression, which is more precise if it is right."""
     chosen: list[BasisTerm]
     """The terms that selection added."""
     offset: Callable[[Floats], Floats] | None = None
@@ -147,7 +141,7 @@ class Adjustment:
             mean = mean._replace(extrapolation=doubt)
         if fit.rival is not None:
             moved = float(shares @ (design(values, fit.rival[0]) @ fit.rival[1] - predicted))
-            mean = mean._replace(to_richer=moved) if fit.bent else mean._replace(to_plain=moved)
+            mean = mean._replace(to_plain=moved)
         return mean._replace(uncovered=uncovered), weights
 
     def regression(
@@ -291,6 +285,24 @@ class Adjustment:
         return terms
 
     @cached_property
+    def _dose_interactions(self) -> list[BasisTerm]:
+        """Each dose times the input that predicts it best, and that input's square.
+
+        Where the two move together, no selection can tell their interaction from their bends. The
+        additive model (Robinson 1988) then gives the value, and the interval must allow for these.
+        """
+        values, terms = self._values, []
+        for dose in self._places(list(self.doses[0])) if self._others else ():
+            others = values[:, self._others]
+            ties = np.abs(values[:, dose] @ others) / (others.std(axis=0) + 1e-12)
+            best = self._others[int(ties.argmax())]
+            terms += [
+                BasisTerm("power", best, 2),
+                BasisTerm("power", best, 1, times=BasisTerm("power", dose, 1)),
+            ]
+        return terms
+
+    @cached_property
     def _held(self) -> list[int]:
         return self._places([*self.doses[0], *self.conditions])
 
@@ -346,15 +358,14 @@ class Adjustment:
         terms = chosen + [
             bump for place in held for bump in _fixed_splines(values[:, place], place)
         ]
-        bent, rival = counted or chosen != base, None
-        if held and not bent:
-            rival = base, fitted(base).coefficients
-        elif self.extrapolates:
+        bent, plain = counted or chosen != base, None
+        if self.extrapolates:
             doses = set(self._places(list(self.doses[0])))
-            additive = [term for term in terms if len({i in doses for i in _read_by(term)}) == 1]
-            rich, plain = fitted(terms), fitted(additive)
-            if rich.loo_residuals.var() > (1 - _PLAIN_INTERACTION) * plain.loo_residuals.var():
-                terms, rival = additive, (terms, rich.coefficients)
+            plain = [term for term in terms if len({i in doses for i in _read_by(term)}) == 1]
+            terms += [term for term in self._dose_interactions if term not in terms]
+        if held and not bent:
+            plain = base
+        rival = None if plain is None else (plain, fitted(plain).coefficients)
         return _OutcomeFit(terms, fitted(terms), bent, rival, chosen[len(base) :])
 
     def _covered(self, arm: Mask, target: Mask, chances: Callable[[Mask, Mask], Floats]) -> Mask:

@@ -8,10 +8,13 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.estimation.aipw import Adjustment
+from docause.estimation.answer import Row
 from docause.estimation.positivity import Mask
 
 if TYPE_CHECKING:
     import polars as pl
+
+_DOSES = 13
 
 
 class Comparison(NamedTuple):
@@ -33,6 +36,11 @@ class Diagnostics:
 
     def __init__(self, comparison: Callable[[], Comparison]) -> None:
         self._comparison = comparison
+
+    @property
+    def arms(self) -> list[str]:
+        """The two treatments, in the query's order."""
+        return list(self._comparison().arms)
 
     @cached_property
     def balance(self) -> "pl.DataFrame":
@@ -89,3 +97,32 @@ class Diagnostics:
         (first, one), (second, other) = rows.arms.items()
         columns = {"row": rows.places, "arm": np.where(one, first, second), name: values}
         return pl.DataFrame({label: own[one | other] for label, own in columns.items()})
+
+
+class DoseDiagnostics:
+    """What a continuous cause has in place of arms."""
+
+    def __init__(self, doses: Floats, mean_at: Callable[[float], Row]) -> None:
+        self._doses, self._mean_at = doses, mean_at
+
+    @cached_property
+    def dose_response(self) -> "pl.DataFrame":
+        """The query's first term over the middle nine tenths of the doses, where it has a value."""
+        import polars as pl
+
+        ends = np.nanquantile(self._doses, [0.05, 0.95], method="nearest")
+        rows = ((dose, self._mean_at(dose)) for dose in np.linspace(*ends, _DOSES).tolist())
+        records = [
+            (dose, row.value, *row.interval)
+            for dose, row in rows
+            if row.interval and not row.bounds
+        ]
+        schema = dict.fromkeys(("dose", "value", "low", "high"), pl.Float64)
+        return pl.DataFrame(records, schema=schema, orient="row")
+
+    def to_json(self) -> dict[str, Any]:
+        """Nothing: the curve takes an estimate for each of its points."""
+        return {}
+
+    def __repr__(self) -> str:
+        return f"a dose-response curve of {_DOSES} points, in dose_response"

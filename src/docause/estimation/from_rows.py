@@ -9,9 +9,9 @@ import numpy as np
 from docause.base.errors import InputError
 from docause.base.names import in_order
 from docause.estimation import back_door
-from docause.estimation.answer import Answer, numbers_text
+from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.assumptions import graph_assumptions
-from docause.estimation.diagnostics import Diagnostics
+from docause.estimation.diagnostics import Diagnostics, DoseDiagnostics
 from docause.estimation.estimators import estimate_in_member
 from docause.estimation.preparing import with_range_indicators, with_unseen_states, without_outliers
 from docause.estimation.problem import EstimationProblem
@@ -42,6 +42,7 @@ def answer_from_rows(
 ) -> Answer:
     """Identification, then the table of estimators. A designed experiment has `factors`."""
     estimands_of(graph, query)
+    again = partial(answer_from_rows, graph, table=table, seed=seed, factors=factors)
     settings, earlier = (
         settings or AskSettings(),
         None if offered is None else in_order(set(offered)),
@@ -55,7 +56,18 @@ def answer_from_rows(
     problem = found.member and EstimationProblem(question, sample, found.member, decides=True)
     estimate = _estimate(question, sample, problem).remarked(notes=notes)
     answer = with_numbers(question, found, estimate, query)
-    return _with_checks(answer, problem) if problem and answer.value is not None else answer
+    if problem is None or answer.value is None:
+        return answer
+    answer, (term, *_) = _with_checks(answer, problem), query.terms
+    if len(term.do) > 1 or not question.estimands[0].causes & sample.continuous:
+        return answer
+
+    def mean_at(dose: float) -> Row:
+        moved = replace(term, do=(term.do[0]._replace(value=repr(dose)),))
+        return again(query=Query((moved,)), offered=earlier, settings=settings).rows[0]
+
+    doses = np.asarray(table[term.do[0].variable])
+    return replace(answer, diagnostics=DoseDiagnostics(doses, mean_at))
 
 
 def with_numbers(

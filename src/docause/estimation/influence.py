@@ -10,7 +10,10 @@ from docause.base.arrays import Floats
 from docause.stats.intervals import upper_margin
 
 _PLAIN_REACH = 0.75
-"""A plain regression's value is the more precise, and is given up to this share of the margin."""
+"""A plain regression's value is the more precise, and is given up to this share of the margin.
+
+By twice as far the rows have refuted it, and it counts for nothing.
+"""
 
 
 class Mean(NamedTuple):
@@ -24,8 +27,6 @@ class Mean(NamedTuple):
     """How far off a plainer regression's estimate lies, if the rows show no fault in that one."""
     extrapolation: float = 0.0
     """How far the regression may be off because it reaches to those units."""
-    to_richer: float = 0.0
-    """How far off a richer regression's estimate lies, if the rows can't decide between them."""
     freedom: float = math.inf
     """The most degrees of freedom that the residuals have."""
 
@@ -54,7 +55,6 @@ class Mean(NamedTuple):
             max(self.uncovered, other.uncovered),
             self.to_plain + factor * other.to_plain,
             self.extrapolation + abs(factor) * other.extrapolation,
-            self.to_richer + factor * other.to_richer,
             min(self.freedom, other.freedom),
         )
 
@@ -68,10 +68,10 @@ class Mean(NamedTuple):
         """The value, its bounds and the interval."""
         down, up = (
             math.hypot(upper_margin(sign * side, confidence, self.freedom), self.extrapolation)
-            + max(sign * self.to_richer, 0)
             for sign, side in zip((-1, 1), self.influence[1:], strict=True)
         )
-        moved = np.clip(self.to_plain, -_PLAIN_REACH * down, _PLAIN_REACH * up)
+        reach, away = _PLAIN_REACH * (up if self.to_plain > 0 else down), abs(self.to_plain)
+        moved = math.copysign(max(min(away, 2 * reach - away), 0), self.to_plain)
         return [*(self.values + moved), self.values[1] - down, self.values[2] + up]
 
 
