@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from docause.base.errors import InputError
-from docause.discovery.missing_values.imputation import Imputer
 from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import METHODS, Settings
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import cpdag
+from docause.models.imputation import Imputer
 from docause.tables.combining import concat
 from docause.tables.reading import read_table
 from docause.tables.table import Regime

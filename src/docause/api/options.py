@@ -31,6 +31,7 @@ class Keywords(TableKeywords, total=False):
     colliders: Literal["majority", "conservative"] | None
     depth: int | None
     tolerance: float | None
+    factors: int | None
     baseline: str | None
     bootstrap: int
     seed: int

@@ -9,6 +9,7 @@ from docause.base.errors import InputError
 from docause.base.threads import Progress
 from docause.discovery.confidence.decisive import Weigh
 from docause.discovery.deterministic.augmenting import Functions
+from docause.discovery.factors.adjusting import Adjusted
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem, best_dag, learn_by_score
 from docause.discovery.missing_values.measured import Measured
@@ -122,6 +123,7 @@ class Learning:
     limits: Constraints
     """The knowledge, and what the stages so far have ruled out."""
     functions: Functions | None = None
+    adjusted: Adjusted | None = None
     prepared: Prepared | None = None
     targets: Mapping[str, tuple[str, ...]]
     """For a test, the conditions' targets as a score found them."""
@@ -140,6 +142,11 @@ class Learning:
         """The table, for a stage that only runs if there is one."""
         assert self.table is not None
         return self.table
+
+    @property
+    def given_factors(self) -> Table:
+        """The table with any hidden factors taken out of its columns."""
+        return self.adjusted.table if self.adjusted else self.rows
 
     @property
     def bound(self) -> Constraints:

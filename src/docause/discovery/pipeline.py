@@ -49,6 +49,7 @@ GRAPH = (
     Stage(stages.screen_columns),
     Stage(stages.find_conditions, _has_rows),
     Stage(stages.find_functions, _has_rows),
+    Stage(stages.find_factors, _has_rows),
     Stage(stages.prepare_score),
     Stage(stages.search_by_score, _by_score),
     Stage(stages.heed_measured_cells, _by_score),

@@ -1,7 +1,8 @@
-"""What an augmented network holds beside its edges: functions and information equivalences."""
+"""What a result holds beside its edges: functions, information equivalences and hidden factors."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet
@@ -45,6 +46,27 @@ class Equivalence:
         sets = " and ".join(f"{{{', '.join(names)}}}" for names in self.sets)
         verdict = "a tie" if self.lead is None else f"the first is simpler by {self.lead:,.0f} bits"
         return f"{sets} carry the same information about {self.target} ({verdict})"
+
+
+@dataclass(frozen=True)
+class Factor:
+    """An unmeasured cause that moves many columns."""
+
+    name: str
+    loadings: Mapping[str, float]
+    """Each column that it moves, directly or not, with their correlation in normal scores."""
+    scores: Any = field(default=None, repr=False, compare=False)
+    """An array with one draw of it for each row of the result's table. A saved result has none."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it moves, the most strongly first."""
+        return tuple(sorted(self.loadings, key=lambda name: -abs(self.loadings[name])))
+
+    def __str__(self) -> str:
+        first = ", ".join(f"{name} ({self.loadings[name]:+.2f})" for name in self.columns[:5])
+        more = len(self.loadings) - 5
+        return f"{self.name} moves {first}" + f" and {more:,} more" * (more > 0)
 
 
 def closure(known: NodeSet, dependencies: Sequence[Dependency]) -> NodeSet:

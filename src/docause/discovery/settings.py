@@ -74,6 +74,8 @@ class Settings:
     tolerance: float | None = None
     """For UnCaDo and hidden causes: the effect size, like a correlation, that counts as none."""
 
+    factors: int | None = None
+    """The most hidden factors to look for: 10 by default, and 0 for none."""
     baseline: str | None = None
     """The condition with which the others are compared."""
     bootstrap: int = 0
@@ -147,7 +149,7 @@ class Settings:
 
     def _check_values(self) -> None:
         least = {"effort": 0, "max_parents": 0, "depth": 0, "bootstrap": 0, "seed": 0, "jobs": 1}
-        for option, floor in least.items():
+        for option, floor in (least | {"factors": 0}).items():
             value = getattr(self, option)
             if value is None and option not in ("bootstrap", "seed"):
                 continue

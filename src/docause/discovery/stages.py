@@ -8,6 +8,7 @@ from docause.discovery.amending import amended
 from docause.discovery.confidence import decisive
 from docause.discovery.deterministic import augmenting
 from docause.discovery.evidence import Learning
+from docause.discovery.factors.adjusting import MOST_FACTORS, adjust_for_factors
 from docause.discovery.knowledge.citations import Citations
 from docause.discovery.methods import learn_by_test, redrawn
 from docause.discovery.missing_values import gaps
@@ -15,6 +16,8 @@ from docause.discovery.missing_values.structural_em import has_gaps
 from docause.discovery.preparing import jci
 from docause.discovery.score_based import exact
 from docause.discovery.settings import Settings
+from docause.graphs.nodesets import node_set
+from docause.stats.scores.scores import CATEGORICAL_SCORES
 from docause.tables.combining import concat
 
 
@@ -40,6 +43,27 @@ def find_functions(run: Learning) -> None:
     """The exact functions that can be found without a graph."""
     run.progress("looking for functions", 0, 0)
     run.functions = augmenting.first_functions(run.rows, run.limits, run.settings)
+
+
+def find_factors(run: Learning) -> None:
+    """Hidden causes that move many columns. All that follows is learned given them."""
+    most, named = run.settings.factors, {run.settings.score, run.settings.test}
+    if most == 0 or run.adjusted or named & {*CATEGORICAL_SCORES, "g2", "chi2"}:
+        return
+    run.progress("looking for hidden factors", 0, 0)
+    allowed, functions = run.screened.constraints.allowed, run.functions
+    causeless = node_set(node for node, own in enumerate(allowed) if not own)
+    choices = functions.rules.choices if functions else ()
+    computed = {choice.function.variable for choice in choices}
+    most = most or MOST_FACTORS
+    run.adjusted = adjust_for_factors(run.rows, causeless, computed, most, run.settings.seed)
+    if run.adjusted:
+        count = len(run.adjusted.factors)
+        run.notes.append(
+            f"found {count} hidden factor{'s' * (count > 1)}, taken to have no measured causes; "
+            f"the edges are those that remain given {'them' if count > 1 else 'it'} "
+            "(see factors)"
+        )
 
 
 def prepare_score(run: Learning) -> None:
@@ -155,7 +179,7 @@ def heed_responses(run: Learning) -> bool:
     if run.judge is not None:
         return False
     run.progress("comparing experiments", 0, 0)
-    comparisons = Comparisons(jci.with_targets(run.rows, run.found.targets))
+    comparisons = Comparisons(jci.with_targets(run.given_factors, run.found.targets))
     run.judge = Judge(comparisons, comparisons.trials)
     if run.settings.hidden_causes:
         return False
@@ -190,6 +214,7 @@ def cite_knowledge(run: Learning) -> None:
         run.found,
         constraints=known,
         table=run.table,
+        factors=run.adjusted.factors if run.adjusted else (),
         set_aside=run.screened.set_aside,
         notes=(*run.notes, *run.found.notes),
     )

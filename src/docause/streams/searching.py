@@ -65,6 +65,7 @@ class StreamEvidence(Evidence):
 
     def prepared(self, run: Learning, settings: Settings) -> Prepared:
         """The score of all rows."""
+        _check_no_factors(run)
         plain = Problem(self.sums.score(), run.bound, *experiments_shown(run.rows, gappy=False))
         problem = run.functions.scoring(plain, run.rows) if run.functions else plain
         if problem.score is not plain.score:
@@ -73,6 +74,7 @@ class StreamEvidence(Evidence):
 
     def tested(self, run: Learning) -> tuple[IndependenceTest, tuple[str, ...]]:
         """The test of all rows."""
+        _check_no_factors(run)
         own, name = run.settings, run.functions and run.functions.test_name
         if name != own.test and isinstance(self.sums, Spreads):
             raise NeedsRowsError(CURVED)
@@ -130,6 +132,11 @@ class StreamEvidence(Evidence):
             search(replace(problem, score=score), settings, silent)
             self.sums.count()
         return self.settled(partial(search, problem, settings, silent))
+
+
+def _check_no_factors(run: Learning) -> None:
+    if run.adjusted:
+        raise NeedsRowsError("hidden factors are drawn for single rows")
 
 
 def _refined(evidence: StreamedCounts, problem: Problem, settings: Settings) -> Searched:

@@ -8,11 +8,11 @@ import numpy as np
 from docause.discovery.amending import amended, pair_of
 from docause.discovery.confidence.decisive import member_of
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.missing_values.imputation import measuring_regimes
 from docause.discovery.missing_values.measured import Measured
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set
+from docause.models.imputation import measuring_regimes
 from docause.tables.table import Table
 
 

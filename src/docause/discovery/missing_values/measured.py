@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from docause.discovery.knowledge.order import joined
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.missing_values.imputation import measuring_regimes
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse
+from docause.models.imputation import measuring_regimes
 from docause.stats.protocols import Score
 from docause.stats.scores.scores import Scorer
 from docause.tables.table import Table

@@ -14,13 +14,13 @@ from docause.base.threads import Progress, silent
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem, learn_by_score
 from docause.discovery.missing_values.gaps import experiments_shown
-from docause.discovery.missing_values.imputation import Imputer, measuring_regimes
 from docause.discovery.missing_values.measured import Measured
 from docause.discovery.order_search.search import search_orders
 from docause.discovery.settings import Settings
 from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import Relation, members, node_set
 from docause.graphs.pdag import Pdag
+from docause.models.imputation import Imputer, measuring_regimes
 from docause.stats.protocols import Score
 from docause.stats.scores.scores import Scorer
 from docause.stats.shapes import is_gaussian

@@ -1,6 +1,6 @@
 """A table as evidence: a score or a test that suits it, cells filled, contexts as columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from docause.discovery.missing_values.partial_experiments import (
     with_narrow_evidence,
 )
 from docause.discovery.missing_values.structural_em import fill_gaps, has_gaps
-from docause.discovery.preparing.jci import Context, with_contexts, with_targets
+from docause.discovery.preparing.jci import with_contexts, with_targets
 from docause.discovery.preparing.screening import Screened, check_size, screen
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import members
@@ -45,10 +45,10 @@ class TableEvidence(Evidence):
 
     def prepared(self, run: Learning, settings: Settings) -> Prepared:
         """The score over the table's variables and contexts, with missing cells filled."""
-        table, constraints, functions = run.rows, run.bound, run.functions
+        table, constraints, functions = run.given_factors, run.bound, run.functions
         if run.contexts:
             table, constraints = with_contexts(table, constraints, run.contexts)
-        name, notes = _chosen_score(table, settings, run.contexts)
+        name, notes = _chosen_score(table, settings, run)
         scorer = _scorer(name, len(table.columns), settings)
         plain = (
             settings.method == "order" and not run.contexts and not (functions and functions.bound)
@@ -64,12 +64,20 @@ class TableEvidence(Evidence):
         """The test that was named, or else the one that suits the columns."""
         from docause.stats.independence.independence import make_test
 
-        table, settings = _unset(with_targets(run.rows, run.targets), run.limits), run.settings
+        table, settings = (
+            _unset(with_targets(run.given_factors, run.targets), run.limits),
+            run.settings,
+        )
         name, notes = run.functions.test_name if run.functions else settings.test, tuple[str, ...]()
-        if name is None:
+        if name is None and not _is_coarse(run):
             columns = table.columns + tuple(own.column for own in run.contexts)
             name, notes = suits_curves(replace(table, columns=columns), "test")
         return make_test(table, name, settings.test_level, tolerance=settings.test_tolerance), notes
+
+
+def _is_coarse(run: Learning) -> bool:
+    """Residuals of columns with few values have shapes that would only mislead."""
+    return run.adjusted is not None and run.adjusted.coarse
 
 
 def _unset(table: Table, constraints: Constraints) -> Table:
@@ -108,14 +116,14 @@ def score_name(settings: Settings, *, categorical: bool) -> str | None:
 
 
 def _chosen_score(
-    table: Table, settings: Settings, contexts: Sequence[Context]
+    table: Table, settings: Settings, run: Learning
 ) -> tuple[str | None, tuple[str, ...]]:
     """The score's name, or None for the usual one, and notes on the choice."""
     categorical = sum(isinstance(column, Categorical) for column in table.columns)
     name = score_name(settings, categorical=categorical == len(table.columns))
-    if name == "gaussian" and categorical == len(contexts):
+    if name == "gaussian" and categorical == len(run.contexts):
         return None, ()  # which turns to the mixed score if a context needs it
-    if name is not None:
+    if name is not None or _is_coarse(run):
         return name, ()
     return suits_curves(table, "score")
 

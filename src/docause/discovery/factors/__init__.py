@@ -1,0 +1,1 @@
+"""Hidden factors: the few unmeasured causes that each move many columns."""

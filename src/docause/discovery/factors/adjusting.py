@@ -1,0 +1,248 @@
+"""A table's hidden factors, and its columns with those taken out.
+
+The model is a Gaussian copula: it holds for the columns' normal scores. Each row's factors are
+drawn from their posterior. Its mean would not do: that is a function of the columns, so given it
+they depend on each other.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.arrays import Floats
+from docause.base.blas import one_blas_thread
+from docause.discovery.factors.model import (
+    FEWEST_MOVED,
+    FactorModel,
+    count_candidates,
+    edge_cost,
+    fit_factors,
+)
+from docause.discovery.relations import Factor
+from docause.graphs.nodesets import NodeSet, members
+from docause.stats.curves import centred_ranks
+from docause.stats.moments import standardised
+from docause.stats.regression.least_squares import gram_inverse, solve_gram
+from docause.stats.subsampling import sampled, sampled_rows
+from docause.tables.states import are_numbers
+from docause.tables.table import Categorical, Column, Continuous, Table
+
+MOST_FACTORS = 10
+
+_MOST_ROWS = 5000
+"""The rows that the model is fitted to. All rows then get their factors from it."""
+_FEWEST_ROWS = 50
+_BINS = 12
+_MOST_HUBS = 5
+_HUB_LEAVES = 0.05
+"""A column that leaves less of a factor's variance is a measurement of it."""
+_ROWS_PER_SLOPE = 10
+_GIBBS_SWEEPS = 3
+
+
+class Adjusted(NamedTuple):
+    """The factors, and the table in which each column that they move has become its residual."""
+
+    factors: tuple[Factor, ...]
+    table: Table
+    coarse: bool
+    """Whether most of those columns have few values. Their residuals' shapes then mean nothing."""
+
+
+@one_blas_thread()
+def adjust_for_factors(
+    table: Table, causeless: NodeSet, computed: Collection[str], most: int, seed: int
+) -> Adjusted | None:
+    """None if there is no factor. None moves the `causeless`, and the `computed` show none."""
+    movable = [c for n, c in enumerate(table.columns) if not causeless >> n & 1 and _is_ordered(c)]
+    names = [c.name for c in movable if c.name not in computed]
+    if len(names) < FEWEST_MOVED or len(table) < _FEWEST_ROWS:
+        return None
+    sample = sampled(table, _MOST_ROWS) if len(table) > _MOST_ROWS else table
+    cells = _cells(sample, names)
+    if not _has_tails(cells) and not count_candidates(_correlations(cells), len(sample), most):
+        return None  # most tables end here, before anything is sorted
+    hubs = [table.names[node] for node in members(causeless)]
+    for _ in range(_MOST_HUBS):
+        cells = _cells(sample, names, hubs, ranked=True)
+        correlations = _correlations(cells)
+        count = count_candidates(correlations, len(sample), most)
+        if not count or not (model := fit_factors(correlations, len(sample), count, most)):
+            return None
+        if (hub := _measured_hub(sample, cells, model, hubs)) is None:
+            order, generator = sampled_rows(table, len(table)), np.random.default_rng(seed)
+            scores = np.empty((model.count, len(table)))
+            cells = cells if sample is table else _cells(table, names, hubs, ranked=True)
+            scores[:, order] = _drawn(model, cells[:, order], generator)
+            return _adjusted(table, movable, scores)
+        hubs, names = [*hubs, hub], [name for name in names if name != hub]
+    return None
+
+
+def _is_ordered(column: Column) -> bool:
+    return isinstance(column, Continuous) or len(column.states) == 2 or are_numbers(column.states)
+
+
+def _numbers(column: Column) -> Floats:
+    if isinstance(column, Continuous):
+        return column.values
+    return np.where(column.missing, np.nan, column.codes)
+
+
+def _normal_scores(column: Column) -> Floats:
+    from scipy.special import ndtri
+
+    ranks = np.where(column.missing, np.nan, centred_ranks(_numbers(column)))
+    return np.asarray(ndtri((ranks + 1) / 2))
+
+
+def _cells(
+    table: Table, names: Sequence[str], hubs: Sequence[str] = (), *, ranked: bool = False
+) -> Floats:
+    """[column, row], standardised, less what regimes and hubs explain. NaN where set or missing."""
+    cells = np.array([(_normal_scores if ranked else _numbers)(table[name]) for name in names])
+    for place, name in enumerate(names if any(regime.cut for regime in table.regimes) else ()):
+        cells[place, table.rows_where_cut(name)] = np.nan
+    gone = np.isnan(cells)
+    cells[gone] = 0
+    cells /= abs(cells).max(axis=1, keepdims=True).clip(1e-300)
+    for rows in _row_groups(table.regime_codes):
+        seen = ~gone[:, rows]
+        cells[:, rows] -= seen * (cells[:, rows].sum(1) / seen.sum(1).clip(1))[:, None]
+    if hubs:
+        terms = np.vstack([_broken_line(table[name]) for name in hubs])
+        cells -= ~gone * (cells @ terms.T @ gram_inverse(terms @ terms.T) @ terms)
+    spreads = np.sqrt(np.einsum("ij,ij->i", cells, cells) / (~gone).sum(axis=1).clip(1))
+    cells /= spreads.clip(1e-9)[:, None]
+    cells[gone] = np.nan
+    return cells
+
+
+def _row_groups(codes: NDArray[np.int32]) -> list[NDArray[np.bool_] | slice]:
+    return [codes == code for code in np.unique(codes)] if codes.any() else [slice(None)]
+
+
+def _broken_line(column: Column) -> Floats:
+    """[term, row]: a level for each state, or a level and a slope for each range of a number."""
+    levels = 1.0 * (np.unique(bins := _bins(column))[:, None] == bins)
+    if isinstance(column, Categorical):
+        return np.asarray(levels)
+    return np.vstack([levels, levels * np.nan_to_num(standardised(column.values))])
+
+
+def _has_tails(cells: Floats) -> bool:
+    """Whether most columns have twice a Gaussian's fourth moment, so that correlations mislead."""
+    squares = np.nan_to_num(cells * cells)
+    return bool(np.median(np.einsum("ij,ij->i", squares, squares)) > 6 * cells.shape[1])
+
+
+def _bins(column: Column) -> NDArray[np.intp]:
+    if isinstance(column, Categorical):
+        return column.codes.astype(np.intp) + 1
+    return ((centred_ranks(column.values) + 1) / 2 * _BINS).astype(np.intp).clip(max=_BINS)
+
+
+def _correlations(cells: Floats) -> Floats:
+    """With missing cells, each pair's from its own rows, and then the nearest that can be."""
+    seen, known = ~np.isnan(cells), np.nan_to_num(cells)
+    if seen.all():
+        matrix = known @ known.T / cells.shape[1]
+    else:
+        values, vectors = np.linalg.eigh(known @ known.T / (1.0 * seen @ seen.T).clip(1))
+        matrix = vectors * values.clip(1e-3) @ vectors.T
+    matrix += 1e-6 * np.eye(len(matrix))
+    return np.asarray(matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal())))
+
+
+def _measured_hub(
+    table: Table, cells: Floats, model: FactorModel, hubs: Sequence[str]
+) -> str | None:
+    """A column that measures some factor, or along a curve leaves half of what a line leaves."""
+    weights, covariance = model.posterior()
+    means = weights.T @ np.nan_to_num(cells)
+    means /= np.linalg.norm(means, axis=1, keepdims=True)
+    best, least, reliable = None, 1.0, 1 - covariance.diagonal()
+    for column in (own for own in table.columns if own.name not in hubs):
+        groups = np.unique(_bins(column), return_inverse=True)[1]
+        sums = np.array([np.bincount(groups, own) for own in means])
+        binned = (sums**2 / np.bincount(groups)).sum(axis=1) - groups.max() / len(groups)
+        if binned.max() < reliable.min() / 2:
+            continue
+        line = np.nan_to_num(_normal_scores(column)) * _is_ordered(column)
+        straight = (means @ line) ** 2 / max(float(line @ line), 1e-9)
+        left = np.minimum(1 - binned / reliable, 1 - straight * reliable)
+        curved = (binned > straight + _HUB_LEAVES) & (2 * left < 1 - straight / reliable)
+        if (share := left[curved | (straight * reliable > 1 - _HUB_LEAVES)].min(initial=1)) < least:
+            best, least = column.name, share
+    return best
+
+
+def _drawn(model: FactorModel, cells: Floats, generator: np.random.Generator) -> Floats:
+    """[factor, row]: one draw of the missing cells, and then of the factors."""
+    gone, cells = np.isnan(cells), np.nan_to_num(cells)
+    precision = model.precision() if gone.any() else np.empty(0)
+    for column in np.flatnonzero(gone.any(axis=1)).tolist() * _GIBBS_SWEEPS:
+        rows, own = gone[column], precision[column]
+        noise = generator.normal(size=rows.sum()) / np.sqrt(own[column])
+        cells[column, rows] += noise - own @ cells[:, rows] / own[column]
+    weights, covariance = model.posterior()
+    signs = np.sign((model.loadings**3).sum(axis=0))
+    noise = np.linalg.cholesky(covariance) @ generator.normal(size=(len(signs), cells.shape[1]))
+    return np.asarray(signs[:, None] * (weights.T @ cells + noise))
+
+
+def _adjusted(table: Table, movable: Sequence[Column], scores: Floats) -> Adjusted:
+    cost, columns = edge_cost(len(table), len(table.columns)), {c.name: c for c in table.columns}
+    cuts = sorted({regime.cut for regime in table.regimes})
+    groups = np.array([cuts.index(regime.cut) for regime in table.regimes])[table.regime_codes]
+    loadings: list[dict[str, float]] = [{} for _ in scores]
+    coarse = []
+    for column in movable:
+        values = _normal_scores(column)
+        natural = ~(column.missing | table.rows_where_cut(column.name))
+        if natural.sum() < _ROWS_PER_SLOPE * len(scores) or not values[natural].std():
+            continue
+        slopes = _slopes(scores[:, natural], values[natural]) / values[natural].std()
+        gains = natural.sum() / 2 * slopes**2 / max(1 - slopes @ slopes, 1e-3)
+        for factor in np.flatnonzero(gains > cost):
+            loadings[factor][column.name] = round(float(slopes[factor].clip(-1, 1)), 4)
+        if gains.sum() > cost:
+            columns[column.name] = Continuous(
+                column.name, _residuals(values, scores, slopes @ scores, natural, groups)
+            )
+            coarse.append(len(np.unique(values[natural])) < natural.sum() / 2)
+    ranked = sorted(range(len(scores)), key=lambda f: -sum(v * v for v in loadings[f].values()))
+    free = (f"factor {n}" for n in range(1, len(columns) + len(scores) + 1))
+    names = (name for name in free if name not in table)
+    factors = tuple(Factor(next(names), loadings[f], scores[f]) for f in ranked if loadings[f])
+    return Adjusted(
+        factors, replace(table, columns=tuple(columns.values())), 2 * sum(coarse) > len(coarse)
+    )
+
+
+def _residuals(
+    values: Floats,
+    scores: Floats,
+    index: Floats,
+    natural: NDArray[np.bool_],
+    groups: NDArray[np.intp],
+) -> Floats:
+    """Setting a variable cuts the factors' paths through it, so such rows get their own slopes."""
+    terms = np.vstack(
+        [scores, index * index, index * index * index]
+    )  # ties and bounds curve the relation
+    usual, residuals = _slopes(terms[:, natural], values[natural]), values.copy()
+    for group in np.unique(groups[natural]):
+        rows = natural & (groups == group)
+        ample = _ROWS_PER_SLOPE * len(terms) <= rows.sum() < natural.sum()
+        slopes = _slopes(terms[:, rows], values[rows]) if ample else usual
+        residuals[rows] -= slopes @ (terms[:, rows] - terms[:, rows].mean(axis=1, keepdims=True))
+    return residuals.round(9)
+
+
+def _slopes(terms: Floats, values: Floats) -> Floats:
+    centred = terms - terms.mean(axis=1, keepdims=True)
+    return solve_gram(centred @ centred.T, centred @ values, 1e-9)
