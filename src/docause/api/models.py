@@ -25,9 +25,9 @@ def learned_or_given(opened: Opened, options: Options, *, streams: bool = False)
     if opened.study is not None:
         return opened.study.learn(progress=options.progress, **options.stated_settings)
     if opened.model is None:
-        from docause.discovery.pipeline import learn_table
+        from docause.discovery.pipeline import learn_encoded
 
-        return learn_table(opened.rows(), options.settings, progress=options.progress)
+        return learn_encoded(opened.rows(), options.settings, progress=options.progress)
     graph = graph_of(opened.model)
     # A semi-Markovian model allowed for hidden causes, even if all were ruled out.
     allowed_for = graph.kind == "admg" or graph.has_hidden_causes
@@ -37,7 +37,14 @@ def learned_or_given(opened: Opened, options: Options, *, streams: bool = False)
 
 def rows_with(model: Model, opened: Opened) -> Table | None:
     """The rows that were given to go with a model, or else those that it was learned from."""
-    return model.table if opened.data is None and isinstance(model, Discovery) else opened.data
+    if opened.data is None:
+        return model.table if isinstance(model, Discovery) else None
+    if not (lacking := set(graph_of(model).nodes).difference(opened.data.names)):
+        return opened.data
+    from docause.discovery.preparing.one_hot import find_one_hot, with_one_hot
+
+    groups = [one for one in find_one_hot(opened.data) if one.column.name in lacking]
+    return with_one_hot(opened.data, groups)
 
 
 def costs_for(model: Model, costs: Any, record: StudyRecord | None = None) -> Costs:

@@ -1,7 +1,7 @@
 """From evidence to a class of graphs: the stages of `learn`, in order."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from docause.base.threads import Progress, silent
@@ -9,7 +9,9 @@ from docause.discovery import stages
 from docause.discovery.bootstrap import with_bootstrap
 from docause.discovery.deterministic.reporting import with_shared_confidence
 from docause.discovery.evidence import Evidence, Learning
+from docause.discovery.preparing.one_hot import find_one_hot, with_one_hot
 from docause.discovery.preparing.problems import TableEvidence
+from docause.discovery.preparing.screening import check_size
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.tables.table import Table
@@ -86,8 +88,18 @@ def learn_from(
 
 
 def learn_table(table: Table, settings: Settings, *, progress: Progress = silent) -> Discovery:
-    """The same for rows in memory."""
+    """The same for rows in memory, whose columns are the variables."""
     return learn_from(TableEvidence(table), settings, progress)
+
+
+def learn_encoded(table: Table, settings: Settings, *, progress: Progress = silent) -> Discovery:
+    """The same for a user's table, in which one variable may be spread over one-hot columns."""
+    check_size(table.source, len(table), len(table.columns))
+    if groups := find_one_hot(table):
+        wholes = {name: one.column.name for one in groups for name in one.states}
+        settings = replace(settings, knowledge=settings.known.renamed(table.names, wholes))
+        table = with_one_hot(table, groups)
+    return learn_table(table, settings, progress=progress)
 
 
 def _learn_resample(gone: Mapping[str, str], table: Table, settings: Settings) -> Discovery:

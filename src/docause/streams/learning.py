@@ -10,7 +10,8 @@ from functools import partial
 from docause.base.errors import InputError, unknown_name
 from docause.base.threads import Progress, silent
 from docause.discovery.amending import amended
-from docause.discovery.pipeline import learn_from, learn_table
+from docause.discovery.pipeline import learn_encoded, learn_from
+from docause.discovery.preparing.one_hot import find_one_hot
 from docause.discovery.preparing.screening import check_size, screen
 from docause.discovery.result import Discovery
 from docause.discovery.score_based import exact
@@ -34,18 +35,18 @@ MOST_COUNTED_COLUMNS = 300
 def learn_dataset(
     dataset: Dataset, settings: Settings, *, with_rows: bool = False, progress: Progress = silent
 ) -> Discovery:
-    """As `learn_table`. A streamed result holds no rows, or `with_rows` a sample of them."""
+    """As `learn_encoded`. A streamed result holds no rows, or `with_rows` a sample of them."""
     passes = Passes(dataset.pieces, settings.executor, settings.jobs, progress)
     rows = partial(rows_in_memory, dataset, passes, settings.seed)
     if with_rows and dataset.fits_in_memory:
-        return learn_table(rows(), settings, progress=progress)
+        return learn_encoded(rows(), settings, progress=progress)
     try:
         found = learn_in_passes(dataset, settings, passes)
     except NeedsRowsError as error:
         why = () if dataset.fits_in_memory else (f"{error}, so the rows were not streamed",)
     else:
         return _holding(found, rows()) if with_rows else found
-    found = learn_table(rows(), settings, progress=progress)
+    found = learn_encoded(rows(), settings, progress=progress)
     return replace(found, notes=(*why, *found.notes))
 
 
@@ -63,6 +64,8 @@ def learn_in_passes(dataset: Dataset, settings: Settings, passes: Passes) -> Dis
     schema = replace(schema, codings=tuple(c for c in schema.codings if c.name in table))
     try:
         sample = guide(schema, passes, settings.seed)
+        if find_one_hot(sample):
+            raise NeedsRowsError("one-hot columns are joined row by row")
         sums = _sums(schema, passes, sample, settings)
         evidence = StreamEvidence(schema, passes, sums, screened._replace(table=sample))
         found = learn_from(evidence, settings)

@@ -1,6 +1,6 @@
 """The types and states of a data set's columns, decided once from the survey of all its pieces.
 
-The reader of tables decides them, on a small stand-in for each column that holds every label in
+The reader of tables decides them, on a small outline of each column that holds every label in
 about its true share. So a data set is read just as it would be in memory.
 """
 
@@ -27,7 +27,7 @@ from docause.tables.reading import matched_options
 from docause.tables.regimes import Roles, find_roles, read_regimes
 from docause.tables.table import Categorical, Column, Continuous, Regime, Table
 
-_STAND_IN_ROWS = 20_000
+_OUTLINE_ROWS = 20_000
 _ROOM = 2 * MAX_STATES
 
 
@@ -85,13 +85,13 @@ class Schema:
         return Table(columns, self.regimes, codes, source)
 
 
-class _StandIns(Cells):
+class _Outlines(Cells):
     def place(self, row: int, column: str | None = None) -> str:
         return self.source if column is None else f"{self.source}, column {column!r}"
 
 
 def describe(dataset: Dataset, passes: Passes) -> tuple[Schema, Table]:
-    """The schema, and a table of the columns' stand-ins with the regimes and the reader's notes."""
+    """The schema, and a table of the columns' outlines with the regimes and the reader's notes."""
     with located(dataset.source):
         options = matched_options(dataset.reading, dataset.header)
     summaries = {name: Summary() for name in dataset.header}
@@ -102,8 +102,8 @@ def describe(dataset: Dataset, passes: Passes) -> tuple[Schema, Table]:
         if absent := dataset.rows - summary.rows:
             summary.add(Summary(absent, gaps=absent))
             summary.labels[""] += absent
-    texts = {name: _stand_in(summary) for name, summary in summaries.items()}
-    cells = _StandIns(dataset.source, dataset.header, tuple(texts.values()), np.arange(0))
+    texts = {name: _outline(summary) for name, summary in summaries.items()}
+    cells = _Outlines(dataset.source, dataset.header, tuple(texts.values()), np.arange(0))
     roles = find_roles(cells, options, dataset.header)
     regimes, regime_coding, notes = _regimes(dataset, cells, roles, options)
     reader = ColumnReader(cells, options, notes)
@@ -121,14 +121,14 @@ def describe(dataset: Dataset, passes: Passes) -> tuple[Schema, Table]:
     return schema, Table(columns, regimes, codes, dataset.source, tuple(sorted(notes)), aside)
 
 
-def _stand_in(summary: Summary) -> Labelled:
+def _outline(summary: Summary) -> Labelled:
     """Its first rows hold each label once."""
     labels = sorted(summary.labels)
     times = np.array([summary.labels[label] for label in labels], float)
-    more = np.ceil(times * min(_STAND_IN_ROWS / max(times.sum(), 1), 1)).astype(np.intp) - 1
+    more = np.ceil(times * min(_OUTLINE_ROWS / max(times.sum(), 1), 1)).astype(np.intp) - 1
     each = np.arange(len(labels))
     codes = np.concatenate([each, each.repeat(more)])
-    return Labelled(labels, codes, summary.declared)
+    return Labelled(labels, codes, summary.declared, content=summary.content)
 
 
 def _regimes(
@@ -165,7 +165,7 @@ def _regime_rows(coding: Coding, summaries: Mapping[str, Summary]) -> tuple[int,
 def _typed(
     dataset: Dataset, reader: ColumnReader, name: str, summary: Summary, text: Labelled
 ) -> tuple[Coding, Column] | None:
-    """A column's coding and its stand-in, or None if it is set aside."""
+    """A column's coding and its outline, or None if it is set aside."""
     if summary.many and summary.numeric and name not in reader.options.categorical:
         return _numbers(dataset, name, summary)
     if summary.many:
@@ -188,7 +188,7 @@ def _typed(
 
 
 def _numbers(dataset: Dataset, name: str, summary: Summary) -> tuple[Coding, Column]:
-    """The stand-in is constant, counts, or never repeats, just if the column does."""
+    """The outline is constant, counts, or never repeats, just if the column does."""
     if summary.gaps:
         raise NeedsRowsError(f"the column {name!r} has missing cells")
     if not math.isfinite(unit := max(abs(summary.low), abs(summary.high))):

@@ -30,6 +30,8 @@ class Summary:
     numeric: bool = True
     """Whether every part stores it as numbers. Only then do the fields below hold."""
     declared: bool = False
+    content: str = ""
+    """What it holds, if that can't be a variable."""
     gaps: int = 0
     low: float = math.inf
     high: float = -math.inf
@@ -47,6 +49,7 @@ class Summary:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.many |= other.many or len(self.labels) > MAX_STATES
         self.declared |= other.declared
+        self.content = self.content or other.content
         self.numeric &= other.numeric
         self.distinct &= other.distinct
         self.whole &= other.whole
@@ -143,5 +146,6 @@ def _of_labels(series: pl.Series, marks: np.typing.NDArray[np.float64], source: 
         found.rows, found.distinct = len(series), found.rows == len(series)
         found.counting &= found.distinct
     found.labels, found.many = labels, len(labels) > MAX_STATES
+    found.content = text.content
     found.gaps += series.dtype == pl.Null
     return found

@@ -6,7 +6,7 @@ from docause.base.threads import Progress, silent
 from docause.discovery.constraint_based.colliders import VOTERS, ColliderRule, Votes
 from docause.discovery.constraint_based.directions import find_directions
 from docause.discovery.constraint_based.edge_confidence import Ground, Grounds
-from docause.discovery.constraint_based.gfci import remove_stand_ins
+from docause.discovery.constraint_based.gfci import remove_spurious_edges
 from docause.discovery.constraint_based.possible_dsep import (
     check_colliders,
     retest,
@@ -98,7 +98,7 @@ def learn_fci_from(
 ) -> Discovery:
     """FCI from the DAG with these parents, after GFCI (Ogarrio, Spirtes and Ramsey 2016).
 
-    Tests remove the edges that only stand in for a hidden cause, and decide the triples that this
+    Tests remove the edges that only a hidden cause calls for, and decide the triples that this
     opens. The DAG, which is the more reliable, decides all others.
     """
     drawn = Pdag.directed(parents).adjacent
@@ -107,7 +107,7 @@ def learn_fci_from(
     skeleton = Skeleton(test, drawn, [a | b for a, b in zip(drawn, required, strict=True)])
     for a, _, c in unshielded_triples(drawn):
         skeleton.assume(a, c, members(parents[c if ancestors[c] >> a & 1 else a]))
-    remove_stand_ins(skeleton, parents, required, depth, progress)
+    remove_spurious_edges(skeleton, parents, required, depth, progress)
     votes = Votes(skeleton, colliders, depth, _SLOW_VOTERS if skeleton.guide else VOTERS)
     grounds = Grounds(skeleton, votes, allowed, required)
 

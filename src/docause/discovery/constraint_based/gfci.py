@@ -1,7 +1,7 @@
-"""Removing the edges by which a DAG stands in for hidden causes.
+"""GFCI's second phase (Ogarrio, Spirtes and Ramsey 2016): removing a DAG's spurious edges.
 
 A DAG can't draw `a -> m <-> c`. The best one draws `m -> c`, and then needs `a -> c` too, because
-m is a collider between them. So a stand-in closes a triangle, and it vanishes when the third
+m is a collider between them. So a spurious edge closes a triangle, and it vanishes when the third
 corner is left out of c's parents. Testing every edge against every set, as GFCI does, mostly
 removes real edges that are weak.
 """
@@ -25,7 +25,7 @@ _OVERWHELMING = -3000.0
 """With a log p-value below this, an edge is too strong to vanish by chance under some other set."""
 
 
-def remove_stand_ins(
+def remove_spurious_edges(
     skeleton: Skeleton, parents: Relation, required: Relation, depth: int | None, progress: Progress
 ) -> None:
     """`skeleton` starts with every edge of the DAG kept.

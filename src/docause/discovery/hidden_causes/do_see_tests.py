@@ -143,7 +143,7 @@ def with_disagreements(found: Discovery, judge: Judge, constraints: Constraints)
             else 1.0
         )
         confidences[pair] = min(drawn, 1 - math.sqrt(alarm.error * len(checks)))
-        for still in _stand_ins(alarm.check, graph, parents[y] & ~constraints.required[y], judge):
+        for still in _spurious(alarm.check, graph, parents[y] & ~constraints.required[y], judge):
             needless.append((graph.nodes[still.check.a], "->", graph.nodes[y]))
             own = pair_of(graph.nodes, still.check.a, y)
             reason = f"{' '.join(needless[-1])} is ruled out: {evidence_text(still, graph.nodes)}."
@@ -220,7 +220,7 @@ def _suspects(check: Check) -> NodeSet:
     return (check.trial.cut ^ check.baseline.cut) & check.given
 
 
-def _stand_ins(alarm: Check, graph: Graph, parents: NodeSet, judge: Judge) -> Iterator[Verdict]:
+def _spurious(alarm: Check, graph: Graph, parents: NodeSet, judge: Judge) -> Iterator[Verdict]:
     """The arrows that only the confounding called for: they vanish once the target is set."""
     x, y, given = alarm.a, alarm.b, alarm.given
     suspected = (1 << x | graph.links.parents[x] | graph.links.neighbours[x]) & parents

@@ -159,6 +159,27 @@ class Knowledge:
         order = [own & everything for own in _closed_order(named, demands + timed)[: len(names)]]
         return Constraints(allowed, required, sources, order).carrying_order(required)
 
+    def renamed(self, names: Sequence[str], wholes: Mapping[str, str]) -> "Knowledge":
+        """With what it says of a column said of the variable that the column is part of."""
+        index = {name: place for place, name in enumerate([*names, *set(wholes.values())])}
+        listed = list(index)
+
+        @cache
+        def meant(name: str) -> tuple[str, ...]:
+            try:
+                named = [listed[node] for node in members(_named(name, index))]
+            except InputError:
+                return (name,)
+            if name == "*" or wholes.keys().isdisjoint(named):
+                return (name,)
+            return tuple(sorted({wholes.get(own, own) for own in named}))
+
+        def side(own: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(chain(*map(meant, own)))
+
+        rules = (replace(r, causes=side(r.causes), effects=side(r.effects)) for r in self.rules)
+        return Knowledge(tuple(rules))
+
     def _resolved(self, names: Sequence[str], set_aside: Mapping[str, str]) -> list[Source]:
         index = {name: place for place, name in enumerate(names)}
         nodes = cache(lambda name: _named(name, index))

@@ -1,0 +1,70 @@
+"""One-hot columns give the result of the category that they encode."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import docause
+from docause.discovery.preparing.one_hot import find_one_hot
+
+
+def plain(levels=7, rows=1500):
+    chance = np.random.default_rng(0)
+    kind = chance.integers(levels, size=rows)
+    x, y = chance.normal(size=levels)[kind] + chance.normal(size=(2, rows))
+    return pl.DataFrame({"kind": [f"k{own}" for own in kind], "x": x, "y": y})
+
+
+def groups(columns):
+    return {one.column.name: one for one in find_one_hot(docause.read_table(columns))}
+
+
+@pytest.mark.parametrize(("levels", "drop_first"), [(7, False), (12, False), (5, True), (2, False)])
+def test_dummies_give_the_plain_columns_graph(levels, drop_first):
+    rows = plain(levels)
+    found = docause.learn(rows.to_dummies("kind", drop_first=drop_first))
+    assert found.graph == docause.learn(rows).graph
+    assert len(found.table["kind"].states) == levels
+    assert len(found.set_aside) == levels - drop_first
+    assert "one-hot" in found.notes[0]
+
+
+def test_knowledge_and_further_rows_may_use_the_columns():
+    rows = plain().to_dummies("kind")
+    for known in ("kind_k1 -> x; kind_* -> y", "tier kind_k0, kind_k1; tier x, y", "kind before *"):
+        found = docause.learn(rows, knowledge=known, bootstrap=1)
+        assert found.graph.edges == [("kind", "->", "x"), ("kind", "->", "y")]
+    mean = rows.filter(pl.col("kind_k1") == 1)["x"].mean()
+    answer = docause.ask(found.graph, "E(x | do(kind=k1))", data=rows)
+    assert answer.value == pytest.approx(mean, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("names", "variable", "states"),
+    [
+        (["day[a]", "day[b]", "day[c]"], "day", ("a", "b", "c")),
+        (["dayMon", "dayTue", "dayWed"], "day", ("Mon", "Tue", "Wed")),
+        (["my_day_10", "my_day_1", "my_day_11"], "my_day", ("1", "10", "11")),
+        (["cat", "dog", "emu"], "cat_or_dog_or_emu", ("cat", "dog", "emu")),
+    ],
+)
+def test_names_and_missing_cells(names, variable, states):
+    codes = np.arange(90) % 3
+    cells = np.eye(3)[codes]
+    cells[0] = np.nan
+    column = groups(dict(zip(names, cells.T, strict=True), x=np.arange(90.0)))[variable].column
+    first, *rest = column
+    assert (column.states, first) == (states, None)
+    assert all(state in names[code] for state, code in zip(rest, codes[1:], strict=True))
+
+
+def test_rare_or_overlapping_flags_stay_apart():
+    chance = np.random.default_rng(0)
+    for share in (0.005, 0.3):
+        flags = chance.random((8, 300)) < share
+        assert not groups({f"flag_{n}": own for n, own in enumerate(flags)})
+
+
+def test_dummies_beside_their_own_column_stay_functions_of_it():
+    rows = plain(4)
+    assert not groups(rows.to_dummies("kind").with_columns(rows["kind"]))
