@@ -75,7 +75,8 @@ def adjust_for_factors(
         if (hub := _measured_hub(sample, cells, model, hubs)) is None:
             order, generator = sampled_rows(table, len(table)), np.random.default_rng(seed)
             scores = np.empty((model.count, len(table)))
-            cells = cells if sample is table else _cells(table, names, hubs, ranked=True)
+            if sample is not table or len(table.regimes) > 1:
+                cells = _cells(table, names, hubs, ranked=True, centred=False)
             scores[:, order] = _drawn(model, cells[:, order], generator)
             return _adjusted(table, movable, scores)
         hubs, names = [*hubs, hub], [name for name in names if name != hub]
@@ -100,29 +101,36 @@ def _normal_scores(column: Column) -> Floats:
 
 
 def _cells(
-    table: Table, names: Sequence[str], hubs: Sequence[str] = (), *, ranked: bool = False
+    table: Table,
+    names: Sequence[str],
+    hubs: Sequence[str] = (),
+    *,
+    ranked: bool = False,
+    centred: bool = True,
 ) -> Floats:
-    """[column, row], standardised, less what regimes and hubs explain. NaN where set or missing."""
+    """[column, row], standardised, less what hubs explain and, if `centred`, less each regime's
+    mean. NaN where a cell was set or is missing."""
     cells = np.array([(_normal_scores if ranked else _numbers)(table[name]) for name in names])
     for place, name in enumerate(names if any(regime.cut for regime in table.regimes) else ()):
         cells[place, table.rows_where_cut(name)] = np.nan
     gone = np.isnan(cells)
     cells[gone] = 0
     cells /= abs(cells).max(axis=1, keepdims=True).clip(1e-300)
-    for rows in _row_groups(table.regime_codes):
-        seen = ~gone[:, rows]
-        cells[:, rows] -= seen * (cells[:, rows].sum(1) / seen.sum(1).clip(1))[:, None]
+    cells -= ~gone * (cells.sum(axis=1) / (~gone).sum(axis=1).clip(1))[:, None]
+    shifts = np.zeros((len(cells), len(table.regimes)))
+    for code in range(len(table.regimes)) if len(table.regimes) > 1 else ():
+        seen = ~gone[:, (rows := table.regime_codes == code)]
+        shifts[:, code] = cells[:, rows].sum(axis=1) / seen.sum(axis=1).clip(1)
+        cells[:, rows] -= seen * shifts[:, code, None]
     if hubs:
         terms = np.vstack([_broken_line(table[name]) for name in hubs])
         cells -= ~gone * (cells @ terms.T @ gram_inverse(terms @ terms.T) @ terms)
     spreads = np.sqrt(np.einsum("ij,ij->i", cells, cells) / (~gone).sum(axis=1).clip(1))
+    if not centred:
+        cells += shifts[:, table.regime_codes]
     cells /= spreads.clip(1e-9)[:, None]
     cells[gone] = np.nan
     return cells
-
-
-def _row_groups(codes: NDArray[np.int32]) -> list[NDArray[np.bool_] | slice]:
-    return [codes == code for code in np.unique(codes)] if codes.any() else [slice(None)]
 
 
 def _broken_line(column: Column) -> Floats:
@@ -239,7 +247,7 @@ def _residuals(
         rows = natural & (groups == group)
         ample = _ROWS_PER_SLOPE * len(terms) <= rows.sum() < natural.sum()
         slopes = _slopes(terms[:, rows], values[rows]) if ample else usual
-        residuals[rows] -= slopes @ (terms[:, rows] - terms[:, rows].mean(axis=1, keepdims=True))
+        residuals[rows] -= slopes @ (terms[:, rows] - terms[:, natural].mean(axis=1, keepdims=True))
     return residuals.round(9)
 
 

@@ -6,7 +6,6 @@ Factor analysis by EM (Rubin and Thayer 1982), in turn with a search for the DAG
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +21,9 @@ FEWEST_MOVED = 15
 FEWEST_EACH = 5
 """The columns that each must move: from five, a factor saves half of the edges among them."""
 
+_MARGIN = 0.5
+"""The edges that a factor must save for each column that it moves. A hub that is measured with
+noise also fits a little better as a factor, which would hide its real edges."""
 _NEIGHBOURS = 20
 """The columns that a probe may call on to explain its own."""
 _LEAST_NOISE = 1e-3
@@ -84,7 +86,10 @@ def count_candidates(correlations: Floats, rows: int, most: int) -> int:
 def fit_factors(correlations: Floats, rows: int, count: int, most: int) -> FactorModel | None:
     """The best model that `count` components lead to, unless a DAG alone does as well."""
     size, cost = len(correlations), edge_cost(rows, len(correlations))
-    score = partial(FactorModel.score, rows=rows)
+
+    def score(model: FactorModel) -> float:
+        return model.score(rows) - _MARGIN * cost * int((model.gains(rows) > cost).sum())
+
     model = first = _with_dag(_plain(_components(correlations, rows, count)), correlations, rows)
     other = model
     while other.count > max(model.count - 2, 1) and score(other) > score(model) - cost * size / 2:
@@ -95,13 +100,14 @@ def fit_factors(correlations: Floats, rows: int, count: int, most: int) -> Facto
         if other.count <= model.count or score(other) <= score(model):
             break
         model = other
-    if (model.gains(rows) > cost).any(axis=1).sum() < FEWEST_MOVED:
+    if (moved := int((model.gains(rows) > cost).any(axis=1).sum())) < FEWEST_MOVED:
         return None
     parents = model.parents
     for effort in (0, 1):
         parents = _best_dag(correlations, rows, parents, effort)
         alone = FactorModel(parents, np.eye(size), model.loadings[:, :0], model.noise)
         lead = model.score(rows) - _refitted(alone, correlations, 1).score(rows)
+        lead -= _MARGIN * cost * moved
         if not 0 < lead < cost * size:  # a longer search won't save an edge for every column
             break
     return model if lead > 0 else None
