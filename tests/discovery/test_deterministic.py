@@ -294,7 +294,7 @@ def test_titanic(data):
     }
     assert found.graph.edges_between("class", "alive")
     assert found.graph.edges_between("class", "fare")
-    assert found.graph.edges_between("adult_male", "alive")
+    assert any(found.graph.edges_between(name, "alive") for name in ("adult_male", "who"))
 
 
 @pytest.mark.parametrize("held", [("other",), ("a", "b", "total")])

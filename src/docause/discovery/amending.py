@@ -25,7 +25,7 @@ class Remark:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class AmendedReasons:
     """A learner's own reasons, and the later stages' remarks in order."""
 
     learner: Callable[[str, str], str] | None
@@ -72,7 +72,7 @@ def amended(
 ) -> Discovery:
     """The result with reasons replaced, then reasons added, confidences changed and more notes."""
     before = found.explain
-    before = before if isinstance(before, Explanation) else Explanation(before)
+    before = before if isinstance(before, AmendedReasons) else AmendedReasons(before)
     remarks = [Remark(own, own is instead) for own in (instead, said) if own is not None]
     return replace(
         found,

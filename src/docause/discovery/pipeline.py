@@ -41,6 +41,10 @@ def _has_experiments(run: Learning) -> bool:
     return _has_rows(run) and any(name in run.rows for r in run.rows.regimes for name in r.cut)
 
 
+def _has_targets(run: Learning) -> bool:
+    return _has_experiments(run) or (_has_rows(run) and any(r.shifted for r in run.rows.regimes))
+
+
 def _resample(run: Learning) -> None:
     learner = partial(_learn_resample, run.found.set_aside)
     found = with_bootstrap(run.found, run.rows, run.settings, learner, run.progress)
@@ -63,7 +67,7 @@ GRAPH = (
     Stage(stages.list_equivalences, _has_rows),
     Stage(stages.check_functions, _has_rows, back_to=stages.find_functions),
     Stage(stages.mark_unknown_pairs),
-    Stage(stages.heed_responses, _has_experiments, back_to=stages.find_functions),
+    Stage(stages.heed_responses, _has_targets, back_to=stages.find_functions),
     Stage(stages.mark_hidden_causes, _has_experiments),
     Stage(stages.cite_knowledge),
 )

@@ -172,10 +172,12 @@ def mark_unknown_pairs(run: Learning) -> None:
 @one_blas_thread()
 def heed_responses(run: Learning) -> bool:
     """True, at most once, if an arrow points at a target from something that responds to it."""
-    from docause.discovery.hidden_causes.do_see_tests import heeding_responses
+    from docause.discovery.hidden_causes.do_see_tests import citing_responses, heeding_responses
     from docause.discovery.hidden_causes.establishing import Judge
     from docause.stats.independence.comparisons import Comparisons
 
+    if run.unheeded is not None:
+        run.found = citing_responses(run.found, run.unheeded, run.limits)
     if run.judge is not None:
         return False
     run.progress("comparing experiments", 0, 0)
@@ -191,7 +193,7 @@ def heed_responses(run: Learning) -> bool:
 @one_blas_thread()
 def mark_hidden_causes(run: Learning) -> None:
     """Draw the hidden causes that experiments show, whether or not any were allowed for."""
-    from docause.discovery.hidden_causes.do_see_tests import citing_responses, with_disagreements
+    from docause.discovery.hidden_causes.do_see_tests import with_disagreements
     from docause.discovery.hidden_causes.establishing import LEVEL, TOLERANCE
     from docause.discovery.hidden_causes.semi_markov import with_experiments
 
@@ -201,10 +203,8 @@ def mark_hidden_causes(run: Learning) -> None:
         level = LEVEL if settings.level is None else settings.level / 100
         judge = replace(run.judge, level=level, tolerance=settings.tolerance or TOLERANCE)
         run.found = replace(with_experiments(found, judge, run.limits), tolerance=judge.tolerance)
-        return
-    if run.unheeded is not None:
-        found = citing_responses(found, run.unheeded, run.limits)
-    run.found = with_disagreements(found, run.judge, run.unheeded or run.limits)
+    else:
+        run.found = with_disagreements(found, run.judge, run.unheeded or run.limits)
 
 
 def cite_knowledge(run: Learning) -> None:

@@ -21,8 +21,10 @@ from docause.discovery.factors.model import (
     edge_cost,
     fit_factors,
 )
+from docause.discovery.missing_values.structural_em import has_gaps
 from docause.discovery.relations import Factor
 from docause.graphs.nodesets import NodeSet, members
+from docause.stats.copula import normal_scores
 from docause.stats.curves import centred_ranks
 from docause.stats.moments import standardised
 from docause.stats.regression.least_squares import gram_inverse, solve_gram
@@ -40,7 +42,7 @@ _MOST_HUBS = 5
 _HUB_LEAVES = 0.05
 """A column that leaves less of a factor's variance is a measurement of it."""
 _ROWS_PER_SLOPE = 10
-_GIBBS_SWEEPS = 3
+_GIBBS_SWEEPS = 6
 
 
 class Adjusted(NamedTuple):
@@ -48,8 +50,6 @@ class Adjusted(NamedTuple):
 
     factors: tuple[Factor, ...]
     table: Table
-    coarse: bool
-    """Whether most of those columns have few values. Their residuals' shapes then mean nothing."""
 
 
 @one_blas_thread()
@@ -61,16 +61,20 @@ def adjust_for_factors(
     names = [c.name for c in movable if c.name not in computed]
     if len(names) < FEWEST_MOVED or len(table) < _FEWEST_ROWS:
         return None
-    sample = sampled(table, _MOST_ROWS) if len(table) > _MOST_ROWS else table
+    draws = any(regime.cut for regime in table.regimes) or has_gaps(table)
+    sample = sampled(table, _MOST_ROWS) if draws or len(table) > _MOST_ROWS else table
     cells = _cells(sample, names)
     if not _has_tails(cells) and not count_candidates(_correlations(cells), len(sample), most):
         return None  # most tables end here, before anything is sorted
+    # Whoever perturbs columns expects hubs among them, and a noisy hub looks like a local factor.
+    perturbed = any(name in names for r in table.regimes for name in r.cut + r.shifted)
+    fewest = len(names) // 2 if perturbed else 0
     hubs = [table.names[node] for node in members(causeless)]
     for _ in range(_MOST_HUBS):
         cells = _cells(sample, names, hubs, ranked=True)
         correlations = _correlations(cells)
         count = count_candidates(correlations, len(sample), most)
-        if not count or not (model := fit_factors(correlations, len(sample), count, most)):
+        if not count or not (model := fit_factors(correlations, len(sample), count, most, fewest)):
             return None
         if (hub := _measured_hub(sample, cells, model, hubs)) is None:
             order, generator = sampled_rows(table, len(table)), np.random.default_rng(seed)
@@ -94,10 +98,7 @@ def _numbers(column: Column) -> Floats:
 
 
 def _normal_scores(column: Column) -> Floats:
-    from scipy.special import ndtri
-
-    ranks = np.where(column.missing, np.nan, centred_ranks(_numbers(column)))
-    return np.asarray(ndtri((ranks + 1) / 2))
+    return normal_scores(_numbers(column))
 
 
 def _cells(
@@ -154,15 +155,25 @@ def _bins(column: Column) -> NDArray[np.intp]:
 
 
 def _correlations(cells: Floats) -> Floats:
-    """With missing cells, each pair's from its own rows, and then the nearest that can be."""
-    seen, known = ~np.isnan(cells), np.nan_to_num(cells)
-    if seen.all():
-        matrix = known @ known.T / cells.shape[1]
-    else:
-        values, vectors = np.linalg.eigh(known @ known.T / (1.0 * seen @ seen.T).clip(1))
-        matrix = vectors * values.clip(1e-3) @ vectors.T
-    matrix += 1e-6 * np.eye(len(matrix))
+    """Missing cells are drawn by stochastic EM. Each pair's own rows would give a matrix whose
+    partial correlations are far noisier."""
+    gone, filled, generator = np.isnan(cells), np.nan_to_num(cells), np.random.default_rng(0)
+    size, rows = cells.shape
+    for _ in range(_GIBBS_SWEEPS if gone.any() else 0):
+        precision = np.linalg.inv((filled @ filled.T + 0.1 * size * np.eye(size)) / rows)
+        _draw_missing(filled, gone, precision, generator)
+    matrix = filled @ filled.T / rows + 1e-6 * np.eye(size)
     return np.asarray(matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal())))
+
+
+def _draw_missing(
+    cells: Floats, gone: NDArray[np.bool_], precision: Floats, generator: np.random.Generator
+) -> None:
+    """One sweep of Gibbs sampling, in place."""
+    for column in np.flatnonzero(gone.any(axis=1)):
+        rows, own = gone[column], precision[column]
+        noise = generator.normal(size=rows.sum()) / np.sqrt(own[column])
+        cells[column, rows] += noise - (own @ cells)[rows] / own[column]
 
 
 def _measured_hub(
@@ -191,11 +202,8 @@ def _measured_hub(
 def _drawn(model: FactorModel, cells: Floats, generator: np.random.Generator) -> Floats:
     """[factor, row]: one draw of the missing cells, and then of the factors."""
     gone, cells = np.isnan(cells), np.nan_to_num(cells)
-    precision = model.precision() if gone.any() else np.empty(0)
-    for column in np.flatnonzero(gone.any(axis=1)).tolist() * _GIBBS_SWEEPS:
-        rows, own = gone[column], precision[column]
-        noise = generator.normal(size=rows.sum()) / np.sqrt(own[column])
-        cells[column, rows] += noise - own @ cells[:, rows] / own[column]
+    for precision in [model.precision()] * _GIBBS_SWEEPS if gone.any() else ():
+        _draw_missing(cells, gone, precision, generator)
     weights, covariance = model.posterior()
     signs = np.sign((model.loadings**3).sum(axis=0))
     noise = np.linalg.cholesky(covariance) @ generator.normal(size=(len(signs), cells.shape[1]))
@@ -207,7 +215,6 @@ def _adjusted(table: Table, movable: Sequence[Column], scores: Floats) -> Adjust
     cuts = sorted({regime.cut for regime in table.regimes})
     groups = np.array([cuts.index(regime.cut) for regime in table.regimes])[table.regime_codes]
     loadings: list[dict[str, float]] = [{} for _ in scores]
-    coarse = []
     for column in movable:
         values = _normal_scores(column)
         natural = ~(column.missing | table.rows_where_cut(column.name))
@@ -221,14 +228,11 @@ def _adjusted(table: Table, movable: Sequence[Column], scores: Floats) -> Adjust
             columns[column.name] = Continuous(
                 column.name, _residuals(values, scores, slopes @ scores, natural, groups)
             )
-            coarse.append(len(np.unique(values[natural])) < natural.sum() / 2)
     ranked = sorted(range(len(scores)), key=lambda f: -sum(v * v for v in loadings[f].values()))
     free = (f"factor {n}" for n in range(1, len(columns) + len(scores) + 1))
     names = (name for name in free if name not in table)
     factors = tuple(Factor(next(names), loadings[f], scores[f]) for f in ranked if loadings[f])
-    return Adjusted(
-        factors, replace(table, columns=tuple(columns.values())), 2 * sum(coarse) > len(coarse)
-    )
+    return Adjusted(factors, replace(table, columns=tuple(columns.values())))
 
 
 def _residuals(

@@ -83,20 +83,29 @@ def count_candidates(correlations: Floats, rows: int, most: int) -> int:
     return int(_beats_neighbours(correlations, _varimax(loadings), rows).sum())
 
 
-def fit_factors(correlations: Floats, rows: int, count: int, most: int) -> FactorModel | None:
-    """The best model that `count` components lead to, unless a DAG alone does as well."""
+def fit_factors(
+    correlations: Floats, rows: int, count: int, most: int, fewest: int
+) -> FactorModel | None:
+    """The best model that `count` components lead to, unless a DAG alone does as well.
+
+    Each factor must move the `fewest` columns directly.
+    """
     size, cost = len(correlations), edge_cost(rows, len(correlations))
 
     def score(model: FactorModel) -> float:
         return model.score(rows) - _MARGIN * cost * int((model.gains(rows) > cost).sum())
 
-    model = first = _with_dag(_plain(_components(correlations, rows, count)), correlations, rows)
+    model = first = _with_dag(
+        _plain(_components(correlations, rows, count)), correlations, rows, fewest
+    )
     other = model
     while other.count > max(model.count - 2, 1) and score(other) > score(model) - cost * size / 2:
-        other = _narrower(other, correlations, rows)  # a quick search is noisy, so look two ahead
+        other = _narrower(
+            other, correlations, rows, fewest
+        )  # a quick search is noisy, so look two ahead
         model = max(model, other, key=score)
-    while first.count <= model.count < most:
-        other = _wider(model, correlations, rows)
+    while 0 < first.count <= model.count < most:
+        other = _wider(model, correlations, rows, fewest)
         if other.count <= model.count or score(other) <= score(model):
             break
         model = other
@@ -124,18 +133,23 @@ def _components(correlations: Floats, rows: int, most: int) -> Floats:
     return np.asarray(basis @ vectors * np.sqrt(abs(values)))[:, above_noise][:, ::-1][:, :most]
 
 
-def _wider(model: FactorModel, correlations: Floats, rows: int) -> FactorModel:
+def _wider(model: FactorModel, correlations: Floats, rows: int, fewest: int) -> FactorModel:
     """With the leading component of what the factors leave: strong ones can hide a weak one."""
     rest, across = _given_factors(model, correlations)
     scale = np.sqrt(rest.diagonal().clip(_LEAST_NOISE))
     more = _components(rest / np.outer(scale, scale), rows, 1) * scale[:, None]
-    return _with_dag(_plain(np.hstack([across, more])), correlations, rows) if more.size else model
+    return (
+        _with_dag(_plain(np.hstack([across, more])), correlations, rows, fewest)
+        if more.size
+        else model
+    )
 
 
-def _narrower(model: FactorModel, correlations: Floats, rows: int) -> FactorModel:
+def _narrower(model: FactorModel, correlations: Floats, rows: int, fewest: int) -> FactorModel:
     """Without the weakest direction, which may only stand in for edges."""
     turn = np.linalg.svd(model.loadings / np.sqrt(model.noise)[:, None], full_matrices=False)[2]
-    return _with_dag(replace(model, loadings=model.loadings @ turn[:-1].T), correlations, rows)
+    narrow = replace(model, loadings=model.loadings @ turn[:-1].T)
+    return _with_dag(narrow, correlations, rows, fewest)
 
 
 def _plain(loadings: Floats) -> FactorModel:
@@ -143,17 +157,19 @@ def _plain(loadings: Floats) -> FactorModel:
     return FactorModel([0] * len(noise), np.eye(len(noise)), loadings, noise)
 
 
-def _with_dag(model: FactorModel, correlations: Floats, rows: int) -> FactorModel:
+def _with_dag(model: FactorModel, correlations: Floats, rows: int, fewest: int) -> FactorModel:
     """Structural EM from this model. A factor that comes to move too few columns is dropped."""
     size, model = len(correlations), _refitted(model, correlations)
     for _ in range(1 if any(model.parents) else 2):
         parents = _best_dag(_given_factors(model, correlations)[0], rows, model.parents)
         model = _refitted(replace(model, parents=parents), correlations)
     model = replace(model, loadings=_varimax(model.loadings))
-    broad = (model.gains(rows) > edge_cost(rows, size)).sum(axis=0) >= FEWEST_EACH
-    if broad.all():
+    moved = (model.gains(rows) > edge_cost(rows, size)).sum(axis=0)
+    if (moved < fewest).any():
+        return _narrower(model, correlations, rows, fewest)
+    if (broad := moved >= FEWEST_EACH).all():
         return model
-    return _with_dag(replace(model, loadings=model.loadings[:, broad]), correlations, rows)
+    return _with_dag(replace(model, loadings=model.loadings[:, broad]), correlations, rows, fewest)
 
 
 def _beats_neighbours(correlations: Floats, loadings: Floats, rows: int) -> NDArray[np.bool_]:

@@ -43,12 +43,13 @@ _MOST_NEAR_MISSES = 15
 def heeding_responses(graph: Graph, judge: Judge, constraints: Constraints) -> Constraints | None:
     """If an arrow points from an effect back to a target, constraints that forbid all such arrows.
 
-    A score turns an arrow round when a hidden cause spoils the fit of the true one. What responds
-    to a target is its effect, whatever is hidden. If two targets move each other, the experiments
-    also acted elsewhere, and only what varies with a target inside its own rows counts.
+    A score turns an arrow round when a hidden cause or noisy measurement spoils the fit of the
+    true one. What responds to a target is its effect, whatever is hidden. If two targets move each
+    other, the experiments also acted elsewhere, and only what varies with a set target counts.
     """
-    size, targets = len(graph.nodes), _targets(judge.trials)
-    arrows = sum(graph.links.parents[x].bit_count() for t in judge.trials for x in members(t.cut))
+    touched = [x for trial in judge.trials for x in members(trial.targets)]
+    size, targets = len(graph.nodes), node_set(touched)
+    arrows = sum(graph.links.parents[x].bit_count() for x in touched)
     strict = _referee(judge, graph, _FALSE_TURNS / max(arrows, 1))
 
     @cache
@@ -75,7 +76,7 @@ def citing_responses(found: Discovery, before: Constraints, heeding: Constraints
     names, said = found.graph.nodes, {}
     for x, children in enumerate(found.graph.links.children):
         for y in members(children & before.allowed[x] & ~heeding.allowed[x]):
-            said[pair_of(names, x, y)] = f"{names[y]} moves when {names[x]} is set."
+            said[pair_of(names, x, y)] = f"{names[y]} moves in the experiments on {names[x]}."
     return amended(found, said=said)
 
 
@@ -102,12 +103,13 @@ def _varies(x: int, y: int, referee: Referee) -> bool:
 
 
 def _moves(x: int, y: int, judge: Judge, differs: Callable[[Check], bool]) -> bool:
-    """Whether y is not as it was observed where x alone was set, and held at one value."""
+    """Whether y is not as it was observed where x alone was shifted, or held at one value."""
     observed = [trial for trial in judge.trials if not trial.targets and trial.measured >> y & 1]
+    alone = [trial for trial in judge.trials if trial.targets == 1 << x and observed]
+    checks = [check for check in _inside(x, y, alone) if not judge.read(check).freedom]
+    checks += [Check(t, None, x, y, 0) for t in alone if t.shifted and t.measured >> y & 1]
     return any(
-        all(differs(check._replace(baseline=baseline)) for baseline in observed)
-        for check in _inside(x, y, judge.trials)
-        if observed and check.trial.targets == 1 << x and not judge.read(check).freedom
+        all(differs(check._replace(baseline=baseline)) for baseline in observed) for check in checks
     )
 
 

@@ -69,15 +69,9 @@ class TableEvidence(Evidence):
             run.settings,
         )
         name, notes = run.functions.test_name if run.functions else settings.test, tuple[str, ...]()
-        if name is None and not _is_coarse(run):
-            columns = table.columns + tuple(own.column for own in run.contexts)
-            name, notes = suits_curves(replace(table, columns=columns), "test")
+        if name is None:
+            name, notes = _suited(run, "test")
         return make_test(table, name, settings.test_level, tolerance=settings.test_tolerance), notes
-
-
-def _is_coarse(run: Learning) -> bool:
-    """Residuals of columns with few values have shapes that would only mislead."""
-    return run.adjusted is not None and run.adjusted.coarse
 
 
 def _unset(table: Table, constraints: Constraints) -> Table:
@@ -123,9 +117,15 @@ def _chosen_score(
     name = score_name(settings, categorical=categorical == len(table.columns))
     if name == "gaussian" and categorical == len(run.contexts):
         return None, ()  # which turns to the mixed score if a context needs it
-    if name is not None or _is_coarse(run):
+    if name is not None:
         return name, ()
-    return suits_curves(table, "score")
+    return _suited(run, "score")
+
+
+def _suited(run: Learning, kind: str) -> tuple[str | None, tuple[str, ...]]:
+    """By the columns as they were measured: the shapes of residuals would only mislead."""
+    columns = run.rows.columns + tuple(own.column for own in run.contexts)
+    return suits_curves(replace(run.rows, columns=columns), kind)
 
 
 def _scorer(name: str | None, variables: int, settings: Settings) -> Scorer:

@@ -1,0 +1,49 @@
+"""Perturbation screens: imperfect knock-downs of genes that are measured as noisy counts."""
+
+import numpy as np
+import pytest
+
+import docause
+
+
+def test_what_moves_decides_against_the_scores_collider():
+    """The others only disturb the measurement of x, so the rows show y colliding with them."""
+    level, e, *others = np.random.default_rng(0).normal(size=(10, 4040))
+    knocked = np.arange(4040) >= 4000
+    level -= 1.2 * knocked
+    rows = {"x": level + 0.4 * sum(others), "y": level + e}
+    rows["x"] += np.random.default_rng(1).normal(size=4040)
+    rows |= {f"other{n}": own for n, own in enumerate(others)}
+    assert ("y", "->", "x") in docause.learn(rows).graph.edges
+    found = docause.learn(rows | {"shifted": np.where(knocked, "x", "").tolist()})
+    assert ("x", "->", "y") in found.graph.edges
+    assert "y moves in the experiments on x" in found.why("x", "y")
+
+
+def test_a_batch_that_differs_in_every_column_turns_no_arrow():
+    noise = np.random.default_rng(1).normal(size=(12, 4000))
+    knocked = np.arange(4000) >= 2000
+    noise += 0.25 * knocked * np.resize([1, -1, -1], 12)[:, None]
+    noise[2] += noise[0] + noise[1] - 2 * knocked
+    rows = {f"g{n}": own for n, own in enumerate(noise)}
+    found = docause.learn(rows | {"shifted": np.where(knocked, "g2", "").tolist()})
+    assert {"g0", "g1"} <= set(found.graph.parents("g2"))
+
+
+@pytest.mark.parametrize("library_is_a_column", [True, False])
+def test_raw_counts_need_no_preparing(library_is_a_column):
+    """Six regulators have four targets each, and each is knocked down to 30% in 100 cells."""
+    chance, cells = np.random.default_rng(2), 1600
+    target = np.maximum(np.arange(cells) // 100 - 10, -1)
+    regulators = 0.5 * chance.normal(size=(6, cells)) + np.log(0.3) * (target == np.c_[:6])
+    others = 0.8 * regulators.repeat(4, axis=0) + 0.4 * chance.normal(size=(24, cells))
+    library = np.exp(0.5 * chance.normal(size=cells))
+    counts = chance.poisson(library * np.exp(np.vstack([regulators + 4, others + 2])))
+    rows = {f"g{n}": own for n, own in enumerate(counts)}
+    rows |= {"umi": (2000 * library).round()} if library_is_a_column else {}
+    found = docause.learn(rows | {"shifted": [f"g{n}" if n >= 0 else "" for n in target]}, jobs=1)
+    drawn = {edge for edge in found.graph.edges if "umi" not in edge}
+    true = {(f"g{n // 4}", "->", f"g{n + 6}") for n in range(24)}
+    assert len(found.factors) == (not library_is_a_column)
+    assert true <= drawn
+    assert len(drawn - true) <= 8
