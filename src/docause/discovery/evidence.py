@@ -69,6 +69,10 @@ class Evidence(ABC):
         """Rows outside the sample that break one of its functions."""
         return []
 
+    def calibration_test(self) -> IndependenceTest | None:
+        """What shows whether absent edges are independences, where there are no rows to show it."""
+        return None
+
     def qualified(self, found: Discovery) -> Discovery:
         """The result with what this source has to add or to take back."""
         return found
@@ -108,6 +112,10 @@ class GivenEvidence(Evidence):
         """The test as it was given."""
         assert self.test is not None
         return self.test, ()
+
+    def calibration_test(self) -> IndependenceTest | None:
+        """The same test, if there is one."""
+        return self.test
 
 
 class Learning:

@@ -50,24 +50,6 @@ class Problem:
         return [a | b for a, b in zip(known, self.shown, strict=True)] if self.shown else known
 
 
-def learn_evidence(
-    settings: Settings,
-    *,
-    score: Score | None = None,
-    test: IndependenceTest | None = None,
-    targets: Sequence[NodeSet] = (),
-    progress: Progress = silent,
-) -> Discovery:
-    """Learn from a score, a test or both, where there are no rows to hand."""
-    from importlib import import_module
-
-    given = import_module("docause.discovery.evidence").GivenEvidence(score, test, targets)
-    found: Discovery = import_module("docause.discovery.pipeline").learn_from(
-        given, settings, progress
-    )
-    return found
-
-
 def learn_by_score(problem: Problem, settings: Settings, progress: Progress) -> Discovery:
     """The class of the best DAG that the method finds, with confidences and reasons."""
     if settings.method == "exact":

@@ -73,7 +73,7 @@ GRAPH = (
 )
 """The stages that give a graph, which each resample goes through as well."""
 
-STAGES = (*GRAPH, Stage(_resample, lambda run: run.settings.bootstrap))
+STAGES = (*GRAPH, Stage(_resample, lambda run: run.settings.bootstrap), Stage(stages.calibrate))
 
 
 def learn_from(

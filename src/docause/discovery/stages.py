@@ -6,6 +6,7 @@ from functools import partial
 from docause.base.blas import one_blas_thread
 from docause.discovery.amending import amended
 from docause.discovery.confidence import decisive
+from docause.discovery.confidence.calibration import calibrated
 from docause.discovery.deterministic import augmenting
 from docause.discovery.evidence import Learning
 from docause.discovery.factors.adjusting import MOST_FACTORS, adjust_for_factors
@@ -219,6 +220,13 @@ def cite_knowledge(run: Learning) -> None:
         notes=(*run.notes, *run.found.notes),
     )
     run.found = run.evidence.qualified(amended(found, said=Citations(found.graph, known)))
+
+
+def calibrate(run: Learning) -> None:
+    """Turn the confidences into frequencies, and open the arrows that are barely favoured."""
+    run.progress("weighing directions", 0, 0)
+    weigh, test = run.prepared.weigh if run.prepared else None, run.evidence.calibration_test()
+    run.found = run.evidence.settled(partial(calibrated, run.found, weigh, test))
 
 
 def _searching(settings: Settings) -> Settings:

@@ -68,7 +68,7 @@ def learn_in_passes(dataset: Dataset, settings: Settings, passes: Passes) -> Dis
             raise NeedsRowsError("one-hot columns are joined row by row")
         sums = _sums(schema, passes, sample, settings)
         evidence = StreamEvidence(schema, passes, sums, screened._replace(table=sample))
-        found = learn_from(evidence, settings)
+        found = replace(learn_from(evidence, settings), table=None)
     finally:
         passes.everywhere(tasks.forget)
     return amended(found, notes=[f"streamed all {dataset.rows:,} rows in {len(passes.log)} passes"])

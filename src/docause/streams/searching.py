@@ -112,13 +112,13 @@ class StreamEvidence(Evidence):
         return exceptions(self.schema, self.passes, sample, functions)
 
     def qualified(self, found: Discovery) -> Discovery:
-        """The result without the sample, and with a note on what that decided."""
+        """The result with a note on what the sample decided."""
         sample = found.table
         assert sample is not None
         tried = any(name in sample for regime in sample.regimes for name in regime.cut)
         judged = ["equivalences"] * bool(found.equivalences) + ["hidden causes"] * tried
         note = f"{' and '.join(judged)} were judged on a sample of {len(sample):,} rows"
-        return amended(replace(found, table=None), notes=[note] * bool(judged))
+        return amended(found, notes=[note] * bool(judged))
 
     def _rehearsed(
         self,
