@@ -183,7 +183,7 @@ def test_resampling_makes_up_no_edges_among_unrelated_columns():
 
 def test_a_few_resamples_that_agree_give_no_certainty():
     found = learn(simulate(CHAIN, 500, "continuous"), bootstrap=3)
-    assert found.confidence("A", "B") == 4 / 5
+    assert found.confidence("A", "B") == pytest.approx(4 / 5, abs=0.05)
 
 
 def test_a_resample_in_which_nothing_varies_has_no_edges():

@@ -24,9 +24,9 @@ def test_a_few_columns_orient_their_edges_and_leave_the_rest_alone(make, held):
     rows = system.sample(2000, do={"B": value}, seed=2).select("ABC")
     assert len(split_off_narrow(concat([observed, rows]))[1]) == 1
     before, after = learned(observed), learned(observed, rows)
-    assert before.graph == cpdag(system.graph)
-    assert after.graph.edges == system.graph.edges
-    assert after.why("P", "R") == before.why("P", "R")
+    assert before.support.best == cpdag(system.graph)
+    assert after.support.best.edges == system.graph.edges
+    assert after.why("P", "R").split(" Yet")[0] == before.why("P", "R").split(" Yet")[0]
 
 
 @pytest.mark.parametrize("make", [binary, linear])

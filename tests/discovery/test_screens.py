@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import docause
+from docause.tables.table import Regime
 
 
 def test_what_moves_decides_against_the_scores_collider():
@@ -32,18 +33,34 @@ def test_a_batch_that_differs_in_every_column_turns_no_arrow():
 
 @pytest.mark.parametrize("library_is_a_column", [True, False])
 def test_raw_counts_need_no_preparing(library_is_a_column):
-    """Six regulators have four targets each, and each is knocked down to 30% in 100 cells."""
-    chance, cells = np.random.default_rng(2), 1600
+    """Twelve regulators have four targets each, and each is knocked down to 30% in 100 cells."""
+    chance, cells = np.random.default_rng(2), 2200
     target = np.maximum(np.arange(cells) // 100 - 10, -1)
-    regulators = 0.5 * chance.normal(size=(6, cells)) + np.log(0.3) * (target == np.c_[:6])
-    others = 0.8 * regulators.repeat(4, axis=0) + 0.4 * chance.normal(size=(24, cells))
+    regulators = 0.5 * chance.normal(size=(12, cells)) + np.log(0.3) * (target == np.c_[:12])
+    others = 0.8 * regulators.repeat(4, axis=0) + 0.4 * chance.normal(size=(48, cells))
     library = np.exp(0.5 * chance.normal(size=cells))
     counts = chance.poisson(library * np.exp(np.vstack([regulators + 4, others + 2])))
     rows = {f"g{n}": own for n, own in enumerate(counts)}
     rows |= {"umi": (2000 * library).round()} if library_is_a_column else {}
     found = docause.learn(rows | {"shifted": [f"g{n}" if n >= 0 else "" for n in target]}, jobs=1)
     drawn = {edge for edge in found.graph.edges if "umi" not in edge}
-    true = {(f"g{n // 4}", "->", f"g{n + 6}") for n in range(24)}
+    true = {(f"g{n // 4}", "->", f"g{n + 12}") for n in range(48)}
     assert len(found.factors) == (not library_is_a_column)
     assert true <= drawn
-    assert len(drawn - true) <= 8
+    assert len(drawn - true) <= 16
+
+
+@pytest.mark.parametrize("role", ["shifted", "intervened", "condition"])
+def test_control_names_the_untouched_rows(role):
+    rows = {"a": [1.5, 2.5, 3.5], "b": [0.5, 0.1, 0.7], "guide": ["non-targeting", "a", "b"]}
+    table = docause.read_table(rows, control="non-targeting", **{role: "guide"})
+    assert table.regimes[table.regime_codes[0]] == Regime()
+    assert len(table.regimes) == 3
+
+
+def test_a_control_that_is_not_named_or_misspelt_says_so():
+    rows = {"a": [1.5, 2.5, 3.5], "guide": ["non-targeting", "a", "a"]}
+    with pytest.raises(docause.InputError, match=r"'non-targeting'.*--control"):
+        docause.read_table(rows, shifted="guide")
+    table = docause.read_table(rows, condition="guide", control="nontargeting")
+    assert "did you mean 'non-targeting'" in table.notes[0]

@@ -39,7 +39,7 @@ def test_all_rows_find_the_edge_that_the_sample_misses(tmp_path):
     assert not docause.learn(frame.head(200)).graph.edges_between("F", "G")
     found, _ = both(saved(tmp_path, frame[:7000], frame[7000:]))
     assert found.graph == TRUTH
-    assert found.confidence("F", "G") > 0.9
+    assert found.presence("F", "G") > 0.9
     assert "collider" in found.why("F", "G")
     assert "too many parents" not in str(reasons(found))
 

@@ -210,11 +210,12 @@ def _around(problem: Problem, dag: Relation, settings: Settings) -> Discovery:
 def _learn_exactly(problem: Problem, settings: Settings, progress: Progress) -> Discovery:
     progress("scoring families", 0, 0)
     optimum, names = _optimum(problem, settings, progress), problem.score.names
-    dag: Relation = optimum.parents
-    if not honours(dag, problem.constraints.order):
-        guide = _short_search(problem, settings, progress)
-        dag = _optimum(_in_tiers(problem, guide), settings, progress).parents
-    found = _around(problem, dag, settings)
+    if not honours(optimum.parents, problem.constraints.order):
+        tiers = _in_tiers(problem, _short_search(problem, settings, progress))
+        note = "exact only within tiers that fit the stated order, so without arrows' probabilities"
+        found = _around(problem, _optimum(tiers, settings, progress).parents, settings)
+        return amended(found, notes=[note])
+    found = _around(problem, optimum.parents, settings)
     chances = optimum.arrows.tolist()
     arrows = {(names[a], names[b]): chances[a][b] for a, b in permutations(range(len(names)), 2)}
     pairs = list(combinations(names, 2))

@@ -14,6 +14,7 @@ class TableKeywords(TypedDict, total=False):
     intervened: str | None
     shifted: str | None
     condition: str | None
+    control: str | None
     do: Sequence[str]
     soft: bool
     categorical: Sequence[str]
@@ -36,6 +37,8 @@ class TableOptions:
     """The column that names the variables whose mechanism was changed but not cut."""
     condition: str | None = None
     """The column that names each row's condition. Unknown targets are inferred."""
+    control: str | None = None
+    """The label of the untouched rows in one of those columns, such as `non-targeting`."""
     do: Sequence[str] = ()
     """A variable that was set in every row."""
     soft: bool = False
@@ -62,7 +65,7 @@ class TableOptions:
         for field in ("do", "categorical", "continuous", "exclude", "missing"):
             given = () if (given := getattr(self, field)) is None else given
             object.__setattr__(self, field, tuple(as_names(given)))
-        for field in ("intervened", "shifted", "condition", "sheet"):
+        for field in ("intervened", "shifted", "condition", "control", "sheet"):
             if (given := getattr(self, field)) is not None:
                 object.__setattr__(self, field, str(given))
         try:

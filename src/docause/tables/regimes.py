@@ -69,7 +69,8 @@ def read_regimes(
     positions = {name: _positions(cells, text, variables) for name, text in texts.items()}
 
     def cell(name: str | None, row: int) -> str:
-        return texts[name].labels[int(texts[name].codes[row])] if name else ""
+        label = texts[name].labels[int(texts[name].codes[row])] if name else ""
+        return "" if label == options.control else label
 
     def targets(name: str | None, row: int) -> list[str]:
         with located(cells.place(row, name)):
@@ -85,7 +86,11 @@ def read_regimes(
     regimes = tuple(sorted(set(found)))
     index = {regime: code for code, regime in enumerate(regimes)}
     codes = np.array([index[regime] for regime in found], np.int32)[keys]
-    return regimes, codes, _notes(roles, options, positions)
+    notes, labels = _notes(roles, options, positions), [n for t in texts.values() for n in t.labels]
+    if options.control is not None and options.control not in labels:
+        hint = suggestion(options.control, filter(None, labels)) if labels else ""
+        notes.append(f"no row of {cells.source} has the control's label {options.control!r}{hint}")
+    return regimes, codes, notes
 
 
 def _text(cells: Cells, name: str) -> Labelled:
@@ -103,7 +108,10 @@ def _targets(cell: str, variables: Collection[str]) -> list[str]:
         return [cell]
     if cell.lower() in _NO_TARGET:
         return []
-    return [_target(part.strip(), variables) for part in cell.split(";") if part.strip()]
+    try:
+        return [_target(part.strip(), variables) for part in cell.split(";") if part.strip()]
+    except InputError as error:
+        raise InputError(f"{error} (--control names the label of untouched rows)") from None
 
 
 def _positions(cells: Cells, text: Labelled, variables: Collection[str]) -> dict[str, str]:
