@@ -1,3 +1,4 @@
+import html
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import docause
+from docause.discovery.confidence.support import EdgeSupport, Support
 from docause.discovery.relations import Determined, Equivalence
 from docause.report.drawing import draw
 
@@ -58,6 +60,22 @@ def test_confidence_functions_and_equivalences_show():
         n.findtext(f"{SVG}text"): len(n.findall(f"{SVG}path")) for n in groups(found, "node")
     }
     assert borders == {"A": 1, "B": 2, "C": 1}
+
+
+def test_an_arrow_s_head_shows_its_basis_and_the_key_names_each():
+    graph = docause.Graph.parse("A -> B -> C -> D")
+    bases = zip(graph.edges, ("knowledge", "experiment", "observation"), strict=True)
+    edges = {(a, b): EdgeSupport(1, 1, basis) for (a, _, b), basis in bases}
+    found = docause.Discovery(graph, support=Support(graph, 0.3, edges, (0,) * 4, (0,) * 4))
+    heads = [[p.get("fill") for p in e.findall(f"{SVG}polygon")] for e in groups(found, "edge")]
+    assert heads == [["black"], ["black", "black"], ["none"]]
+    key = [text.text for text in groups(found, "graph")[0].findall(f"{SVG}text")][1:]
+    assert [(line.split(":")[0], line.split(" by ")[1]) for line in key] == [
+        ("solid head", "knowledge"),
+        ("double head", "an experiment"),
+        ("hollow head", "observation alone"),
+    ]
+    assert html.escape(found.caveats[0]) in found._repr_html_()
 
 
 def test_only_sets_that_differ_in_one_variable_are_drawn_as_a_pair():

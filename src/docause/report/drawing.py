@@ -29,12 +29,14 @@ _MOST_EDGES_UNTANGLED = 400
 _MOST_EDGES_IN_LAYERS = 800
 """Beyond this, layers take minutes to arrange, so nodes are placed by forces."""
 
+_HEADS = {"dir": "both", "arrowhead": "vee", "arrowtail": "vee"}
+"""Barbed heads say nothing of the grade of evidence."""
 _STYLES: dict[Mark, dict[str, str]] = {
     "->": {},
     "--": {"dir": "none"},
-    "<->": {"dir": "both", "style": "dashed"},
-    "<?>": {"dir": "both", "style": "dotted"},
-    "o->": {"dir": "both", "arrowtail": "odot"},
+    "<->": {**_HEADS, "style": "dashed"},
+    "<?>": {**_HEADS, "style": "dotted"},
+    "o->": {**_HEADS, "arrowtail": "odot"},
     "o-o": {"dir": "both", "arrowtail": "odot", "arrowhead": "odot"},
     "??": {"dir": "none", "style": "dotted", "label": " ??"},
 }
@@ -47,6 +49,15 @@ _LOOKS: dict[Mark, str] = {
     "o-o": "two circles",
     "??": "dotted line",
 }
+_BASES = {
+    "knowledge": ("solid head", "directed by knowledge", "normal"),
+    "experiment": ("double head", "directed by an experiment", "normalnormal"),
+    "observation": ("hollow head", "directed by observation alone", "empty"),
+}
+"""For each grade of evidence: how its arrows look, what that means, and Graphviz's name for it."""
+_FACTOR = {"shape": "ellipse", "style": "dashed"}
+_LOADING = {"color": "#8c8c8c", "arrowhead": "vee", "penwidth": "0.7"}
+_MOST_LOADINGS_DRAWN = 8
 _DETERMINED = {"peripheries": "2"}
 _FUNCTION = {"style": "dashed", "arrowhead": "vee", "penwidth": "0.7"}
 _EQUIVALENCE = {"style": "dashed", "dir": "none", "penwidth": "0.7"}
@@ -101,13 +112,23 @@ def key(found: Discovery) -> list[Sign]:
     """What each kind of line and border in a drawing means."""
     graph = found.graph
     marks = {mark for _, mark, _ in graph.edges}
+    bases = {found.basis(a, b) for a, mark, b in graph.edges if mark == "->"}
     said = {"->": "a direct cause", **meanings(graph)}
-    signs = [Sign(_LOOKS[m], said[m], style) for m, style in _STYLES.items() if m in marks]
+    signs = [
+        Sign(look, f"{said['->']}, {source}", {"arrowhead": head})
+        for basis, (look, source, head) in _BASES.items()
+        if basis in bases
+    ]
+    marks -= set() if None in bases else {"->"}
+    signs += [Sign(_LOOKS[m], said[m], style) for m, style in _STYLES.items() if m in marks]
     chances = (found.confidence(a, b) for a, _, b in graph.edges)
     if any(chance is not None and chance < 0.9 for chance in chances):
         signs.append(Sign("thinner line", "lower confidence", {"dir": "none", "penwidth": "0.5"}))
     if found.determined:
         signs.append(Sign("double border", "determined by other variables", _DETERMINED))
+    if found.factors:
+        meaning = "a hidden factor; thin arrows go to the variables that it moves most"
+        signs.append(Sign("dashed ellipse", meaning, _FACTOR))
     if any(_functions(found)):
         signs.append(Sign("thin dashed arrow", "from a variable that determines it", _FUNCTION))
     if swaps := [swap for one in found.equivalences for swap in _swaps(one)]:
@@ -123,7 +144,7 @@ def sample(sign: Sign) -> str:
     with _DRAWING:
         canvas = _canvas(Graph(), "svg")
         canvas.graph_attr.update(rankdir="LR", pad="0.06", ranksep="0.7", bgcolor="transparent")
-        if sign.style is _DETERMINED:
+        if sign.style in (_DETERMINED, _FACTOR):
             canvas.add_node("a", label=" ", **sign.style)
         else:
             canvas.node_attr.update(shape="point", style="invis", width="0.01", height="0.01")
@@ -153,6 +174,12 @@ def _drawn(found: Discovery, form: str, lines: list[str]) -> bytes:
         canvas.add_node(f"n{node}", label=_label(name), id=f"node-{node}", **border)
     for a, b, style in (*_edges(found), *_functions(found), *_equivalences(found)):
         canvas.add_edge(f"n{graph.index[a]}", f"n{graph.index[b]}", **style)
+    for number, factor in enumerate(found.factors):
+        drawn = [name for name in factor.columns if name in graph.index][:_MOST_LOADINGS_DRAWN]
+        label = f"{_label(factor.name)}\\n({len(factor.columns):,} variables)"
+        canvas.add_node(f"f{number}", label=label, **_FACTOR)
+        for name in drawn:
+            canvas.add_edge(f"f{number}", f"n{graph.index[name]}", **_LOADING)
     if lines:
         caption = "".join(f"{_escaped(line)}\\l" for line in [" ", *lines])  # "" crashes
         canvas.graph_attr.update(label=caption, labeljust="l", fontname=_FONT, fontsize="10")
@@ -208,9 +235,11 @@ def _edges(found: Discovery) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for number, (a, mark, b) in enumerate(graph.edges):
         confidence = found.confidence(a, b)
         weight = 1.2 if confidence is None else 0.4 + 1.6 * confidence**2
+        basis = found.basis(a, b) if mark == "->" else None
+        style = {"arrowhead": _BASES[basis][2]} if basis else _STYLES[mark]
         if mark in CONFOUNDING:  # Graphviz keeps a pair's edges side by side if they run one way
             a, _, b = graph.edges_between(a, b)[0]
-        yield a, b, {**_STYLES[mark], "id": f"edge-{number}", "penwidth": f"{weight:.2f}"}
+        yield a, b, {**style, "id": f"edge-{number}", "penwidth": f"{weight:.2f}"}
 
 
 def _functions(found: Discovery) -> Iterator[tuple[str, str, dict[str, Any]]]:

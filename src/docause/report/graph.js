@@ -111,7 +111,7 @@ nodes.forEach((node, number) => {
 });
 
 svg.addEventListener("click", (event) => {
-  if (dragged <= CLICK_SLACK && !event.target.closest(".edge[id^='edge-']")) selectNode(event.target.closest(".node"));
+  if (dragged <= CLICK_SLACK && !event.target.closest(".edge[id^='edge-']")) selectNode(event.target.closest(".node[id^='node-']"));
 });
 
 function find(takeFirst) {

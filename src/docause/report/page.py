@@ -94,7 +94,8 @@ def page(report: Report) -> str:
     advice = {"How far to trust it": _trust(report), "Next step": questions + _experiments(report)}
     answers = {f"Answer{'s' * (len(report.answers) > 1)}": "".join(map(_answer, report.answers))}
     sections = answers | advice | findings if report.answers else findings | advice
-    sections |= {"Spending": _spending(report), "Notes": bullets(dict.fromkeys(report.notes))}
+    notes = dict.fromkeys(note for note in report.notes if note not in found.caveats)
+    sections |= {"Spending": _spending(report), "Notes": bullets(notes)}
     sections["Terms"] = _terms("".join(sections.values()))
     body = "\n".join(
         f"<section><h2>{title}</h2>{content}</section>"
@@ -133,7 +134,7 @@ def _answer(answer: Answer) -> str:
 def _trust(report: Report) -> str:
     answers = report.answers
     stated = [*report.assumptions, *(line for answer in answers for line in answer.assumptions)]
-    caveats = [line for answer in answers for line in answer.caveats]
+    caveats = [*report.found.caveats, *(line for answer in answers for line in answer.caveats)]
     parts = [
         bullets(dict.fromkeys(caveats), look="caveats"),
         bullets(dict.fromkeys(stated), "It assumes:"),

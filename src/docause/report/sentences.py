@@ -1,6 +1,7 @@
 """Results as sentences of plain English, and numbers rounded to what is known of them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from docause.identification.query import Mention, Query, Term, parse_query
 from docause.report.text import answer_verdict, cell_text, counted
 
 _SIGNS = {"=": "is", ">": "is above", ">=": "is at least", "<": "is below", "<=": "is at most"}
+_BASES = {"knowledge": "knowledge", "experiment": "experiments", "observation": "observation alone"}
 _REASONS: dict[Reason | None, str] = {
     "graph": "The evidence leaves several graphs, and they give different answers.",
     "hidden cause": "A hidden common cause could account for some or all of the association.",
@@ -48,12 +50,15 @@ def answer_sentence(answer: Answer) -> str:
 
 
 def graph_sentence(found: Discovery) -> str:
-    """How many edges there are, and how many of them are arrows."""
+    """How many edges there are, how many of them are arrows, and what directs those."""
     edges = found.graph.edges
     if not edges:
         return "The graph has no edges."
-    arrows = sum(mark == "->" for _, mark, _ in edges)
-    return f"The graph has {counted(len(edges), 'edge')}, {arrows or 'none'} with a direction."
+    bases: Counter[str | None] = Counter(found.basis(a, b) for a, mark, b in edges if mark == "->")
+    sources = [f"{bases[basis]:,} from {words}" for basis, words in _BASES.items() if bases[basis]]
+    directed = f"{bases.total():,}" if bases else "none"
+    size = f"The graph has {counted(len(edges), 'edge')}, {directed} with a direction"
+    return f"{size}: {_joined(sources)}." if sources else f"{size}."
 
 
 def narrowest(spans: Iterable[Span | None]) -> float:

@@ -23,10 +23,12 @@ def notebook_html(result: object) -> str:
     if isinstance(result, Answer):
         return fragments.answer_html(result)
     found = as_discovery(result)
+    notes = fragments.bullets(dict.fromkeys([*found.caveats, *found.notes]))
     if max(len(found.graph.edges), len(found.graph.nodes)) > _MOST_EDGES_DRAWN:
-        return fragments.table(edge_listing(found)) + fragments.bullets(found.notes)
-    fitted = inline_svg(found).replace("<svg", '<svg style="max-width: 100%; height: auto"', 1)
-    return fitted + fragments.bullets(found.notes)
+        return fragments.table(edge_listing(found)) + notes
+    return (
+        inline_svg(found).replace("<svg", '<svg style="max-width: 100%; height: auto"', 1) + notes
+    )
 
 
 def polars_frame(result: object) -> "pl.DataFrame":
