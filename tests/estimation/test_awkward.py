@@ -10,7 +10,7 @@ from docause.base.errors import InputError
 from docause.estimation.answering import answer
 from docause.graphs.graph import Graph
 from docause.models.fitting.fitting import fit
-from docause.tables.table import Categorical, Continuous, Table
+from docause.tables.table import Categorical, Continuous, Regime, Table
 
 GRAPHS = [
     "Z -> X -> Y; Z -> Y; M -> Y; M -> X",
@@ -20,6 +20,7 @@ GRAPHS = [
     "Z -> X -> M -> Y; Z -> Y; X -> Y",
     "Z -- X; X -- Y; Y -- M",
     "Z -> X; Z -> Y; M -> Y",
+    "X -> Z -> M -> Y; Z <-> Y; X -> Y",
 ]
 
 
@@ -39,8 +40,15 @@ def awkward_case(seed):
     signal = generator.standard_normal(chance.choice([1, 3, 12, 60, 300]))
     table = Table.of([awkward_column(name, generator, signal) for name in "MXYZ"])
     head = chance.choice(["E(Y", "E(Y", "P(Y>0", "P(Y", "P(Y=1, M"])
-    given = chance.choice(["", "", "", ", Z=1", ", M=0"])
-    query = f"{head} | do(X=1){given})" + chance.choice(["", f" - {head} | do(X=0){given})"])
+    given, more = chance.choice(["", "", "", ", Z=1", ", M=0", ", Z>0"]), ""
+    if "M" not in head + given and chance.random() < 0.2:
+        more = ", M=1"
+    other = f" {chance.choice('--/')} {head} | do(X=0{more}){given})"
+    query = f"{head} | do(X=1{more}){given})" + chance.choice(["", other, other])
+    regimes = (Regime(("M", "X")),), (Regime(("X",)),), (Regime(), Regime(("X",)))
+    if chance.random() < 0.3:
+        own = chance.choice(regimes)
+        table = Table(table.columns, own, np.arange(len(table), dtype=np.int32) % len(own))
     return Graph.parse(chance.choice(GRAPHS)), query + " among X=0" * (seed % 9 == 0), table
 
 
@@ -52,7 +60,8 @@ def check(seed):
         found = answer(model, query, table=table if model is graph else None, offered=offered)
     except InputError:
         return False
-    json.dumps(found.to_json(), allow_nan=False)
+    for part in filter(None, (found, found.diagnostics, found.sensitivity, found.subpopulation)):
+        json.dumps([part.to_json(), str(part)], allow_nan=False)
     for row in found.rows:
         low, high = row.bounds or (row.value, row.value)
         floor, ceiling = row.interval or (low, high)

@@ -122,6 +122,14 @@ def test_weights_balance_the_covariates():
     assert np.corrcoef(found.propensity["propensity"], z + table["W"].values / 2)[0, 1] > 0.98
 
 
+def test_for_the_treated_only_the_others_are_weighted():
+    found = asked(confounded(2), f"{CONTRAST} among X=1").diagnostics
+    assert found.weights.filter(found.weights["arm"] == "X=1")[
+        "weight"
+    ].to_numpy() == pytest.approx(1)
+    assert found.balance["after"].abs().max() < 0.1
+
+
 def fitted(target, *columns):
     matrix = np.transpose([np.ones(len(target)), *columns])
     coefficients, (squares,), *_ = np.linalg.lstsq(matrix, target)

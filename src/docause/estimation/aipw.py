@@ -51,6 +51,8 @@ class Learners:
     settings: AskSettings
     seed: int
     trees: bool
+    randomised: bool
+    """Whether the propensities are known to be the same in every row."""
     used: dict[str, None] = field(default_factory=dict)
     """The names of those that were cross-fitted."""
 
@@ -172,8 +174,9 @@ class Adjustment:
         if (key := (rows.tobytes(), side.tobytes())) not in self._propensities:
             self._propensities[key] = chances = np.full(len(rows), np.nan)
             model, inside = self.learners.settings.classifier, side[rows]
-            if model is None or not self._others or min(inside.sum(), (~inside).sum()) < 2:
-                chances[rows] = propensities(self.inputs, self._others, rows, side, self.masses)
+            among = [] if self.learners.randomised else self._others
+            if model is None or not among or min(inside.sum(), (~inside).sum()) < 2:
+                chances[rows] = propensities(self.inputs, among, rows, side, self.masses)
             else:
                 values = self.inputs.values[rows][:, self._others]
                 chances[rows] = self._cross_fitted(model, values, inside, self.masses[rows])(values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -111,37 +112,32 @@ def overlapping_units(terms: Sequence[TermRows], at: Ranging) -> tuple[Mask, flo
     return within, share, f"with overlap, whose means differ from everyone's: {most}"
 
 
-def comparison(one: TermRows, other: TermRows, at: Ranging) -> Callable[[], Comparison] | None:
+def comparison(terms: Sequence[TermRows], at: Ranging) -> Callable[[], Comparison] | None:
     """A way to the rows behind two terms that differ in the values of their causes alone."""
-    estimand, sample = one.estimand, one.sample
-    doses, settings = (
-        estimand.causes & sample.continuous,
-        (term.quantity(at) for term in (one, other)),
-    )
-    if estimand != other.estimand or not estimand.causes or next(settings) == next(settings):
+    one, other = sorted(terms, key=lambda term: not term.estimand.causes)
+    estimand, sample, (first, second) = one.estimand, one.sample, one.question.query.terms
+    doses = estimand.causes & sample.continuous
+    if not estimand.causes or first.do == second.do or replace(first, do=second.do) != second:
         return None
-    same = all(
-        one.value(n, at) == other.value(n, at)
-        for n in members(estimand.variables & ~estimand.causes)
-    )
-    if not same or one.part.threshold != other.part.threshold or estimand.given & sample.continuous:
+    if not estimand.natural and other.estimand != estimand:
         return None
-    if (doses and estimand.causes.bit_count() > 1) or estimand.variables & one.source.unmeasured:
+    if estimand.given & sample.continuous or (doses and estimand.causes.bit_count() > 1):
         return None
-    if one.unit != 1 or (found := adjustment_set(one, estimand)) is None:
+    if one.unit != 1 or estimand.variables & one.source.unmeasured:
+        return None
+    if (found := adjustment_set(one, estimand)) is None:
         return None
     covariates = with_offered(one, found)
     rows, masses = one.weighed_rows(estimand.outcomes, covariates, at)
     arms = {
         ", ".join(map(str, own.do)): term.matching(estimand.causes, at)[rows]
-        for term, own in zip((one, other), one.question.query.terms, strict=True)
+        for term, own in zip(terms, (first, second), strict=True)
     }
-    if len(arms) < 2 or not all(arm.any() for arm in arms.values()):
+    if not all(arm.any() for arm in arms.values()):
         return None
 
     def rows_compared() -> Comparison:
-        first, second = arms.values()
-        treatment = np.where(first, 1, np.where(second, 0, np.nan))
+        treatment = np.select(list(arms.values()), [1.0, 0.0], np.nan)
         for node in members(doses):
             step = one.part.doses[node] - other.part.doses[node]
             treatment = np.asarray(sample.columns[node])[rows] / step

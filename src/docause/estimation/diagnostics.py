@@ -110,8 +110,8 @@ class DoseDiagnostics:
         """The query's first term over the middle nine tenths of the doses, where it has a value."""
         import polars as pl
 
-        ends = np.nanquantile(self._doses, [0.05, 0.95], method="nearest")
-        rows = ((dose, self._mean_at(dose)) for dose in np.linspace(*ends, _DOSES).tolist())
+        low, high = np.nanquantile(self._doses, [0.05, 0.95], method="nearest")
+        rows = ((dose, self._mean_at(dose)) for dose in np.linspace(low, high, _DOSES).tolist())
         records = [
             (dose, row.value, *row.interval)
             for dose, row in rows

@@ -33,7 +33,7 @@ def selected_covariates(
     candidates = [part for column in offered for part in _with_indicator(column, rows)]
     given = _matrix(required, rows)
     room = min(int(rows.sum()) // _ROWS_FOR_EACH_INPUT, _MOST_INPUTS) - given.shape[1]
-    if sum(len(_levels(column, rows)) for column in candidates) > room:
+    if candidates and sum(len(_levels(column, rows)) for column in candidates) > room:
         targets = [_matrix([column], rows)[:, 1:] for column in (*causes, *outcomes)]
         candidates = _predictive(candidates, given, np.hstack(targets), rows)
     return _leaving_variation(candidates, given, _matrix(causes, rows)[:, 1:], rows)

@@ -103,19 +103,17 @@ def _with_checks(answer: Answer, problem: EstimationProblem) -> Answer:
     question, sources = problem.question, problem.sources
     if len(question.parts) != 2 or question.query.added or not sources or answer.interval is None:
         return answer
-    one, other = (TermRows(question, part, problem.pool, sources[0]) for part in question.parts)
-    at = next(question.combinations())
-    if (comparison := back_door.comparison(one, other, at)) is None:
+    terms = [TermRows(question, part, problem.pool, sources[0]) for part in question.parts]
+    if (comparison := back_door.comparison(terms, next(question.combinations()))) is None:
         return answer
     assert answer.value is not None
-    comparison, chances = cache(comparison), one.limits == (0, 1) and not one.part.unbounded
-    randomised = problem.sample.factors or sources[0].setting & one.estimand.causes
+    causes = terms[0].estimand.causes | terms[1].estimand.causes
+    comparison, chances = cache(comparison), question.parts[0].limits() == (0, 1)
+    randomised = problem.sample.factors or sources[0].setting & causes
     checked = partial(Sensitivity, comparison, answer.value, answer.interval)
     return replace(
         answer,
-        diagnostics=None
-        if one.estimand.causes & problem.sample.continuous
-        else Diagnostics(comparison),
+        diagnostics=None if causes & problem.sample.continuous else Diagnostics(comparison),
         sensitivity=None if randomised else checked(chances=chances, ratio=question.query.ratio),
     )
 
@@ -173,7 +171,7 @@ def _unbounded(
     name = question.graph.nodes[next(part.outcome for part in question.parts if part.unbounded)]
     spans = np.where(rows[:, None], estimate.numbers[1:3].T, np.nan)
     least, most = extremes(question, sample)
-    ends = np.nanmin(spans), np.nanmax(spans)
+    ends = np.fmin.reduce(spans, None), np.fmax.reduce(spans, None)
     seen, middle = numbers_text([least, most]), numbers_text([least, (least + most) / 2])[1]
     note = (
         f"nothing limits {name} where no row shows it; if it stays within the range seen, "

@@ -52,6 +52,8 @@ def evaluated(
             for number in range(round(total / batch))
         ]
         lows, highs = np.concatenate(batches, axis=-1)
+        if not np.isfinite([lows, highs]).all():
+            return question.unknown()
         floor = lower_limit(low, lows, question.confidence)
         ceiling, errors = upper_limit(high, highs, question.confidence), lows.std(axis=-1)
     value = _filled(question, formulas, point) if has_gaps else low

@@ -100,7 +100,8 @@ class EffectEstimate:
         cls, value: Floats, low: Floats, high: Floats, floor: Floats, ceiling: Floats
     ) -> "EffectEstimate":
         """Keep each value unless what no row shows weighs more than the sampling error."""
-        margin = np.nan_to_num(np.maximum(low - floor, ceiling - high))
+        with np.errstate(invalid="ignore"):  # a ratio's bounds may be infinite
+            margin = np.nan_to_num(np.maximum(low - floor, ceiling - high))
         is_open = np.isnan(value) | outweighs(high - low, margin)
         value = np.where(is_open, np.nan, np.clip(value, low, high))
         low, high = np.where(is_open, low, value), np.where(is_open, high, value)

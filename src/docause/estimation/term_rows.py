@@ -182,8 +182,8 @@ class TermRows:
             ]
             columns = required + [cause for cause in causes if isinstance(cause, Continuous)]
             conditions = list(self.doses(estimand.given))
-            trees = sample.offered is None
-            learners = Learners(sample.settings, sample.seed, trees)
+            trees, randomised = sample.offered is None, sample.factors == estimand.causes
+            learners = Learners(sample.settings, sample.seed, trees, randomised)
             return Adjustment(
                 columns, optional, rows, arms, masses, doses or [{}], conditions, learners
             )
