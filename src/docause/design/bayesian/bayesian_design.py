@@ -103,9 +103,7 @@ class _Analysis:
     def of(
         cls, found: Discovery, table: Table, costs: Costs, query: Query | None, seed: int
     ) -> "_Analysis":
-        graph, dag = found.graph, found.graph.to_pdag().extension()
-        assert dag is not None
-        posterior = PosteriorDags(found, table, dag, seed)
+        graph, posterior = found.graph, PosteriorDags(found, table, seed)
         relevant = edges = posterior.edges()
         if query is not None:
             relevant = posterior.answer(
@@ -114,7 +112,7 @@ class _Analysis:
         tests: dict[int, list[EdgeTest]] = {}
         if relevant.pairs:
             finder = EdgeTestFinder(
-                posterior, edges, relevant, Preposterior(table, dag, seed), costs
+                posterior, edges, relevant, Preposterior(table, posterior.dag, seed), costs
             )
             tried = {(graph.index[a], graph.index[b]) for a, b in tried_pairs(table, FEWEST_ROWS)}
             presences = list(finder.presences())

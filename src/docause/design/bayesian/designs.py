@@ -64,8 +64,9 @@ class _TargetTests:
         self.loss = loss[:, self.places]
         self._answers = np.array([test.answers for test in tests])
         self._ends = np.zeros((len(tests), 2, len(self.places)))
-        for ends, test in zip(self._ends, tests, strict=True):
-            ends[:, np.searchsorted(self.places, test.bears_on)] = test.ends
+        self._bears_on = [np.searchsorted(self.places, test.bears_on) for test in tests]
+        for ends, places, test in zip(self._ends, self._bears_on, tests, strict=True):
+            ends[:, places] = test.ends
         needs = [list(members(test.needs & ~(1 << target))) for test in tests]
         self.variables, columns = np.unique(np.concatenate(needs), return_inverse=True)
         self.needs = np.zeros((len(tests), len(self.variables)), bool)
@@ -87,10 +88,11 @@ class _TargetTests:
         """The share of each pair's loss that these tests leave. Only its strongest counts."""
         ranked = sorted(np.flatnonzero(asked).tolist(), key=power.item)
         once = list({(self.tests[k].cause, self.tests[k].effect): k for k in ranked}.values())
-        kept = np.ones(self.loss.shape)
+        kept = np.ones(self.loss.shape[::-1])
         for k in once:
-            kept *= (1 - power[k] * self._ends[k])[self._answers[k].astype(np.intp)]
-        return kept
+            left = 1 - power[k] * self.tests[k].ends.T
+            kept[self._bears_on[k]] *= left[:, self._answers[k].astype(np.intp)]
+        return kept.T
 
 
 @dataclass(frozen=True)

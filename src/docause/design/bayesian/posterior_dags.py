@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from docause.discovery.missing_values.gaps import experiments_shown
 from docause.discovery.result import Discovery
+from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import draw, essential
 from docause.graphs.nodesets import NodeSet, Relation, first, members, node_set, reach, reverse
 from docause.graphs.pdag import Pdag
@@ -26,10 +27,8 @@ _MOST_CLASSES = 64
 _DRAWS = 12_000
 """Variables times DAGs, as far as the limits on DAGs allow."""
 _FEWEST_DAGS, _MOST_DAGS = 80, 400
-_NOISE = 0.02
-"""A smaller fall in the chance that a pair is wrong is put down to the few DAGs."""
 _OWN_SHARE = 5
-"""One DAG in this many is of the reported class, so that each edge that it leaves open varies."""
+"""One DAG in this many is of the best class, so that each edge that it leaves open varies."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +38,10 @@ class UncertainPairs:
     pairs: list[Pair]
     states: NDArray[np.int8]  # [pair, DAG]
     drawn: NDArray[np.int8]  # [pair]
-    own: int = 0
-    """The first so many DAGs are of the reported class."""
+    is_free: NDArray[np.bool_]
+    """Whether a pair is open in the best class too, and not only for want of confidence."""
+    own: int
+    """The first so many DAGs are of the best class."""
 
     @cached_property
     def shares(self) -> NDArray[np.float64]:
@@ -56,7 +57,8 @@ class UncertainPairs:
         """By question, answer (no, yes) and pair, the share of the pair's loss that should go.
 
         `answers` is by question and DAG. A pair is then drawn as most of the DAGs that are left
-        have it, but an open edge only if its class has no other way, or none of them has the edge.
+        have it. An edge that the best class leaves open is drawn only if the class has no other
+        way, or none of them has the edge. A gain within two standard errors is taken for chance.
         """
         marks = np.array([state == self.states.T for state in range(OPEN)], np.float32)
         samples, shape = answers.shape[1], (len(answers), 2, len(self.pairs))
@@ -66,29 +68,38 @@ class UncertainPairs:
         ways = np.count_nonzero(agreeing[:, : self.own] @ marks[:, : self.own], axis=0)
         left = agreeing.sum(axis=1, keepdims=True)
         decided = (right * ((ways == 1) | (votes[ABSENT] == left)) / left).reshape(shape)
-        fall = right.reshape(shape).sum(axis=1) / samples - self.shares.max(axis=1)
-        mended = np.where(fall > _NOISE, fall / self.wrong, 0.0)
-        return np.where(self.drawn == OPEN, decided, mended[:, None])
+        likeliest = self.shares.max(axis=1)
+        fall = right.reshape(shape).sum(axis=1) / samples - likeliest
+        is_real = fall > 2 * np.sqrt(likeliest * (1 - likeliest) / samples)
+        mended = is_real * fall / np.where(self.drawn == OPEN, 1 - likeliest, self.wrong)
+        return np.where(self.is_free, decided, mended[:, None])
 
     def part(
         self, places: list[int], samples: NDArray[np.bool_] | slice = slice(None)
     ) -> "UncertainPairs":
         """These pairs, in these DAGs."""
         pairs = [self.pairs[place] for place in places]
-        return UncertainPairs(pairs, self.states[places][:, samples], self.drawn[places], self.own)
+        states = self.states[places][:, samples]
+        return UncertainPairs(pairs, states, self.drawn[places], self.is_free[places], self.own)
 
 
 class PosteriorDags:
     """Equally likely DAGs: plausible classes, each turned at random in the ways that it allows."""
 
-    def __init__(self, found: Discovery, table: Table, dag: Relation, seed: int) -> None:
-        self.reported, self.dag = found.graph.to_pdag(), dag
+    def __init__(self, found: Discovery, table: Table, seed: int) -> None:
+        self.reported, self._best = found.graph.to_pdag(), best_class(found).to_pdag()
+        self.dag = dag = self._best.extension() or []
         generator, unsure = random.Random(seed), found.graph.links.unsure
-        shown = _shown(self.reported, dag, table)
-        others = [tuple(one) for one in found.plausible] or [tuple(dag)]
-        others = others[:: -(-len(others) // _MOST_CLASSES)]
-        known = {one: essential(one, (), shown) for one in {*others, tuple(dag)}}
         count = min(max(_DRAWS // len(dag), _FEWEST_DAGS), _MOST_DAGS)
+        shown = _shown(self._best, dag, table)
+        if self.reported.colliders_known:
+            others = [tuple(one) for one in found.plausible] or [tuple(dag)]
+            others = others[:: -(-len(others) // _MOST_CLASSES)]
+            known = {one: essential(one, (), shown) for one in others}
+        else:
+            others = [tuple(one) for one in found.support.dags(count, seed)]
+            known = {one: Pdag.directed(one) for one in others}
+        known[tuple(dag)] = essential(dag, (), shown)
         own = count // _OWN_SHARE
         picked = [tuple(dag)] * own + [others[k % len(others)] for k in range(count - own)]
         self._classes = [known[one] for one in picked]
@@ -99,7 +110,7 @@ class PosteriorDags:
 
     def edges(self) -> UncertainPairs:
         """The pairs on which the DAGs differ."""
-        return _uncertain_pairs(self.dags, self.reported, self._own)
+        return _uncertain_pairs(self.dags, self.reported, self._best, self._own)
 
     def answer(self, goals: Sequence[Estimand], *, identified: bool) -> UncertainPairs:
         """The edges on which the DAGs differ, among those that decide a question's answer.
@@ -116,14 +127,19 @@ class PosteriorDags:
         for other in own:
             for node, (one, another) in enumerate(zip(own[0], other, strict=True)):
                 reported.neighbours[node] |= one ^ another
-        uncertain = _uncertain_pairs(deciding, reported, self._own)
-        if identified or OPEN in uncertain.drawn:
+        uncertain = _uncertain_pairs(deciding, reported, reported, self._own)
+        if identified or not self.reported.colliders_known or OPEN in uncertain.drawn:
             return uncertain
         # The answer hangs on open edges in another way, as through what it is conditioned on.
         edges, named = self.edges(), node_set(n for g in goals for n in members(g.variables))
         near = reach(reach(named, self.dag), self.reported.neighbours)
         opened = np.flatnonzero(edges.drawn == OPEN).tolist()
         return edges.part([place for place in opened if near >> edges.pairs[place][0] & 1])
+
+
+def best_class(found: Discovery) -> Graph:
+    """The class that fits the rows best, of which a PDAG draws only the arrows that are sure."""
+    return found.support.best if found.graph.kind == "pdag" else found.graph
 
 
 def _shown(reported: Pdag, dag: Relation, table: Table) -> list[NodeSet]:
@@ -180,7 +196,9 @@ def _deciding(dag: Relation, goals: Sequence[Estimand]) -> list[NodeSet]:
     return kept
 
 
-def _uncertain_pairs(dags: Sequence[Relation], reported: Pdag, own: int) -> UncertainPairs:
+def _uncertain_pairs(
+    dags: Sequence[Relation], reported: Pdag, best: Pdag, own: int
+) -> UncertainPairs:
     arrows: dict[Pair, list[int]] = {}
     for child, families in enumerate(zip(*dags, strict=True)):
         common = reduce(and_, families)
@@ -192,7 +210,8 @@ def _uncertain_pairs(dags: Sequence[Relation], reported: Pdag, own: int) -> Unce
     for row, (a, b) in zip(states, pairs, strict=True):
         row[arrows.get((a, b), [])], row[arrows.get((b, a), [])] = FORWARD, BACKWARD
     drawn = np.array([_as_drawn(reported, *pair) for pair in pairs], np.int8)
-    return UncertainPairs(pairs, states, drawn, own)
+    is_free = np.array([_as_drawn(best, *pair) == OPEN for pair in pairs], bool)
+    return UncertainPairs(pairs, states, drawn, is_free & (drawn == OPEN), own)
 
 
 def _as_drawn(graph: Pdag, a: int, b: int) -> int:
