@@ -49,6 +49,8 @@ def _has_posterior(problem: DesignProblem) -> bool:
     request = problem.request
     if problem.found.table is None or problem.reason or request.trusts_graph:
         return False
+    if problem.graph.kind == "pdag" and problem.found.support is None:
+        return False
     return request.criterion == INFORMATION or not any(problem.graph.links.unsure)
 
 

@@ -24,10 +24,11 @@ from docause.design.bayesian.posterior_dags import (
 )
 from docause.design.bayesian.preposterior import Preposterior
 from docause.design.costs import Costs
+from docause.design.labs import USUAL_ROWS
 from docause.design.orientation.adaptive import plan_adaptively
 from docause.design.orientation.uncado import plan_edge_by_edge
 from docause.design.past_experiments import tried_pairs
-from docause.design.plan import Plan
+from docause.design.plan import Plan, rounded
 from docause.design.problem import INFORMATION, DesignProblem, Request
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
@@ -59,6 +60,9 @@ def plan_by_information(problem: DesignProblem) -> Plan:
     budget, rows, seed = request.budget, request.rows, request.seed
     chance = USUAL_CHANCE if request.chance is None else request.chance
     assert table is not None
+    order_is_open = graph.kind == "pdag" and query is not None and not problem.is_identified
+    if order_is_open and problem.is_answered:
+        return problem.no_experiment(INFORMATION)
     found = replace(problem.found, graph=graph)
     analysis = _Analysis.of(found, table.select(graph.nodes), prices, query, seed)
     most_rows = max(len(table), _LEAST_ROW_LIMIT)
@@ -70,6 +74,8 @@ def plan_by_information(problem: DesignProblem) -> Plan:
     else:
         designs = analysis.within_budget(designer, budget, chance)
     experiments = tuple(analysis.experiment(design) for design in designs)
+    if designs and order_is_open:
+        experiments = _with_randomised_trial(experiments, problem, analysis.relevant.wrong.sum())
     if designs and request.unattended:
         return Plan(experiments, (), INFORMATION)
     exact = _error_free_plan(problem, designs[0].rows if designs else 0)
@@ -84,8 +90,9 @@ def plan_by_information(problem: DesignProblem) -> Plan:
         settled = "identifies the answer" if query else "has no open edge to orient"
         notes.append(f"the learned graph {settled}; these experiments test edges that may be wrong")
         exact = replace(exact, expected_cost=None, worst_cost=None)
-    if budget is not None and len(designs) > 1:
-        notes.append(f"together these cost {sum(d.cost for d in designs):g}, of {budget:g} at hand")
+    if budget is not None and len(experiments) > 1:
+        total = sum(experiment.cost for experiment in experiments)
+        notes.append(f"together these cost {total:g}, of {budget:g} at hand")
     return replace(exact, experiments=experiments, notes=tuple(notes), criterion=INFORMATION)
 
 
@@ -239,6 +246,20 @@ class _Analysis:
         places = np.flatnonzero(self.relevant.drawn == OPEN).tolist()
         places = [place for place in places if near >> self.relevant.pairs[place][0] & 1]
         return bool((self.relevant.part(places, inside).shares.max(axis=1) >= _AGREED).all())
+
+
+def _with_randomised_trial(
+    others: tuple[Experiment, ...], problem: DesignProblem, loss: float
+) -> tuple[Experiment, ...]:
+    """With the question's own experiment first, if none earns more: it removes all of the loss."""
+    budget, rows = problem.request.budget, problem.request.rows or USUAL_ROWS
+    trials = replace(problem, request=replace(problem.request, rows=rows)).settling
+    if len(trials) != 1 or (budget is not None and trials[0].cost > budget):
+        return others
+    trial = replace(trials[0], utility=rounded(trials[0].utility * loss))
+    if trial.utility < others[0].utility:
+        return others
+    return (trial, *(one for one in others if budget is None and one.targets != trial.targets))
 
 
 def _about(graph: Graph, query: Query | None) -> NodeSet:
