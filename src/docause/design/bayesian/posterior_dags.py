@@ -2,13 +2,16 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import and_, or_
 
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.discovery.confidence.posterior import drawn_dags
+from docause.discovery.confidence.support import Support
+from docause.discovery.knowledge.order import joined
 from docause.discovery.missing_values.gaps import experiments_shown
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
@@ -84,29 +87,28 @@ class UncertainPairs:
 
 
 class PosteriorDags:
-    """Equally likely DAGs: plausible classes, each turned at random in the ways that it allows."""
+    """Equally likely DAGs: first some of the best class, and then draws from the posterior."""
 
     def __init__(self, found: Discovery, table: Table, seed: int) -> None:
-        self.reported, self._best = found.graph.to_pdag(), best_class(found).to_pdag()
-        self.dag = dag = self._best.extension() or []
-        generator, unsure = random.Random(seed), found.graph.links.unsure
+        graph, generator, nothing = found.graph, random.Random(seed), [0] * len(found.graph.nodes)
+        support = found.support or Support(graph, 1.0, {}, nothing, nothing, found.plausible)
+        self.reported, best = graph.to_pdag(), support.best.to_pdag()
+        self.dag = dag = best.extension() or nothing
+        self._shown = joined(_shown(self.reported, dag, table), support.certain)
+        self._best, unsure = essential(dag, (), self._shown), graph.links.unsure
+        plausible = support.plausible or [dag]
+        support = replace(
+            support,
+            best=Graph.from_pdag(graph.nodes, best),
+            certain=self._shown,
+            plausible=plausible[:: -(-len(plausible) // _MOST_CLASSES)],
+        )
         count = min(max(_DRAWS // len(dag), _FEWEST_DAGS), _MOST_DAGS)
-        shown = _shown(self._best, dag, table)
-        if self.reported.colliders_known:
-            others = [tuple(one) for one in found.plausible] or [tuple(dag)]
-            others = others[:: -(-len(others) // _MOST_CLASSES)]
-            known = {one: essential(one, (), shown) for one in others}
-        else:
-            others = [tuple(one) for one in found.support.dags(count, seed)]
-            known = {one: Pdag.directed(one) for one in others}
-        known[tuple(dag)] = essential(dag, (), shown)
-        own = count // _OWN_SHARE
-        picked = [tuple(dag)] * own + [others[k % len(others)] for k in range(count - own)]
-        self._classes = [known[one] for one in picked]
-        dags = [draw(one, generator) for one in self._classes]
-        rare = _rare_members(known[tuple(dag)], dags[:own], generator)
-        self._classes, self._own = self._classes[:1] * len(rare) + self._classes, len(rare) + own
-        self.dags = [_with_some(one, unsure, generator) for one in rare + dags]
+        own = [draw(self._best, generator) for _ in range(count // _OWN_SHARE)]
+        others = [list(one) for one in drawn_dags(support, count - len(own), seed)]
+        own += _rare_members(self._best, own, generator)
+        self._own = len(own)
+        self.dags = [_with_some(one, unsure, generator) for one in own + others]
 
     def edges(self) -> UncertainPairs:
         """The pairs on which the DAGs differ."""
@@ -119,8 +121,7 @@ class PosteriorDags:
         """
         dags = self.dags
         if identified:
-            chosen = {id(one): one.extension() for one in self._classes}
-            dags = [chosen[id(one)] or dag for one, dag in zip(self._classes, dags, strict=True)]
+            dags = [essential(dag, (), self._shown).extension() or dag for dag in dags]
         deciding = [_deciding(dag, goals) for dag in dags]
         own = deciding[: self._own]
         reported = Pdag.directed(own[0])
@@ -128,18 +129,14 @@ class PosteriorDags:
             for node, (one, another) in enumerate(zip(own[0], other, strict=True)):
                 reported.neighbours[node] |= one ^ another
         uncertain = _uncertain_pairs(deciding, reported, reported, self._own)
-        if identified or not self.reported.colliders_known or OPEN in uncertain.drawn:
+        is_a_class = self.reported.neighbours == self._best.neighbours
+        if identified or not is_a_class or OPEN in uncertain.drawn:
             return uncertain
         # The answer hangs on open edges in another way, as through what it is conditioned on.
         edges, named = self.edges(), node_set(n for g in goals for n in members(g.variables))
         near = reach(reach(named, self.dag), self.reported.neighbours)
         opened = np.flatnonzero(edges.drawn == OPEN).tolist()
         return edges.part([place for place in opened if near >> edges.pairs[place][0] & 1])
-
-
-def best_class(found: Discovery) -> Graph:
-    """The class that fits the rows best, of which a PDAG draws only the arrows that are sure."""
-    return found.support.best if found.graph.kind == "pdag" else found.graph
 
 
 def _shown(reported: Pdag, dag: Relation, table: Table) -> list[NodeSet]:
