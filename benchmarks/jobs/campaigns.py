@@ -76,9 +76,10 @@ def compare(task):
     def lab():
         return SimulatedLab(network, task.seed, runs=1)
 
-    expected = plan_graph(found.graph, costs=_for(found.graph, costs), criterion="expected")
+    best = found.support.best if found.support else found.graph  # the thesis trusts every arrow
+    expected = plan_graph(best, costs=_for(best, costs), criterion="expected")
     limit = round(expected.expected_cost) * task.times if task.planned else math.inf
-    graph, spent = thesis_loop(found.graph, lab(), costs, task.times, limit)
+    graph, spent = thesis_loop(best, lab(), costs, task.times, limit)
     graphs, budget = {"start": found.graph, "thesis": graph}, limit if task.planned else spent
     for method in task.methods:
         if method == "docause":
