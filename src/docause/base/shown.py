@@ -23,6 +23,9 @@ class Views(Protocol):
     def notebook_html(self, result: object) -> str:
         """The result as a piece of HTML."""
 
+    def chart(self, result: object, kind: str) -> str:
+        """An answer as the text of an SVG file."""
+
 
 class Shown:
     """The base of graphs, networks, learned results, plans and answers."""
@@ -38,6 +41,10 @@ class Shown:
     def to_pandas(self) -> Any:
         """A pandas frame with a row for each edge, experiment or answer."""
         return Shown.load_views().pandas_frame(self)
+
+    def plot(self, kind: str = "effect") -> str:
+        """An answer's "effect", "dose-response", "overlap", "balance" or "sensitivity", as SVG."""
+        return Shown.load_views().chart(self, kind)
 
     def _repr_html_(self) -> str:
         return Shown.load_views().notebook_html(self)

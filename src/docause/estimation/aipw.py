@@ -155,6 +155,10 @@ class Adjustment:
         fit = self._regressed(outcome, counted=False)
         return fit.line, design(self._set_to(arm, held), fit.terms)
 
+    def is_linear(self, outcome: Floats) -> bool:
+        """Whether the outcome's regression needs no spline and no interaction."""
+        return self._base is None or not self._fit(outcome, counted=False).chosen
+
     def named_inputs(self) -> Iterator[tuple[str, str, Floats]]:
         """Each number, and each state but the first, with its column's name and its own."""
         for column in (*self.covariates, *self.optional):
@@ -396,7 +400,7 @@ class Adjustment:
         near = self._nearest(arm & local, {name: held[name] for name in self.doses[0]})
         if not near.any():
             return np.zeros(len(arm))
-        chances = np.maximum(self.chances(near, local), 0.02 * near.sum() / local.sum())
+        chances = truncated(self.chances(near, local), near)
         return self._normalised(near, (1 if target[arm].all() else 1 - chances) / chances)
 
     def _nearest(self, rows: Mask, held: Held) -> Mask:

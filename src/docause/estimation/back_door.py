@@ -119,7 +119,9 @@ def comparison(terms: Sequence[TermRows], at: Ranging) -> Callable[[], Compariso
     doses = estimand.causes & sample.continuous
     if not estimand.causes or first.do == second.do or replace(first, do=second.do) != second:
         return None
-    if not estimand.natural and other.estimand != estimand:
+    if one.quantity(at) == other.quantity(at) or not (
+        estimand.natural or other.estimand == estimand
+    ):
         return None
     if estimand.given & sample.continuous or (doses and estimand.causes.bit_count() > 1):
         return None

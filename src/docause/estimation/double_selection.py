@@ -18,6 +18,9 @@ from docause.tables.table import Categorical, Column, Continuous
 _ROWS_FOR_EACH_INPUT = 5
 """So many inputs raise an estimate's variance by a quarter, which is less than a bias may cost."""
 
+_ROWS_IN_A_TRIAL = 30
+"""There an input removes no bias, so it is only taken unseen if it costs next to nothing."""
+
 _MOST_INPUTS = 120
 """A regression's time grows with the square of this."""
 
@@ -28,11 +31,14 @@ def selected_covariates(
     causes: Sequence[Column],
     outcomes: Sequence[Column],
     rows: Mask,
+    *,
+    randomised: bool = False,
 ) -> list[Column]:
     """What to adjust for beside the required columns. It has no missing cells among the rows."""
     candidates = [part for column in offered for part in _with_indicator(column, rows)]
     given = _matrix(required, rows)
-    room = min(int(rows.sum()) // _ROWS_FOR_EACH_INPUT, _MOST_INPUTS) - given.shape[1]
+    price = _ROWS_IN_A_TRIAL if randomised else _ROWS_FOR_EACH_INPUT
+    room = min(int(rows.sum()) // price, _MOST_INPUTS) - given.shape[1]
     if candidates and sum(len(_levels(column, rows)) for column in candidates) > room:
         targets = [_matrix([column], rows)[:, 1:] for column in (*causes, *outcomes)]
         candidates = _predictive(candidates, given, np.hstack(targets), rows)

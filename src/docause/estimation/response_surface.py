@@ -171,8 +171,9 @@ def _surface(term: TermRows, held: NodeSet, rows: Mask) -> _Surface:
     chosen = term.offered
     if chosen and runs - len(effects) > _RUNS_FOR_EACH_TERM * len(chosen):
         outcomes = [columns[node] for node in members(term.estimand.outcomes)]
-        chosen = selected_covariates(chosen, [], [], outcomes, rows)
-        term.notes.append(f"sharpened by {', '.join(dict.fromkeys(one.name for one in chosen))}")
+        chosen = selected_covariates(chosen, [], [], outcomes, rows, randomised=True)
+        names = ", ".join(dict.fromkeys(one.name for one in chosen))
+        term.notes += [f"sharpened by {names}"] * bool(names)
         return _Surface(factors, effects, Inputs.of(chosen, rows).values, left_out)
     return _Surface(factors, effects, np.zeros((runs, 0)), left_out)
 

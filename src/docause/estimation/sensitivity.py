@@ -134,9 +134,13 @@ class Sensitivity:
 
     @cached_property
     def _effect(self) -> float:
-        """The regression's coefficient, unless it differs from the answer: then the answer."""
+        """The regression's coefficient if a line fits and stands for the answer, or else that."""
         coefficient, (low, high) = float(self._fit[0].coefficients[1]), self._interval
-        return coefficient if self._ratio or low <= coefficient <= high else self._value
+        rows = self._comparison()
+        linear = rows.target.all() and rows.adjustment.is_linear(rows.outcome)
+        return (
+            coefficient if self._ratio or (linear and low <= coefficient <= high) else self._value
+        )
 
     @cached_property
     def _cohens_f(self) -> float:

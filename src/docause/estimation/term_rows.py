@@ -169,7 +169,7 @@ class TermRows:
                 )
             )
             optional = self.offered and selected_covariates(
-                self.offered, required, causes, outcomes, rows
+                self.offered, required, causes, outcomes, rows, randomised=randomised
             )
             codes = [c.codes[rows] for c in causes if isinstance(c, Categorical)]
             arms = np.zeros(len(masses), np.intp)
@@ -182,13 +182,12 @@ class TermRows:
             ]
             columns = required + [cause for cause in causes if isinstance(cause, Continuous)]
             conditions = list(self.doses(estimand.given))
-            trees, randomised = sample.offered is None, sample.factors == estimand.causes
-            learners = Learners(sample.settings, sample.seed, trees, randomised)
+            learners = Learners(sample.settings, sample.seed, sample.offered is None, randomised)
             return Adjustment(
                 columns, optional, rows, arms, masses, doses or [{}], conditions, learners
             )
 
-        numeric = sample.continuous
+        numeric, randomised = sample.continuous, sample.factors == estimand.causes
         key = (estimand, covariates, tuple(self.offered), rows.tobytes(), float(masses @ masses))
         return sample.remembered(key, work)
 

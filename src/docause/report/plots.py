@@ -6,7 +6,7 @@ Horizontal places are percentages, so a plot fills any width while its text keep
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from docause.estimation.answer import Answer, Row
 from docause.identification.query import parse_query
@@ -19,13 +19,13 @@ _HEIGHT = 160
 
 
 @dataclass(frozen=True)
-class _Axis:
+class Axis:
     """Maps values to percentages, over a range widened to round ticks."""
 
     ticks: list[float]
 
     @classmethod
-    def over(cls, values: Sequence[float], least: float = 0) -> "_Axis":
+    def over(cls, values: Sequence[float], least: float = 0) -> "Axis":
         low, high = min(values), max(values)
         width = high - low if high - low > 1e-12 * abs(high) else abs(high) or 1
         rough = max(width / _MOST_INTERVALS, least)
@@ -53,20 +53,24 @@ class _Axis:
         )
 
 
-def answer_plot(answer: Answer) -> str:
-    """A line for each row: a dot for a value, a bar for bounds, and whiskers for the interval."""
+def plotted_rows(answer: Answer) -> tuple[list[tuple[str, Row]], list[float], list[float]]:
+    """The first rows with their labels, their finite numbers, and the value of no effect if any."""
     whole = "over all readings" * bool(answer.readings)
     groups = [(whole, answer.rows), *((one.condition, one.rows) for one in answer.readings)]
-    every = [(_row_label(row, rows, name), row) for name, rows in groups for row in rows]
-    lines = every[:_MOST_ROWS]
-    rows = [row for _, row in lines]
-    spans = [(row.value, *(row.interval or ()), *(row.bounds or ())) for row in rows]
+    every = ((_row_label(row, rows, name), row) for name, rows in groups for row in rows)
+    lines, query = list(islice(every, _MOST_ROWS)), parse_query(answer.query)
+    spans = [(row.value, *(row.interval or ()), *(row.bounds or ())) for _, row in lines]
     values = [end for span in spans for end in span if end is not None and math.isfinite(end)]
+    return lines, values, [1.0] if query.ratio else [0.0] * (sum(query.signs) == 0)
+
+
+def answer_plot(answer: Answer) -> str:
+    """A line for each row: a dot for a value, a bar for bounds, and whiskers for the interval."""
+    lines, values, neutral = plotted_rows(answer)
     if not values:
         return ""
-    query = parse_query(answer.query)
-    neutral = [1] if query.ratio else [0] * (sum(query.signs) == 0)
-    x = _Axis.over(values + neutral)
+    rows, x = [row for _, row in lines], Axis.over(values + neutral)
+    count = sum(len(one.rows) for one in (answer, *answer.readings))
     grid = x.grid() + "".join(_upright("reference", x(value)) for value in neutral)
     body = "".join(
         f'<span>{text(label)}</span><svg height="30">{grid}{_row_marks(row, x)}</svg>'
@@ -77,7 +81,7 @@ def answer_plot(answer: Answer) -> str:
         "A bar spans the values that the evidence allows.": any(row.bounds for row in rows),
         f"Whiskers are {answer.confidence * 100:g}% intervals.": any(row.interval for row in rows),
         "The dashed line is no effect.": neutral,
-        f"The first {_MOST_ROWS} rows are plotted.": len(every) > _MOST_ROWS,
+        f"The first {_MOST_ROWS} rows are plotted.": count > _MOST_ROWS,
     }
     used = " ".join(sentence for sentence, needed in signs.items() if needed)
     return _figure(f'{body}<span></span><svg height="22">{x.labels()}</svg>', answer.query, used)
@@ -85,7 +89,7 @@ def answer_plot(answer: Answer) -> str:
 
 def spending_plot(spent: Sequence[float], settled: Sequence[int], budget: float | None) -> str:
     """The edges oriented so far against the money spent so far, with a dot for each step."""
-    x, y = _Axis.over([0, *spent, budget or 0]), _Axis.over([0, *settled], least=1)
+    x, y = Axis.over([0, *spent, budget or 0]), Axis.over([0, *settled], least=1)
     points = [(x(cost), 100 - y(edges)) for cost, edges in zip(spent, settled, strict=True)]
     parts = [x.grid(), _upright("reference", x(budget)) if budget else ""]
     parts += [
@@ -109,7 +113,7 @@ def _row_label(row: Row, rows: Sequence[Row], condition: str) -> str:
     return ", ".join(filter(None, [*(f"{name}={row.at[name]}" for name in varying), condition]))
 
 
-def _row_marks(row: Row, x: _Axis) -> str:
+def _row_marks(row: Row, x: Axis) -> str:
     if row.bounds and not any(map(math.isfinite, row.bounds)):
         return '<text x="8" y="20">unknown</text>'
     marks = []

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from docause.base.errors import InputError
 from docause.base.files import FilePath
 from docause.design.plan import Plan
 from docause.discovery.result import as_discovery as as_discovery
@@ -29,6 +30,15 @@ def notebook_html(result: object) -> str:
     return (
         inline_svg(found).replace("<svg", '<svg style="max-width: 100%; height: auto"', 1) + notes
     )
+
+
+def chart(result: object, kind: str) -> str:
+    """An answer's plot."""
+    from docause.report.charts import answer_chart
+
+    if not isinstance(result, Answer):
+        raise InputError("only an answer has plots; `docause.save` draws a graph to an .svg file")
+    return answer_chart(result, kind)
 
 
 def polars_frame(result: object) -> "pl.DataFrame":
