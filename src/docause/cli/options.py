@@ -13,10 +13,10 @@ from docause.tables.options import TableOptions
 
 @dataclass(frozen=True, kw_only=True)
 class LearningOptions(Settings):
-    """The settings, with a file for the knowledge and an address for the executor."""
+    """The settings, with a file or text for the knowledge and an address for the executor."""
 
-    knowledge: Path | None = None
-    """A file of required edges, forbidden edges and tiers."""
+    knowledge: Annotated[str | None, Parameter(metavar="FILE")] = None
+    """What is known of order and edges: a file, or text such as "age before dose"."""
     executor: Annotated[None, Parameter(parse=False)] = None
     cluster: Annotated[str | None, Parameter(metavar="ADDRESS")] = None
     """A Dask scheduler whose workers run resamples, restarts and passes over a large table."""

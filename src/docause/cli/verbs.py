@@ -141,6 +141,9 @@ def ask(
     *,
     data: list[str] | None = None,
     costs: Path | None = None,
+    confidence: float = 0.95,
+    row_weights: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    estimator: Annotated[str | None, Parameter(metavar="NAME")] = None,
     json: Json = False,
     learning: Learning = USUAL,
     reading: Reading = AS_FOUND,
@@ -152,6 +155,9 @@ def ask(
         query: Such as "P(Y | do(X=1), Z=a)" or "E(Y | do(X=1)) - E(Y | do(X=0))".
         data: Rows to go with a graph. May be repeated.
         costs: Costs that rank the experiments which would settle an open answer.
+        confidence: The level of the intervals, such as 0.9.
+        row_weights: A column of survey weights.
+        estimator: The one estimator to use, such as aipw or plug-in.
     """
     from docause.api.asking import ask
     from docause.identification.query import parse_query
@@ -159,8 +165,16 @@ def ask(
     parse_query(query)  # a slip in the query shows before any learning
     opened = _opened([source], reading, data=data)
     with progress_bar() as progress:
-        found = ask(opened, query, costs=costs, progress=progress, **learning.keywords())
-    tell(note for note in found.notes if note not in opened.notes)
+        found = ask(
+            opened,
+            query,
+            costs=costs,
+            confidence=confidence,
+            row_weights=row_weights,
+            estimator=estimator,
+            progress=progress,
+            **learning.keywords(),
+        )
     show_json(found.to_json()) if json else show(text.answer_text(found))
 
 

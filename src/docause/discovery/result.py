@@ -9,7 +9,7 @@ from docause.base.shown import Shown
 from docause.discovery.confidence.support import Basis, EdgeSupport, Support
 from docause.discovery.confidence.support import Pair as Pair
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.relations import Determined, Equivalence, separated_by_functions
+from docause.discovery.relations import Determined, Equivalence, Factor, separated_by_functions
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import Relation
 from docause.graphs.separation import Names
@@ -46,7 +46,7 @@ class Discovery(Shown):
     """With hidden causes, the effect size below which experiments ruled a link out."""
     constraints: Constraints | None = field(default=None, repr=False)
     """What was known beforehand, over the graph's nodes. None where that isn't known."""
-    factors: tuple[Any, ...] = ()
+    factors: tuple[Factor, ...] = ()
     """The hidden factors. They are no nodes of the graph, which was learned given them."""
     presences: Mapping[Pair, float] = field(default_factory=dict, repr=False)
     """From a method with a test, the chance that each edge is there, whichever way."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from docause.sites.results import SiteExperiment
@@ -49,12 +50,22 @@ class Listing(NamedTuple):
 
 
 def edge_listing(found: Discovery) -> Listing:
-    """Each edge with its confidence."""
+    """Each edge with its confidence and, if it was learned, what that is made of."""
+    header = ("from", "mark", "to", "confidence", "presence", "direction", "basis")
     rows: list[tuple[Cell, ...]] = [
-        (a, mark, b, None if (chance := found.confidence(a, b)) is None else Chance(chance))
+        (
+            *(a, mark, b),
+            *map(_chance, (found.confidence(a, b), found.presence(a, b), found.direction(a, b))),
+            found.basis(a, b),
+        )
         for a, mark, b in found.graph.edges
     ]
-    return Listing(("from", "mark", "to", "confidence"), rows)
+    width = len(header) if found.support else 4
+    return Listing(header[:width], [row[:width] for row in rows])
+
+
+def _chance(chance: float | None) -> Chance | None:
+    return None if chance is None else Chance(chance)
 
 
 def experiment_listing(experiments: Sequence[Experiment]) -> Listing:
@@ -89,7 +100,7 @@ def answer_listing(answer: Answer) -> Listing:
     rows: list[tuple[Cell, ...]] = [
         (*map(row.at.get, names), row.value, row.bounds, row.interval) for row in answer.rows
     ]
-    return Listing((*names, "value", "bounds", "95% interval"), rows)
+    return Listing((*names, "value", "bounds", f"{answer.confidence * 100:g}% interval"), rows)
 
 
 def shown_answer(answer: Answer) -> Listing:
@@ -101,6 +112,15 @@ def shown_answer(answer: Answer) -> Listing:
         cells = (_within(cell, high - low) for cell in (*numbers, row.if_in_range))
         rows[place] = (*rows[place][:-3], *cells)
     return Listing((*header, "bounds if within the range seen"), rows)
+
+
+def reading_listing(answer: Answer) -> Listing:
+    """Each reading's weight and condition, with its numbers."""
+    header, rows = shown_answer(answer).header, list[tuple[Cell, ...]]()
+    for reading in answer.readings:
+        own = shown_answer(replace(answer, rows=reading.rows)).rows or [(None,) * len(header)]
+        rows += [(Chance(reading.weight), reading.condition, *row) for row in own]
+    return Listing(("weight", "reading", *header), rows)
 
 
 def _within(cell: Any, span: float) -> Any:

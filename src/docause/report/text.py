@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import textwrap
 from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -20,11 +21,14 @@ from docause.report.listings import (
     edge_listing,
     experiment_listing,
     outcome_listing,
+    reading_listing,
     shown_answer,
 )
 from docause.sites.results import NOT_COMPUTABLE, SitesAnswer
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from docause.base.experiment import Experiment
     from docause.design.plan import Plan
     from docause.discovery.relations import Equivalence
@@ -37,6 +41,8 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 MOST_EXPERIMENTS = 10
 _MOST_NAMES = 50
+_MOST_QUESTIONS = 4
+_WIDTH = 100
 
 _MEANINGS: dict[Mark, str] = {
     "--": "one causes the other; the data don't say which",
@@ -92,7 +98,8 @@ def aligned(listing: Listing) -> str:
 def discovery_text(found: Discovery) -> str:
     """The edges with their confidences, and what each mark in use means."""
     edges = [aligned(edge_listing(found)), ""] if found.graph.edges else []
-    return "\n".join(edges + graph_summary(found))
+    caveats = ["", *map(_wrapped, found.caveats)] * bool(found.caveats)
+    return "\n".join(edges + graph_summary(found) + caveats)
 
 
 def meanings(graph: Graph) -> dict[Mark, str]:
@@ -121,7 +128,7 @@ def remarks(found: Discovery) -> list[str]:
     for one in found.equivalences:
         targets.setdefault(replace(one, target=""), []).append(one.target)
     merged = (replace(one, target=", ".join(names)) for one, names in targets.items())
-    return lines + [str(relation) for relation in (*found.determined, *merged)]
+    return lines + [str(relation) for relation in (*found.factors, *found.determined, *merged)]
 
 
 def plan_text(plan: Plan) -> str:
@@ -132,7 +139,8 @@ def plan_text(plan: Plan) -> str:
         lines.append(f"and {len(plan) - len(shown):,} more, which --json lists")
     advice = plan_advice(plan)
     advice[1:1] = _outcome_lines(plan[0]) if plan and not plan.batch else []
-    return "\n".join(lines + [""] * bool(plan) + advice)
+    asking = [*_asking(plan.questions)[1:], ""] * bool(plan.questions)
+    return "\n".join(asking + lines + [""] * bool(plan) + advice)
 
 
 def plan_advice(plan: Plan) -> list[str]:
@@ -150,25 +158,67 @@ def plan_advice(plan: Plan) -> list[str]:
 
 
 def answer_verdict(answer: Answer) -> str:
-    """What follows the query: its formula, or that it has none."""
+    """What follows the query: its formula, or why it has none."""
     if isinstance(answer, SitesAnswer) and answer.verdict == NOT_COMPUTABLE:
         return f"is identifiable, but {NOT_COMPUTABLE}"
-    if answer.formula is None:
+    if answer.formula is not None:
+        return f"= {answer.formula}" + (
+            "" if answer.identified else ", which these rows leave open"
+        )
+    if answer.reason in (None, "graph", "hidden cause"):
         return "is not identified"
-    return f"= {answer.formula}" + ("" if answer.identified else ", which these rows leave open")
+    return f"has no value ({answer.reason})"
 
 
 def answer_text(answer: Answer) -> str:
-    """The formula, the numbers, the assumptions, and what would settle an open answer."""
-    lines = [answer.query, answer_verdict(answer)]
+    """The numbers, what they rest on, what would settle an open answer, and the formula last."""
+    lines = [answer.query]
+    if answer.formula is None or not answer.rows:
+        lines.append(answer_verdict(answer))
+    elif not answer.identified:
+        lines.append(f"has no value ({answer.reason})")
+    lines += _asking(answer.questions)
     if answer.rows:
         lines += ["", aligned(shown_answer(answer))]
-    if answer.assumptions:
-        lines += ["", "Assumes:", *(f"  {assumption}" for assumption in answer.assumptions)]
+    if answer.readings:
+        lead = "The readings agree:" if answer.identified else "It depends on the reading:"
+        lines += ["", lead, aligned(reading_listing(answer))]
+    checks = [str(answer.sensitivity)] if answer.sensitivity is not None else []
+    for title, texts in (
+        ("Assumes", answer.assumptions),
+        ("Notes", [*answer.caveats, *answer.notes, *filter(None, checks)]),
+    ):
+        lines += ["", f"{title}:", *(_wrapped(text, "  ") for text in texts)] * bool(texts)
     if answer.settled_by:
         lines += ["", "Experiments that would settle it, best first:"]
         lines.append(aligned(experiment_listing(answer.settled_by[:MOST_EXPERIMENTS])))
+    if answer.formula is not None and answer.rows:
+        lines += ["", "Formula:", f"  {answer.formula}"]
     return "\n".join(lines)
+
+
+def _asking(questions: Sequence[tuple[str, str]]) -> list[str]:
+    """The best question of order with its two answers as knowledge, and the next few."""
+    if not questions:
+        return []
+    from docause.discovery.knowledge.text import quoted
+
+    (a, b), *others = questions
+    lines = ["", f"Which comes first, {a} or {b}? Add the answer to the knowledge:"]
+    lines += [f"  {quoted(one)} before {quoted(other)}" for one, other in ((a, b), (b, a))]
+    further = "; ".join(f"{one} or {other}" for one, other in others[:_MOST_QUESTIONS])
+    return lines + [_wrapped(f"Next: {further}.")] * bool(others)
+
+
+def _wrapped(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent * 2,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def table_text(table: Table) -> str:

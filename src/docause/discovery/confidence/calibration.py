@@ -77,8 +77,11 @@ def calibrated(
             f"Yet {cause} -> {effect} has only a chance of {chance:.2f}, so it is left open."
         )
         if pair in confidences:
-            confidences[pair] = presence * (1 if drawn.kind == "pdag" else 2 - 2 * chance)
-    missed = round((1 - rise) * verdict.missed, 4)
+            confidences[pair] = presence * (2 - 2 * chance)
+    for a, mark, b in drawn.edges if drawn.kind == "pdag" or trust <= LEAST_TRUST else ():
+        if mark in ("--", "o-o") and (a, b) in confidences:  # it claims no more than that
+            confidences[a, b] = edges[a, b].presence
+    missed = round((1 - rise) * verdict.missed, 4) if graph.kind in ("cpdag", "pag") else 0.0
     support = Support(graph, trust, edges, known, certain, found.plausible, missed)
     return replace(amended(found, said=said, confidences=confidences), graph=drawn, support=support)
 

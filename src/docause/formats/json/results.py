@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, field
 
 from docause.base.errors import InputError, located
 from docause.discovery.confidence.support import Basis, EdgeSupport, Support
-from docause.discovery.relations import Determined, Equivalence
+from docause.discovery.relations import Determined, Equivalence, Factor
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import Relation, members, node_set
 
@@ -74,6 +74,8 @@ class StoredResult(Struct, kw_only=True, omit_defaults=True):
     edges: list[_Edge]
     determined: list[_Function] = []
     equivalences: list[_Sets] = []
+    factors: dict[str, dict[str, float]] = {}
+    """For each hidden factor, its loadings."""
     notes: list[str] = []
     score: float | None = None
     absent: list[_Absent] = []
@@ -107,6 +109,7 @@ def stored_result(found: "Graph | Discovery") -> StoredResult:
         equivalences=[
             _Sets([*map(list, one.sets)], one.target, one.lead) for one in found.equivalences
         ],
+        factors={one.name: dict(one.loadings) for one in found.factors},
         notes=list(found.notes),
         score=found.score,
         absent=[_Absent([*pair], chances[pair]) for pair in absent],
@@ -159,6 +162,7 @@ def read_result(stored: StoredResult) -> "Graph | Discovery":
         "notes": tuple(stored.notes),
         "determined": tuple(_determined(graph, stored.determined)),
         "equivalences": tuple(_equivalences(graph, stored.equivalences)),
+        "factors": tuple(_factors(graph, stored.factors)),
         "targets": {condition: tuple(names) for condition, names in stored.targets.items()},
         "set_aside": stored.set_aside,
         "arrows": _chances(graph, "arrows", stored.arrows),
@@ -212,6 +216,15 @@ def _equivalences(graph: Graph, entries: list[_Sets]) -> Iterator[Equivalence]:
             if any(graph.node_set(own) & graph.node_set(one.target) for own in one.sets):
                 raise InputError(f'"sets" should hold variables other than {one.target!r}')
         yield Equivalence(tuple(map(tuple, one.sets)), one.target, one.lead)
+
+
+def _factors(graph: Graph, entries: dict[str, dict[str, float]]) -> Iterator[Factor]:
+    for name, loadings in entries.items():
+        with located(f'the factor "{name}"'):
+            if not name or name in graph.index:
+                raise InputError("it needs a name that no variable has")
+            graph.node_set(loadings)
+        yield Factor(name, loadings)
 
 
 def _pag(graph: Graph, text: str) -> Graph:

@@ -1,0 +1,116 @@
+"""The answer from any model: a given graph's, or one that spans a learned graph's readings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+from docause.design.costs import Costs
+from docause.design.planning import plan_for_answer
+from docause.design.ties import MOST_GRAPHS, tied_graphs
+from docause.discovery.result import Discovery, as_discovery
+from docause.estimation.answer import Answer
+from docause.estimation.answering import answer
+from docause.estimation.readings.spanning import Case, spanned
+from docause.estimation.settings import AskSettings
+from docause.graphs.graph import Graph
+from docause.identification.query import Query
+
+if TYPE_CHECKING:
+    from docause.formats.objects import Model
+    from docause.tables.table import Table
+
+INDEPENDENT_ROWS = "the rows are independent draws"
+
+
+def answer_model(
+    model: Model,
+    query: Query,
+    table: Table | None,
+    costs: Costs,
+    seed: int,
+    settings: AskSettings | None = None,
+) -> Answer:
+    """The answer, with the experiments that would settle it if it is open."""
+    known, settings = _with_rows(as_discovery(model), table), settings or AskSettings()
+    if isinstance(model, Discovery):
+        found = _across_ties(known, query, seed, settings)
+    else:
+        found = answer(model, query, table=table, seed=seed, settings=settings)
+    if table is not None:
+        assumed, notes = [*found.assumptions, INDEPENDENT_ROWS], [*table.notes, *found.notes]
+        found = replace(found, assumptions=list(dict.fromkeys(assumed)), notes=notes)
+    if found.identified:
+        return found
+    plan = plan_for_answer(known, query, costs, reason=found.reason or "graph", seed=seed)
+    return replace(found, settled_by=list(plan), notes=[*found.notes, *plan.notes])
+
+
+def _with_rows(found: Discovery, table: Table | None) -> Discovery:
+    """The result with these rows. One of format 1 holds no support, so they are to give it."""
+    if table is not found.table:
+        factors = tuple(replace(factor, scores=None) for factor in found.factors)
+        found = replace(found, table=table, factors=factors)
+    if found.support is not None or not found.confidences or table is None:
+        return found
+    from docause.discovery.confidence.calibration import calibrated
+
+    whole = all(name in table for name in found.graph.nodes)
+    return replace(calibrated(replace(found, table=table if whole else None)), table=table)
+
+
+def _answered(found: Discovery, query: Query, seed: int, settings: AskSettings) -> Answer:
+    if found.support is None:
+        return answer(found.graph, query, table=found.table, seed=seed, settings=settings)
+    from docause.estimation.readings.learned import learned_answer
+
+    return learned_answer(found, query, seed, settings)
+
+
+def _across_ties(known: Discovery, query: Query, seed: int, settings: AskSettings) -> Answer:
+    """The drawn graph's answer, with a reading for each graph that ties with it."""
+    found = _answered(known, query, seed, settings)
+    _, *others = tied_graphs(known, query)
+    note = (
+        f"equivalent variables tie, and the answer spans the {len(others) + 1} graphs that are left"
+    )
+    if len(others) >= MOST_GRAPHS:
+        others = [_any_graph(known, query)]
+        note = f"equivalent variables tie in over {MOST_GRAPHS} ways; the bounds hold in any graph"
+    if others:
+        cases = [Case("as drawn", 1.0, found)]
+        for graph in others:
+            tied = answer(graph, query, table=known.table, seed=seed, settings=settings)
+            cases.append(Case(_difference(known.graph, graph), 1.0, tied))
+        if not (spanning := spanned(cases, query)).identified:
+            spanning = replace(spanning, notes=[*spanning.notes, note])
+        if (spanning.identified, spanning.rows) != (found.identified, found.rows):
+            found = replace(spanning, questions=found.questions, caveats=found.caveats)
+    return replace(found, notes=[*found.notes, *_never_apart(known, query)])
+
+
+def _difference(drawn: Graph, tied: Graph) -> str:
+    new = [" ".join(edge) for edge in tied.edges if edge not in drawn.edges]
+    return f"if {' and '.join(new[:3])}{', and more' * (len(new) > 3)}"
+
+
+def _any_graph(known: Discovery, query: Query) -> Graph:
+    """The PAG that claims nothing, over the query's variables and the experiments' targets."""
+    regimes = known.table.regimes if known.table is not None else ()
+    touched = {name for regime in regimes for name in (*regime.cut, *regime.shifted)}
+    names = [name for name in known.graph.nodes if name in touched or name in query.variables]
+    return Graph(((a, "o-o", b) for a, b in combinations(names, 2)), nodes=names, kind="pag")
+
+
+def _never_apart(known: Discovery, query: Query) -> Iterator[str]:
+    done = {mention.variable for term in query.terms for mention in term.do}
+    tried = {name for regime in (known.table.regimes if known.table else ()) for name in regime.cut}
+    for one in known.determined:
+        if one.variable in done - tried:
+            inputs = ", ".join(one.by)
+            yield (
+                f"{one.variable} is determined by {inputs}, so no row shows it set apart from "
+                f"{inputs}: the data can't show this intervention; any number rests on the graph"
+            )

@@ -1,0 +1,1 @@
+"""Answers from a learned graph, which is evidence and no assumption: `learned.py` has the steps."""

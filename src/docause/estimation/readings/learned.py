@@ -1,0 +1,201 @@
+"""A query on a learned graph: weigh its readings, and let randomised rows answer for themselves."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from docause.base.blas import one_blas_thread
+from docause.base.errors import InputError
+from docause.discovery.confidence.posterior import sequence
+from docause.discovery.confidence.support import Support
+from docause.discovery.result import Discovery
+from docause.estimation.answer import Answer, Row
+from docause.estimation.answering import answer
+from docause.estimation.assumptions import graph_assumptions
+from docause.estimation.randomised import combined, randomised_answer
+from docause.estimation.readings.orders import AnswerOn, OrderReadings
+from docause.estimation.readings.spanning import NEGLIGIBLE, Case, spanned
+from docause.estimation.settings import AskSettings
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import NodeSet, members, reach
+from docause.graphs.separation import representative
+from docause.identification.estimand import estimands_of
+from docause.identification.ida import envelope
+from docause.identification.identify import is_identified
+from docause.identification.query import Query
+from docause.tables.table import Continuous
+
+_MARKS_HOLD = 0.8
+"""The least lead of a mark's direction over its reverse at which a PAG's answer stands alone."""
+
+
+@one_blas_thread()
+def learned_answer(found: Discovery, query: Query, seed: int, settings: AskSettings) -> Answer:
+    """The answer from a result with its support, and from its table if it has one."""
+    assert found.support is not None
+    table, graph = found.table, found.graph
+    direct = None
+    causes = _causes(graph, query)
+    if table is not None:
+        earlier = -1 if causes else 0
+        for cause in members(causes):
+            earlier &= found.support.known[cause]
+        direct = randomised_answer(table, query, graph.names(earlier), seed, settings=settings)
+        if direct is not None and all(table.rows_where_cut(n).all() for n in graph.names(causes)):
+            return direct
+    factors = [Continuous(f.name, f.scores) for f in found.factors if f.scores is not None]
+    rows = None if table is None else replace(table, columns=(*table.columns, *factors))
+    confounding = [(f.name, "->", name) for f in found.factors for name in f.columns]
+
+    def answer_on(member: Graph, offered: Sequence[str]) -> Answer:
+        if confounding:
+            member = Graph([*member.edges, *confounding], nodes=member.nodes, kind=member.kind)
+        offered = [*offered, *(factor.name for factor in factors)]
+        return answer(member, query, table=rows, seed=seed, offered=offered, settings=settings)
+
+    try:
+        observed = across_readings(found, query, answer_on, seed, settings.confidence, factors)
+    except InputError:
+        if direct is None or not direct.identified:
+            raise
+        return direct  # such as a dose between the levels of an experiment
+    return combined(observed, direct)
+
+
+def across_readings(
+    found: Discovery,
+    query: Query,
+    answer_on: AnswerOn,
+    seed: int = 0,
+    confidence: float = 0.95,
+    factors: Sequence[Continuous] = (),
+) -> Answer:
+    """The same for any way of answering in one graph, such as by sites that keep their rows."""
+    support, graph = found.support, found.graph
+    assert support is not None
+    estimands_of(graph, query)
+    if not _causes(graph, query):
+        return answer_on(_with_query_joined(support.best, query), [])
+    orders = OrderReadings(found, query, seed, factors)
+    if support.best.kind == "cpdag":
+        cases = orders.cases(answer_on, confidence)
+    else:
+        cases = _with_hidden_causes(found, query, answer_on, orders, confidence)
+    result = _with_resolution(spanned(cases, query), support, query, answer_on)
+    given = graph_assumptions(graph, query)[0], graph_assumptions(Graph(), query)[0]
+    assumed = [text for text in result.assumptions if text not in given]
+    settled = result.identified or result.reason not in ("graph", "hidden cause")
+    return replace(
+        result,
+        assumptions=["no feedback loops", *assumed],
+        questions=[] if settled else orders.questions(),
+        caveats=list(found.caveats) if result.readings or not result.identified else [],
+    )
+
+
+def _with_hidden_causes(
+    found: Discovery, query: Query, answer_on: AnswerOn, orders: OrderReadings, confidence: float
+) -> list[Case]:
+    """The marks' own answer as far as they hold, and else any order, confounded or not."""
+    graph, support = found.graph, found.support
+    assert support is not None
+    drawn = answer_on(graph, [])
+    if not drawn.identified and found.pag is not None and is_identified(found.pag, query):
+        drawn = answer_on(found.pag, [])
+    if graph.kind != "pag":
+        return [Case("", 1.0, drawn)]
+    weight = _lead_of_marks(found, query) if drawn.identified else 0.0
+    if weight >= _MARKS_HOLD:
+        return [Case("", 1.0, drawn)]
+    weight, left = min(weight, 1 - 2 * NEGLIGIBLE), max(1 - weight, 2 * NEGLIGIBLE) / 2
+    trusted = not drawn.identified and not found.caveats
+    confounded = drawn if trusted else answer_on(_claiming_nothing(support, query), [])
+    return [
+        *[Case("if the learned marks hold", weight, drawn)] * bool(weight),
+        Case("if a hidden cause may move both cause and outcome", left, confounded),
+        *(
+            case._replace(
+                condition=f"{case.condition}, with no hidden cause"
+                if case.condition
+                else "if there is no hidden cause",
+                weight=case.weight * left,
+            )
+            for case in orders.cases(answer_on, confidence)
+        ),
+    ]
+
+
+def _lead_of_marks(found: Discovery, query: Query) -> float:
+    """How sure the least sure of the marks is on which a PAG's answer rests."""
+    graph, support = found.graph, found.support
+    assert support is not None
+    goal, arrows = estimands_of(graph, query)[0], envelope(graph)
+    if _ruled_out(support, query):
+        return 1.0
+    between = reach(goal.causes, arrows.children) & reach(goal.outcomes, arrows.parents)
+    leads = [support.trust]
+    for a, mark, b in graph.edges:
+        ends = graph.node_set([a, b])
+        needed = ends & goal.causes or not ends & ~between or (not between and ends & goal.outcomes)
+        if needed and mark != "o-o" and found.basis(a, b) in (None, "observation"):
+            leads.append(found.confidence(a, b) or 0.0)
+    return min(leads) if between else min(*leads, _MARKS_HOLD / 2)
+
+
+def _claiming_nothing(support: Support, query: Query) -> Graph:
+    """The PAG over the query's variables that keeps only what is known of their order."""
+    index, edges = support.best.index, []
+    for pair in combinations(query.variables, 2):
+        a, b = sorted(pair, key=lambda name: support.known[index[name]].bit_count())
+        edges.append((a, "o->" if support.known[index[b]] >> index[a] & 1 else "o-o", b))
+    return Graph(edges, nodes=query.variables, kind="pag")
+
+
+def _with_resolution(result: Answer, support: Support, query: Query, answer_on: AnswerOn) -> Answer:
+    """Learned arrows can't make an effect exactly nothing, only less than the rows can show."""
+
+    def is_point(row: Row) -> bool:
+        return row.interval is not None and row.interval[1] - row.interval[0] <= 1e-9 * abs(
+            row.interval[1]
+        )
+
+    if not any(map(is_point, result.rows)) or _ruled_out(support, query):
+        return result
+    graph = support.best
+    causes = graph.names(_causes(graph, query))
+    order = [*causes, *(name for name in reversed(query.variables) if name not in causes)]
+    plain = answer_on(Graph([(a, "->", b) for a, b in combinations(order, 2)], nodes=order), [])
+    rows = []
+    for row, other in zip(result.rows, plain.rows, strict=True):
+        if is_point(row) and row.interval and other.interval:
+            margin = (other.interval[1] - other.interval[0]) / 2
+            row = replace(row, interval=(row.interval[0] - margin, row.interval[1] + margin))
+        rows.append(row)
+    note = (
+        "by the learned arrows the outcome is no effect of the cause; the interval allows for one "
+        "too weak for these rows to show"
+    )
+    return replace(result, rows=rows, notes=[*result.notes, note])
+
+
+def _ruled_out(support: Support, query: Query) -> bool:
+    """Whether it is known that every outcome comes before every cause."""
+    graph = support.best
+    outcomes = graph.node_set([mention.variable for t in query.terms for mention in t.outcomes])
+    return not any(outcomes & ~support.known[cause] for cause in members(_causes(graph, query)))
+
+
+def _with_query_joined(graph: Graph, query: Query) -> Graph:
+    """A member of the class that claims no independence among the query's own variables."""
+    if graph.kind != "cpdag" or graph.has_hidden_causes or any(graph.links.unsure):
+        names = query.variables[::-1]
+        return Graph([(a, "->", b) for a, b in combinations(names, 2)], nodes=names)
+    parents, named = list(representative(graph).parents), graph.node_set(query.variables)
+    order = [node for node in sequence(parents, float) if named >> node & 1]
+    for a, b in combinations(order, 2):
+        parents[b] |= 1 << a
+    return Graph.from_parents(graph.nodes, parents)
+
+
+def _causes(graph: Graph, query: Query) -> NodeSet:
+    return graph.node_set([mention.variable for term in query.terms for mention in term.do])

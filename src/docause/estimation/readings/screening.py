@@ -1,0 +1,116 @@
+"""A query's value under each of many adjustment sets, roughly, from one Gram matrix.
+
+This only says which sets differ enough to be estimated properly, and how much the others vary.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.arrays import Floats
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import NodeSet, members
+from docause.identification.query import Mention, Query, as_number, state_index, state_number
+from docause.stats.regression.columns import column_basis
+from docause.stats.subsampling import sampled
+from docause.tables.table import Categorical, Column, Continuous, Table
+
+_MOST_ROWS = 50_000
+_MOST_STATES = 32
+_KNOTS = (1 / 3, 2 / 3)
+
+
+class Screen(NamedTuple):
+    """The values [ordering, row of the answer], and one row's typical standard error."""
+
+    values: Floats
+    error: float
+
+
+def screened(
+    table: Table,
+    graph: Graph,
+    query: Query,
+    causes: Sequence[int],
+    covariates: NodeSet,
+    befores: Sequence[tuple[NodeSet, ...]],
+    always: Sequence[Column] = (),
+) -> Screen:
+    """By additive regression of the outcome on each cause and the `covariates` before it."""
+    names, outcome = graph.nodes, query.terms[0].outcomes[0]
+    own = [table[names[node]] for node in (*causes, *members(covariates))]
+    rows = Table((table[outcome.variable], *own, *always), table.regimes, table.regime_codes)
+    usable = ~np.logical_or.reduce([c.missing for c in rows.columns[: len(causes) + 1]])
+    rows = rows.take(usable & ~rows.rows_where_cut(outcome.variable))
+    if len(rows) < 2:
+        return Screen(np.zeros((len(befores), 1)), 1.0)
+    y, *columns = (sampled(rows, _MOST_ROWS) if len(rows) > _MOST_ROWS else rows).columns
+    response = _response(y, outcome, query.terms[0].kind)
+    unit = np.abs(response).max() or 1.0
+    level = (response / unit).mean(axis=1)
+    response = response / unit - level[:, None]
+    nodes = [*causes, *members(covariates), *[-1] * len(always)]
+    bases = [column_basis(column, _KNOTS)[:_MOST_STATES] for column in columns]
+    owners = np.repeat(nodes, list(map(len, bases)))
+    design = np.concatenate(bases)
+    design -= design.mean(axis=1, keepdims=True)
+    gram, moments = design @ design.T, design @ response.T
+    gram[np.diag_indices_from(gram)] += 1e-6 * len(y)
+    distinct = list(dict.fromkeys(befores))
+    terms, error = np.zeros((len(query.terms), len(distinct), 1, 1)) + level, 0.0
+    for place, cause in enumerate(causes):
+        ways = [_set_to(columns[place], design[owners == cause], term.do) for term in query.terms]
+        sets = [before[place] | 1 << cause for before in distinct]
+        kept = np.array([[node < 0 or own >> node & 1 for node in nodes] for own in sets], bool)
+        kept = np.repeat(kept, list(map(len, bases)), axis=1)
+        matrices = np.where(kept[:, :, None] & kept[:, None, :], gram, np.eye(len(gram)))
+        contrast = np.zeros((len(gram), 1))
+        contrast[owners == cause, 0] = ways[0][0] - (len(ways) > 1) * ways[-1][0]
+        solved = np.linalg.solve(matrices, np.hstack([moments, contrast]) * kept[:, :, None])
+        slopes = solved[:, owners == cause, :-1]
+        slopes[[bool(own >> graph.index[outcome.variable] & 1) for own in sets]] = 0
+        terms = terms + np.array(np.broadcast_arrays(*(way @ slopes for way in ways)))
+        left = np.square(response[0]).sum() - solved[:, :, 0] @ moments[:, 0]
+        error += float(np.median(np.abs(left * (solved[:, :, -1] @ contrast[:, 0])))) / len(y)
+    error = np.sqrt(error + (len(query.terms) == 1) * response[0].var() / len(y))
+    if query.ratio:
+        unit = 1 / (float(np.abs(terms[1]).mean()) or 1.0)
+        values = terms[0] / np.where(terms[1] == 0, np.inf, terms[1])
+    else:
+        values = np.tensordot(query.signs, terms, 1) * unit
+    where = {before: place for place, before in enumerate(distinct)}
+    values = values.reshape(len(distinct), -1)[[where[before] for before in befores]]
+    return Screen(values, float(error * unit))
+
+
+def _response(column: Column, outcome: Mention, kind: str) -> Floats:
+    """[row of the answer, row]: that of which the query asks the mean."""
+    if isinstance(column, Continuous):
+        numbers = column.values
+    elif kind == "E" or outcome.sign != "=":
+        numbers = np.array([state_number(state) or 0.0 for state in column.states])[column.codes]
+    else:
+        return np.asarray(column.codes == _states(column, outcome.value)[:, None], np.float64)
+    return np.asarray(numbers if outcome.sign == "=" else outcome.passes(numbers), np.float64)[None]
+
+
+def _set_to(column: Column, basis: Floats, do: Sequence[Mention]) -> Floats:
+    """[row of the answer, term]: a cause's centred basis at the value that it is set to."""
+    named = [mention.value for mention in do if mention.variable == column.name]
+    if not named:
+        return np.zeros((1, len(basis)))
+    if isinstance(column, Categorical):
+        rows = [column.codes == state for state in _states(column, named[0])]
+        return np.array([basis[:, own].sum(axis=1) / max(own.sum(), 1) for own in rows])
+    order, dose = np.argsort(column.values), as_number(named[0] or "") or 0.0
+    return np.array([[np.interp(dose, column.values[order], term[order]) for term in basis]])
+
+
+def _states(column: Categorical, value: str | None) -> NDArray[np.intp]:
+    """The state that is named, or all. One that no row shows is left to the estimator to judge."""
+    try:
+        return np.array([state_index(column.name, value or "", column.states)])
+    except ValueError:
+        return np.arange(min(len(column.states), _MOST_STATES))

@@ -1,0 +1,156 @@
+"""One answer from several readings: a value where they agree, and else bounds."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from docause.estimation.answer import Answer, Reading, Reason, Row, Span
+from docause.identification.query import Query
+
+NEGLIGIBLE = 0.04
+"""The weight of the readings that a 95% interval may leave out."""
+
+CLOSE = 0.25
+"""Effects that differ by this share of their size agree, however precisely each is known."""
+
+
+class Case(NamedTuple):
+    """A reading with its whole answer."""
+
+    condition: str
+    weight: float
+    answer: Answer
+    knowledge: str = ""
+    spread: Span = (0.0, 0.0)
+    """How far below and above its numbers those of its other graphs lie."""
+    null: bool = False
+    """Whether it denies any effect by order alone, so that its number is no estimate."""
+
+
+def weighty(weights: Sequence[float], confidence: float = 0.95) -> list[int]:
+    """The places of all weights but the lightest, which together are negligible."""
+    left = sum(weights) * NEGLIGIBLE * (1 - confidence) / 0.05
+    order = sorted(range(len(weights)), key=weights.__getitem__)
+    while len(order) > 1 and (left := left - weights[order[0]]) >= 0:
+        order.pop(0)
+    return sorted(order)
+
+
+def spanned(cases: Sequence[Case], query: Query) -> Answer:
+    """The central case's answer with an interval that holds all, or else bounds that do."""
+    cases = sorted(cases, key=lambda case: -case.weight)
+    central = _central(cases)
+    widened = [[_widened(row, case.spread, query) for row in case.answer.rows] for case in cases]
+    rows = [
+        _spanning_row(row, [(case, at) for case in cases], [own[at] for own in widened], query)
+        for at, row in enumerate(central.answer.rows)
+    ]
+    formulas = {case.answer.identified and str(case.answer.formula) for case in cases}
+    agreed = all(row.value is not None for row in rows) if rows else len(formulas) == 1
+    agreed &= bool(rows) or central.answer.identified
+    total = sum(case.weight for case in cases)
+    readings = [
+        Reading(case.condition, case.weight / total, own, case.knowledge)
+        for case, own in zip(cases, widened, strict=True)
+    ]
+    assumed = _distinct(text for case in (central, *cases) for text in case.answer.assumptions)
+    result = replace(
+        central.answer, rows=rows, assumptions=assumed, readings=readings * (len(cases) > 1)
+    )
+    if agreed or (len(cases) == 1 and not central.answer.identified):
+        return result
+    still_open = [case.answer for case in cases if not case.answer.identified]
+    reasons = [answer.reason for answer in still_open]
+    reason: Reason | None = "hidden cause" if "hidden cause" in reasons else "graph"
+    return replace(
+        result,
+        identified=False,
+        formula=None,
+        reason=reasons[0] if len(reasons) == len(cases) and reason == "graph" else reason,
+        notes=_distinct(note for answer in still_open[:1] for note in answer.notes),
+        standard_error=None,
+        method="",
+        diagnostics=None,
+        sensitivity=None,
+        subpopulation=None,
+    )
+
+
+def _central(cases: Sequence[Case]) -> Case:
+    """Of the cases that estimate an effect, that which lies nearest to the others."""
+    valued = [case for case in cases if case.answer.identified]
+    estimates = [case for case in valued if not case.null] or valued or list(cases)
+
+    def distance(one: Case) -> float:
+        return sum(
+            other.weight * abs((own.value or 0.0) - (theirs.value or 0.0))
+            for other in estimates
+            for own, theirs in zip(one.answer.rows, other.answer.rows, strict=True)
+        )
+
+    return min(estimates, key=distance)
+
+
+def _spanning_row(
+    central: Row, places: Sequence[tuple[Case, int]], widened: Sequence[Row], query: Query
+) -> Row:
+    ends = [_ends(case.answer.rows[at], case.spread) for case, at in places]
+    intervals = [row.interval or own for row, own in zip(widened, ends, strict=True)]
+    interval = _hull(intervals) if any(row.interval for row in widened) else None
+    if all(_agrees(central, case.answer.rows[at], case.spread, query) for case, at in places):
+        return replace(central, interval=interval)
+    in_range = _hull([row.if_in_range or own for row, own in zip(widened, ends, strict=True)])
+    limited = any(row.if_in_range for row in widened) and all(map(math.isfinite, in_range))
+    bounds = _clipped(_hull(ends), query)
+    interval = interval and _hull([interval, bounds])
+    return Row(central.at, None, interval, bounds, in_range if limited else None)
+
+
+def _agrees(central: Row, row: Row, spread: Span, query: Query) -> bool:
+    """Whether a reading's values are within sampling error of the central one, or close to it."""
+    if central.value is None or row.value is None:
+        return False
+    effect = (central.value - query.ratio) * (len(query.terms) > 1)
+    for end in _ends(row, spread):
+        up = end > central.value
+        allowed = math.hypot(_margin(central, up), _margin(row, not up), CLOSE * effect)
+        if abs(end - central.value) > allowed + 1e-12 * abs(end):
+            return False
+    return True
+
+
+def _widened(row: Row, spread: Span, query: Query) -> Row:
+    """The row with an interval that also allows for the spread."""
+    if row.interval is None or spread == (0, 0):
+        return row
+    low, high = _ends(row, (0.0, 0.0))
+    if not math.isfinite(low + high):
+        return row
+    below = math.hypot(low - row.interval[0], spread[0])
+    above = math.hypot(row.interval[1] - high, spread[1])
+    return replace(row, interval=_clipped((low - below, high + above), query))
+
+
+def _margin(row: Row, up: bool) -> float:
+    return abs(row.interval[up] - row.value) if row.interval and row.value is not None else 0.0
+
+
+def _ends(row: Row, spread: Span) -> Span:
+    low, high = row.bounds or (row.value or 0.0, row.value or 0.0)
+    return low - spread[0], high + spread[1]
+
+
+def _clipped(span: Span, query: Query) -> Span:
+    """Within what chances can add up to."""
+    if query.ratio or any(term.kind != "P" for term in query.terms):
+        return span
+    return max(span[0], -query.signs.count(-1)), min(span[1], query.signs.count(1))
+
+
+def _hull(spans: Sequence[Span]) -> Span:
+    return min(low for low, _ in spans), max(high for _, high in spans)
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(texts))
