@@ -119,7 +119,7 @@ def adjustment_sets(
     estimand, barred = estimands_of(graph, parse_query(query))[0], graph.node_set(unmeasured)
     if not estimand.causes:
         raise InputError("adjustment needs a query with do()")
-    doors = _back_doors(graph, estimand, barred)
+    doors = back_doors(graph, estimand, barred)
     if not doors:
         return iter(())
     if which == "efficient":
@@ -182,7 +182,8 @@ def _deciding_members(
         yield vague_member(graph, estimands)
 
 
-def _back_doors(graph: Graph, estimand: Estimand, barred: NodeSet) -> list[BackDoors]:
+def back_doors(graph: Graph, estimand: Estimand, barred: NodeSet) -> list[BackDoors]:
+    """Those of each member that matters. A set must block all; with none, no set will do."""
     if graph.kind not in ANCESTRAL:
         member = deciding_member(graph, [estimand])
         found = [member] if member else distinct_members(graph, [estimand])
