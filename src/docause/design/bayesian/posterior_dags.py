@@ -75,7 +75,7 @@ class UncertainPairs:
         fall = right.reshape(shape).sum(axis=1) / samples - likeliest
         is_real = fall > 2 * np.sqrt(likeliest * (1 - likeliest) / samples)
         mended = is_real * fall / np.where(self.drawn == OPEN, 1 - likeliest, self.wrong)
-        return np.where(self.is_free, decided, mended[:, None])
+        return np.asarray(np.where(self.is_free, decided, mended[:, None]))
 
     def part(
         self, places: list[int], samples: NDArray[np.bool_] | slice = slice(None)

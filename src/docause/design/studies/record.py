@@ -111,7 +111,12 @@ def record_text(record: StudyRecord) -> str:
         record.entries,
         record.undone,
     )
-    return json.dumps(json_values.plain(stored), indent=1, allow_nan=False) + "\n"
+    data = json_values.plain(stored)
+    readings = [entry["reading"] for entry in (*data["tables"], *data["undone"])]
+    for options in (data["learning"], *readings):  # so that an unused option changes no file
+        for name in [name for name, value in options.items() if value is None]:
+            del options[name]
+    return json.dumps(data, indent=1, allow_nan=False) + "\n"
 
 
 def parse_record(text: str) -> StudyRecord:
