@@ -89,6 +89,9 @@ def test_where_no_arrow_is_trusted_a_question_gets_its_own_trial_and_then_nothin
     question = "E(D | do(A=1)) - E(D | do(A=0))"
     trial = docause.plan(found, question=question)[0]
     assert (trial.targets, trial.measure) == (["A"], ["D"])
+    assert docause.plan(found).questions
+    assert ("A", "D") in docause.plan(found, question=question).questions
+    assert docause.plan(found, question="P(D | do(A))").questions
     after = replace(found, table=concat([found.table, docause.SimulatedLab(system).run(trial)]))
     assert docause.plan(after, question=question) == []
     assert docause.plan(found, question=question, costs={"A": 1000})[0].targets != ["A"]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from docause.base.errors import InputError
 from docause.design.costs import Costs, read_costs
 from docause.design.hidden_causes.hidden import needs_hidden_plan, plan_hidden
+from docause.design.hidden_causes.settling import has_values
 from docause.design.orientation.adaptive import plan_adaptively
 from docause.design.orientation.fixed import plan_batch, plan_budget
 from docause.design.orientation.uncado import plan_edge_by_edge
@@ -109,8 +110,16 @@ PLANNERS = (
 
 
 def plan_model(found: Discovery, costs: Costs, request: Request) -> Plan:
-    """The plan for a model, with its rows if it has any."""
-    return _planned(DesignProblem(found, costs, request))
+    """The plan for a model, with its rows if it has any, and with what to ask a person first."""
+    problem = DesignProblem(found, costs, request)
+    plan = _planned(problem)
+    if found.support is None or request.unattended:
+        return plan
+    from docause.design.questions import order_questions
+
+    if problem.query and found.table and not has_values(found.table, problem.query):
+        found = replace(found, table=None)
+    return replace(plan, questions=tuple(order_questions(found, problem.query, request.seed)))
 
 
 def plan_graph(
@@ -158,8 +167,3 @@ def _assumed_settable(plan: Plan, problem: DesignProblem) -> list[str]:
         named += f" and {len(names) - _MOST_TARGETS_NAMED:,} more"
     note = f"This assumes that {named} can be set; give what can't be set the cost inf."
     return [note] if names else []
-
-
-def has_hidden_causes(graph: Graph) -> bool:
-    """Use the property."""
-    return graph.has_hidden_causes

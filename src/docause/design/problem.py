@@ -122,7 +122,9 @@ class DesignProblem:
     @cached_property
     def is_answered(self) -> bool:
         """Whether there is a question, and the model with its rows gives it one value."""
-        return not self.reason and self.query is not None and is_answered(self.found, self.query)
+        if self.reason or self.query is None:
+            return False
+        return is_answered(self.found, self.query, self.request.seed)
 
     @cached_property
     def is_identified(self) -> bool:

@@ -14,7 +14,7 @@ from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import NodeSet, members, reach
-from docause.identification.query import Query, parse_query
+from docause.identification.query import Query
 
 MOST_GRAPHS = 64
 
@@ -61,19 +61,16 @@ def with_ties(
     plan: Plan,
     found: Discovery,
     costs: Costs,
-    question: str | Query | None,
+    query: Query | None,
     budget: float | None,
-    rows: int | None = None,
+    rows: int | None,
 ) -> Plan:
     """The plan with an experiment for each tie. One that it has already may measure more."""
-    query = None if question is None else parse_query(question)
-    if not (relations := ties_that_matter(found, query)):
-        return plan
     graph, notes, wanted = found.graph, [], dict[int, NodeSet]()
     settled: dict[str, list[_Tie]] = {}
     rows = rows or (None if found.table is None else _USUAL_ROWS)
     costs = costs.for_rows(rows or 0)
-    for tie in (_as_tie(found, one) for one in relations):
+    for tie in (_as_tie(found, one) for one in ties_that_matter(found, query)):
         if not (able := [n for n in members(tie.targets & costs.settable) if _seen(tie, n, costs)]):
             notes.append(f"No possible experiment can settle {tie.text}.")
             continue

@@ -8,14 +8,12 @@ from docause.base.experiment import Experiment
 from docause.design.costs import Costs
 from docause.design.hidden_causes.trials import DesignSearch, LinkDesign
 from docause.design.plan import Plan, listed, rounded
-from docause.design.problem import DesignProblem, Request
+from docause.design.problem import DesignProblem
 from docause.discovery.hidden_causes.computed import add_functions
-from docause.discovery.result import Discovery
 from docause.graphs.checks import Trial, known_from
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import reach
 from docause.graphs.partial import Link
-from docause.identification.query import Query
 
 CRITERION = "hidden causes"
 
@@ -54,11 +52,6 @@ def plan_hidden(problem: DesignProblem) -> Plan:
     why = f"The experiments that would identify it cost {total:g}" if needed else why
     hope = "; these may rule out what stands in the way." if plan else "."
     return replace(plan, notes=(f"{query} is not identified. {why}{hope}", *plan.notes))
-
-
-def plan_open_question(found: Discovery, query: Query, costs: Costs) -> Plan:
-    """Use `plan_for_answer`."""
-    return plan_hidden(DesignProblem(found, costs, Request(question=query), "graph"))
 
 
 def _plan_links(problem: DesignProblem) -> Plan:

@@ -10,8 +10,8 @@ from docause.base.experiment import Experiment
 from docause.design.costs import Costs
 from docause.design.plan import rounded
 from docause.discovery.result import Discovery
-from docause.estimation.answer import Answer
 from docause.estimation.answering import answer
+from docause.estimation.settings import AskSettings
 from docause.graphs.nodesets import NodeSet, members
 from docause.identification.estimand import estimands_of
 from docause.identification.identify import helpful_experiments, is_identified
@@ -25,26 +25,18 @@ Need = tuple[NodeSet, NodeSet]
 """What to set, and what to record."""
 
 
-def best_answer(found: Discovery, query: Query, seed: int = 0) -> Answer:
-    """The graph's answer or, if that is open, its PAG's, with that of any randomised rows."""
-    own = answer(found.graph, query, table=found.table, seed=seed, offered=())
-    if not own.identified and found.pag is not None and is_identified(found.pag, query):
-        own = answer(found.pag, query, table=found.table, seed=seed, offered=())
-    if found.table is None:
-        return own
-    from docause.estimation.randomised import combined, randomised_answer
-
-    return combined(own, randomised_answer(found.table, query, seed=seed))
-
-
-def is_answered(found: Discovery, query: Query) -> bool:
+def is_answered(found: Discovery, query: Query, seed: int = 0) -> bool:
     """Whether the graph, with the rows if it has any, gives the question one value."""
     estimands_of(found.graph, query)
-    if found.table is None or not _has_values(found.table, query):
+    if found.table is None or not has_values(found.table, query):
         done = [found.graph.names(trial.cut) for trial in _covering(found, query)]
         graphs = filter(None, (found.graph, found.pag))
         return any(is_identified(graph, query, experiments=done) for graph in graphs)
-    return best_answer(found, query).identified
+    if found.support is None:
+        return answer(found.graph, query, table=found.table).identified
+    from docause.estimation.readings.learned import learned_answer
+
+    return learned_answer(found, query, seed, AskSettings()).identified
 
 
 def settling_experiments(
@@ -125,7 +117,7 @@ def _takes_all_values(found: Discovery, trial: Trial, node: int) -> bool:
     return len(set(own)) >= len(getattr(column, "states", "ab"))
 
 
-def _has_values(table: Table, query: Query) -> bool:
+def has_values(table: Table, query: Query) -> bool:
     """Whether rows can give numbers: a continuous variable needs a value, or its mean asked."""
     continuous = {name for name in query.variables if not hasattr(table[name], "states")}
     chances = (term for term in query.terms if term.kind == "P" and term.threshold is None)
