@@ -84,6 +84,12 @@ class Departures(NamedTuple):
     spread: Floats  # by the spread around the line
 
     @property
+    def columns(self) -> NDArray[np.bool_]:
+        """Whether each column is in a pair that departs."""
+        pairs = (self.curve > 0) | (self.spread > 0)
+        return np.asarray(pairs.any(axis=0) | pairs.any(axis=1))
+
+    @property
     def spread_alone(self) -> NDArray[np.bool_]:
         """Where the spread tells more than the mean does."""
         return np.asarray(self.spread > np.maximum(self.line + self.curve, 0))

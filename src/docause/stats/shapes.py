@@ -28,12 +28,14 @@ _CURVED = 0.01
 _SPREAD = 0.05
 """The same for a changing spread, which biases no slope: about a doubling between two halves."""
 _FEWEST_ROWS = 100
+"""For logistic regressions, which fewer rows often separate perfectly."""
 _MOST_PRODUCTS = 2e9
 """Beyond so many rows times pairs of columns, each column is only looked at alone."""
 _MOST_TERMS = 30_000_000
 _SCALE_ROWS = 2000
 """The rows that decide between a column and its normal scores."""
 _CLEARLY_BETTER = 1.15
+"""Where effects add, either scale explains about as much, and only the numbers' own is right."""
 _BLOCK = 256
 
 Numbers = NDArray[np.floating[Any]]
@@ -48,15 +50,15 @@ def suits_curves(table: Table, kind: str) -> tuple[str | None, tuple[str, ...]]:
         name = "copula" if is_gaussian_copula(table) else "nonlinear"
         how *= name == "nonlinear" or any(isinstance(c, Categorical) for c in table.columns)
         return name, (f"{sign}, so the {kind} {name} was used{how}",)
-    if kind == "score" and _suits_logistic(table):
+    if kind == "score" and len(table) >= _FEWEST_ROWS and has_free_category(table):
         return "logistic", (f"the score logistic was used{how}",) * sample
     return None, ()
 
 
-def _suits_logistic(table: Table) -> bool:
+def has_free_category(table: Table) -> bool:
     """Whether a number may cause a category: one that the experiments' labels don't fix."""
     states = [c.codes for c in table.columns if isinstance(c, Categorical)]
-    if len(states) == len(table.columns) or len(table) < _FEWEST_ROWS:
+    if len(states) == len(table.columns) or not len(table):
         return False
     examples = np.zeros(len(table.regimes), np.intp)
     examples[table.regime_codes] = np.arange(len(table))

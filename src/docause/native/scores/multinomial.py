@@ -43,7 +43,7 @@ class Likelihood(NamedTuple):
     entropies: Floats  # n log n for small n
 
 
-class Mixture(NamedTuple):
+class DirichletMixture(NamedTuple):
     """Each variable has a slot for each state and then one for its lines' totals."""
 
     sizes: Integers
@@ -57,7 +57,7 @@ class Mixture(NamedTuple):
 
 _read_classical = reader(Classical)
 _read_likelihood = reader(Likelihood)
-_read_mixture = reader(Mixture)
+_read_mixture = reader(DirichletMixture)
 
 
 @routine
@@ -143,7 +143,7 @@ def penalised(
 
 
 @routine
-def _rising(mixture: Mixture, place: int, rows: int) -> float:
+def _rising(mixture: DirichletMixture, place: int, rows: int) -> float:
     """log Gamma(weight + rows) - log Gamma(weight), by Stirling's series."""
     top, product = mixture.weights[place] + mixture.worth * rows, 1.0
     while top < 12:
@@ -164,13 +164,13 @@ def tabulate_rising(context: int, slots: int) -> float:
 
 
 @routine
-def _add_large_rising(mixture: Mixture, slot: int, rows: int, sums: Floats) -> None:
+def _add_large_rising(mixture: DirichletMixture, slot: int, rows: int, sums: Floats) -> None:
     for prior in range(PRIORS):
         sums[prior] += _rising(mixture, slot * PRIORS + prior, rows)
 
 
 @routine
-def _add_rising(mixture: Mixture, slot: int, rows: int, sums: Floats) -> None:
+def _add_rising(mixture: DirichletMixture, slot: int, rows: int, sums: Floats) -> None:
     if rows < TABULATED:
         add_lanes(sums, ahead(mixture.rising, (slot * TABULATED + rows) * PRIORS))
     else:

@@ -16,8 +16,8 @@ from docause.native.scores.multinomial import (
     SCRATCH_SIZE,
     TABULATED,
     Classical,
+    DirichletMixture,
     Likelihood,
-    Mixture,
     dirichlet,
     mixed_dirichlet,
     penalised,
@@ -97,7 +97,9 @@ def adaptive(
     weights = np.hstack([np.outer(flat, FLAT_WEIGHTS), np.outer(shares, _CENTRED_WEIGHTS)])
     rising, offsets = np.empty((len(weights), TABULATED, PRIORS)), np.zeros_like(weights)
     chances = np.full(PRIORS, np.rint(-math.log(PRIORS + 1) * GRAIN) / GRAIN)
-    fields = Mixture(sizes, totals - sizes, weights, rising, offsets, chances, float(worth))
+    fields = DirichletMixture(
+        sizes, totals - sizes, weights, rising, offsets, chances, float(worth)
+    )
     record = Record(fields)
     tabulate_rising(record.address, len(weights))
     return MultinomialScore(mixed_dirichlet, record, edge_penalty)

@@ -25,6 +25,7 @@ class Parts(NamedTuple):
     choose_terms: int
     idlest: int
     of_number: int
+    of_gaussian: int
     of_category: int
     of_counts: int
     counts: int
@@ -54,13 +55,13 @@ def _of_table(
 
 @routine
 def _fitted(parts: Parts, child: int, parents: Integers, size: int, fit: Integers) -> float:
-    """The score with all these parents."""
+    """The score with all these parents. The noise is Gaussian unless the child shows a shape."""
     data, space, numbers = read_features(parts.features), ahead(fit, FIT_SIZE), 0
     if not call(parts.choose_terms, (parts.features, child, parents, size, fit)):
         return -math.inf if size and fit_in(fit).sizes[ROWS] > 1 else 0.0
     question = parts.features, child, parents, size, fit, space
     if not data.states[child]:
-        return call(parts.of_number, question)
+        return call(parts.of_number if data.shaped[child] else parts.of_gaussian, question)
     for place in range(size):
         numbers += not data.states[parents[place]]
     gain = call(parts.of_category, question) if numbers else 0.0

@@ -28,6 +28,7 @@ class Features(NamedTuple):
     states: Integers  # 0 for a number
     codes: Codes  # [variable, row]: the state, numbered from the commonest
     prices: Floats  # the nats that a variable's lines cost
+    shaped: Integers  # whether a variable is in any pair that departs from the Gaussian copula
     spreads: Codes  # [variable, other]: whether it tells more of the other's spread than its mean
     keys: Integers  # a random word for each feature, and from 1 on for each variable too
     spots: Integers  # the same, but a variable's are in a row, so that their sums lie together

@@ -110,11 +110,14 @@ def _list_products(data: Features, fit: Fit, count: int, a: int, b: int, cost: f
 
 
 @routine
-def _list_extras(data: Features, fit: Fit, count: int, parents: Integers, size: int) -> int:
+def _list_extras(
+    data: Features, fit: Fit, count: int, child: int, parents: Integers, size: int
+) -> int:
     """The curves and interactions. Each costs as in BIC, and also for being picked from others."""
     cost = 0.5 * math.log(fit.sizes[ROWS]) + PICKING
     for place in range(size):
-        for curve in range(data.curves[parents[place]], data.ends[parents[place]]):
+        first, last = data.curves[parents[place]], data.ends[parents[place]]
+        for curve in range(first, last if data.shaped[child] | data.shaped[parents[place]] else 0):
             count = _add_term(fit, count, curve, ONES, cost)
     for place in range(size if size <= MOST_PAIRED else 0):
         for earlier in range(place):
@@ -200,7 +203,7 @@ def choose_terms(context: int, child: int, parents: Integers, size: int, space: 
     if rows < 2 * lines or lines > CHOSEN:
         fit.sizes[TAKEN] = 0
         return 0.0
-    count = fit.sizes[COUNT] = _list_extras(data, fit, lines, parents, size)
+    count = fit.sizes[COUNT] = _list_extras(data, fit, lines, child, parents, size)
     responses = fit.sizes[RESPONSES] = min(data.curves[child] - data.starts[child], MOST_RESPONSES)
     for response in range(responses):
         _add_term(fit, count + response, data.starts[child] + response, ONES, 0.0)

@@ -23,12 +23,17 @@ _MOST_MEMORY = 1 << 20
 def features_of(table: Table, *, curved: bool, ranked: Collection[int] = ()) -> Features:
     """The lines of a table's columns, and perhaps their curves. What is missing counts as typical.
 
-    The columns `ranked` are taken as normal scores.
+    The columns `ranked` are taken as normal scores, and so are those that fit the copula.
     """
     rows, size = len(table), len(table.columns)
     codes, states = np.zeros((size, rows), np.int16), np.zeros(size, np.int64)
     blocks, extras, truths = {}, [], np.zeros(size, np.int64)
     prices, generator = np.full(size, 0.5 * math.log(max(rows, 2))), np.random.default_rng(0)
+    spreads, shaped = np.zeros((size, size), np.bool_), np.zeros(size, np.bool_)
+    if curved:
+        found = departures(table)
+        spreads, shaped = found.spread_alone, found.columns
+        ranked = {*ranked, *np.flatnonzero(~shaped).tolist()}
     for place, column in enumerate(table.columns):
         if isinstance(column, Categorical):
             codes[place] = by_frequency(column)
@@ -61,7 +66,7 @@ def features_of(table: Table, *, curved: bool, ranked: Collection[int] = ()) -> 
     values = np.ascontiguousarray(np.vstack([np.ones(rows), *ordered, *extras], dtype=np.float32))
     starts, numeric = ends - lengths, np.repeat([0, *(states == 0)], [1, *lengths])
     keys = generator.integers(1 << 58, size=max(len(values), 1 + size))
-    keys[ONES], unrelated = 0, np.zeros((size, size), np.bool_)
+    keys[ONES] = 0
     slots = min(1 << (32 * len(values) ** 2).bit_length(), _MOST_MEMORY)
     return Features(
         rows,
@@ -77,7 +82,8 @@ def features_of(table: Table, *, curved: bool, ranked: Collection[int] = ()) -> 
         states,
         codes,
         prices,
-        np.ascontiguousarray(departures(table).spread_alone if curved else unrelated, np.int16),
+        shaped.astype(np.int64),
+        np.ascontiguousarray(spreads, np.int16),
         keys,
         np.repeat(keys[: 1 + size] >> 8, [1, *lengths]) + np.arange(ends[-1]),
         np.zeros(2 * slots, np.int64),

@@ -1,6 +1,7 @@
 """Scores that regress each variable on its parents, as a number or as a category."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -22,9 +23,9 @@ from docause.stats.scores import multinomial
 from docause.stats.scores.additive_noise.features import features_of
 from docause.stats.scores.compiled import CompiledScore
 from docause.stats.scores.conditional_gaussian import MixedScore
-from docause.stats.shapes import MOST_CURVED_ROWS, curved_rows, drop_outliers
+from docause.stats.shapes import MOST_CURVED_ROWS, curved_rows, drop_outliers, has_free_category
 from docause.stats.subsampling import sampled
-from docause.tables.table import Categorical, Table
+from docause.tables.table import Categorical, Continuous, Table
 
 _ROUGH_ROWS = 2000
 MISFIT = 0.001
@@ -56,8 +57,8 @@ class _RegressionScore(CompiledScore):
         rarer = np.count_nonzero(data.codes, axis=1)
         telling = np.where(data.states, np.minimum(3 * rarer, len(table)), len(table))
         places, costs = np.cumsum(data.states > 0) - 1, edge_penalty + misfit * telling
-        number = of_number if curved else of_gaussian
-        entries = choose_terms.address, idlest.address, number.address
+        number = of_number if curved else of_gaussian  # which spares compiling the first
+        entries = choose_terms.address, idlest.address, number.address, of_gaussian.address
         parts = Parts(features.address, *entries, *categories, places, costs)
         record = Record(parts, needs=(features, counted))
         space += FIT_SIZE + 3 * data.variables + 8
@@ -72,9 +73,18 @@ class LogisticScore(_RegressionScore):
         super().__init__(sampled(table, curved_rows(table)), edge_penalty, misfit, curved=False)
 
     @cached_property
-    def rough(self) -> MixedScore:
-        """The conditional-Gaussian score, which is much the quicker, to search with first."""
-        return MixedScore(sampled(self._table, 2 * _ROUGH_ROWS), edge_penalty=self._edge_penalty)
+    def rough(self) -> Score:
+        """A much quicker score to search with first: `mixed`, or `gaussian` if the categories only
+        flag experiments."""
+        rows = sampled(self._table, 2 * _ROUGH_ROWS)
+        flags = all(len(c.states) <= 2 for c in rows.columns if isinstance(c, Categorical))
+        if not flags or has_free_category(rows) or any(c.missing.any() for c in rows.columns):
+            return MixedScore(rows, edge_penalty=self._edge_penalty)
+        numbers = (
+            Continuous(c.name, c.codes.astype(float)) if isinstance(c, Categorical) else c
+            for c in rows.columns
+        )
+        return Moments(replace(rows, columns=tuple(numbers))).score(self._edge_penalty)
 
 
 def copula_score(table: Table, *, edge_penalty: float = 0.0) -> Score:
