@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from statistics import median_low
 from typing import Protocol
 
 import numpy as np
@@ -13,9 +14,6 @@ from docause.stats.protocols import Score
 from docause.stats.scores import multinomial
 from docause.stats.scores.multinomial import or_additive
 
-MOST_DISPERSION = 3.0
-"""Beyond this, differences between experiments are taken for side effects and not for noise."""
-_SLIGHT_DISPERSION = 1.2
 _AMPLE_ROWS = 20
 """For each cell of the largest table of two variables."""
 
@@ -35,7 +33,7 @@ class Counting(Protocol):
 
 
 class AdaptiveScore:
-    """`formulas.adaptive` on a table's counts."""
+    """`multinomial.adaptive` on a table's counts."""
 
     def __init__(self, counts: Counting, edge_penalty: float) -> None:
         self.names = counts.names
@@ -75,8 +73,7 @@ class AdaptiveScore:
         which is how drift looks, are not sought. Otherwise additive families are tried if the DAG
         has a fair share of them or the search is `thorough`: they take several times as long.
         """
-        dispersion = min(self.dispersion(parents), MOST_DISPERSION)
-        if dispersion > _SLIGHT_DISPERSION:
+        if (dispersion := self.dispersion(parents)) > 1:
             return self._counts.score(self._formula(1 / dispersion))
         either = self._either(16_384 if thorough else 2048)
         families = [(v, list(members(own))) for v, own in enumerate(parents) if own.bit_count() > 1]
@@ -88,17 +85,25 @@ class AdaptiveScore:
         return either if thorough or support >= 0 else self.plain
 
     def dispersion(self, parents: Relation) -> float:
-        """How many times more than by chance the typical mechanism differs between regimes.
+        """How many times too strong the evidence for a typical edge is: 1 unless that is clear.
 
-        Rows from one batch share whatever else was peculiar to it, so they hold less evidence
-        than their number says, and variables that drift together would get an edge. This is the
-        quasi-likelihood's correction (Wedderburn 1974). It is 1 unless the excess is clear.
+        Rows from one batch share whatever else was peculiar to it, so variables that drift together
+        would get an edge. The excess of a mechanism's differences between regimes over chance
+        (Wedderburn 1974) touches only that share of a parent's variance which lies between regimes
+        (the design effect of Scott and Holt 1982).
         """
         if self._counts.regimes < 2:
             return 1.0
         tests = [self._heterogeneity(child, own) for child, own in enumerate(parents)]
-        ratios = sorted((x2 - 2 * (2 * df) ** 0.5) / df for x2, df in tests if df)
-        return max(ratios[(len(ratios) - 1) // 2], 1.0) if len(ratios) > 2 else 1.0
+        ratios = [(x2 - 2 * (2 * df) ** 0.5) / df for x2, df in tests if df]
+        if len(ratios) < 3 or (excess := median_low(ratios) - 1) <= 0:
+            return 1.0
+        shares = (
+            self._heterogeneity(parent, 0)[0] / (margin.sum() * (np.count_nonzero(margin) - 1))
+            for parent, margin in enumerate(self._counts.margins())
+            if np.count_nonzero(margin) > 1
+        )
+        return float(1 + excess * median_low(shares))
 
     @cached_property
     def _full(self) -> multinomial.MultinomialScore:

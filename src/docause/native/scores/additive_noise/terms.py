@@ -113,7 +113,7 @@ def _list_products(data: Features, fit: Fit, count: int, a: int, b: int, cost: f
 def _list_extras(
     data: Features, fit: Fit, count: int, child: int, parents: Integers, size: int
 ) -> int:
-    """The curves and interactions. Each costs as in BIC, and also for being picked from others."""
+    """The interactions, and the curves unless both ends fit the copula."""
     cost = 0.5 * math.log(fit.sizes[ROWS]) + PICKING
     for place in range(size):
         first, last = data.curves[parents[place]], data.ends[parents[place]]
