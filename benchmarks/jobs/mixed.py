@@ -1,7 +1,7 @@
 """The default learner on mixed, curved and incomplete tables with a known DAG.
 
-Options: `peers`, `kinds`, `gaps` or `sizes`; tables such as `curves:2000:15` (kind, rows, columns);
-and `x2` for two samples of each. Times are processor seconds on one thread.
+Options: `peers`, `kinds`, `gaps`, `sizes` or `shapes`; tables such as `curves:2000:15` (kind, rows,
+columns); and `x2` for two samples of each. Times are processor seconds on one thread.
 """
 
 import time
@@ -15,6 +15,7 @@ from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import cpdag
+from docause.tables.reading import read_table
 from docause.tables.table import Categorical
 from tests.oracles import curved
 from tests.oracles.simulated import blanked
@@ -73,6 +74,23 @@ def _gaps(cases, samples):
         for name, blank in GAPS.items()
     )
     print_table(["table", "missing", "edges", "wrong", "s", "true, of confidence 0.9"], rows)
+
+
+def _shapes(_, samples):
+    """Of tables of six independent columns, those with any edge, and with a sure one."""
+
+    def cell(draw, rows):
+        some = sure = 0
+        for seed in range(samples or 20):
+            generator = np.random.default_rng([100 + seed, rows])
+            found = _learn(read_table({name: draw(generator, rows) for name in "abcdef"}))
+            confidences = [found.confidence(a, b) for a, _, b in found.graph.edges]
+            some, sure = some + bool(confidences), sure + (max(confidences, default=0) >= 0.9)
+        return f"{some}; {sure}"
+
+    sizes = (30, 100, 1000, 20_000)
+    rows = ([name, *(cell(draw, n) for n in sizes)] for name, draw in curved.SHAPES.items())
+    print_table([f"of {samples or 20} tables", *(f"{n:,} rows" for n in sizes)], rows)
 
 
 def _peers(cases, samples):
@@ -135,5 +153,6 @@ PARTS = {
     "peers": _peers,
     "kinds": partial(_alone, [f"{kind}:2000:15" for kind in curved.KINDS]),
     "gaps": _gaps,
+    "shapes": _shapes,
     "sizes": partial(_alone, ["curves:200:15", "curves:200000:15", "mixed-curves:2000:100"]),
 }

@@ -136,15 +136,7 @@ def test_the_logistic_score_orients_the_numbers_that_cause_categories():
     assert docause.learn(table, score="logistic", jobs=1).graph.edges == docause.cpdag(truth).edges
 
 
-SHAPES = [
-    lambda g, rows: np.where(g.random(rows) < 0.5, 0, g.lognormal(size=rows)),
-    lambda g, rows: np.where(g.random(rows) < 0.9, 0, g.lognormal(size=rows)),
-    lambda g, rows: g.lognormal(0, 2, rows),
-    lambda g, rows: g.standard_t(2, rows),
-    lambda g, rows: g.negative_binomial(0.3, 0.03, rows),
-    lambda g, rows: g.beta(0.3, 0.3, rows),
-    lambda g, rows: g.exponential(size=rows).round(1),
-]
+SHAPES = list(curved.SHAPES.values())[:7]
 
 
 def sure_edges(found):

@@ -25,6 +25,18 @@ KINDS = {
     "mixed-curves": "the same, with curves",
     "states": "the same, and a first cause with 50 states",
 }
+SHAPES = {
+    "half zeros": lambda g, rows: np.where(g.random(rows) < 0.5, 0, g.lognormal(size=rows)),
+    "mostly zeros": lambda g, rows: np.where(g.random(rows) < 0.9, 0, g.lognormal(size=rows)),
+    "lognormal": lambda g, rows: g.lognormal(0, 2, rows),
+    "heavy tails": lambda g, rows: g.standard_t(2, rows),
+    "counts": lambda g, rows: g.negative_binomial(0.3, 0.03, rows),
+    "bounded": lambda g, rows: g.beta(0.3, 0.3, rows),
+    "rounded": lambda g, rows: g.exponential(size=rows).round(1),
+    "ordinal": lambda g, rows: g.integers(5, size=rows),
+    "Gaussian": lambda g, rows: g.normal(size=rows),
+}
+"""What draws one column of each shape from a generator."""
 _CURVES = (
     lambda x: x,
     lambda x: np.tanh(2 * x),

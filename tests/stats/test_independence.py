@@ -212,3 +212,11 @@ def test_log_p_values_are_those_of_chi_squared_and_go_on_where_those_round_to_ze
 def test_refusals(options, message):
     with pytest.raises(InputError, match=message):
         make_test(table_of(x=np.arange(9.0), d=np.arange(9) % 2), **options)
+
+
+def test_correlated_doses_of_one_experiment_keep_its_rows():
+    a, more, noise = np.random.default_rng(0).normal(size=(3, 500))
+    doses = {"a": a, "b": a + more, "y": a + more + noise}
+    test = make_test(in_regimes((["a", "b"], doses)))
+    assert test.test(1, 2, [0]).verdict == "dependent"
+    assert test.test(0, 2, [1]).verdict == "independent"

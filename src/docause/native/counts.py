@@ -26,7 +26,7 @@ class Bitsets(NamedTuple):
     words: int
     sizes: Integers  # the number of states of each variable
     firsts: Integers  # where each variable's states start in `bits`
-    gaps: Integers  # whether each variable has missing cells
+    incomplete: Integers  # whether each variable has missing cells
     bits: Integers  # [state, word]: the rows in that state; a missing cell is in none
     uncut: Integers  # [variable, word]: the rows in which it was not set; last, all rows
     codes: Codes  # [variable, row]
@@ -113,7 +113,7 @@ def _count_cells(
 ) -> None:
     """Write the rows of each cell and state to `out[combination * line + state * step]`."""
     size = data.sizes[variable]
-    counted = size - 1 + data.gaps[variable]
+    counted = size - 1 + data.incomplete[variable]
     for cell in range(number):
         start, length = cells.starts[cell], cells.starts[cell + 1] - cells.starts[cell]
         masks, places = ahead(cells.masks, start), ahead(cells.places, start)

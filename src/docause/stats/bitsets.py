@@ -24,12 +24,12 @@ def bitsets_of(table: Table) -> Bitsets:
             f"{table.source}: {rows:,} rows with {sizes.sum():,} states in all are too many to "
             f"count in memory; rows times states may be at most {8 * MAX_BITSET_BYTES:,}"
         )
-    codes, gaps = np.empty((len(columns), rows), np.int16), np.empty(len(columns), np.int64)
+    codes, incomplete = np.empty((len(columns), rows), np.int16), np.empty(len(columns), np.int64)
     firsts, bits = np.cumsum(sizes) - sizes, np.zeros((sizes.sum(), words), np.int64)
     states = np.arange(sizes.max(initial=0), dtype=np.int16)[:, None]
     for place, (first, size) in enumerate(zip(firsts.tolist(), sizes.tolist(), strict=True)):
         codes[place] = columns[place].codes
-        gaps[place] = codes[place].min(initial=0) < 0
+        incomplete[place] = codes[place].min(initial=0) < 0
         for low in range(0, size, _STATES_AT_ONCE):
             high = min(low + _STATES_AT_ONCE, size)
             _pack(codes[place] == states[low:high], bits[first + low : first + high])
@@ -39,7 +39,7 @@ def bitsets_of(table: Table) -> Bitsets:
     for place, name in enumerate(table.names):
         if name in targets:
             _pack(~table.rows_where_cut(name)[None], uncut[place : place + 1])
-    return Bitsets(rows, words, sizes, firsts, gaps, bits, uncut, codes)
+    return Bitsets(rows, words, sizes, firsts, incomplete, bits, uncut, codes)
 
 
 def _pack(flags: np.typing.NDArray[np.bool_], out: Integers) -> None:

@@ -35,7 +35,7 @@ class Moments:
         step = _BLOCK_CELLS // max(len(table), 1) + 1
         for start in range(0, len(self.values), step):
             self.values[start : start + step] = standardised(self.values[start : start + step])
-        self._gaps = np.isnan(self.values.sum(axis=1)).tolist()
+        self._incomplete = np.isnan(self.values.sum(axis=1)).tolist()
         self._cuts = [set(regime.cut) for regime in table.regimes]
         self._whole: dict[tuple[bool, ...], tuple[int, Floats]] = {}
 
@@ -48,7 +48,7 @@ class Moments:
         """
         kept, chosen = self._regimes_without(without_cut), list(variables)
         cached = kept in self._whole or 8 * len(self.names) ** 2 * len(self._whole) < 1 << 28
-        if cached and not any(self._gaps[variable] for variable in chosen):
+        if cached and not any(self._incomplete[variable] for variable in chosen):
             if kept not in self._whole:
                 self._whole[kept] = _covariance(self._rows(kept, self.values))
             rows, matrix = self._whole[kept]
@@ -58,7 +58,7 @@ class Moments:
 
     def score(self, edge_penalty: float) -> Score:
         """Gaussian BIC, less `edge_penalty` for each parent."""
-        if any(self._gaps):
+        if any(self._incomplete):
             return _ScoreOnCompleteRows(self, edge_penalty)
         patterns = [self._regimes_without([child]) for child in range(len(self.names))]
         numbers = {kept: number for number, kept in enumerate(dict.fromkeys(patterns))}
@@ -82,18 +82,18 @@ class Moments:
 
 
 def standardised(values: Floats) -> Floats:
-    """Along the last axis: mean 0 and variance 1, or all 0 if all are the same. Gaps stay NaN."""
+    """Along the last axis: mean 0 and variance 1, or all 0 if all are the same. NaN stays NaN."""
     low = np.fmin.reduce(values, axis=-1, initial=np.inf, keepdims=True)
     high = np.fmax.reduce(values, axis=-1, initial=-np.inf, keepdims=True)
     size = np.where(low < high, np.maximum(-low, high), np.inf)
     scaled: Floats = values / size  # so that no square overflows or vanishes
-    gaps = np.isnan(scaled)
-    seen = np.maximum(values.shape[-1] - np.count_nonzero(gaps, axis=-1, keepdims=True), 1)
-    scaled[gaps] = 0
+    missing = np.isnan(scaled)
+    seen = np.maximum(values.shape[-1] - np.count_nonzero(missing, axis=-1, keepdims=True), 1)
+    scaled[missing] = 0
     scaled -= scaled.sum(axis=-1, keepdims=True) / seen
-    scaled[gaps] = 0
+    scaled[missing] = 0
     scaled /= np.sqrt(np.einsum("...r,...r->...", scaled, scaled)[..., None] / seen) + 1e-300
-    scaled[gaps] = np.nan
+    scaled[missing] = np.nan
     return scaled
 
 

@@ -92,7 +92,7 @@ class Annealer:
         )
 
     def _descend(self, best: Dag) -> Dag:
-        """Renew the shortlists and make the moves that pay, until none does."""
+        """Renew the candidate parents and make the moves that pay, until none does."""
         for _ in range(100 if self._work.rounds else 2):
             self._lists.extend(best.parents)
             before = best.scores.sum()

@@ -1,4 +1,5 @@
-"""The few variables that are worth trying as each one's parents.
+"""The few variables that are worth trying as each one's parents, as in the sparse candidate
+algorithm (Friedman, Nachman and Pe'er 1999).
 
 A list only grows: by whatever would most improve a family of the best DAG so far, so that no
 single parent that pays is ever overlooked, and by what turning one of its edges round would need.
@@ -20,7 +21,7 @@ class CandidateParents:
     """Keeps a Sweeper's eligible parents up with the DAGs that it finds."""
 
     def __init__(self, sweeper: Sweeper, allowed: Relation) -> None:
-        self._sweeper, length = sweeper, sweeper.work.shortlist
+        self._sweeper, length = sweeper, sweeper.work.candidates
         self.best = np.empty((sweeper.size, length), np.int64)
         self.gains = np.empty((sweeper.size, length))
         self._ranked: set[tuple[int, NodeSet]] = set()

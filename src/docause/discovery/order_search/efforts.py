@@ -24,7 +24,7 @@ class Work:
     """The loss in nats at which a variable is moved no further from its place."""
     dives: int
     """The parents that may be added at a loss, in case they pay together."""
-    shortlist: int
+    candidates: int
     """The candidates that each family of the best DAG adds to its child's list."""
     cached: int
     """The families' scores that are kept, for each variable."""
@@ -48,7 +48,7 @@ class Work:
 
     def on_all_rows(self) -> "Work":
         """The work that follows a search on a sample: no chains, unless it is thorough."""
-        brief = replace(self, rounds=min(self.rounds, 1), heats=(), valley=5, shortlist=2)
+        brief = replace(self, rounds=min(self.rounds, 1), heats=(), valley=5, candidates=2)
         return self.second_stage() if self.thorough else brief
 
     def only_stage(self) -> "Work":
@@ -66,13 +66,13 @@ class Work:
 
 _HEATS = (3, 4, 5, 6, 8, 12, 20, 40)
 _EFFORTS = (
-    Work(0, 0, (), 0, samples=6, valley=5, dives=0, shortlist=3, cached=400),
-    Work(2, 1, (4, 8), 4, samples=24, valley=25, dives=0, shortlist=5, cached=1000),
-    Work(5, 1, (3, 5, 8, 14), 7, samples=48, valley=40, dives=0, shortlist=6, cached=3000),
-    Work(15, 3, _HEATS, 12, 200, valley=100, dives=3, shortlist=8, cached=20_000, thorough=True),
-    Work(40, 8, _HEATS, 30, 400, valley=300, dives=4, shortlist=12, cached=50_000, thorough=True),
+    Work(0, 0, (), 0, samples=6, valley=5, dives=0, candidates=3, cached=400),
+    Work(2, 1, (4, 8), 4, samples=24, valley=25, dives=0, candidates=5, cached=1000),
+    Work(5, 1, (3, 5, 8, 14), 7, samples=48, valley=40, dives=0, candidates=6, cached=3000),
+    Work(15, 3, _HEATS, 12, 200, valley=100, dives=3, candidates=8, cached=20_000, thorough=True),
+    Work(40, 8, _HEATS, 30, 400, valley=300, dives=4, candidates=12, cached=50_000, thorough=True),
     Work(
-        99, 20, 2 * _HEATS, 60, 999, valley=999, dives=5, shortlist=20, cached=10**5, thorough=True
+        99, 20, 2 * _HEATS, 60, 999, valley=999, dives=5, candidates=20, cached=10**5, thorough=True
     ),
 )
 

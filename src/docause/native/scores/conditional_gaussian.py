@@ -27,8 +27,8 @@ class MixedRows(NamedTuple):
     room: int  # for the sums of all cells
     sizes: Integers  # each variable's states, or 0 if it is continuous
     slots: Integers  # where a continuous variable is in `values`
-    gaps: Integers  # each variable's missing cells
-    ranks: Integers  # its place among the variables, if those with fewer gaps come first
+    missing: Integers  # each variable's missing cells
+    ranks: Integers  # its place among the variables, if the more complete come first
     cut_slots: Integers  # where a variable is in `cut`, or -1 if it was never set
     codes: Codes  # [variable, row]: the state, 0 for a number, or -1 if missing
     cut: Codes  # [slot, row]
@@ -69,7 +69,7 @@ def _place_rows(
             out[row] = out[row] * states + codes[row]
     for place in range(count):
         codes = ahead(data.codes, needed[place] * data.rows)
-        for row in range(data.rows if data.gaps[needed[place]] else 0):
+        for row in range(data.rows if data.missing[needed[place]] else 0):
             out[row] |= codes[row] >> 15
     if child != _NOBODY:
         cut = ahead(data.cut, data.cut_slots[child] * data.rows)
@@ -183,7 +183,7 @@ def _fit(
     if possible * (k + 1) > data.room:
         return _SetFit(0, 0, 0, 0.0, -math.inf)
     for place in range(count):
-        whole &= not data.gaps[needed[place]]
+        whole &= not data.missing[needed[place]]
     for i in range(k):
         for j in range(i + 1):
             line_of(scatter, i)[j] = data.products[slots[i] * data.width + slots[j]]
@@ -213,7 +213,7 @@ def _remembered(
     for place in range(size):
         key ^= data.keys[3 * model[place] + 1]
     for place in range(count):
-        key ^= data.keys[3 * needed[place] + 2] * (data.gaps[needed[place]] > 0)
+        key ^= data.keys[3 * needed[place] + 2] * (data.missing[needed[place]] > 0)
     slot = ahead(data.memory, 2 * (key % MEMORY))
     out[0] = slot[1]
     if slot[0] ^ out[0] != key:
@@ -224,13 +224,13 @@ def _remembered(
 
 @routine
 def _set_score(data: MixedRows, members: Integers, size: int, child: int, space: Integers) -> float:
-    """The fit of a set whose members are sorted by their gaps, less that of each member alone.
+    """The fit of a set whose members are sorted by what they lack, less that of each alone.
 
-    Each member with gaps is scored given those before it, on the rows that have them all. Where
-    gaps are nested this is the exact likelihood (Anderson 1957), and no row is wasted.
+    Each incomplete member is scored given those before it, on the rows that have them all. Where
+    missingness is monotone this is the exact likelihood (Anderson 1957), and wastes no row.
     """
     whole = 0
-    while whole < size and not data.gaps[members[whole]]:
+    while whole < size and not data.missing[members[whole]]:
         whole += 1
     total = 0.0
     for last in range(max(whole, 2), size + 1):

@@ -52,7 +52,7 @@ def fits_library(table: Table) -> bool:
 
 
 class TermScore:
-    """The score of a table without gaps. A categorical child is scored as in any mixed table."""
+    """The score of a complete table. A categorical child is scored as in any mixed table."""
 
     def __init__(self, table: Table, *, edge_penalty: float) -> None:
         self.names = table.names
@@ -149,7 +149,7 @@ class TermScore:
 
 
 def _library(table: Table) -> Iterator[_Term]:
-    """The first term is a stand-in that no family uses. Its product holds the number of rows."""
+    """The first term is one that no family uses. Its product holds the number of rows."""
     yield _Term(-1, 0.0, np.zeros(len(table)))
     numbers = {}
     for node, column in enumerate(table.columns):

@@ -158,12 +158,12 @@ class Comparisons:
         left = design.residuals(self._terms(node, rows))
         if node in self._columns.codes or left.var() < DETERMINED:
             return left
-        bend = polynomials(centred_ranks(left[0].round(9)), 2)[1:]
-        return np.vstack([left, design.residuals(bend)])
+        curve = polynomials(centred_ranks(left[0].round(9)), 2)[1:]
+        return np.vstack([left, design.residuals(curve)])
 
 
 def _patterns(held: NDArray[np.bool_]) -> list[int]:
-    """The largest sets of columns that rows hold together, scattered blanks aside."""
+    """The largest sets of columns that rows hold together, scattered missing values aside."""
     if (held.all(axis=1) != held.any(axis=1)).any() and held.size:
         packed = np.packbits(held.T, axis=1, bitorder="little")
         times = Counter(int.from_bytes(row.tobytes(), "little") for row in packed)

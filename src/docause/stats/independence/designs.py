@@ -65,7 +65,7 @@ class Columns:
         self.values = {p: standardised(c.values) for p, c in columns if isinstance(c, Continuous)}
         """The continuous columns, standardised."""
         self.codes = {p: c.codes for p, c in columns if isinstance(c, Categorical)}
-        self.gappy = {place for place, column in columns if column.missing.any()}
+        self.incomplete = {place for place, column in columns if column.missing.any()}
         self.constant = {
             p for p, own in (self.values | self.codes).items() if (own == own[:1]).all()
         }
@@ -75,7 +75,7 @@ class Columns:
     def complete_rows(self, variables: Sequence[int]) -> Rows:
         """The rows that have all of these."""
         complete = np.ones(len(self._table), np.bool_)
-        for variable in self.gappy.intersection(variables):
+        for variable in self.incomplete.intersection(variables):
             complete &= ~self._table.columns[variable].missing
         return np.flatnonzero(complete)
 

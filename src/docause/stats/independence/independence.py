@@ -28,7 +28,7 @@ from docause.stats.independence.chi_squared import (
 from docause.stats.independence.counted import categorical
 from docause.stats.independence.kernel_cmi import kernel_density
 from docause.stats.independence.shortcuts import Guide, additive_guide, remembered
-from docause.stats.independence.testwise_deletion import allowing_for_gaps
+from docause.stats.independence.testwise_deletion import with_testwise_deletion
 from docause.stats.protocols import Contrast, Finding, Findings
 from docause.tables.table import Categorical, Continuous, Regime, Table
 
@@ -95,7 +95,7 @@ def make_test(
     if name == "copula":
         table, name = in_normal_scores(table), None
     name = _checked_name(table, name)
-    statistic = allowing_for_gaps(partial(_over_regimes, name), table, level)
+    statistic = with_testwise_deletion(partial(_over_regimes, name), table, level)
     contrasts = partial(_contrasts, table, name, level, tolerance)
     guide = additive_guide(table) if name in (*_SLOW, "mixed") else None
     statistic = remembered(statistic) if name in _SLOW else statistic
@@ -161,6 +161,8 @@ def _strata(table: Table, code: int, name: str) -> list[Table]:
         return [rows]
     values = [c.codes if isinstance(c, Categorical) else np.nan_to_num(c.values) for c in tied]
     _, arms, sizes = np.unique(values, axis=1, return_inverse=True, return_counts=True)
+    if 2 * sizes[sizes > 4].sum() < len(rows):  # doses that seldom recur are given like any column
+        return [rows]
     return [rows.take(arms.ravel() == arm) for arm in np.flatnonzero(sizes > 4)]
 
 

@@ -1,7 +1,8 @@
 """The test that sees curves: correlations between curves of what is left of a and of b, once each
 is regressed on curves of the variables given.
 
-It errs only where both regressions miss something, and the same thing.
+Like the generalised covariance measure (Shah and Peters 2020), it errs only where both regressions
+miss something, and the same thing.
 """
 
 import math
@@ -38,9 +39,11 @@ def of_residuals(table: Table, *, sums_only: bool = False) -> Statistic:
         out, groups = np.zeros((len(questions), 3)), defaultdict(list)
         for place, (a, b, *given) in enumerate(questions.tolist()):
             if not columns.constant & {a, b}:
-                groups[tuple(sorted(given)), tuple(sorted(columns.gappy & {a, b}))].append(place)
-        for (given, gappy), places in groups.items():
-            if len(rows := columns.complete_rows([*gappy, *given])) > 4:
+                groups[tuple(sorted(given)), tuple(sorted(columns.incomplete & {a, b}))].append(
+                    place
+                )
+        for (given, incomplete), places in groups.items():
+            if len(rows := columns.complete_rows([*incomplete, *given])) > 4:
                 pairs = questions[places, :2].tolist()
                 out[places] = _traces(columns, pairs, given, rows, sums_only)
         return out
@@ -107,16 +110,16 @@ def _left(
         own = indicators(columns.codes[variable][rows], min(len(rows) // 4, _MOST_STATES))
     else:
         own = columns.lines([variable], rows)
-    left, bends = design.residuals(own), own[:0]
+    left, curves = design.residuals(own), own[:0]
     if straight and (index := _index(own, left, straight, design)) is not None:
-        bends = orthonormal(design.residuals(_rank_curves(index, _degree(rows) + 4)))
-        left -= left @ bends.T @ bends / len(rows)
+        curves = orthonormal(design.residuals(_rank_curves(index, _degree(rows) + 4)))
+        left -= left @ curves.T @ curves / len(rows)
     if variable in columns.codes:
         return left
     if left[0] @ left[0] <= DETERMINED * len(rows):
         return left[:0]
     left = design.residuals(_rank_curves(left[0], _degree(rows)))
-    return np.asarray(left - left @ bends.T @ bends / len(rows)) if len(bends) else left
+    return np.asarray(left - left @ curves.T @ curves / len(rows)) if len(curves) else left
 
 
 def _index(

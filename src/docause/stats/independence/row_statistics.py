@@ -33,11 +33,11 @@ _SHOWN = math.log(0.1)
 
 def gaussian(table: Table) -> Statistic:
     """Fisher's z."""
-    gaps = np.array([column.missing.any() for column in table.columns], bool)
-    _, whole = Moments(table).covariance(np.flatnonzero(~gaps).tolist())
-    if not gaps.any():
+    incomplete = np.array([column.missing.any() for column in table.columns], bool)
+    _, whole = Moments(table).covariance(np.flatnonzero(~incomplete).tolist())
+    if not incomplete.any():
         return partial(chi_squared.of_covariance, whole, len(table))
-    model, places = MixedScore(table), np.cumsum(~gaps) - 1
+    model, places = MixedScore(table), np.cumsum(~incomplete) - 1
 
     def on_all_rows(questions: Questions) -> Floats:
         return chi_squared.of_covariance(whole, len(table), places[questions])
@@ -45,7 +45,9 @@ def gaussian(table: Table) -> Statistic:
     def on_complete_rows(questions: Questions) -> Floats:
         return chi_squared.of_partial_correlations(*model.regressions(questions))
 
-    return lambda asked: _routed(asked, gaps[asked].any(axis=1), [on_all_rows, on_complete_rows])
+    return lambda asked: _routed(
+        asked, incomplete[asked].any(axis=1), [on_all_rows, on_complete_rows]
+    )
 
 
 def mixed(table: Table) -> Statistic:

@@ -84,8 +84,8 @@ def additive_guide(table: Table) -> Guide | None:
 
     def guide(questions: Questions) -> Floats:
         places = _TERMS * questions[:, ::-1, None] + np.arange(_TERMS)
-        blanks = -1 - np.arange(2 * _TERMS - 2).reshape(2, -1)  # as a or b, a number is its line
-        np.copyto(places[:, -2:, 1:], blanks, where=numbers[questions[:, 1::-1, None]])
+        zeros = -1 - np.arange(2 * _TERMS - 2).reshape(2, -1)  # as a or b, a number is its line
+        np.copyto(places[:, -2:, 1:], zeros, where=numbers[questions[:, 1::-1, None]])
         return _dependence_left(products(), places.reshape(len(places), -1))
 
     return guide if len(numbers) <= _MOST_GUIDED else None
@@ -94,7 +94,7 @@ def additive_guide(table: Table) -> Guide | None:
 def _additive_products(table: Table) -> Floats:
     """The mean products, within regimes, of each column's curves or commonest states.
 
-    Two blank columns come last.
+    Two columns of zeros come last.
     """
     count = len(table.columns)
     rows = sampled(table, min(_ADDITIVE_CELLS // (_TERMS * count) + _FEWEST_SAMPLED, _GUIDE_ROWS))

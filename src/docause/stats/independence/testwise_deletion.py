@@ -1,7 +1,7 @@
-"""A guard for tests that leave out the rows with a missing cell.
+"""Test-wise deletion (Strobl, Visweswaran and Spirtes 2018), with a guard.
 
-Giving a column with many gaps throws rows away, and a real dependence can vanish with them. Such a
-test would delete the edge although the column explains nothing.
+Giving a column with many missing values throws rows away, and a real dependence can vanish with
+them. Such a test would delete the edge although the column explains nothing.
 """
 
 import math
@@ -16,18 +16,22 @@ from docause.stats.independence.chi_squared import Questions, Statistic, log_p_v
 from docause.tables.table import Categorical, Column, Continuous, Table
 
 
-def allowing_for_gaps(build: Callable[[Table], Statistic], table: Table, level: float) -> Statistic:
-    """The statistic, left blank where losing a given column's rows is enough to hide a dependence.
+def with_testwise_deletion(
+    build: Callable[[Table], Statistic], table: Table, level: float
+) -> Statistic:
+    """The statistic, left out where losing a given column's rows is enough to hide a dependence.
 
-    That is told by asking again with the column replaced by a constant that has the same gaps.
+    That is told by asking again with the column replaced by a constant that lacks the same rows.
     """
-    gappy = np.array([column.missing.any() for column in table.columns], bool)
-    if not gappy.any():
+    incomplete = np.array([column.missing.any() for column in table.columns], bool)
+    if not incomplete.any():
         return build(table)
     prefix = max(table.names, key=len)
-    blanks = [_blank(table.columns[place], f"{prefix} {place}") for place in np.flatnonzero(gappy)]
-    plain = build(replace(table, columns=(*table.columns, *blanks)))
-    blank_of = len(gappy) + np.cumsum(gappy) - 1
+    constants = [
+        _constant(table.columns[place], f"{prefix} {place}") for place in np.flatnonzero(incomplete)
+    ]
+    plain = build(replace(table, columns=(*table.columns, *constants)))
+    constant_of = len(incomplete) + np.cumsum(incomplete) - 1
 
     def shows_nothing(statistics: Floats) -> NDArray[np.bool_]:
         return log_p_values(statistics) >= math.log(level)
@@ -36,9 +40,9 @@ def allowing_for_gaps(build: Callable[[Table], Statistic], table: Table, level: 
         out = plain(questions)
         apart = shows_nothing(out) & (out[:, 1] > 0)
         for place in range(2, questions.shape[1]):
-            doubted = np.flatnonzero(apart & gappy[questions[:, place]])
+            doubted = np.flatnonzero(apart & incomplete[questions[:, place]])
             fewer_rows = questions[doubted]
-            fewer_rows[:, place] = blank_of[fewer_rows[:, place]]
+            fewer_rows[:, place] = constant_of[fewer_rows[:, place]]
             doubted = doubted[shows_nothing(plain(fewer_rows))]
             out[doubted[~shows_nothing(plain(np.delete(questions[doubted], place, axis=1)))]] = 0
         return out
@@ -46,7 +50,7 @@ def allowing_for_gaps(build: Callable[[Table], Statistic], table: Table, level: 
     return statistic
 
 
-def _blank(column: Column, name: str) -> Column:
+def _constant(column: Column, name: str) -> Column:
     if isinstance(column, Continuous):
         return Continuous(name, column.values * 0.0)
     return Categorical(name, ("seen",), np.minimum(column.codes, 0))
