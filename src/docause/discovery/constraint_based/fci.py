@@ -12,7 +12,8 @@ from docause.discovery.constraint_based.possible_dsep import (
     retest,
     search_possible_d_sep,
 )
-from docause.discovery.constraint_based.skeleton import Skeleton, find_skeleton
+from docause.discovery.constraint_based.resuming import skeleton_of
+from docause.discovery.constraint_based.skeleton import Skeleton
 from docause.discovery.knowledge.order import OrderedPag
 from docause.discovery.result import Discovery
 from docause.graphs.nodesets import NodeSet, Relation, members, reach
@@ -131,9 +132,7 @@ def _skeleton(
     """Any two variables may share a hidden cause, unless both were set."""
     size = len(test.names)
     start = [(1 << size) - 1 & ~(randomised * (randomised >> node & 1)) for node in range(size)]
-    return find_skeleton(
-        test, start=start if randomised else None, kept=required, depth=depth, progress=progress
-    )
+    return skeleton_of(test, start if randomised else None, required, depth, progress)
 
 
 def _oriented(

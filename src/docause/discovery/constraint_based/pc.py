@@ -10,7 +10,7 @@ from docause.base.threads import Progress, silent
 from docause.discovery.constraint_based.colliders import ColliderRule, Votes
 from docause.discovery.constraint_based.directions import find_directions
 from docause.discovery.constraint_based.edge_confidence import Ground, Grounds
-from docause.discovery.constraint_based.skeleton import find_skeleton
+from docause.discovery.constraint_based.resuming import skeleton_of
 from docause.discovery.knowledge.order import OrderedPag, orient_by_order
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
@@ -35,7 +35,7 @@ def learn_pc(
 
     `allowed` and `required` hold each node's parents. `depth` bounds the size of separating sets.
     """
-    skeleton = find_skeleton(test, start=allowed, kept=required, depth=depth, progress=progress)
+    skeleton = skeleton_of(test, allowed, required, depth, progress)
     grounds = Grounds(skeleton, Votes(skeleton, colliders, depth), allowed, required)
     unsure = skeleton.unsure
     sure = [joined & ~thin for joined, thin in zip(skeleton.adjacent, unsure, strict=True)]

@@ -2,7 +2,8 @@
 
 Algorithm 1 withholds each independence that comes from an information equivalence, so the edge
 stays. Algorithm 2 keeps the simplest of the equivalent edges, and the test then reports the others
-as separated by it. Learning and selecting alternate until no equivalence is open.
+as separated by it. The skeleton is sought once; orienting and selecting then alternate until no
+equivalence is open.
 """
 
 import math
@@ -11,7 +12,9 @@ from functools import cache, partial, reduce
 from operator import or_
 
 import numpy as np
+from numpy.typing import NDArray
 
+from docause.discovery.constraint_based.skeleton import Skeleton
 from docause.discovery.deterministic.equivalences import Swap, adjacencies
 from docause.discovery.deterministic.rivals import STRONG, WITHHELD, Relay, Rivals
 from docause.discovery.relations import Dependency, closure
@@ -47,6 +50,8 @@ class _Extended(Relay):
         super().__init__(self.rivals)
         self.joined, self.originals = joined, originals
         self._closure = cache(partial(closure, dependencies=dependencies))
+        self._dependencies = [(node, list(members(inputs))) for node, inputs in dependencies]
+        self.skeletons: dict[object, Skeleton] = {}
         self.met: Met = {}
         self.losers: dict[NodeSet, NodeSet] = {}
         """For each pair whose edge lost, the winning set, which separates it."""
@@ -60,21 +65,42 @@ class _Extended(Relay):
         self._answers: dict[tuple[int, ...], tuple[float, bool]] = {}
 
     def findings(self, questions: Questions) -> Findings:
-        log_p, independent = found = self.inner.findings(questions)
+        """Most questions are answered in bulk; only possible equivalences are looked at singly."""
         a, b, involved = questions[:, 0], questions[:, 1], self._involved[questions]
-        watched = involved[:, :2].any(axis=1) & involved[:, 2:].any(axis=1)
-        watched |= self._ruled[a, b] | (
-            self._duplicates[questions].any(axis=1) & (questions.shape[1] > 2)
-        )
-        plain = independent & ~watched
+        duplicates = self._duplicates[questions] & (questions.shape[1] > 2)
+        ruled = self._ruled[a, b] | duplicates[:, :2].any(axis=1)
+        withheld = duplicates.any(axis=1) & ~ruled
+        log_p, independent = np.full(len(a), np.nan), np.zeros(len(a), np.bool_)
+        if (asked := ~withheld & ~(ruled & (questions.shape[1] > 2))).any():
+            log_p[asked], independent[asked] = self.inner.findings(questions[asked])
+        watched = involved[:, :2].any(axis=1) & involved[:, 2:].any(axis=1) & asked & ~ruled
+        plain = independent & ~watched & ~ruled
         self._apart[a[plain], b[plain]] = self._apart[b[plain], a[plain]] = True
-        asked = [(x, y, node_set(given)) for x, y, *given in questions[watched].tolist()]
+        watched[watched] = (independent | np.isnan(log_p))[watched] | self._fixed(
+            questions[watched]
+        )
+        singly = [(x, y, node_set(given)) for x, y, *given in questions[watched].tolist()]
         known = zip(log_p[watched].tolist(), independent[watched].tolist(), strict=True)
-        self._answers.update(zip((_key(*question) for question in asked), known, strict=True))
-        self._ask(key for question in asked for key in self._swapped(*question))
-        for place, question in zip(np.flatnonzero(watched), asked, strict=True):
-            log_p[place], independent[place] = self._verdict(*question)
-        return found
+        self._answers.update(zip((_key(*question) for question in singly), known, strict=True))
+        self._ask(key for question in singly for key in self._swapped(*question))
+        for place in np.flatnonzero(watched | ruled).tolist():
+            x, y, *given = questions[place].tolist()
+            log_p[place], independent[place] = self._verdict(x, y, node_set(given))
+        return Findings(log_p, independent)
+
+    def separations(self) -> Iterator[list[int]]:
+        """Each pair whose edge lost, followed by the winning set."""
+        return ([*members(pair), *members(winner)] for pair, winner in self.losers.items())
+
+    def _fixed(self, questions: Questions) -> NDArray[np.bool_]:
+        """For each question, whether the variables given determine one of the two."""
+        rows = np.arange(len(questions))[:, None]
+        known, before = np.zeros((len(questions), len(self.names)), np.bool_), -1
+        known[rows, questions[:, 2:]] = True
+        while before < (before := int(known.sum())):
+            for node, inputs in self._dependencies:
+                known[:, node] |= known[:, inputs].all(axis=1)
+        return np.asarray(known[rows, questions[:, :2]].any(axis=1))
 
     def drop(self, loser: int, target: int, winner: NodeSet) -> None:
         """From now on the winning set, and no other, separates the pair."""
