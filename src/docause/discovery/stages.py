@@ -13,7 +13,7 @@ from docause.discovery.factors.adjusting import MOST_FACTORS, adjust_for_factors
 from docause.discovery.knowledge.citations import Citations
 from docause.discovery.methods import learn_by_test, redrawn
 from docause.discovery.missing_values import gaps
-from docause.discovery.missing_values.structural_em import has_gaps
+from docause.discovery.missing_values.structural_em import has_missing_cells
 from docause.discovery.preparing import jci
 from docause.discovery.score_based import exact
 from docause.discovery.settings import Settings
@@ -35,7 +35,7 @@ def find_conditions(run: Learning) -> None:
     run.notes += notes
     if run.settings.method == "exact":
         exact.check_size(len(run.rows.columns) + len(run.contexts))
-    if has_gaps(run.rows):
+    if has_missing_cells(run.rows):
         run.apart = gaps.never_together(run.rows)
         run.limits = gaps.without_pairs(run.limits, run.apart)
 
@@ -106,7 +106,7 @@ def allow_for_filled_cells(run: Learning) -> None:
     assert run.prepared is not None
     if run.prepared.measured is not None:
         constraints = run.prepared.problem.constraints
-        run.found = gaps.allow_for_gaps(run.found, run.prepared.measured, constraints)
+        run.found = gaps.capped_by_measured_rows(run.found, run.prepared.measured, constraints)
 
 
 def drop_contexts(run: Learning) -> None:

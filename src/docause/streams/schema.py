@@ -100,7 +100,7 @@ def describe(dataset: Dataset, passes: Passes) -> tuple[Schema, Table]:
             summaries[name].add(summary)
     for summary in summaries.values():
         if absent := dataset.rows - summary.rows:
-            summary.add(Summary(absent, gaps=absent))
+            summary.add(Summary(absent, missing=absent))
             summary.labels[""] += absent
     texts = {name: _outline(summary) for name, summary in summaries.items()}
     cells = _Outlines(dataset.source, dataset.header, tuple(texts.values()), np.arange(0))
@@ -189,7 +189,7 @@ def _typed(
 
 def _numbers(dataset: Dataset, name: str, summary: Summary) -> tuple[Coding, Column]:
     """The outline is constant, counts, or never repeats, just if the column does."""
-    if summary.gaps:
+    if summary.missing:
         raise NeedsRowsError(f"the column {name!r} has missing cells")
     if not math.isfinite(unit := max(abs(summary.low), abs(summary.high))):
         raise InputError(f"{dataset.source}, column {name!r}: a number is infinite")

@@ -32,7 +32,7 @@ class Summary:
     declared: bool = False
     content: str = ""
     """What it holds, if that can't be a variable."""
-    gaps: int = 0
+    missing: int = 0
     low: float = math.inf
     high: float = -math.inf
     distinct: bool = True
@@ -45,7 +45,7 @@ class Summary:
         """Take in more rows."""
         if len(self.labels) <= MAX_STATES:
             self.labels.update(other.labels)
-        self.rows, self.gaps = self.rows + other.rows, self.gaps + other.gaps
+        self.rows, self.missing = self.rows + other.rows, self.missing + other.missing
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.many |= other.many or len(self.labels) > MAX_STATES
         self.declared |= other.declared
@@ -117,7 +117,7 @@ def _of_numbers(series: pl.Series, marks: np.typing.NDArray[np.float64]) -> Summ
     return Summary(
         len(values),
         many=True,
-        gaps=len(values) - len(seen),
+        missing=len(values) - len(seen),
         low=low,
         high=high,
         distinct=distinct,
@@ -147,5 +147,5 @@ def _of_labels(series: pl.Series, marks: np.typing.NDArray[np.float64], source: 
         found.counting &= found.distinct
     found.labels, found.many = labels, len(labels) > MAX_STATES
     found.content = text.content
-    found.gaps += series.dtype == pl.Null
+    found.missing += series.dtype == pl.Null
     return found

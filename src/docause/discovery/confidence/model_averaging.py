@@ -1,4 +1,5 @@
-"""From plausible DAGs to one class, with a confidence for each pair of variables."""
+"""Model averaging over orders (Friedman and Koller 2003): from plausible DAGs to one class, with a
+confidence for each pair of variables."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,5 @@
-"""Whether a triple is a collider, by a vote among the sets that separate its ends."""
+"""Whether a triple is a collider, by a vote among the sets that separate its ends
+(Ramsey, Zhang and Spirtes 2006; Colombo and Maathuis 2014)."""
 
 from typing import Literal
 

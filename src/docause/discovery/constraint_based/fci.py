@@ -1,4 +1,5 @@
-"""Learning a PAG: FCI, its quicker form RFCI, and FCI started from a DAG that a score found."""
+"""Learning a PAG: FCI (Spirtes, Glymour and Scheines 2000), its quicker form RFCI (Colombo et al.
+2012), and GFCI (Ogarrio, Spirtes and Ramsey 2016), which starts from a DAG that a score found."""
 
 from itertools import combinations
 

@@ -21,8 +21,9 @@ from docause.graphs.nodesets import NodeSet, Relation, members, node_set
 
 _CLEARLY_APART = math.log(0.1)
 """The score wanted the edge, so a p-value just above the test's level doesn't overrule it."""
-_OVERWHELMING = -3000.0
-"""With a log p-value below this, an edge is too strong to vanish by chance under some other set."""
+_WINDOWS = 25
+"""Another set can cancel a real edge by chance, to within the window that the test takes for no
+effect. An edge that is this many windows wide seldom does. Log p-values go with the square."""
 
 
 def remove_spurious_edges(
@@ -54,7 +55,8 @@ def remove_spurious_edges(
             if depth is None or given.bit_count() <= depth
         ),
     )
-    _keep(skeleton, [pair for pair in suspects if needed[pair] > _OVERWHELMING], kept=True)
+    overwhelming = _WINDOWS**2 * math.log(skeleton.test.level)
+    _keep(skeleton, [pair for pair in suspects if needed[pair] > overwhelming], kept=True)
     skeleton.search(depth, progress)
     check_colliders(skeleton, depth)
     search_possible_d_sep(skeleton, depth)

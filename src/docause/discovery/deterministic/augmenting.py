@@ -72,7 +72,7 @@ class Functions:
         return self.rules.binding(self.bound)
 
     def scoring(self, problem: Problem, filled: Table) -> Problem:
-        """The problem for that search, given its rows without gaps."""
+        """The problem for that search, given its rows with no cell missing."""
         if not self.bound:
             return problem
         return scored(problem, filled, self.rules, self.bound, self.settings)

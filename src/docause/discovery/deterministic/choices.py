@@ -169,7 +169,7 @@ def _unrelated(table: Table, names: Sequence[str]) -> bool:
 
 
 def _complete(table: Table, names: Sequence[str]) -> Table:
-    """These columns without their gaps, which would count as variety."""
+    """These columns without their missing cells, which would count as variety."""
     return table.select(names).take(~np.any([table[name].missing for name in names], axis=0))
 
 

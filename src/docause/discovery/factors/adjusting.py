@@ -21,7 +21,7 @@ from docause.discovery.factors.model import (
     edge_cost,
     fit_factors,
 )
-from docause.discovery.missing_values.structural_em import has_gaps
+from docause.discovery.missing_values.structural_em import has_missing_cells
 from docause.discovery.relations import Factor
 from docause.graphs.nodesets import NodeSet, members
 from docause.stats.copula import normal_scores
@@ -61,7 +61,7 @@ def adjust_for_factors(
     names = [c.name for c in movable if c.name not in computed]
     if len(names) < FEWEST_MOVED or len(table) < _FEWEST_ROWS:
         return None
-    draws = any(regime.cut for regime in table.regimes) or has_gaps(table)
+    draws = any(regime.cut for regime in table.regimes) or has_missing_cells(table)
     sample = sampled(table, _MOST_ROWS) if draws or len(table) > _MOST_ROWS else table
     cells = _cells(sample, names)
     if not _has_tails(cells) and not count_candidates(_correlations(cells), len(sample), most):

@@ -15,8 +15,6 @@ from docause.graphs.checks import Check, Trial
 from docause.graphs.nodesets import Relation, first, members, reverse, step
 from docause.stats.independence.comparisons import EffectBound
 
-_LEAST_SIZE = 0.03
-"""In millions of rows a slight misfit is significant too."""
 _MOST_CONTROLS = 20
 _DRIFT_LEVEL = 0.01
 _STANDING_OUT = 12
@@ -31,9 +29,10 @@ class Referee:
         self._controls = cache(self._read_controls)
 
     def is_significant(self, check: Check) -> bool:
-        """Whether chance doesn't explain a check's dependence."""
-        reading = self.judge.read(check)
-        return math.exp(reading.log_p) < self.judge.level and reading.size >= _LEAST_SIZE
+        """Whether chance doesn't explain a check's dependence. In millions of rows a slight misfit
+        is significant too, so it must also explain a tenth of what the tolerated effect would."""
+        reading, least = self.judge.read(check), self.judge.tolerance / math.sqrt(10)
+        return math.exp(reading.log_p) < self.judge.level and reading.size >= least
 
     def is_clear(self, check: Check) -> bool:
         """Whether neither chance nor drift explains it."""

@@ -1,4 +1,5 @@
-"""From a PAG and the experiments among its rows to the semi-Markovian model that they establish."""
+"""From a PAG and the experiments among its rows to the semi-Markovian model that they establish
+(Meganck 2008)."""
 
 import math
 from collections.abc import Iterator, Sequence

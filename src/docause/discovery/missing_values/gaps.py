@@ -75,7 +75,9 @@ def with_unknown_pairs(found: Discovery, apart: Relation) -> Discovery:
     return amended(found, instead=instead, confidences=dict.fromkeys(pairs), notes=[note])
 
 
-def allow_for_gaps(found: Discovery, measured: Measured, constraints: Constraints) -> Discovery:
+def capped_by_measured_rows(
+    found: Discovery, measured: Measured, constraints: Constraints
+) -> Discovery:
     """The result with no edge of a patchy column surer than the rows that hold it can make it."""
     graph = found.graph
     note = (

@@ -27,14 +27,14 @@ _FEW_COLUMNS, _MOST_KEPT = 40, 8
 class Measured:
     """Score differences on the rows that hold a family's patchy columns."""
 
-    def __init__(self, gappy: Table, filled: Table, scorer: Scorer) -> None:
+    def __init__(self, incomplete: Table, filled: Table, scorer: Scorer) -> None:
         self._filled, self._scorer = filled, scorer
-        self._all_rows = _as_bits(np.ones(len(gappy), np.bool_))
+        self._all_rows = _as_bits(np.ones(len(incomplete), np.bool_))
         self._whole: dict[int, Score] = {}
         self._as_end: dict[int, int] = {}
         self._as_given: dict[int, int] = {}
-        for node, measuring in enumerate(measuring_regimes(gappy)):
-            present, asked = ~gappy.columns[node].missing, measuring[gappy.regime_codes]
+        for node, measuring in enumerate(measuring_regimes(incomplete)):
+            present, asked = ~incomplete.columns[node].missing, measuring[incomplete.regime_codes]
             if present.sum() < _MOSTLY_MEASURED * asked.sum():
                 self._as_end[node], self._as_given[node] = (
                     _as_bits(present),

@@ -1,7 +1,7 @@
-"""Filling a table's gaps by stochastic structural EM (Friedman 1998; Celeux and Diebolt 1985).
+"""Filling missing cells by stochastic structural EM (Friedman 1998; Celeux and Diebolt 1985).
 
-Search for a DAG on the filled table, draw the gaps again from that DAG, and repeat. Every family is
-then scored on the same rows. Cells are taken to be missing at random.
+Search for a DAG on the filled table, draw the cells again from that DAG, and repeat. Every family
+is then scored on the same rows. Cells are taken to be missing at random.
 """
 
 from dataclasses import replace
@@ -31,12 +31,12 @@ _EFFORTS = (0, 1, 0)
 _ROUNDS = 3
 _SWEEPS = 4
 _ROWS, _CURVED_ROWS = 8000, 1500
-"""The rows that find the DAG from which gaps are drawn, if no column is mostly missing."""
+"""The rows that find the DAG from which cells are drawn, if no column is mostly missing."""
 _LEAST_WHOLE_ROWS = 30
 _FIRST_DEPTH = 2
 
 
-def has_gaps(table: Table) -> bool:
+def has_missing_cells(table: Table) -> bool:
     """Whether any cell is missing."""
     return any(
         column.codes.min() < 0 if isinstance(column, Categorical) else column.missing.any()
@@ -44,14 +44,14 @@ def has_gaps(table: Table) -> bool:
     )
 
 
-def fill_gaps(
+def fill_missing_cells(
     table: Table,
     constraints: Constraints,
     scorer: Scorer,
     settings: Settings,
     progress: Progress = silent,
 ) -> tuple[Table, Relation]:
-    """The table without gaps, and the DAG that they were drawn from.
+    """The filled table, and the DAG that its missing cells were drawn from.
 
     Of many rows a sample finds that DAG, since an edge too weak to show there hardly moves a draw.
     """
@@ -107,8 +107,8 @@ def _from_whole_rows(
 ) -> Relation:
     """A DAG of the class that these rows give on their own, found with the full effort."""
     start = None
-    if has_gaps(core):
-        core, start = fill_gaps(core, constraints, scorer, settings)
+    if has_missing_cells(core):
+        core, start = fill_missing_cells(core, constraints, scorer, settings)
     problem = Problem(scorer(core), constraints, *experiments_shown(core, gappy=False), start)
     plain = Settings(effort=settings.effort, seed=settings.seed, jobs=settings.jobs)
     return (

@@ -1,4 +1,5 @@
-"""Soft interventions and conditions as extra variables that have no causes.
+"""Joint causal inference (Mooij, Magliacane and Claassen 2020): soft interventions and conditions
+as extra variables that have no causes.
 
 A soft intervention's context is a required parent of its targets. A condition's context may be a
 parent of anything, and the children that it gets are its targets (Eaton and Murphy 2007). Every

@@ -15,7 +15,7 @@ from docause.discovery.missing_values.partial_experiments import (
     split_off_narrow,
     with_narrow_evidence,
 )
-from docause.discovery.missing_values.structural_em import fill_gaps, has_gaps
+from docause.discovery.missing_values.structural_em import fill_missing_cells, has_missing_cells
 from docause.discovery.preparing.jci import with_contexts, with_targets
 from docause.discovery.preparing.screening import Screened, check_size, screen
 from docause.discovery.settings import Settings
@@ -89,12 +89,12 @@ def _problem(
     progress: Progress,
 ) -> tuple[Problem, Table, Measured | None]:
     """With the rows that the score sees."""
-    if not has_gaps(table):
+    if not has_missing_cells(table):
         problem = Problem(scorer(table), constraints, *experiments_shown(table, gappy=False))
         problem = replace(problem, recipe=partial(scorer, table))
         return problem, table, None
     table = in_canonical_order(table)
-    filled, start = fill_gaps(table, constraints, scorer, settings, progress)
+    filled, start = fill_missing_cells(table, constraints, scorer, settings, progress)
     targets, shown = experiments_shown(table, gappy=True)
     all_targets, _ = experiments_shown(filled, gappy=False)
     problem = Problem(scorer(filled), constraints, targets, shown, start, all_targets)
