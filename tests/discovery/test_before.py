@@ -145,3 +145,16 @@ def test_nothing_points_into_what_was_set_in_every_row(options):
     pairs = {(a, b) for a, b in permutations(rows, 2) if earlier[index[b]] >> index[a] & 1}
     assert pairs == {(a, b) for a in "xw" for b in rows if a != b} | {("age", "x")}
     assert "set in every row" in found.why("x", "y")
+
+
+@pytest.mark.parametrize("options", [OPTIONS[0], OPTIONS[1], *OPTIONS[6:]], ids=str)
+def test_any_stated_order_is_honoured_however_the_rows_contradict_it(options):
+    for seed in range(8):
+        chance = np.random.default_rng(seed)
+        weights = np.triu(chance.normal(size=(7, 7)) * (chance.random((7, 7)) < 0.4), 1)
+        cells = chance.normal(size=(300, 7)) @ np.linalg.inv(np.eye(7) - weights)
+        a, b, c, d, e = chance.permutation(7)[:5].tolist()
+        known = Knowledge.of(before=[(a, b, c), (d, e)])
+        found = docause.learn(cells, knowledge=known, jobs=1, **options)
+        for graph in (found.graph, found.support.best):
+            assert honours(graph.links.parents, found.constraints.order), seed

@@ -123,3 +123,8 @@ class OrderedPag(Pag):
             return super().never_below(node)
         steps = joined(self.parents, self.order)
         return super().never_below(node) | reach(steps[node], steps)
+
+    def _decide(self, cause: int, effect: int) -> None:
+        """What the order forbids one way points the other, and is no sign of a hidden cause."""
+        if not (self.order and (self.add_arrow(cause, effect) or self.add_arrow(effect, cause))):
+            super()._decide(cause, effect)
