@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from typing import Any, NamedTuple
 
 from docause.base.errors import LimitError
@@ -14,7 +15,7 @@ from docause.base.forks import free_after_fork
 from docause.discovery.relations import Equivalence
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
-from docause.graphs.marks import CONFOUNDING, Mark
+from docause.graphs.marks import CONFOUNDING, Edge, Mark
 from docause.report.text import cell_text, meanings
 
 FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf"}
@@ -111,16 +112,17 @@ def inline_svg(found: Discovery, *, captioned: bool = True) -> str:
 def key(found: Discovery) -> list[Sign]:
     """What each kind of line and border in a drawing means."""
     graph = found.graph
-    marks = {mark for _, mark, _ in graph.edges}
-    bases = {found.basis(a, b) for a, mark, b in graph.edges if mark == "->"}
     said = {"->": "a direct cause", **meanings(graph)}
-    signs = [
-        Sign(look, f"{said['->']}, {source}", {"arrowhead": head})
-        for basis, (look, source, head) in _BASES.items()
-        if basis in bases
-    ]
-    marks -= set() if None in bases else {"->"}
-    signs += [Sign(_LOOKS[m], said[m], style) for m, style in _STYLES.items() if m in marks]
+    drawn = {(mark, _basis(found, (a, mark, b))) for a, mark, b in graph.edges}
+    signs = []
+    for mark, basis in product(_STYLES, [*_BASES, None]):
+        if (mark, basis) not in drawn:
+            continue
+        look, meaning = _LOOKS[mark], said[mark]
+        if basis:
+            head, source, _ = _BASES[basis]
+            look, meaning = head if mark == "->" else f"circle and {head}", f"{meaning}; {source}"
+        signs.append(Sign(look, meaning, _style(mark, basis)))
     chances = (found.confidence(a, b) for a, _, b in graph.edges)
     if any(chance is not None and chance < 0.9 for chance in chances):
         signs.append(Sign("thinner line", "lower confidence", {"dir": "none", "penwidth": "0.5"}))
@@ -235,11 +237,19 @@ def _edges(found: Discovery) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for number, (a, mark, b) in enumerate(graph.edges):
         confidence = found.confidence(a, b)
         weight = 1.2 if confidence is None else 0.4 + 1.6 * confidence**2
-        basis = found.basis(a, b) if mark == "->" else None
-        style = {"arrowhead": _BASES[basis][2]} if basis else _STYLES[mark]
+        style = _style(mark, _basis(found, (a, mark, b)))
         if mark in CONFOUNDING:  # Graphviz keeps a pair's edges side by side if they run one way
             a, _, b = graph.edges_between(a, b)[0]
         yield a, b, {**style, "id": f"edge-{number}", "penwidth": f"{weight:.2f}"}
+
+
+def _basis(found: Discovery, edge: Edge) -> str | None:
+    a, mark, b = edge
+    return found.basis(a, b) if mark in ("->", "o->") else None
+
+
+def _style(mark: Mark, basis: str | None) -> dict[str, str]:
+    return _STYLES[mark] | ({"arrowhead": _BASES[basis][2]} if basis else {})
 
 
 def _functions(found: Discovery) -> Iterator[tuple[str, str, dict[str, Any]]]:
