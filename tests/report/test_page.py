@@ -126,7 +126,7 @@ def test_readings_caveats_and_questions_reach_the_page_and_the_notebook():
     found = docause.Discovery(docause.Graph.parse("weight -- mpg"))
     shown = page(Report("cars", found, Plan(), [], [answer]))
     for form in (shown, answer._repr_html_()):
-        assert "before mpg</td><td>0.60</td><td>-3.00</td><td>-3.80 to -2.10</td>" in form
+        assert "before mpg</td><td>-3.00</td><td>-3.80 to -2.10</td>" in form
         assert "Directions count for little here." in form
         assert "mpg before weight" in form
     dots = re.findall(r'<circle class="value" cx="([\d.]+)%"', shown)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from docause.api.asking import answer_model
+from docause.api.answers import answer_model
 from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
@@ -18,7 +18,6 @@ from docause.design.studies.record import StudyRecord
 from docause.discovery.result import Discovery, as_discovery
 from docause.identification.query import parse_query
 from docause.report.page import Report, StudyStep, page
-from docause.report.text import counted
 
 
 @writes("path")
@@ -70,14 +69,14 @@ def write_report(
 
 
 def _assumptions(found: Discovery) -> list[str]:
-    assumptions = ["no variable causes itself, directly or through others"]
-    if (table := found.table) is not None:
+    assumptions = ["no feedback loops"]
+    if found.table is not None:
         assumptions += [
-            f"the {counted(len(table), 'row')} are independent draws from one system",
+            "the rows are independent draws",
             "effects don't cancel exactly, so that every edge shows as a dependence",
         ]
     if not found.graph.has_hidden_causes:
-        assumptions.append("no hidden common causes")
+        assumptions.append("no hidden common causes" + " but the factors" * bool(found.factors))
     return assumptions
 
 

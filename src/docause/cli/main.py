@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from docause.base.errors import InputError
-from docause.cli import files, verbs
+from docause.cli import files, review, verbs
 from docause.cli.site import site
 from docause.cli.stopping import stop, watch_for_interrupt
 from docause.cli.study import study
@@ -32,6 +32,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     verbs.demo,
     verbs.learn,
     verbs.plan,
+    review.review,
     verbs.ask,
     verbs.report,
     files.simulate,

@@ -58,7 +58,7 @@ _BASES = {
 """For each grade of evidence: how its arrows look, what that means, and Graphviz's name for it."""
 _FACTOR = {"shape": "ellipse", "style": "dashed"}
 _LOADING = {"color": "#8c8c8c", "arrowhead": "vee", "penwidth": "0.7"}
-_MOST_LOADINGS_DRAWN = 8
+_MOST_LOADINGS_DRAWN = 30
 _DETERMINED = {"peripheries": "2"}
 _FUNCTION = {"style": "dashed", "arrowhead": "vee", "penwidth": "0.7"}
 _EQUIVALENCE = {"style": "dashed", "dir": "none", "penwidth": "0.7"}

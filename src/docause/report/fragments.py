@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from html import escape
 
 from docause.design.plan import Plan
@@ -15,6 +14,7 @@ from docause.report.listings import (
     Listing,
     experiment_listing,
     outcome_listing,
+    reading_listing,
     shown_answer,
 )
 from docause.report.sentences import answer_sentence, narrowest, reason_sentence, rounded
@@ -112,12 +112,7 @@ def numbers_html(answer: Answer) -> str:
 
 def readings_html(answer: Answer) -> str:
     """The answer under each condition that the evidence leaves."""
-    header: tuple[str, ...] = ()
-    rows: list[tuple[Cell, ...]] = []
-    for reading in answer.readings:
-        header, own = shown_answer(replace(answer, rows=reading.rows))
-        rows += [(reading.condition, Chance(reading.weight), *row) for row in own]
-    return table(Listing(("reading", "weight", *header), rows)) if rows else ""
+    return table(reading_listing(answer)) if answer.readings else ""
 
 
 def _questions(pairs: Sequence[tuple[str, str]]) -> str:

@@ -54,7 +54,9 @@ def graph_sentence(found: Discovery) -> str:
     edges = found.graph.edges
     if not edges:
         return "The graph has no edges."
-    bases: Counter[str | None] = Counter(found.basis(a, b) for a, mark, b in edges if mark == "->")
+    bases: Counter[str | None] = Counter(
+        found.basis(a, b) for a, mark, b in edges if mark in ("->", "o->")
+    )
     sources = [f"{bases[basis]:,} from {words}" for basis, words in _BASES.items() if bases[basis]]
     directed = f"{bases.total():,}" if bases else "none"
     size = f"The graph has {counted(len(edges), 'edge')}, {directed} with a direction"
