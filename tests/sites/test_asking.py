@@ -224,9 +224,9 @@ def test_split_and_join_undo_each_other_and_separations_are_the_whole_graphs():
             a, b, *given = generator.sample(named, 2 + size)
             assert sites.separated(a, b, given) == docause.separated(graph, a, b, given)
     with pytest.raises(InputError, match="no group holds both ends of B -> C"):
-        split_graph(Graph.parse("A -> B -> C"), [["A", "B"], ["C"]])
+        split_graph("A -> B -> C", [["A", "B"], ["C"]])
     with pytest.raises(InputError, match="part 2 lacks A -> B"):
-        join_graphs([Graph.parse("A -> B"), Graph.parse("A; B")])
+        join_graphs(["A -> B", Graph.parse("A; B")])
 
 
 @pytest.mark.parametrize(

@@ -249,7 +249,7 @@ def test_one_sites_experiment_orients_the_graph_of_all(method, options):
     sites = Sites({"a": watching, "b": trying("XYZ", "X", 1, **options)})
     found = docause.learn(sites, method=method)
     assert found.graph.edges == Graph.parse("X -> Y -> Z").edges
-    assert "Y -> X is forbidden (the experiments at site b)" in found.why("X", "Y")
+    assert "(the experiments at site b)" in found.why("X", "Y")
     assert docause.ask(sites, "P(Z | do(X))").identified
 
 

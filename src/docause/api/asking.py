@@ -39,7 +39,7 @@ def ask(
     if opened.sites is not None:
         from docause.api.sites import ask_sites
 
-        return ask_sites(opened.sites, parsed, costs, options)
+        return ask_sites(opened.sites, parsed, costs, options, settings)
     if row_weights is not None and opened.model is None and opened.data is None:
         whole = opened.rows() if opened.study is None else opened.study.table()
         others = whole.select(name for name in whole.names if name != whole[row_weights].name)

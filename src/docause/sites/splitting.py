@@ -1,18 +1,21 @@
 """A semi-Markovian model as parts for sites, and back."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from docause.base.errors import InputError
+from docause.formats.objects import as_model, graph_of
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import components, step
 from docause.graphs.separation import representative
 
 
-def split_graph(graph: Graph, groups: Iterable[Iterable[str]] | None = None) -> list[Graph]:
+def split_graph(graph: Any, groups: Iterable[Iterable[str]] | None = None) -> list[Graph]:
     """The graph among each group of variables: by default each district with its parents.
 
     The default parts cover every district, so they can answer whatever the whole can.
     """
+    graph = graph_of(as_model(graph))
     if graph.kind not in ("dag", "admg"):
         raise InputError("only a DAG or a semi-Markovian model can be split into sites")
     if groups is None:
@@ -31,9 +34,9 @@ def split_graph(graph: Graph, groups: Iterable[Iterable[str]] | None = None) -> 
     return parts
 
 
-def join_graphs(parts: Iterable[Graph]) -> Graph:
+def join_graphs(parts: Iterable[Any]) -> Graph:
     """The union of parts that agree wherever they overlap."""
-    listed = list(parts)
+    listed = [graph_of(as_model(part)) for part in parts]
     edges = [edge for part in listed for edge in part.edges]
     whole = Graph(edges, nodes=[name for part in listed for name in part.nodes])
     for number, part in enumerate(listed, 1):

@@ -35,7 +35,6 @@ from docause.sites.protocol.messages import Distribution, Factors, Multiply, Sco
 from docause.sites.results import NOT_COMPUTABLE, SitesAnswer, Verdict
 
 ONE_POPULATION = "every site's rows come from one population"
-INDEPENDENT = "the rows are independent"
 ONE_GRAPH = "one graph holds at every site"
 
 Layout = tuple[Estimand, Mapping[str, Scope], Sequence[District]]
@@ -54,7 +53,7 @@ def ask_columns(overview: Overview, query: Query, seed: int) -> SitesAnswer:
 
 def _across(overview: Overview, question: Question, seed: int) -> SitesAnswer:
     visit, query = overview.visit, question.query
-    if sites := [site for goal in question.goals for site in overview.open_paths(goal)]:
+    if sites := [site for goal in question.estimands for site in overview.open_paths(goal)]:
         note = f"the answer turns on edges at site {sites[0]} whose direction is open"
         return unidentified(overview, question, note, "graph", seed)
     if query.terms[0].among:
@@ -128,9 +127,9 @@ def unidentified(
 
 def _naturally_bounded(overview: Overview, question: Question, seed: int) -> EffectEstimate:
     """Manski's (1990) bounds, if the sites can give the joint law of causes and outcomes."""
-    if any(goal.given or goal.natural for goal in question.goals):
+    if any(goal.given or goal.natural for goal in question.estimands):
         return question.unknown()
-    goals = [Estimand(goal.variables) for goal in question.goals]
+    goals = [Estimand(goal.variables) for goal in question.estimands]
     layouts = [_layout(overview, goal) for goal in dict.fromkeys(goals)]
     if all(district.owners for _, _, own in layouts for district in own):
         with suppress(WithheldError):
@@ -149,7 +148,7 @@ def ask_rows(visit: Visit, graph: Graph, query: Query, seed: int) -> SitesAnswer
     """
     question, plain = question_for(visit, graph, query), answer(graph, query)
     verdict: Verdict = "answered" if plain.identified else "not identifiable"
-    unlike = unlike_variables(visit) if any(goal.causes for goal in question.goals) else []
+    unlike = unlike_variables(visit) if any(goal.causes for goal in question.estimands) else []
     try:
         estimate = _by_members(visit, question, seed, bool(unlike))
     except WithheldError as error:
@@ -239,8 +238,8 @@ def _factors(overview: Overview, layout: Layout, seed: int) -> list[Distribution
 
 def _by_members(visit: Visit, question: Question, seed: int, apart: bool) -> EffectEstimate:
     """The estimate in the member that speaks for the class, or the span over all that differ."""
-    deciding = deciding_member(question.graph, question.goals)
-    cases = [deciding] if deciding else distinct_members(question.graph, question.goals)
+    deciding = deciding_member(question.graph, question.estimands)
+    cases = [deciding] if deciding else distinct_members(question.graph, question.estimands)
     estimates = [_in_member(visit, question, member, seed, apart) for member in cases]
     return estimates[0] if len(estimates) == 1 else EffectEstimate.spanning(estimates)
 
@@ -248,10 +247,10 @@ def _by_members(visit: Visit, question: Question, seed: int, apart: bool) -> Eff
 def _in_member(
     visit: Visit, question: Question, member: Member, seed: int, apart: bool
 ) -> EffectEstimate:
-    effects = [simple_effect(member.arrows, member.order, g, OBSERVED) for g in question.goals]
+    effects = [simple_effect(member.arrows, member.order, g, OBSERVED) for g in question.estimands]
     formulas = [
         natural_bound(member.arrows, member.order, goal, OBSERVED) if isinstance(e, Hedge) else e
-        for e, goal in zip(effects, question.goals, strict=True)
+        for e, goal in zip(effects, question.estimands, strict=True)
     ]
     if (usable := [formula for formula in formulas if formula is not None]) != formulas:
         return question.unknown()
@@ -276,9 +275,10 @@ def _answer(
         estimate.settled,
         None if verdict == "not identifiable" else plain.formula,
         question.rows(estimate),
-        list(dict.fromkeys([*plain.assumptions, premise, INDEPENDENT])),
+        [*plain.assumptions, premise],
         list(dict.fromkeys(estimate.notes)),
         reason=None if estimate.settled else reason or "overlap",
+        confidence=question.confidence,
         verdict=verdict,
     )
 

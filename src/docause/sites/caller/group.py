@@ -12,6 +12,7 @@ from docause.base.files import FilePath
 from docause.base.names import in_order
 from docause.sites.caller.visit import Visit
 from docause.sites.protocol.links import SiteLink, check_count
+from docause.stats.intervals import CONFIDENCE
 
 if TYPE_CHECKING:
     from docause.sites.inside.site import Site
@@ -41,12 +42,12 @@ class Sites:
         return f"<Sites {', '.join(self.links)}>"
 
     @contextmanager
-    def visit(self) -> Iterator[Visit]:
+    def visit(self, confidence: float = CONFIDENCE) -> Iterator[Visit]:
         """Connections for one piece of work, so that threads can share the group."""
         links = {name: link.another() for name, link in self.links.items()}
         with ThreadPoolExecutor(len(links)) as threads:
             try:
-                yield (visit := Visit(links, threads))
+                yield (visit := Visit(links, threads, confidence))
                 visit.is_over = True
             finally:
                 for link in links.values():

@@ -45,7 +45,7 @@ def question_for(
     states = {
         graph.index[n]: merged([s or () for s in own]) for n, own in known.items() if any(own)
     }
-    return Question.resolved(graph, query, states)
+    return Question.resolved(graph, query, states, visit.confidence)
 
 
 def from_factors(
@@ -70,7 +70,7 @@ def from_factors(
         ]
         bounds.append(_effect(goal, floors))
     if as_floor:
-        pairs = zip(question.goals, formulas, strict=True)
+        pairs = zip(question.estimands, formulas, strict=True)
         floors = [AtLeast(goal.outcomes, joint.free, joint) for goal, joint in pairs]
         return evaluated(question, floors, filled.__getitem__, seed)
     found = evaluated(question, formulas, filled.__getitem__, seed)
@@ -131,9 +131,9 @@ def from_counts(
 
 def from_margin(visit: Visit, question: Question, seed: int) -> EffectEstimate | None:
     """Manski's (1990) bounds from the table of causes and outcomes, which hold in any graph."""
-    if any(goal.given or goal.natural or not goal.causes for goal in question.goals):
+    if any(goal.given or goal.natural or not goal.causes for goal in question.estimands):
         return None
-    joints = ((goal, probability(goal.variables, 0, 0)) for goal in question.goals)
+    joints = ((goal, probability(goal.variables, 0, 0)) for goal in question.estimands)
     floors = [AtLeast(goal.outcomes, joint.free, joint) for goal, joint in joints]
     return from_counts(visit, question, floors, seed)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, combinations
+from itertools import chain, combinations, compress
 
 import numpy as np
 
@@ -140,14 +140,17 @@ class SummedEvidence(GivenEvidence):
         graph, score, settings = found.graph, self.score, self.settings
         apart = [pair for pair in combinations(graph.nodes, 2) if not graph.edges_between(*pair)]
         said, chances = dict.fromkeys(apart, _UNSEEN), dict[Pair, float | None].fromkeys(apart)
+        dags = [list(dag) for dag in found.plausible]
         if isinstance(score, SummedScore) and not settings.uses_test:
             for pair, own in _gains(found, score, settings).items():
-                weights = np.random.default_rng(settings.seed).dirichlet(
-                    [1] * len(own), _WEIGHTINGS
-                )
-                paying = np.mean(len(own) * weights @ own > score.penalty)
-                chances[pair] = min(found.confidences[pair], float(paying))
+                generator, (a, b) = np.random.default_rng(settings.seed), map(graph.place, pair)
+                weights = generator.dirichlet([1] * len(own), max(_WEIGHTINGS, len(dags)))
+                pays = len(own) * weights @ own > score.penalty
+                chances[pair] = min(found.confidences[pair], float(pays.mean()))
                 said[pair] = f"The edge pays at {np.sum(own > 0)} of {len(own)} sites."
+                for dag in compress(dags, ~pays):
+                    dag[a], dag[b] = dag[a] & ~(1 << b), dag[b] & ~(1 << a)
+        found = replace(found, plausible=dags)
         return amended(found, said=said, confidences=chances, notes=self.notes)
 
 
@@ -173,7 +176,7 @@ def learn_summed(visit: Visit, settings: Settings, progress: Progress) -> Discov
         notes.append(f"to hide small groups, {', '.join(hiding)} {_REDRAWN if coded else _THINNED}")
     evidence = SummedEvidence(
         score if settings.uses_score else None,
-        summed_test(visit, names, settings) if settings.uses_test else None,
+        summed_test(visit, names, settings),
         set_aside=copies,
         settings=settings,
         notes=notes,

@@ -5,14 +5,15 @@ from itertools import chain
 
 from docause.base.names import in_order
 from docause.discovery.knowledge.rules import Knowledge, Rule
+from docause.graphs.nodesets import reach
 from docause.sites.caller.visit import Visit
 from docause.sites.protocol.sum_messages import Arrows, Orient
 
 
 def with_experiments(visit: Visit, known: Knowledge) -> tuple[Knowledge, Sequence[str]]:
-    """The knowledge, with the reverse of each such arrow forbidden, and notes.
+    """The knowledge, with each such cause before its effect, and notes.
 
-    An arrow that goes against the knowledge, or against another site's, is left out.
+    A pair that goes against the knowledge, or against another site's, is left out.
     """
     sites = [site for site in visit.members if visit.greetings[site].has_experiments]
     if not sites:
@@ -23,11 +24,13 @@ def with_experiments(visit: Visit, known: Knowledge) -> tuple[Knowledge, Sequenc
         shown = dict.fromkeys(reply.arrows, site) | shown
     names = in_order(visit.holders)
     stated, rules = known.constraints(names), []
+    earlier = list(stated.order or [0] * len(names))
     notes = [f"the experiments at {', '.join(sites)} count only for the directions that they show"]
     for (cause, effect), site in sorted(shown.items()):
         a, b = names.index(cause), names.index(effect)
-        if (effect, cause) in shown or stated.known[a] >> b & 1:
+        if (effect, cause) in shown or stated.known[a] >> b & 1 or reach(1 << a, earlier) >> b & 1:
             notes.append(f"left out {cause} -> {effect} from {site}: it is contradicted")
         else:
-            rules.append(Rule("forbidden", (effect,), (cause,), f"the experiments at site {site}"))
+            earlier[b] |= 1 << a
+            rules.append(Rule("before", (effect,), (cause,), f"the experiments at site {site}"))
     return Knowledge((*known.rules, *rules)), notes

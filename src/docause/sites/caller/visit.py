@@ -17,8 +17,12 @@ from docause.sites.protocol.wire import Message
 class Visit:
     """Asks several sites at once. The first failure ends the work, so no answer is partial."""
 
-    def __init__(self, links: Mapping[str, SiteLink], threads: ThreadPoolExecutor) -> None:
+    def __init__(
+        self, links: Mapping[str, SiteLink], threads: ThreadPoolExecutor, confidence: float
+    ) -> None:
         self.links, self._threads = links, threads
+        self.confidence = confidence
+        """The level of the intervals."""
         self.is_over = False
         """A result may still ask then, for the reason for an edge."""
         self.greetings = self.gather(dict.fromkeys(links, Hello()), Greeting)

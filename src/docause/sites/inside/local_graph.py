@@ -53,7 +53,9 @@ class LocalGraph:
     @classmethod
     def learned(cls, table: Table, method: str, seed: int) -> "LocalGraph":
         """The adjacencies and arrowheads that hold whatever variables the table lacks."""
-        found = learn_table(table, Settings(method=method, hidden_causes=True, seed=seed))
+        found = learn_table(
+            table, Settings(method=method, hidden_causes=True, factors=0, seed=seed)
+        )
         return replace(cls.of(found), nodes=table.sorted().names)
 
     @classmethod
@@ -62,14 +64,13 @@ class LocalGraph:
         if isinstance(found, Graph):
             edges = [edge for edge in edges_among(found, found.nodes) if edge[1] != "<->"]
             return cls(found.nodes, edges, _arrows(edges, 1.0))
-        own = cls(found.graph.nodes, [])
-        for a, mark, b in sorted(
-            found.graph.edges, key=lambda e: -(found.confidence(*e[::2]) or 0)
-        ):
+        graph = found.support.best if found.support else found.graph
+        own = cls(graph.nodes, [])
+        for a, mark, b in sorted(graph.edges, key=lambda e: -(found.confidence(*e[::2]) or 0)):
             own.edges.append((a, "->" if mark in ("->", "o->") else "--", b))
             if mark in ("->", "o->"):
-                own.directions[a, b] = found.confidence(a, b) or 0.0
-            if (chance := found.confidence(a, b)) is not None:
+                own.directions[a, b] = found.direction(a, b) or found.confidence(a, b) or 0.0
+            if (chance := found.presence(a, b)) is not None:
                 own.presence[frozenset((a, b))] = chance
         return own
 

@@ -1,5 +1,6 @@
 """A site's table and graph, read and checked against what its operator has named."""
 
+import os
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from docause.base.errors import InputError, unknown_name
 from docause.base.names import in_order, matching
 from docause.discovery.result import Discovery
 from docause.formats.files import load
+from docause.formats.objects import as_model, graph_of
 from docause.graphs.graph import Graph
 from docause.graphs.marks import ANCESTRAL
 from docause.sites.inside.holding import Holding
@@ -60,8 +62,9 @@ def read_part(
 
     With a result of learning come its arrows that are in doubt.
     """
-    model = source if hasattr(source, "edges") or hasattr(source, "graph") else load(source)
-    graph = model if isinstance(model, Graph) else model.graph
+    model = load(source) if isinstance(source, str | os.PathLike) else as_model(source)
+    support = model.support if isinstance(model, Discovery) else None
+    graph = support.best if support else graph_of(model)
     if graph.kind in ANCESTRAL or any(graph.links.unsure):
         raise InputError("a site's graph may have the edges ->, -- and <->, and no others")
     spelled = {name: columns_named([name], table.names, "graph")[0] for name in graph.nodes}

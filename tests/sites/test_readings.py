@@ -63,11 +63,12 @@ def test_sure_arrows_give_a_value_and_doubtful_ones_readings():
     assert doubted.bounds == pytest.approx((0, sure.value), abs=0.01)
 
 
-def test_an_outcome_that_was_learned_to_come_first_keeps_the_other_order_in_its_interval():
+def test_an_outcome_that_was_learned_to_come_first_has_the_margin_of_the_association():
     sites = split(system(3, 0.4, 0.5), saved("A -> X -> K; B -> X"), saved("K -> Y"))
     answer = docause.ask(sites, "E(X | do(Y=1)) - E(X | do(Y=0))")
     seen = docause.ask(sites, "E(X | Y=1) - E(X | Y=0)")
-    assert (answer.value, answer.interval) == (0, (0, seen.interval[1]))
+    margin = (seen.interval[1] - seen.interval[0]) / 2
+    assert (answer.value, answer.interval) == (0, pytest.approx((-margin, margin)))
 
 
 def test_an_arrow_is_as_sure_as_those_that_it_follows_from():
@@ -95,3 +96,33 @@ def test_a_condition_that_blocks_the_learned_path_leaves_those_that_were_missed(
     query = "E(Y | do(X=1), K=1) - E(Y | do(X=0), K=1)"
     answer = docause.ask(Sites({"one": one, "other": other}), query)
     assert answer.bounds == pytest.approx((0, 0.4 * 0.8), abs=0.04)
+
+
+def sharing(rows, **options):
+    halves = [{name: own[at::2] for name, own in rows.items()} for at in (0, 1)]
+    return Sites(
+        {str(at): Site(own, shared=list(rows), **options) for at, own in enumerate(halves)}
+    )
+
+
+def test_summed_sites_give_an_effect_that_was_not_learned_its_interval():
+    rows = system(5, 0, 0.5)
+    assert not docause.learn(sharing(rows)).graph.edges_between("X", "K")
+    answer = docause.ask(sharing(rows), EFFECT)
+    assert -0.08 < answer.interval[0] < 0 < answer.interval[1] < 0.08
+    assert answer.verdict == "answered"
+    assert docause.ask(sharing(rows, graph="A -> X; B -> X; K -> Y"), EFFECT).interval == (0, 0)
+
+
+def test_summed_sites_list_the_readings_of_an_open_edge():
+    answer = docause.ask(sharing(system(5, 0, 0.5)), "E(Y | do(K=1)) - E(Y | do(K=0))")
+    assert (answer.verdict, answer.reason) == ("not identifiable", "graph")
+    assert sorted(one.value for one in answer.readings) == pytest.approx([0, 0.5], abs=0.04)
+    assert set(answer.questions[0]) == {"K", "Y"}
+
+
+def test_the_level_of_the_interval_can_be_chosen():
+    sites = split(system(2, 0.4, 0.5), "A -> X -> K; B -> X", "K -> Y")
+    usual, narrow = (docause.ask(sites, EFFECT, confidence=level) for level in (0.95, 0.5))
+    assert np.ptp(narrow.interval) / np.ptp(usual.interval) == pytest.approx(0.674 / 1.96, rel=0.2)
+    assert narrow.confidence == 0.5

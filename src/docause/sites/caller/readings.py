@@ -1,30 +1,61 @@
-"""A query on parts that the sites have learned, which are evidence and not an assumption.
+"""A query on a graph that sites have learned, which is evidence and not an assumption.
 
-Such a part lacks the edges that were too weak to show, and some arrows may point the wrong way.
-The caller can't list the graphs that this leaves, so it asks on those at the extremes.
+It lacks the edges that were too weak to show, and some arrows may point the wrong way. With
+different columns the caller can't list the graphs that this leaves, so it asks at the extremes.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
-from docause.estimation.answer import Reading
+from docause.discovery.result import Discovery
+from docause.estimation.answer import Answer
+from docause.estimation.assumptions import graph_assumptions
+from docause.estimation.readings.spanning import Case, spanned
+from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, reach
 from docause.identification.estimand import Estimand, estimands_of
 from docause.identification.query import Query, Term
-from docause.sites.caller.asking import ask_columns, unidentified
+from docause.sites.caller.asking import ask_columns, ask_rows, unidentified
 from docause.sites.caller.coverage import districts
 from docause.sites.caller.numbers import question_for
 from docause.sites.caller.overview import Overview
+from docause.sites.caller.visit import Visit
 from docause.sites.errors import WithheldError
 from docause.sites.protocol.wire import Pair
 from docause.sites.results import SitesAnswer
 
+WITHIN_SITES = "every edge lies within a site"
+
 Path = tuple[tuple[str, Pair], ...]
 
 
-def ask_learned(overview: Overview, query: Query, seed: int) -> SitesAnswer:
-    """The answer over the readings that the sites' doubts leave."""
+def ask_learned_rows(visit: Visit, found: Discovery, query: Query, seed: int) -> SitesAnswer:
+    """The answer over a result's readings, from the count tables of sites with the same columns."""
+    from docause.estimation.readings.learned import across_readings
+
+    def answer_on(graph: Graph, _: Sequence[str]) -> SitesAnswer:
+        return ask_rows(visit, graph, query, seed)
+
+    return _with_verdict(across_readings(found, query, answer_on, seed, visit.confidence))
+
+
+def ask_learned_columns(overview: Overview, query: Query, seed: int) -> SitesAnswer:
+    """The answer over the readings that the doubts of sites with different columns leave."""
+    found = _at_the_extremes(overview, query, seed)
+    given = graph_assumptions(overview.graph, query)[0]
+    assumed = [text for text in found.assumptions if text != given]
+    return replace(found, assumptions=["no feedback loops", WITHIN_SITES, *assumed])
+
+
+def _with_verdict(found: Answer) -> SitesAnswer:
+    assert isinstance(found, SitesAnswer)
+    in_doubt = found.reason in ("graph", "hidden cause")
+    return replace(found, verdict="not identifiable") if in_doubt else found
+
+
+def _at_the_extremes(overview: Overview, query: Query, seed: int) -> SitesAnswer:
     goals = estimands_of(overview.graph, query)
     wider = _with_missed_edges(overview, goals)
     found = ask_columns(wider, query, seed)
@@ -41,52 +72,38 @@ def ask_learned(overview: Overview, query: Query, seed: int) -> SitesAnswer:
         return unidentified(wider, question, note, "graph", seed)
 
     def asked(change: Callable[[Term], Term]) -> SitesAnswer:
-        return ask_columns(wider, replace(query, terms=tuple(map(change, query.terms))), seed)
-
-    affects, first = f"if {cause} affects {outcome}", f"if {cause} comes before all else"
-    answers = {affects: found} if is_joined else {}
-    try:
-        unaffected = asked(lambda term: replace(term, do=())) if is_joined else found
-        answers[f"if {cause} does not affect {outcome}"] = unaffected
-        if in_doubt or not is_joined:
-            answers[first] = asked(lambda term: replace(term, do=(), given=term.do + term.given))
-    except WithheldError as error:
-        return unidentified(wider, question, str(error), "graph", seed)
-    return _spanning(found, answers, is_sure=not (in_doubt or is_joined))
-
-
-def _spanning(found: SitesAnswer, answers: Mapping[str, SitesAnswer], is_sure: bool) -> SitesAnswer:
-    """The first answer's value, if it is sure or one interval holds all values; else bounds."""
-    aligned = {
-        condition: [
-            replace(next((r for r in own.rows if r.at.items() <= row.at.items()), row), at=row.at)
+        own = ask_columns(wider, replace(query, terms=tuple(map(change, query.terms))), seed)
+        rows = [
+            replace(
+                next((one for one in own.rows if one.at.items() <= row.at.items()), row), at=row.at
+            )
             for row in found.rows
         ]
-        for condition, own in answers.items()
-    }
+        return replace(own, query=found.query, rows=rows)
+
+    cases = [Case(f"if {cause} affects {outcome}", 1, found)] * is_joined
+    try:
+        unaffected = asked(lambda term: replace(term, do=())) if is_joined else found
+        cases.append(Case(f"if {cause} does not affect {outcome}", 1, unaffected, null=True))
+        if in_doubt or not is_joined:
+            first = asked(lambda term: replace(term, do=(), given=term.do + term.given))
+            if not in_doubt:
+                return _with_resolution(found, first)
+            cases.append(Case(f"if {cause} comes before all else", 1, first))
+    except WithheldError as error:
+        return unidentified(wider, question, str(error), "graph", seed)
+    return _with_verdict(spanned(cases, query))
+
+
+def _with_resolution(found: SitesAnswer, association: SitesAnswer) -> SitesAnswer:
+    """Learned arrows can't make an effect exactly nothing, only less than the rows can show."""
     rows = []
-    for alike in zip(*aligned.values(), strict=True):
-        ends = [end for row in alike for end in row.bounds or [row.value or 0.0]]
-        intervals = [row.interval or (min(ends), max(ends)) for row in alike]
-        hull = min(low for low, _ in intervals), max(high for _, high in intervals)
-        agree = not any(row.bounds for row in alike) and any(
-            low <= min(ends) and max(ends) <= high for low, high in intervals
-        )
-        row = replace(alike[0], interval=hull)
-        rows.append(
-            row if is_sure or agree else replace(row, value=None, bounds=(min(ends), max(ends)))
-        )
-    if is_sure or all(row.value is not None for row in rows):
-        return replace(found, rows=rows)
-    return replace(
-        found,
-        identified=False,
-        formula=None,
-        rows=rows,
-        reason="graph",
-        readings=[Reading(condition, 1 / len(aligned), own) for condition, own in aligned.items()],
-        verdict="not identifiable",
-    )
+    for row, other in zip(found.rows, association.rows, strict=True):
+        if row.interval and other.interval and math.isclose(*row.interval, abs_tol=1e-12):
+            margin = (other.interval[1] - other.interval[0]) / 2
+            row = replace(row, interval=(row.interval[0] - margin, row.interval[1] + margin))
+        rows.append(row)
+    return replace(found, rows=rows)
 
 
 def _with_missed_edges(overview: Overview, goals: Sequence[Estimand]) -> Overview:
