@@ -88,7 +88,7 @@ def overlapping_units(terms: Sequence[TermRows], at: Ranging) -> tuple[Mask, flo
         or term.estimand.causes & term.sample.continuous
     ):
         return None
-    adjustment, rows = term.adjusted, term.adjusted.rows
+    adjustment, rows = term.adjusted, term.adjusted.layout.rows
     arms = [other.matching(other.estimand.causes, at)[rows] for other in terms]
     if any(other.estimand != term.estimand for other in terms) or not all(
         arm.any() for arm in arms
@@ -97,8 +97,8 @@ def overlapping_units(terms: Sequence[TermRows], at: Ranging) -> tuple[Mask, flo
     kept = trimmed([adjustment.chances(arm) for arm in arms])
     if min((kept & arm).sum() for arm in arms) < _FEWEST_ROWS:
         return None
-    masses, contrasts = adjustment.masses, []
-    for _, label, values in adjustment.named_inputs():
+    masses, contrasts = adjustment.layout.masses, []
+    for _, label, values in adjustment.layout.named_inputs():
         inside, overall = (np.average(values, weights=masses * own) for own in (kept, 1))
         shown = [
             f"{mean:,.0f}" if abs(mean) >= 1000 else f"{mean:.3g}" for mean in (inside, overall)
@@ -156,7 +156,7 @@ def comparison(terms: Sequence[TermRows], at: Ranging) -> Callable[[], Compariso
 def _adjusted(term: TermRows, covariates: NodeSet, at: Ranging) -> Mean:
     rows, masses = term.weighed_rows(term.estimand.outcomes, covariates, at)
     mean, _ = term.adjusted_mean(term.outcome(at)[rows], covariates, rows, at, masses)
-    optional = term.adjusted.optional if term.adjusted else []
+    optional = term.adjusted.layout.optional if term.adjusted else []
     if names := in_order({*term.graph.names(covariates), *(one.name for one in optional)}):
         robust = "doubly robust " * (term.sample.settings.estimator in (None, "aipw"))
         term.notes.append(f"by {robust}adjustment for {', '.join(names)}")

@@ -48,9 +48,9 @@ class Diagnostics:
         import polars as pl
 
         rows, records = self._comparison(), []
-        one, other = (arm * rows.adjustment.masses for arm in rows.arms.values())
+        one, other = (arm * rows.adjustment.layout.masses for arm in rows.arms.values())
         raw, weighted = one / one.sum() - other / other.sum(), np.subtract(*self._weights)
-        for _, label, values in rows.adjustment.named_inputs():
+        for _, label, values in rows.adjustment.layout.named_inputs():
             spread = np.sqrt(np.mean([values[arm].var() for arm in rows.arms.values()])) or 1
             records.append((label, float(raw @ values / spread), float(weighted @ values / spread)))
         schema = {"covariate": pl.String, "before": pl.Float64, "after": pl.Float64}

@@ -65,7 +65,7 @@ def _mean(term: TermRows, histories: Sequence[tuple[int, NodeSet]], at: Ranging)
     for adjustment, arm, line, matrix in steps:
         if not (followed & arm).any():
             return term.unknown(1.0)
-        if adjustment.doses[0]:
+        if adjustment.layout.doses[0]:
             weights = weights * 0  # no row has a dose exactly, so the regressions stand alone
         elif weights.any():
             chances = adjustment.chances(arm & followed, followed)

@@ -70,7 +70,7 @@ class _Surface(NamedTuple):
     effects: list[Effect]
     covariates: Floats
     left_out: bool
-    """Whether some interaction or bend is not among the effects."""
+    """Whether some interaction or higher degree is not among the effects."""
 
     def matrix(self, settings: dict[int, Floats]) -> Floats:
         """A row for each run, with these factors' contrasts in place of their own."""
@@ -137,7 +137,7 @@ def _remark(term: TermRows, surface: _Surface, held: NodeSet, between: Sequence[
     if others := term.listed(term.sample.factors & ~held):
         term.assumptions.append(f"averaged over the design's settings of {others}")
     if surface.left_out:
-        term.assumptions.append("the interactions and bends that the runs can't carry are slight")
+        term.assumptions.append("the interactions and curves that the runs can't carry are slight")
     for node in between:
         name = term.graph.nodes[node]
         term.assumptions.append(f"the outcome is smooth between the levels of {name}")

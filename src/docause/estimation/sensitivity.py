@@ -59,7 +59,7 @@ class Sensitivity:
         if self._chances and self._ratio:
             ratio = self._value
         elif self._chances:
-            masses = rows.adjustment.masses
+            masses = rows.adjustment.layout.masses
             base = self._baseline if rows.arms else np.average(rows.outcome, weights=masses)
             ratio = (base + self._value) / base if base > 0 else math.inf
         else:
@@ -113,11 +113,11 @@ class Sensitivity:
     def _fit(self) -> tuple[WeightedLeastSquares, list[str]]:
         """The regression on ones, the treatment and the covariates, with each input's column."""
         rows = self._comparison()
-        kept, inputs = ~np.isnan(rows.treatment), list(rows.adjustment.named_inputs())
+        kept, inputs = ~np.isnan(rows.treatment), list(rows.adjustment.layout.named_inputs())
         columns = [np.ones(len(kept)), rows.treatment, *(values for _, _, values in inputs)]
         matrix = np.transpose([column[kept] for column in columns])
         matrix[:, 2:] -= matrix[:, 2:].mean(axis=0)
-        roots = np.sqrt(rows.adjustment.masses[kept])
+        roots = np.sqrt(rows.adjustment.layout.masses[kept])
         line = WeightedLeastSquares(matrix * roots[:, None], rows.outcome[kept] * roots)
         return line, [name for name, _, _ in inputs]
 

@@ -7,11 +7,13 @@ from functools import partial
 import numpy as np
 
 from docause.base.arrays import Floats
-from docause.estimation.aipw import Adjustment, Learners
+from docause.estimation.adjustment_design import AdjustmentDesign
+from docause.estimation.aipw import Adjustment
 from docause.estimation.answer import Reason, numbers_text
 from docause.estimation.double_selection import selected_covariates
 from docause.estimation.influence import Mean
 from docause.estimation.missingness_ipw import MissingnessWeights
+from docause.estimation.outcome_regression import Learners
 from docause.estimation.question import QueryPart, Question
 from docause.estimation.sample import PooledRows, Sample
 from docause.graphs.nodesets import NodeSet, members, reach
@@ -134,12 +136,12 @@ class TermRows:
         found = adjustment.mean(outcome, arm, target, held, self.limits, counted=counted)
         if held:
             self.assumptions.append(f"the outcome's mean is a smooth function of {', '.join(held)}")
-        if not np.isnan(found[0].values[0]) and adjustment.extrapolates:
+        if not np.isnan(found[0].values[0]) and adjustment.layout.extrapolates:
             self.assumptions.append(
                 f"the regression reaches values of {', '.join(self.doses(estimand.causes))} "
                 "that the covariates rule out for many units"
             )
-        if covariates or adjustment.optional:
+        if covariates or adjustment.layout.optional:
             models = {"regression": "the outcome", "ipw": "the treatment"}.get(
                 self.sample.settings.estimator or "", "the treatment or of the outcome"
             )
@@ -183,9 +185,10 @@ class TermRows:
             columns = required + [cause for cause in causes if isinstance(cause, Continuous)]
             conditions = list(self.doses(estimand.given))
             learners = Learners(sample.settings, sample.seed, sample.offered is None, randomised)
-            return Adjustment(
-                columns, optional, rows, arms, masses, doses or [{}], conditions, learners
+            layout = AdjustmentDesign(
+                columns, optional, rows, arms, masses, doses or [{}], conditions
             )
+            return Adjustment(layout, learners)
 
         numeric, randomised = sample.continuous, sample.factors == estimand.causes
         key = (estimand, covariates, tuple(self.offered), rows.tobytes(), float(masses @ masses))

@@ -1,4 +1,4 @@
-"""Tian and Pearl's (2002) identification, for sets, with conditions and from experiments.
+"""The ID algorithm (Tian and Pearl 2002), for sets, with conditions and from experiments.
 
 Q[S] is the distribution of S when everything else is set. An effect is a sum over a product of such
 factors, one for each district, and each may come from a different experiment (Lee, Correa and

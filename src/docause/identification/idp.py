@@ -1,4 +1,4 @@
-"""Whether an effect is the same in every causal model that a MAG or PAG stands for.
+"""IDP (Jaber, Zhang and Bareinboim 2019): whether all models behind a PAG share an effect.
 
 Only the verdict needs the PAG. Once it is yes, the formula of any one member serves for all.
 """
