@@ -34,11 +34,19 @@ _TERMS = {
     ("Identified", r"\bidentified\b"): "Enough rows would give one value, if the graph is right.",
     ("Reading", r"\breadings?\b"): "One way in which the variables could be ordered, with the "
     "answer that would follow. Its weight is its share of the graphs that fit the evidence.",
+    ("Doubly robust", "doubly robust"): "The estimate uses one regression for the outcome and one "
+    "for the treatment, and holds if either is right.",
+    ("Robustness value", "robustness value"): "The share of the unexplained variance, of both "
+    "treatment and outcome, that a hidden cause must explain to erase the effect.",
+    ("E-value", "E-value"): "The risk ratio that a hidden cause must have with both treatment "
+    "and outcome to erase the effect.",
     ("Confidence", r"\bconfidence\b"): "The chance that an edge is there as drawn, direction "
     "included.",
     ("Presence", r"\bpresence\b"): "The chance that two variables are joined, whichever way.",
     ("Direction", ">direction<"): "The chance that the edge runs from the first variable to the "
     "second, given that they are joined.",
+    ("Basis", ">basis<"): "What an arrow's direction comes from: knowledge, an experiment, or "
+    "observation alone, which is the weakest.",
     ("Knowledge", r"\bknowledge\b"): "What a person has stated about the variables, such as which "
     "comes first. It is taken as true.",
     ("Hidden common cause", "hidden common cause"): "Something that is not in the table, and moves "
