@@ -30,7 +30,7 @@ from docause.graphs.marks import Edge
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse
 from docause.graphs.separation import representative
 from docause.stats.protocols import IndependenceTest
-from docause.tables.table import Continuous, Regime
+from docause.tables.table import Continuous, Regime, Table
 
 Arrow = tuple[int, int]
 
@@ -46,16 +46,20 @@ _MOST_NODES = 36
 
 
 def calibrated(
-    found: Discovery, weigh: Weigh | None = None, test: IndependenceTest | None = None
+    found: Discovery,
+    weigh: Weigh | None = None,
+    test: IndependenceTest | None = None,
+    filled: Table | None = None,
 ) -> Discovery:
     """The result with its support, and without the arrows that the evidence barely favours.
 
     `weigh` judges experiments' rows. The `test` stands in for the rows where there are none.
+    Where cells were imputed, the `filled` table does, since complete rows may be a biased sample.
     """
     graph, size = found.graph, len(found.graph.nodes)
     rules = found.constraints or Constraints([~(1 << n) for n in range(size)], [0] * size)
     dag = representative(graph).parents
-    verdict = _faithfulness(found, dag, test)
+    verdict = _faithfulness(found if filled is None else replace(found, table=filled), dag, test)
     rise = float(np.interp(round(verdict.chance, 6), _RAMP, (0, 1)))
     trust = LEAST_TRUST + (1 - LEAST_TRUST) * rise
     known = _known_order(rules, size)

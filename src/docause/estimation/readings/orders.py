@@ -24,7 +24,7 @@ AnswerOn = Callable[[Graph, Sequence[str]], Answer]
 
 _MOST_COVARIATES = 40
 _STRUCTURAL = 3.0
-"""How far apart two parent sets of a cause count, whatever the additive regression shows."""
+"""How far apart two parent sets of a cause count where there are no rows to tell."""
 
 
 class OrderReadings:
@@ -53,6 +53,7 @@ class OrderReadings:
             for other in members(others)
             if other < cause or (other > cause and other not in self._causes)
         ]
+        self._has_rows = table is not None and all(name in table for name in query.variables)
         self._screen = self._screened(table, always)
 
     def cases(self, answer_on: AnswerOn, confidence: float) -> list[Case]:
@@ -108,11 +109,7 @@ class OrderReadings:
         befores = [
             tuple(own & (self._covariates | self._named) for own in d.before) for d in self._drawn
         ]
-        if (
-            table is None
-            or len(set(befores)) == 1
-            or any(n not in table for n in self._query.variables)
-        ):
+        if table is None or not self._has_rows or len(set(befores)) == 1:
             return Screen(np.zeros((len(befores), 1)), 1.0)
         conditions = self._named & ~self._outcomes & ~node_set(self._causes)
         covariates = self._covariates | conditions
@@ -137,8 +134,8 @@ class OrderReadings:
         effects = np.abs(values[~self._null] - self._query.ratio)
         size = np.median(effects) if effects.size and len(self._query.terms) > 1 else 0.0
         unit = np.hypot(error, CLOSE / 2 * size) or 1.0
-        contested = answers[:, self._contested] * _STRUCTURAL * self._support.trust**2
-        varying = np.hstack([values / unit, contested]) * ~self._null[:, None]
+        varying = values / unit if self._has_rows else answers[:, self._contested] * _STRUCTURAL
+        varying = varying * ~self._null[:, None]
         return Orderings(answers, weights / weights.sum(), varying)
 
     @cached_property

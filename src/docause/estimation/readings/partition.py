@@ -62,8 +62,8 @@ class Orderings:
         shares = weights @ answers
         centred = (answers - shares).T * weights
         slopes = solve_gram(centred @ (answers - shares), (centred @ values).T, 0.01)
-        direct = np.abs(centred @ values).max(axis=1) / np.maximum(shares * (1 - shares), 1e-9)
-        return np.sqrt(np.abs(slopes).max(axis=0) * direct), shares
+        direct = np.abs(centred @ values).max(axis=1, initial=0) / np.maximum(shares * (1 - shares), 1e-9)
+        return np.sqrt(np.abs(slopes).max(axis=0, initial=0) * direct), shares
 
     def grown(self, leaves: Sequence[Leaf]) -> list[Leaf]:
         """The leaves, split where that removes most of the variance, while it is worth it."""
@@ -78,10 +78,7 @@ class Orderings:
         return [leaf for leaf, _, _ in splits]
 
     def _best_split(self, leaf: Leaf) -> tuple[float, int]:
-        if (
-            not self.answers.shape[1]
-            or np.ptp(self.values[leaf.members], axis=0).max() < _WORTH_A_SPLIT
-        ):
+        if np.ptp(self.values[leaf.members], axis=0).max(initial=0) < _WORTH_A_SPLIT:
             return 0.0, 0
         shifts, shares = self.shifts(leaf)
         lighter = np.minimum(shares, 1 - shares) * self.weight(leaf)

@@ -26,6 +26,8 @@ class Case(NamedTuple):
     """How far below and above its numbers those of its other graphs lie."""
     null: bool = False
     """Whether it denies any effect by order alone, so that its number is no estimate."""
+    stretch: float = 1.0
+    """By how much its sampling margins grow, to leave room for other errors."""
 
 
 def weighty(weights: Sequence[float], confidence: float = 0.95) -> list[int]:
@@ -41,7 +43,7 @@ def spanned(cases: Sequence[Case], query: Query) -> Answer:
     """The central case's answer with an interval that holds all, or else bounds that do."""
     cases = sorted(cases, key=lambda case: -case.weight)
     central = _central(cases)
-    widened = [[_widened(row, case.spread, query) for row in case.answer.rows] for case in cases]
+    widened = [[_widened(row, case, query) for row in case.answer.rows] for case in cases]
     rows = [
         _spanning_row(row, [(case, at) for case in cases], [own[at] for own in widened], query)
         for at, row in enumerate(central.answer.rows)
@@ -120,15 +122,16 @@ def _agrees(central: Row, row: Row, spread: Span, query: Query) -> bool:
     return True
 
 
-def _widened(row: Row, spread: Span, query: Query) -> Row:
-    """The row with an interval that also allows for the spread."""
-    if row.interval is None or spread == (0, 0):
+def _widened(row: Row, case: Case, query: Query) -> Row:
+    """The row with an interval that also allows for the case's spread."""
+    spread, stretch = case.spread, case.stretch
+    if row.interval is None or (spread, stretch) == ((0, 0), 1):
         return row
     low, high = _ends(row, (0.0, 0.0))
     if not math.isfinite(low + high):
         return row
-    below = math.hypot(low - row.interval[0], spread[0])
-    above = math.hypot(row.interval[1] - high, spread[1])
+    below = math.hypot(stretch * (low - row.interval[0]), spread[0])
+    above = math.hypot(stretch * (row.interval[1] - high), spread[1])
     return replace(row, interval=_clipped((low - below, high + above), query))
 
 
