@@ -1,7 +1,7 @@
 import numpy as np
 
 import docause
-from docause.api import tied
+from docause.api import answers
 
 
 def test_past_the_limit_on_tied_graphs_the_bounds_hold_in_any_graph(monkeypatch):
@@ -11,7 +11,7 @@ def test_past_the_limit_on_tied_graphs_the_bounds_hold_in_any_graph(monkeypatch)
     found = docause.learn({"cause": cause, "copy": 1 - cause, "effect": effect})
     query = "P(effect=1 | do(copy=0))"
     low, high = docause.ask(found, query).bounds
-    monkeypatch.setattr(tied, "MOST_GRAPHS", 1)
+    monkeypatch.setattr(answers, "MOST_GRAPHS", 1)
     answer = docause.ask(found, query)
     seen = np.mean((cause == 1) & (effect == 1))
     manski = seen, seen + np.mean(cause == 0)
