@@ -1,4 +1,8 @@
+from .analysis.comparing import GraphComparison as GraphComparison
+from .analysis.verdict import GraphCheck as GraphCheck
 from .api.asking import ask as ask
+from .api.checking import check as check
+from .api.checking import compare as compare
 from .api.fitting import fit as fit
 from .api.graphs import adjustment_sets as adjustment_sets
 from .api.graphs import count_dags as count_dags
@@ -30,6 +34,8 @@ from .design.studies.study import Study as Study
 from .discovery.knowledge.rules import Knowledge as Knowledge
 from .discovery.result import Discovery as Discovery
 from .estimation.answer import Answer as Answer
+from .formats.adjacency import from_adjacency as from_adjacency
+from .formats.adjacency import to_adjacency as to_adjacency
 from .formats.files import load as load
 from .formats.files import load_evidence as load_evidence
 from .formats.objects import to_networkx as to_networkx

@@ -62,7 +62,9 @@ class Orderings:
         shares = weights @ answers
         centred = (answers - shares).T * weights
         slopes = solve_gram(centred @ (answers - shares), (centred @ values).T, 0.01)
-        direct = np.abs(centred @ values).max(axis=1, initial=0) / np.maximum(shares * (1 - shares), 1e-9)
+        direct = np.abs(centred @ values).max(axis=1, initial=0) / np.maximum(
+            shares * (1 - shares), 1e-9
+        )
         return np.sqrt(np.abs(slopes).max(axis=0, initial=0) * direct), shares
 
     def grown(self, leaves: Sequence[Leaf]) -> list[Leaf]:
