@@ -221,7 +221,7 @@ def _confounders(_):
 
 
 def _questions(_):
-    """An expert who knows the groups' order, and nothing within one, answers until there is a value.
+    """An expert who knows only the groups' order answers until there is a value.
 
     In random order, the questions are the pairs of columns.
     """

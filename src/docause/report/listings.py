@@ -118,7 +118,10 @@ def reading_listing(answer: Answer) -> Listing:
     """Each reading's weight and condition, with its numbers."""
     header, rows = shown_answer(answer).header, list[tuple[Cell, ...]]()
     for reading in answer.readings:
-        own = shown_answer(replace(answer, rows=reading.rows)).rows or [(None,) * len(header)]
+        exact = [
+            replace(r, interval=None) if r.interval == (r.value,) * 2 else r for r in reading.rows
+        ]
+        own = shown_answer(replace(answer, rows=exact)).rows or [(None,) * len(header)]
         rows += [(Chance(reading.weight), reading.condition, *row) for row in own]
     return Listing(("weight", "reading", *header), rows)
 

@@ -23,6 +23,9 @@ AnswerOn = Callable[[Graph, Sequence[str]], Answer]
 """The answer in one graph, with the columns that come before every cause."""
 
 _MOST_COVARIATES = 40
+_WORTH_A_QUESTION = 0.75
+"""In units of what counts as agreement. Adjusting for any column moves a value a little."""
+
 _STRUCTURAL = 3.0
 """How far apart two parent sets of a cause count where there are no rows to tell."""
 
@@ -71,7 +74,7 @@ class OrderReadings:
         doubted = np.minimum(overall, 1 - overall) > NEGLIGIBLE / 4
         own = np.array([bool(self._named >> other & 1) for _, other in self._asked], bool)
         ranked = np.lexsort([-gains * ~own, ~own])
-        wanted = doubted & (own | (gains > 0.01))
+        wanted = doubted & (own | (shifts > _WORTH_A_QUESTION))
         return [
             self._pair(at, bool(overall[at] > 0.5) and not own[at]) for at in ranked if wanted[at]
         ]
