@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 from typing import TYPE_CHECKING
 
+from docause.base.errors import InputError
 from docause.design.costs import Costs
 from docause.design.planning import plan_for_answer
 from docause.design.ties import MOST_GRAPHS, tied_graphs
@@ -39,6 +41,7 @@ def answer_model(
         found = _across_ties(known, query, seed, settings)
     else:
         found = answer(model, query, table=table, seed=seed, settings=settings)
+        found = _across_repairs(found, known, query, seed, settings)
     if table is not None:
         assumed, notes = [*found.assumptions, INDEPENDENT_ROWS], [*table.notes, *found.notes]
         found = replace(found, assumptions=list(dict.fromkeys(assumed)), notes=notes)
@@ -59,6 +62,29 @@ def _with_rows(found: Discovery, table: Table | None) -> Discovery:
 
     whole = all(name in table for name in found.graph.nodes)
     return replace(calibrated(replace(found, table=table if whole else None)), table=table)
+
+
+def _across_repairs(
+    found: Answer, known: Discovery, query: Query, seed: int, settings: AskSettings
+) -> Answer:
+    """A given graph's answer, with a second reading if the rows refute what it rests on.
+
+    Rows that need weights are a selection, in which independences need not hold.
+    """
+    if known.table is None or settings.row_weights is not None:
+        return found
+    from docause.analysis.second_reading import repaired_graphs
+
+    cases, caveats = [Case("as drawn", 1.0, found)], list(found.caveats)
+    for condition, graph in repaired_graphs(known.graph, query, known.table):
+        caveats.append(
+            "The rows refute an independence that this answer rests on. The estimand is another "
+            f"{condition}; `check` lists the violations."
+        )
+        with suppress(InputError):  # an estimator that was asked for may not serve this graph
+            repaired = answer(graph, query, table=known.table, seed=seed, settings=settings)
+            cases.append(Case(condition, 1.0, repaired))
+    return replace(spanned(cases, query) if cases[1:] else found, caveats=caveats)
 
 
 def _answered(found: Discovery, query: Query, seed: int, settings: AskSettings) -> Answer:

@@ -1,0 +1,95 @@
+"""The graph that an answer must also allow for, when its rows refute what it rests on."""
+
+from collections.abc import Sequence
+
+from docause.analysis.implications import Implications
+from docause.analysis.verdict import edge_text
+from docause.base.blas import one_blas_thread
+from docause.graphs.graph import Graph
+from docause.graphs.marks import Edge
+from docause.graphs.nodesets import NodeSet, members, reach, reverse, step
+from docause.graphs.separation import Adjacency
+from docause.identification.adjustment import BackDoors, find_instruments
+from docause.identification.estimand import Estimand, estimands_of
+from docause.identification.id_algorithm import Hedge, Source
+from docause.identification.ida import Member, deciding_member
+from docause.identification.query import Query
+from docause.identification.simplifying import simple_effect
+from docause.tables.table import Table
+
+_LEVEL = 0.005
+"""A false alarm may turn a value into bounds, so it is to be far rarer than an interval's miss."""
+
+_TOLERANCE = 0.05
+_MOST_ROWS = 10_000
+"""So many put five standard errors in the tolerance."""
+
+_MOST_NAMED = 4
+
+
+@one_blas_thread()
+def repaired_graphs(graph: Graph, query: Query, table: Table) -> list[tuple[str, Graph]]:
+    """A condition in words and the graph with the missing arrows, if they change the estimand.
+
+    Only the mechanisms that an effect rests on are tested: those of its causes, mediators and
+    outcomes and, with hidden causes, of the causes' parents, which may serve as instruments.
+    """
+    goals = estimands_of(graph, query)
+    if not any(goal.causes for goal in goals) or not (member := deciding_member(graph, goals)):
+        return []
+    arrows, nodes = member.arrows, (1 << len(graph.nodes)) - 1
+    hidden = graph.node_set([name for name in graph.nodes if name not in table])
+    watched = causes = outcomes = 0
+    for goal in goals:
+        causes, outcomes = causes | goal.causes, outcomes | goal.outcomes
+        watched |= goal.variables | BackDoors(arrows, goal).mediators
+    if hidden or any(arrows.spouses):
+        watched |= step(causes, arrows.parents)
+    if not any(Implications(arrows, hidden).sepsets(node) for node in members(watched & ~hidden)):
+        return []
+    from docause.analysis.local_tests import LocalTests
+
+    tests = LocalTests(graph.nodes, arrows, table, _MOST_ROWS)
+    watched &= tests.measured
+    threshold, now, added = _LEVEL / max(tests.count(watched), 1), tests.implications, list[Edge]()
+    for node in [*members(watched & outcomes), *members(watched & ~outcomes)]:
+        for one in sorted(tests.failures(now, node, threshold, nodes), key=lambda one: -one.size):
+            real = one.size >= _TOLERANCE and not tests.may_be_selection(one)
+            if real and (repaired := now.with_arrow(one.other, node)):
+                now = repaired
+                added.append((graph.nodes[one.other], "->", graph.nodes[node]))
+    parents = [own & nodes for own in now.arrows.parents[: len(graph.nodes)]]
+    after = Adjacency(parents, reverse(parents), arrows.spouses)
+    if not added:
+        return []
+    new = _as_graph(graph.nodes, after)
+    if all(_still_holds(member, after, new.order, goal, now.hidden) for goal in goals):
+        return []
+    more = f" and {len(added) - _MOST_NAMED} more" * (len(added) > _MOST_NAMED)
+    edges = ", ".join(map(edge_text, added[:_MOST_NAMED]))
+    return [(f"if also {edges}{more}", new)]
+
+
+def _still_holds(
+    before: Member, after: Adjacency, order: Sequence[int], goal: Estimand, hidden: NodeSet
+) -> bool:
+    """Whether the adjustment set, or else the formula or the instruments, stay as they were,
+    and the effect has no new path."""
+    affected = reach(goal.causes, after.children)
+    for node in members(affected & ~goal.causes & reach(goal.seen, after.parents)):
+        was = reach(goal.causes, before.arrows.children) & before.arrows.parents[node]
+        if after.parents[node] & affected != was:
+            return False
+    if (covariates := BackDoors(before.arrows, goal, hidden).smallest_near_outcomes()) is not None:
+        return BackDoors(after, goal, hidden).blocks(covariates)
+    sources = [Source(0, hidden)]
+    if isinstance(effect := simple_effect(before.arrows, before.order, goal, sources), Hedge):
+        instruments = find_instruments(before.arrows, goal, hidden)
+        return instruments is None or instruments == find_instruments(after, goal, hidden)
+    return effect == simple_effect(after, order, goal, sources)
+
+
+def _as_graph(names: Sequence[str], arrows: Adjacency) -> Graph:
+    spouses = [(a, b) for a, own in enumerate(arrows.spouses) for b in members(own)]
+    edges = Graph.from_parents(names, arrows.parents).edges
+    return Graph([*edges, *((names[a], "<->", names[b]) for a, b in spouses)], nodes=names)

@@ -1,0 +1,66 @@
+"""The verbs `check` and `compare`."""
+
+from dataclasses import replace
+from typing import Unpack
+
+from docause.analysis.comparing import GraphComparison, compare_graphs
+from docause.analysis.verdict import GraphCheck
+from docause.api.models import rows_with
+from docause.api.options import Options
+from docause.api.sources import Source, open_graph, open_source
+from docause.base.errors import InputError
+from docause.base.threads import Progress, silent
+from docause.discovery.result import Discovery
+from docause.formats.objects import graph_of
+from docause.graphs.graph import Graph
+from docause.identification.query import parse_query
+from docause.tables.options import TableKeywords
+
+
+def check(
+    graph: Source,
+    data: Source = None,
+    *,
+    level: float = 0.05,
+    tolerance: float = 0.05,
+    progress: Progress = silent,
+    **keywords: Unpack[TableKeywords],
+) -> GraphCheck:
+    """Test the independences that a graph, a class, a network or a learned result implies.
+
+    `level` is the chance of refuting a true graph, over all tests. A dependence whose size is below
+    `tolerance` is no violation. The keywords are the fields of `TableOptions`.
+    """
+    from docause.analysis.checking import check_graph
+
+    options = Options.of(keywords)
+    options.refuse_learning()
+    opened = open_source(graph, options.reading, data=data)
+    model = opened.model if opened.model is not None else open_graph(graph)
+    if (table := rows_with(model, opened)) is None:
+        raise InputError("a check needs rows: give them as data, or compare with another graph")
+    tested, notes = graph_of(model), list(table.notes)
+    if isinstance(model, Discovery):
+        if tested.kind == "pdag" and model.support is not None:
+            tested = model.support.best
+            notes.append("edges that were left undirected were tested as they fit best")
+        if opened.data is None:
+            notes.append("the graph was learned from these rows, so new rows are a harder test")
+        tested = _with_factors(tested, model)
+    found = check_graph(tested, table, level, tolerance, progress)
+    return replace(found, notes=[*found.notes, *notes])
+
+
+def _with_factors(graph: Graph, found: Discovery) -> Graph:
+    """With each hidden factor as an unmeasured parent of the columns that it moves."""
+    edges = [(factor.name, "->", name) for factor in found.factors for name in factor.columns]
+    if not edges:
+        return graph
+    kind = "pag" if graph.kind == "pag" else None
+    return Graph([*graph.edges, *edges], nodes=graph.nodes, kind=kind)
+
+
+def compare(graph: Source, other: Source, query: str | None = None) -> GraphComparison:
+    """The edges on which two graphs differ and, given a query, whether its estimand changes."""
+    parsed = None if query is None else parse_query(query)
+    return compare_graphs(open_graph(graph), open_graph(other), parsed)
