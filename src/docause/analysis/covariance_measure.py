@@ -104,7 +104,7 @@ class LocalRegression:
         trends = fit.residuals(trends if whole else trends[:, rows])
         owners = np.repeat(np.arange(len(others)), [len(measure.trends[o]) for o in others])
         for place, other in enumerate(others):
-            if other in measure.columns.gappy:
+            if other in measure.columns.incomplete:
                 trends[owners == place] *= ~measure.table.columns[other].missing[rows]
         squares = _squared_scores(trends, np.vstack([left, self._weighted(left, slice(None))]))
         sums, freedom = np.zeros((2, 3, len(others)))

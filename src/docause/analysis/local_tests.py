@@ -42,7 +42,7 @@ class LocalTests:
         seen = [name for name in names if name in table and not table[name].missing.all()]
         table = table.select(seen)
         table = sampled(table, most) if len(table) > most else table
-        self._gaps = {name: table[name].missing for name in seen}
+        self._missing = {name: table[name].missing for name in seen}
         table = replace(table, columns=tuple(without_outliers(table)))
         added = list(_indicators(table, names))
         self.targets = {at: own for at, (_, own) in enumerate(added, len(names))}
@@ -101,12 +101,12 @@ class LocalTests:
         """
         columns, pair = self._measure.table.columns, (failure.node, failure.other)
         names = (self.names[v] for v in (*pair, *members(failure.given)))
-        lost = np.any([self._gaps[name] for name in names if name in self._gaps], axis=0)
+        lost = np.any([self._missing[name] for name in names if name in self._missing], axis=0)
         if not lost.any():
             return False
         children = self.implications.arrows.children
         sides = [reach(1 << end, children, ~failure.given) & self.measured for end in pair]
-        given = [v for v in members(failure.given) if v not in self._measure.columns.gappy]
+        given = [v for v in members(failure.given) if v not in self._measure.columns.incomplete]
         suspects = list(members(sides[0] | sides[1]))
         flag = Categorical("lost", ("no", "yes"), lost.astype(np.int16))
         measure = CovarianceMeasure(Table.of([flag, *(columns[v] for v in (*given, *suspects))]))
