@@ -186,6 +186,16 @@ def test_intervals_cover_the_truth_about_95_times_in_100(graph):
     assert_covers((answer(graph, "P(Y=1 | do(X=1))", table=table) for table in tables), truth)
 
 
+def test_covariates_with_no_edge_between_them_are_not_taken_to_be_independent():
+    u, v, w, z = np.random.default_rng(0).random((4, 20_000))
+    a, b = u < 0.5, (u < 0.5) ^ (v < 0.1)
+    x = w < 0.3 + 0.4 * a
+    table = read_table({"A": a, "B": b, "X": x, "Y": z < 0.1 + 0.8 * x * a * b})
+    for edges in ("A -> X; B -> X", "A -> X"):
+        found = answer(Graph.parse(f"{edges}; A -> Y; B -> Y; X -> Y"), CONTRAST, table=table)
+        assert found.value == pytest.approx(0.36, abs=0.02)
+
+
 def test_the_napkin_is_not_plain_conditioning():
     def bias(world):
         return abs(world.law("Y", "X") - world.law("Y", (), "X"))[1, 1]

@@ -14,7 +14,15 @@ from docause.estimation.problem import EstimationProblem
 from docause.estimation.question import EffectEstimate, Question
 from docause.graphs.nodesets import NodeSet, first, members, node_set
 from docause.identification.adjustment import BackDoors
-from docause.identification.expressions import Expression, leaves, product, variables_in
+from docause.identification.estimand import Estimand, with_effective_causes
+from docause.identification.expressions import (
+    Expression,
+    leaves,
+    probability,
+    product,
+    summed,
+    variables_in,
+)
 from docause.identification.id_algorithm import Hedge, Source, without
 from docause.identification.simplifying import simple_effect
 
@@ -118,8 +126,10 @@ def _evaluated(problem: EstimationProblem, formulas: Formulas) -> EffectEstimate
 
 
 def _identifying(problem: EstimationProblem) -> Iterator[Formulas]:
-    """The model's own mechanisms, which use the rows best, unless they are spread too thin."""
+    """Standardisation, then the model's own mechanisms, unless they are spread too thin."""
     sample, counted = problem.sample, problem.counted_sources
+    if formulas := _complete([_standardised(problem, own) for own in problem.question.estimands]):
+        yield formulas
     attempts = ([Source(0, sample.hidden | sample.continuous)], counted, counted[::-1])
     for sources in dict.fromkeys(map(tuple, attempts)):
         if whole := _formulas(problem, sources, -1):
@@ -129,6 +139,29 @@ def _identifying(problem: EstimationProblem) -> Iterator[Formulas]:
             yield from (
                 (brief, whole) if thin and _widest(problem, brief) < widest else (whole, brief)
             )
+
+
+def _standardised(problem: EstimationProblem, estimand: Estimand) -> Expression | None:
+    """The back-door formula over the covariates' joint shares.
+
+    People rarely draw the edges among covariates, so their lack must not make them independent.
+    Only the model's own mechanisms can use the rows of experiments on other variables.
+    """
+    sample, member = problem.sample, problem.member
+    elsewhere = any((setting | shifted) & ~estimand.causes for setting, shifted in sample.targets)
+    if elsewhere or estimand.natural or Source(0, sample.hidden) not in sample.sources:
+        return None
+    if not estimand.causes or with_effective_causes(member.arrows, estimand) != estimand:
+        return None
+    doors = BackDoors(member.arrows, estimand, sample.hidden | sample.continuous | ~member.nodes)
+    for covariates in (doors.most_efficient(), doors.smallest_near_outcomes()):
+        if covariates is None:
+            break
+        known = covariates | estimand.causes | estimand.given
+        if _combinations(problem, known) * _ROWS_FOR_EACH_STRATUM <= len(sample.table):
+            shares = [probability(covariates, estimand.given)] * bool(covariates)
+            return summed(covariates, product([probability(estimand.outcomes, known), *shares]))
+    return None
 
 
 def _formulas(problem: EstimationProblem, sources: Sequence[Source], kept: NodeSet) -> Formulas:
