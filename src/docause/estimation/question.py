@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.arrays import Floats as Floats
+from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
 from docause.estimation.answer import Reason, Row
 from docause.estimation.subpopulation import Subpopulation
@@ -208,8 +208,6 @@ class Question:
     def estimands(self) -> list[Estimand]:
         """The estimand of each term."""
         return [part.estimand for part in self.parts]
-
-    goals = estimands
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

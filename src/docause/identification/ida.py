@@ -71,9 +71,6 @@ def deciding_member(graph: Graph, estimands: Sequence[Estimand]) -> Member | Non
     return found[0]._replace(envelope=envelope(graph), settable=0)
 
 
-stand_in = deciding_member
-
-
 def distinct_members(graph: Graph, estimands: Sequence[Estimand]) -> list[Member]:
     """Members that between them give every answer that the graph allows."""
     graph = widened(graph)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from docause.base.errors import InputError
 from docause.base.files import FilePath
 from docause.design.plan import Plan
-from docause.discovery.result import as_discovery as as_discovery
+from docause.discovery.result import as_discovery
 from docause.estimation.answer import Answer
 from docause.report import fragments
 from docause.report.drawing import inline_svg
