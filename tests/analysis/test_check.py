@@ -10,6 +10,7 @@ from docause.analysis.implications import Implications
 from docause.api.checking import check
 from docause.api.learning import learn
 from docause.base.errors import InputError
+from docause.cli.main import run
 from docause.graphs.ancestral import inducing_path, latent_projection, to_pag
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import cpdag, list_dags
@@ -193,3 +194,15 @@ def test_bad_input(graph, keywords, message):
     a, b = noise(2)
     with pytest.raises(InputError, match=message):
         check(graph + "; A -> Z", **{"data": table_of(A=a, B=b), **keywords})
+
+
+def test_the_command(tmp_path, capsys):
+    a, b = noise(2)
+    np.savetxt(rows := tmp_path / "rows.csv", np.c_[a, a + b], "%f", ",", header="A,B", comments="")
+    (graph := tmp_path / "apart.graph").write_text("A\nB\n")
+    assert run(["check", str(graph), "--data", str(rows), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["refuted"]
+    assert run(["check", str(graph), "--against", "A -> B", "--for", "P(B | do(A))"]) == 0
+    assert "P(B | do(A)) changes" in capsys.readouterr().out
+    for wrong in ([], ["--against", "A -> B", "--level", "0.1"], ["--data", "nowhere.csv"]):
+        assert run(["check", str(graph), *wrong]) == 2

@@ -53,21 +53,25 @@ def repaired_graphs(graph: Graph, query: Query, table: Table) -> list[tuple[str,
     watched &= tests.measured
     threshold, now, added = _LEVEL / max(tests.count(watched), 1), tests.implications, list[Edge]()
     for node in [*members(watched & outcomes), *members(watched & ~outcomes)]:
-        for one in sorted(tests.failures(now, node, threshold, nodes), key=lambda one: -one.size):
-            real = one.size >= _TOLERANCE and not tests.may_be_selection(one)
-            if real and (repaired := now.with_arrow(one.other, node)):
-                now = repaired
-                added.append((graph.nodes[one.other], "->", graph.nodes[node]))
+        others = nodes
+        while failures := tests.failures(now, node, threshold, others):
+            worst = max(failures, key=lambda one: round(one.size, 9))
+            if worst.size < _TOLERANCE:
+                break
+            others &= ~(1 << worst.other)
+            if not tests.may_be_selection(worst) and (new := now.with_arrow(worst.other, node)):
+                now = new
+                added.append((graph.nodes[worst.other], "->", graph.nodes[node]))
     parents = [own & nodes for own in now.arrows.parents[: len(graph.nodes)]]
     after = Adjacency(parents, reverse(parents), arrows.spouses)
     if not added:
         return []
-    new = _as_graph(graph.nodes, after)
-    if all(_still_holds(member, after, new.order, goal, now.hidden) for goal in goals):
+    repaired = _as_graph(graph.nodes, after)
+    if all(_still_holds(member, after, repaired.order, goal, now.hidden) for goal in goals):
         return []
     more = f" and {len(added) - _MOST_NAMED} more" * (len(added) > _MOST_NAMED)
     edges = ", ".join(map(edge_text, added[:_MOST_NAMED]))
-    return [(f"if also {edges}{more}", new)]
+    return [(f"if also {edges}{more}", repaired)]
 
 
 def _still_holds(
