@@ -1,6 +1,7 @@
 """The graph that an answer must also allow for, when its rows refute what it rests on."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from docause.analysis.implications import Implications
 from docause.analysis.verdict import edge_text
@@ -16,6 +17,9 @@ from docause.identification.ida import Member, deciding_member
 from docause.identification.query import Query
 from docause.identification.simplifying import simple_effect
 from docause.tables.table import Table
+
+if TYPE_CHECKING:
+    from docause.analysis.local_tests import LocalTests
 
 _LEVEL = 0.005
 """A false alarm may turn a value into bounds, so it is to be far rarer than an interval's miss."""
@@ -50,28 +54,40 @@ def repaired_graphs(graph: Graph, query: Query, table: Table) -> list[tuple[str,
     from docause.analysis.local_tests import LocalTests
 
     tests = LocalTests(graph.nodes, arrows, table, _MOST_ROWS)
-    watched &= tests.measured
-    threshold, now, added = _LEVEL / max(tests.count(watched), 1), tests.implications, list[Edge]()
-    for node in [*members(watched & outcomes), *members(watched & ~outcomes)]:
-        others = nodes
-        while failures := tests.failures(now, node, threshold, others):
-            worst = max(failures, key=lambda one: round(one.size, 9))
-            if worst.size < _TOLERANCE:
-                break
-            others &= ~(1 << worst.other)
-            if not tests.may_be_selection(worst) and (new := now.with_arrow(worst.other, node)):
-                now = new
-                added.append((graph.nodes[worst.other], "->", graph.nodes[node]))
-    parents = [own & nodes for own in now.arrows.parents[: len(graph.nodes)]]
-    after = Adjacency(parents, reverse(parents), arrows.spouses)
+    now, added = _repaired(tests, watched & tests.measured, outcomes, nodes)
     if not added:
         return []
+    parents = [own & nodes for own in now.arrows.parents[: len(graph.nodes)]]
+    after = Adjacency(parents, reverse(parents), arrows.spouses)
     repaired = _as_graph(graph.nodes, after)
     if all(_still_holds(member, after, repaired.order, goal, now.hidden) for goal in goals):
         return []
     more = f" and {len(added) - _MOST_NAMED} more" * (len(added) > _MOST_NAMED)
     edges = ", ".join(map(edge_text, added[:_MOST_NAMED]))
     return [(f"if also {edges}{more}", repaired)]
+
+
+def _repaired(
+    tests: "LocalTests", watched: NodeSet, outcomes: NodeSet, nodes: NodeSet
+) -> tuple[Implications, list[Edge]]:
+    """With an arrow for each failure that is left once the worse ones have theirs.
+
+    The outcomes go first, so that a dependence on the cause is read as an effect of it. Steps grow
+    with the arrows added, so that many take few regressions.
+    """
+    threshold, now, added = _LEVEL / max(tests.count(watched), 1), tests.implications, list[Edge]()
+    for node in [*members(watched & outcomes), *members(watched & ~outcomes)]:
+        others = nodes
+        while failures := [
+            one for one in tests.failures(now, node, threshold, others) if one.size >= _TOLERANCE
+        ]:
+            failures.sort(key=lambda one: -round(one.size, 9))
+            for one in failures[: max(1, len(added) ** 2)]:
+                others &= ~(1 << one.other)
+                if not tests.may_be_selection(one) and (new := now.with_arrow(one.other, node)):
+                    now = new
+                    added.append((tests.names[one.other], "->", tests.names[node]))
+    return now, added
 
 
 def _still_holds(
