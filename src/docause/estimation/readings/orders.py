@@ -8,7 +8,7 @@ import numpy as np
 
 from docause.discovery.confidence.posterior import Ordering, orderings, oriented, sequence
 from docause.discovery.knowledge.text import quoted
-from docause.discovery.relations import Determined
+from docause.discovery.relations import Determined, closure
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer, Span
 from docause.estimation.readings.partition import Leaf, Mask, Orderings, quantiles
@@ -48,7 +48,7 @@ class OrderReadings:
         self._drawn = orderings(support, self._causes, self._outcomes, seed)
         for one in found.determined:
             self._keep_with_outcome(one)
-        self._covariates = self._near(table)
+        self._covariates = self._near(table) & ~self._restating(found.determined)
         self._asked = [
             (place, other)
             for others in (self._outcomes, self._named & ~self._outcomes, self._covariates)
@@ -93,6 +93,16 @@ class OrderReadings:
                 for cause, own, sure in zip(self._causes, one.before, later, strict=True)
             )
             self._drawn[at] = one._replace(before=before)
+
+    def _restating(self, formulas: Sequence[Determined]) -> NodeSet:
+        """The columns that the causes fix, which no estimator adjusts for."""
+        graph = self._graph
+        dependencies = [
+            (graph.index[result], graph.node_set([one.variable, *one.by]) ^ graph.node_set(result))
+            for one in formulas
+            for result in (one.variable, *one.rivals)
+        ]
+        return closure(node_set(self._causes), dependencies)
 
     def _near(self, table: Table | None) -> NodeSet:
         """The other columns, or as many as fit of those fewest steps from the query."""

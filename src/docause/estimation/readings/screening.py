@@ -46,7 +46,7 @@ def screened(
     rows = rows.take(usable & ~rows.rows_where_cut(outcome.variable))
     if len(rows) < 2:
         return Screen(np.zeros((len(befores), 1)), 1.0)
-    y, *columns = (sampled(rows, _MOST_ROWS) if len(rows) > _MOST_ROWS else rows).columns
+    y, *columns = sampled(rows, _MOST_ROWS).columns  # in an order that their values fix
     response = _response(y, outcome, query.terms[0].kind)
     unit = np.abs(response).max() or 1.0
     level = (response / unit).mean(axis=1)

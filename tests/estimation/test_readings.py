@@ -1,0 +1,168 @@
+"""Answers from learned graphs, against the simulators' true effects."""
+
+import json
+
+import numpy as np
+import pytest
+
+import docause
+from docause.cli.main import run
+from docause.report.text import answer_text
+
+EFFECT = "E(y | do(x=1)) - E(y | do(x=0))"
+
+
+def triangle(rows=3000, seed=0):
+    """z confounds x and y. The effect is 0.5, and the plain slope is -0.5."""
+    z, x, y, other = np.random.default_rng(seed).normal(size=(4, rows))
+    return {"z": z, "x": x + z, "y": 0.5 * (x + z) - 2 * z + y, "other": other}
+
+
+def holds(span, truth):
+    return span[0] <= truth <= span[1]
+
+
+def test_an_open_order_gives_each_reading_its_number():
+    answer = docause.ask(triangle(), EFFECT)
+    assert (answer.value, answer.reason) == (None, "graph")
+    assert sum(reading.weight for reading in answer.readings) == pytest.approx(1)
+    values = {reading.knowledge: reading.value for reading in answer.readings}
+    assert values == pytest.approx(
+        {"y before x": 0, "x before y; z before x": 0.5, "x before y; x before z": -0.5}, abs=0.15
+    )
+    assert answer.bounds == pytest.approx((-0.5, 0.5), abs=0.15)
+    assert [set(pair) for pair in answer.questions] == [{"x", "y"}, {"x", "z"}]
+    assert answer_text(answer).splitlines()[3:5] == [
+        "Which comes first, x or y? Add the answer to the knowledge:",
+        "  x before y",
+    ]
+
+
+def test_each_readings_line_of_knowledge_gives_its_value():
+    for reading in docause.ask(triangle(), EFFECT).readings:
+        again = docause.ask(triangle(), EFFECT, knowledge=reading.knowledge)
+        assert again.value == pytest.approx(reading.value, abs=0.05)
+        assert (again.reason, again.questions) == (None, [])
+
+
+def test_only_knowledge_makes_an_effect_exactly_zero():
+    y, other, x = np.random.default_rng(1).normal(size=(3, 3000))
+    rows = {"y": y, "other": other, "x": x + y + other}
+    learned = docause.ask(rows, EFFECT)
+    assert learned.value == 0
+    assert learned.interval[0] < -0.01
+    assert learned.interval[1] > 0.01
+    assert docause.ask(rows, EFFECT, knowledge="y before x").interval == (0, 0)
+
+
+def test_an_effect_too_weak_for_an_edge_is_still_estimated():
+    x, y, other = np.random.default_rng(3).normal(size=(3, 1000))
+    rows = {"x": (x > 0).astype(int), "y": y + 0.15 * (x > 0), "other": other}
+    found = docause.learn(rows, knowledge="x before y")
+    assert found.graph.edges == []
+    difference = rows["y"][x > 0].mean() - rows["y"][x <= 0].mean()
+    assert docause.ask(found, EFFECT).value == pytest.approx(difference, abs=0.01)
+
+
+def test_modest_confounders_leave_no_bias():
+    values = []
+    for seed in range(12):
+        generator = np.random.default_rng(seed)
+        earlier = generator.normal(size=(15, 1000))
+        x = (generator.logistic(size=1000) < 0.15 * earlier.sum(axis=0)).astype(int)
+        y = 0.5 * x + 0.3 * earlier.sum(axis=0) + generator.normal(size=1000)
+        rows = {f"c{at}": own for at, own in enumerate(earlier)} | {"x": x, "y": y}
+        values.append(docause.ask(rows, EFFECT, knowledge="c* before x before y").value)
+    assert np.mean(values) == pytest.approx(0.5, abs=0.06)
+
+
+def test_the_parts_of_a_total_are_not_adjusted_for():
+    x, one, other = np.random.default_rng(0).normal(size=(3, 2000)).round(2)
+    one, other = one + x, other + x
+    rows = {"x": x, "one": one, "other": other, "y": one + other}
+    assert holds(docause.ask(rows, EFFECT, knowledge="x before y").interval, 2)
+
+
+def test_the_order_of_the_columns_and_a_saved_result_change_nothing(tmp_path):
+    rows = triangle()
+    answer = docause.ask(rows, EFFECT).to_json()
+    assert docause.ask(dict(reversed(rows.items())), EFFECT).to_json() == answer
+    docause.save(docause.learn(rows), tmp_path / "found.json")
+    assert docause.ask(tmp_path / "found.json", EFFECT, data=rows).to_json() == answer
+    stored = json.loads((tmp_path / "found.json").read_text())
+    del stored["support"]
+    (tmp_path / "old.json").write_text(json.dumps(stored | {"format": 1}))
+    assert docause.ask(tmp_path / "old.json", EFFECT, data=rows).to_json() == answer
+
+
+def test_with_hidden_causes_an_effect_that_one_cancels_is_not_called_zero():
+    hidden, x, y = np.random.default_rng(0).normal(size=(3, 3000))
+    rows = {"x": x + hidden, "y": 0.5 * (x + hidden) - hidden + y}
+    answer = docause.ask(rows, EFFECT, hidden_causes=True)
+    assert (answer.value, answer.reason) == (None, "hidden cause")
+    assert holds(answer.bounds, 0.5)
+
+
+def test_with_hidden_causes_a_visible_edge_has_a_value():
+    a, b, x, y = np.random.default_rng(0).normal(size=(4, 5000))
+    rows = {"a": a, "b": b, "x": x + a + b, "y": y + 0.5 * (x + a + b)}
+    assert docause.ask(rows, EFFECT, hidden_causes=True).value == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_plan_ranks_first_the_question_that_orients_most():
+    centre, *noises = np.random.default_rng(0).normal(size=(7, 3000))
+    u, v = noises.pop(), noises.pop()
+    star = {f"leaf{at}": centre + noise for at, noise in enumerate(noises)}
+    questions = docause.plan({"centre": centre, "u": u, "v": u + v, **star}).questions
+    assert {*questions[0]} < {"centre", *star}
+    assert {"u", "v"} in map(set, questions)
+    assert len(questions) == 5
+    assert set(docause.plan(triangle(), question=EFFECT).questions[0]) == {"x", "y"}
+
+
+def review(tmp_path, monkeypatch, replies, *options):
+    import io
+
+    docause.write_table(docause.read_table(triangle()), tmp_path / "rows.csv")
+    monkeypatch.setattr("sys.stdin", io.StringIO(replies))
+    paths = [str(tmp_path / name) for name in ("rows.csv", "known.txt")]
+    return run(["review", paths[0], "-o", paths[1], *options]), tmp_path / "known.txt"
+
+
+def test_a_review_for_a_query_ends_with_its_value(tmp_path, monkeypatch, capsys):
+    status, known = review(tmp_path, monkeypatch, "what\n1\n1\n", "--for", EFFECT)
+    lines = known.read_text().splitlines()
+    assert (status, lines[0], len(lines)) == (0, "x before y", 2)
+    assert "Type one of" in capsys.readouterr().out
+    assert docause.ask(triangle(), EFFECT, knowledge=known).identified
+
+
+def test_a_review_asks_for_a_group_at_once_and_goes_on_from_its_file(tmp_path, monkeypatch, capsys):
+    (tmp_path / "known.txt").write_text("# mine\nforbid other -> x\n")
+    _, known = review(tmp_path, monkeypatch, "1\n?\n")
+    assert " or all of " in capsys.readouterr().out
+    *kept, answered = known.read_text().splitlines()
+    assert kept == ["# mine", "forbid other -> x"]
+    assert answered.count(",") == 1
+    review(tmp_path, monkeypatch, "2\n")
+    found = docause.learn(triangle(), knowledge=known)
+    assert [mark for _, mark, _ in found.graph.edges] == ["->"] * 3
+
+
+def test_a_review_never_writes_over_a_file_that_is_no_knowledge(tmp_path, monkeypatch):
+    (tmp_path / "known.txt").write_text("my notes, of a whole year\n")
+    status, known = review(tmp_path, monkeypatch, "1\n")
+    assert (status, known.read_text()) == (2, "my notes, of a whole year\n")
+
+
+def test_a_cars_weight_lowers_its_mileage(data):
+    query = "E(mpg | do(weight=3500)) - E(mpg | do(weight=2500))"
+    answer = docause.ask(data / "tables/auto_mpg.tsv", query)
+    assert set(answer.questions[0]) == {"weight", "mpg"}
+    assert holds(answer.bounds, -5)
+    assert answer.caveats
+    assert (
+        -7.5
+        < docause.ask(data / "tables/auto_mpg.tsv", query, knowledge="weight before mpg").value
+        < -3
+    )
