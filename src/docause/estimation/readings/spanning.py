@@ -148,7 +148,7 @@ def _clipped(span: Span, query: Query) -> Span:
     """Within what chances can add up to."""
     if query.ratio or any(term.kind != "P" for term in query.terms):
         return span
-    return max(span[0], -query.signs.count(-1)), min(span[1], query.signs.count(1))
+    return max(span[0], 0.0 - query.signs.count(-1)), min(span[1], float(query.signs.count(1)))
 
 
 def _hull(spans: Sequence[Span]) -> Span:
