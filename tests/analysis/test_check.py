@@ -206,3 +206,11 @@ def test_the_command(tmp_path, capsys):
     assert "P(B | do(A)) changes" in capsys.readouterr().out
     for wrong in ([], ["--against", "A -> B", "--level", "0.1"], ["--data", "nowhere.csv"]):
         assert run(["check", str(graph), *wrong]) == 2
+
+
+def test_a_hidden_factor_that_was_learned_is_allowed_for():
+    factor, *own = noise(16)
+    found = learn(table_of(P=own[0], **{f"C{at}": factor + own[at] for at in range(1, 15)}), jobs=1)
+    assert found.factors
+    assert not check(found).refuted
+    assert check(found.graph, found.table).refuted

@@ -20,16 +20,16 @@ def confounded(strength=1.0):
 def test_an_undrawn_confounder_gives_bounds_that_hold_the_truth(drawn):
     found = ask(Graph.parse(drawn), EFFECT, data=confounded())
     assert (found.value, found.reason) == (None, "graph")
-    assert [one.value for one in found.readings] == pytest.approx([1.5, 1], abs=0.08)
+    assert [one.value for one in found.readings] == pytest.approx([1, 1.5], abs=0.08)
     assert found.interval[0] < 1 < found.interval[1]
-    assert "Z ->" in found.readings[1].condition
+    assert "Z ->" in found.readings[0].condition
     assert "refute" in found.caveats[0]
 
 
-def test_readings_that_agree_keep_the_value_and_widen_the_interval():
+def test_readings_that_agree_give_the_repaired_value_and_a_wider_interval():
     found = ask("Z -> X; X -> Y", EFFECT, data=confounded(0.3))
-    assert found.value == pytest.approx(1.15, abs=0.05)
-    assert found.interval[0] < 1
+    assert found.value == pytest.approx(1, abs=0.08)
+    assert found.interval[0] < 1 < 1.15 < found.interval[1]
 
 
 def test_an_effect_that_the_graph_denies_is_not_reported_as_zero():
@@ -50,7 +50,7 @@ def test_an_instrument_that_shares_a_measured_cause_with_the_outcome():
     x = (z := z + w) + u + a
     rows = {"W": w, "Z": z, "X": x, "Y": x + u + 2 * w + b}
     found = ask("Z -> X; X -> Y; X <-> Y; W -> Y", EFFECT, data=rows)
-    assert [one.value for one in found.readings] == pytest.approx([2, 1], abs=0.15)
+    assert [one.value for one in found.readings] == pytest.approx([1, 2], abs=0.15)
 
 
 def test_true_graphs_have_no_second_reading():

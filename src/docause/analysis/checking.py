@@ -13,7 +13,7 @@ from docause.base.threads import Progress, silent
 from docause.graphs.graph import Graph
 from docause.graphs.marks import Mark
 from docause.graphs.nodesets import NodeSet, first, members, reach
-from docause.graphs.separation import representative
+from docause.graphs.separation import Adjacency, representative
 from docause.stats.intervals import critical_value, normal_quantile
 from docause.tables.table import Table
 
@@ -31,14 +31,19 @@ _NAMES_SHOWN = 8
 
 @one_blas_thread()
 def check_graph(
-    graph: Graph, table: Table, level: float, tolerance: float, progress: Progress = silent
+    graph: Graph,
+    table: Table,
+    level: float,
+    tolerance: float,
+    progress: Progress = silent,
+    factors: Sequence[Sequence[str]] = (),
 ) -> GraphCheck:
     """A true graph is refuted with a chance of at most `level`, and never by a dependence whose
-    size is below `tolerance`."""
+    size is below `tolerance`. Each of `factors` lists variables that share a hidden cause."""
     _check_input(graph, table, level, tolerance)
     most = max(_FEWEST_ROWS, (_ERRORS_IN_TOLERANCE / max(tolerance, 1e-6)) ** 2)
     progress("checking", 0, 0)
-    tests = LocalTests(graph.nodes, representative(graph), table, int(most))
+    tests = LocalTests(graph.nodes, _arrows(graph, factors), table, int(most))
     count, nodes = tests.count(tests.measured), list(members(tests.measured))
     threshold, failures = level / max(count, 1), []
     for done, node in enumerate(nodes, 1):
@@ -68,6 +73,15 @@ def check_graph(
             0, f"a dependence below about {size:.2f} could go unseen, and other graphs fit too"
         )
     return GraphCheck(violations, count - untested, rows, level, tolerance, said)
+
+
+def _arrows(graph: Graph, factors: Sequence[Sequence[str]]) -> Adjacency:
+    arrows = representative(graph)
+    spouses = list(arrows.spouses)
+    for moved in (graph.node_set(n for n in own if n in graph.index) for own in factors):
+        for node in members(moved):
+            spouses[node] |= moved & ~(1 << node)
+    return arrows._replace(spouses=spouses)
 
 
 def _remarks(

@@ -69,6 +69,7 @@ def _across_repairs(
 ) -> Answer:
     """A given graph's answer, with a second reading if the rows refute what it rests on.
 
+    Where both agree, the value is the repaired graph's, which holds in the drawn one too.
     Rows that need weights are a selection, in which independences need not hold.
     """
     if known.table is None or settings.row_weights is not None:
@@ -83,7 +84,7 @@ def _across_repairs(
         )
         with suppress(InputError):  # an estimator that was asked for may not serve this graph
             repaired = answer(graph, query, table=known.table, seed=seed, settings=settings)
-            cases.append(Case(condition, 1.0, repaired))
+            cases.insert(0, Case(condition, 1.0, repaired))
     return replace(spanned(cases, query) if cases[1:] else found, caveats=caveats)
 
 

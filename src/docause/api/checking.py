@@ -12,7 +12,6 @@ from docause.base.errors import InputError
 from docause.base.threads import Progress, silent
 from docause.discovery.result import Discovery
 from docause.formats.objects import graph_of
-from docause.graphs.graph import Graph
 from docause.identification.query import parse_query
 from docause.tables.options import TableKeywords
 
@@ -39,25 +38,16 @@ def check(
     model = opened.model if opened.model is not None else open_graph(graph)
     if (table := rows_with(model, opened)) is None:
         raise InputError("a check needs rows: give them as data, or compare with another graph")
-    tested, notes = graph_of(model), list(table.notes)
+    tested, notes, factors = graph_of(model), list(table.notes), []
     if isinstance(model, Discovery):
         if tested.kind == "pdag" and model.support is not None:
             tested = model.support.best
             notes.append("edges that were left undirected were tested as they fit best")
         if opened.data is None:
             notes.append("the graph was learned from these rows, so new rows are a harder test")
-        tested = _with_factors(tested, model)
-    found = check_graph(tested, table, level, tolerance, progress)
+        factors = [factor.columns for factor in model.factors]
+    found = check_graph(tested, table, level, tolerance, progress, factors)
     return replace(found, notes=[*found.notes, *notes])
-
-
-def _with_factors(graph: Graph, found: Discovery) -> Graph:
-    """With each hidden factor as an unmeasured parent of the columns that it moves."""
-    edges = [(factor.name, "->", name) for factor in found.factors for name in factor.columns]
-    if not edges:
-        return graph
-    kind = "pag" if graph.kind == "pag" else None
-    return Graph([*graph.edges, *edges], nodes=graph.nodes, kind=kind)
 
 
 def compare(graph: Source, other: Source, query: str | None = None) -> GraphComparison:
