@@ -209,8 +209,8 @@ def test_the_command(tmp_path, capsys):
 
 
 def test_a_hidden_factor_that_was_learned_is_allowed_for():
-    factor, *own = noise(16)
-    found = learn(table_of(P=own[0], **{f"C{at}": factor + own[at] for at in range(1, 15)}), jobs=1)
+    factor, *own = noise(26)
+    found = learn(table_of(P=own[0], **{f"C{at}": factor + own[at] for at in range(1, 25)}), jobs=1)
     assert found.factors
     assert not check(found).refuted
     assert check(found.graph, found.table).refuted
