@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import docause
-from docause.tables.table import Regime
+from docause.discovery.preparing.problems import _counts_as_numbers
+from docause.tables.table import Categorical, Regime
 
 
 def test_what_moves_decides_against_the_scores_collider():
@@ -64,3 +65,15 @@ def test_a_control_that_is_not_named_or_misspelt_says_so():
         docause.read_table(rows, shifted="guide")
     table = docause.read_table(rows, condition="guide", control="nontargeting")
     assert "did you mean 'non-targeting'" in table.notes[0]
+
+
+def test_a_low_count_is_a_number_to_the_score_and_a_code_is_not():
+    chance = np.random.default_rng(0)
+    rows = {f"g{n}": chance.poisson(20, 1000) for n in range(3)}
+    table = docause.read_table(
+        rows | {"low": chance.poisson(0.3, 1000), "plate": chance.integers(4, size=1000)}
+    )
+    assert isinstance(table["low"], Categorical)
+    scored = _counts_as_numbers(table, table)
+    assert list(scored["low"]) == [float(state) for state in table["low"]]
+    assert scored["plate"] is table["plate"]

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from docause.base.threads import Progress
 from docause.discovery.confidence.decisive import evidence_in_rows
 from docause.discovery.evidence import Evidence, Learning, Prepared
@@ -24,8 +26,9 @@ from docause.stats.protocols import IndependenceTest
 from docause.stats.scores.scores import Scorer, make_score, penalty_for
 from docause.stats.shapes import suits_curves
 from docause.stats.subsampling import in_canonical_order
-from docause.tables.table import Categorical, Table
+from docause.tables.table import Categorical, Column, Continuous, Table
 
+_RARE_HIGHEST = 0.02
 CATEGORICAL_DEFAULTS = {"ges": "bdeu", "gies": "bdeu", "k2": "k2"}
 """The methods whose own score takes the place of the usual one when every column is categorical."""
 
@@ -49,6 +52,7 @@ class TableEvidence(Evidence):
         if run.contexts:
             table, constraints = with_contexts(table, constraints, run.contexts)
         name, notes = _chosen_score(table, settings, run)
+        table = _counts_as_numbers(table, run.rows) if name == "copula" else table
         scorer = _scorer(name, len(table.columns), settings)
         plain = (
             settings.method == "order" and not run.contexts and not (functions and functions.bound)
@@ -72,6 +76,31 @@ class TableEvidence(Evidence):
         if name is None:
             name, notes = _suited(run, "test")
         return make_test(table, name, settings.test_level, tolerance=settings.test_tolerance), notes
+
+
+def _counts_as_numbers(table: Table, measured: Table) -> Table:
+    """In a table of counts, the low ones have so few values that they were read as categories.
+
+    They are known by their tail: from 0 up, with the highest value rare. Codes of groups have none.
+    """
+
+    def is_count(column: Column) -> bool:
+        if isinstance(column, Continuous):
+            return not ((column.values < 0) | (column.values % 1 > 0)).any()
+        whole = column.states[0] == "0" and all(state.isdecimal() for state in column.states)
+        return whole and bool(np.mean(column.codes == len(column.states) - 1) < _RARE_HIGHEST)
+
+    def as_number(column: Column) -> Column:
+        if isinstance(column, Continuous) or column.name not in measured or not is_count(column):
+            return column
+        return Continuous(
+            column.name, np.append(np.array(column.states, float), np.nan)[column.codes]
+        )
+
+    wide = sum(isinstance(column, Continuous) and is_count(column) for column in measured.columns)
+    if 2 * wide < len(measured.columns):
+        return table
+    return replace(table, columns=tuple(map(as_number, table.columns)))
 
 
 def _unset(table: Table, constraints: Constraints) -> Table:
