@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -43,13 +44,21 @@ def test_the_loop_closes_an_open_answer(command):
     assert row["interval"][0] < EFFECT < row["interval"][1] < 0
 
 
+def rounded(number):
+    """Sums over rows in another order differ in their last digit."""
+    return f"{float(number):.10g}"
+
+
 def test_the_order_of_columns_and_rows_and_the_threads_change_nothing(command):
     frame = pl.read_csv("observed.csv").head(400)
     frame.write_csv("a.csv")
     frame.reverse().select(frame.columns[::-1]).write_csv("b.csv")
     for verb, rest in (("learn", []), ("plan", []), ("ask", [QUESTION])):
-        one = command(verb, "a.csv", *rest, "--json", "--jobs", 1).json
-        assert one == command(verb, "b.csv", *rest, "--json", "--jobs", 3).json
+        one, other = (
+            json.dumps(command(verb, name, *rest, "--json", "--jobs", jobs).json)
+            for name, jobs in (("a.csv", 1), ("b.csv", 3))
+        )
+        assert json.loads(one, parse_float=rounded) == json.loads(other, parse_float=rounded)
 
 
 def test_the_demo_ends_beside_the_truth_and_writes_nothing(command):

@@ -7,7 +7,6 @@ import pytest
 
 import docause
 from docause.cli.main import run
-from docause.report.text import answer_text
 
 EFFECT = "E(y | do(x=1)) - E(y | do(x=0))"
 
@@ -32,7 +31,7 @@ def test_an_open_order_gives_each_reading_its_number():
     )
     assert answer.bounds == pytest.approx((-0.5, 0.5), abs=0.15)
     assert [set(pair) for pair in answer.questions] == [{"x", "y"}, {"x", "z"}]
-    assert answer_text(answer).splitlines()[3:5] == [
+    assert str(answer).splitlines()[3:5] == [
         "Which comes first, x or y? Add the answer to the knowledge:",
         "  x before y",
     ]
@@ -110,7 +109,7 @@ def test_with_hidden_causes_a_visible_edge_has_a_value():
 
 
 def test_a_plan_ranks_first_the_question_that_orients_most():
-    centre, *noises = np.random.default_rng(0).normal(size=(7, 3000))
+    centre, *noises = np.random.default_rng(1).normal(size=(7, 3000))
     u, v = noises.pop(), noises.pop()
     star = {f"leaf{at}": centre + noise for at, noise in enumerate(noises)}
     questions = docause.plan({"centre": centre, "u": u, "v": u + v, **star}).questions
@@ -160,7 +159,7 @@ def test_a_cars_weight_lowers_its_mileage(data):
     answer = docause.ask(data / "tables/auto_mpg.tsv", query)
     assert set(answer.questions[0]) == {"weight", "mpg"}
     assert holds(answer.bounds, -5)
-    assert answer.caveats
+    assert answer.to_polars()["caveats"][0].startswith(answer.caveats[0])
     assert (
         -7.5
         < docause.ask(data / "tables/auto_mpg.tsv", query, knowledge="weight before mpg").value

@@ -1,7 +1,7 @@
 import json
 from dataclasses import fields
 
-from docause.discovery.relations import Determined, Equivalence
+from docause.discovery.relations import Determined, Equivalence, Factor
 from docause.discovery.result import Discovery
 from docause.formats.files import load, save
 from docause.formats.json.document import to_json
@@ -25,6 +25,7 @@ def test_json_keeps_all_of_a_learned_result(tmp_path):
         "arrows": {("B", "A"): 0.9},
         "pag": Graph.parse("B o-> A; C o-> A"),
         "tolerance": 0.05,
+        "factors": (Factor("factor 1", {"A": 0.5, "C": -0.25}),),
     }
     save(Discovery(**kept), tmp_path / "saved.json")
     loaded = load(tmp_path / "saved.json")
@@ -32,6 +33,8 @@ def test_json_keeps_all_of_a_learned_result(tmp_path):
     assert {field.name for field in fields(Discovery)} - kept.keys() == {
         "constraints",
         "explain",
+        "presences",
+        "support",  # tests/discovery/test_calibration.py stores one
         "table",
     }
     record = json.loads((tmp_path / "saved.json").read_text())

@@ -23,6 +23,9 @@ class Views(Protocol):
     def notebook_html(self, result: object) -> str:
         """The result as a piece of HTML."""
 
+    def plain_text(self, result: object) -> str:
+        """The result as the command prints it."""
+
     def chart(self, result: object, kind: str) -> str:
         """An answer as the text of an SVG file."""
 
@@ -45,6 +48,12 @@ class Shown:
     def plot(self, kind: str = "effect") -> str:
         """An answer's "effect", "dose-response", "overlap", "balance" or "sensitivity", as SVG."""
         return Shown.load_views().chart(self, kind)
+
+    def __str__(self) -> str:
+        return Shown.load_views().plain_text(self)
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(str(self))
 
     def _repr_html_(self) -> str:
         return Shown.load_views().notebook_html(self)

@@ -60,7 +60,7 @@ class Reading(_WithRows):
     """The condition as a line of knowledge, if it is one of order."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Answer(_WithRows, Shown):
     """A query's formula, its numbers if the source has any, and what they rest on."""
 
@@ -90,6 +90,9 @@ class Answer(_WithRows, Shown):
     subpopulation: Any = field(default=None, compare=False, repr=False)
     """If everyone's effect is open, that of the units for whom it is known."""
 
+    def __repr__(self) -> str:
+        return str(self)
+
     def to_json(self) -> dict[str, Any]:
         """The form that `docause ask --json` prints."""
         return {
@@ -113,16 +116,6 @@ class Answer(_WithRows, Shown):
             "subpopulation": self.subpopulation and self.subpopulation.to_json(),
         }
 
-    def __str__(self) -> str:
-        lines = [self.query + ("" if self.identified else " is not identified")]
-        left_open = ", which these rows leave open" * bool(self.rows and not self.identified)
-        lines += [f"  = {self.formula}{left_open}"] if self.formula else []
-        lines += [f"  {_row_text(row)}" for row in self.rows]
-        lines += [f"assumes: {assumption}" for assumption in self.assumptions]
-        lines += [f"note: {note}" for note in self.notes]
-        lines += [f"settled by setting {', '.join(e.targets)}" for e in self.settled_by]
-        return "\n".join(lines)
-
 
 def _reading_json(reading: Reading) -> dict[str, Any]:
     rows = [_row_json(row) for row in reading.rows]
@@ -137,16 +130,6 @@ def _row_json(row: Row) -> dict[str, Any]:
     )
     record = {"at": dict(row.at), "value": row.value, "interval": interval, "bounds": bounds}
     return record | ({"if_in_range": list(row.if_in_range)} if row.if_in_range else {})
-
-
-def _row_text(row: Row) -> str:
-    at = ", ".join(f"{variable}={value}" for variable, value in row.at.items())
-    if row.bounds == (-math.inf, math.inf):
-        return f"{at}{': ' * bool(at)}unknown"
-    texts = numbers_text([*(row.bounds or [row.value or 0.0]), *(row.interval or ())])
-    number = f"between {texts[0]} and {texts[1]}" if row.bounds else texts[0]
-    interval = f" (95% interval {texts[-2]} to {texts[-1]})" if row.interval else ""
-    return f"{at}{': ' * bool(at)}{number}{interval}"
 
 
 def numbers_text(numbers: Sequence[float]) -> list[str]:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from docause.base.errors import InputError
 from docause.base.files import FilePath
 from docause.design.plan import Plan
-from docause.discovery.result import as_discovery
+from docause.discovery.result import Discovery, as_discovery
 from docause.estimation.answer import Answer
-from docause.report import fragments
+from docause.report import fragments, text
 from docause.report.drawing import inline_svg
 from docause.report.listings import Listing, answer_listing, edge_listing, experiment_listing
 
@@ -30,6 +30,15 @@ def notebook_html(result: object) -> str:
     return (
         inline_svg(found).replace("<svg", '<svg style="max-width: 100%; height: auto"', 1) + notes
     )
+
+
+def plain_text(result: object) -> str:
+    """An answer, a plan or a learned result as aligned text. Anything else speaks for itself."""
+    if isinstance(result, Answer):
+        return text.answer_text(result)
+    if isinstance(result, Plan):
+        return "\n".join([text.plan_text(result), *result.notes])
+    return text.discovery_text(result) if isinstance(result, Discovery) else repr(result)
 
 
 def chart(result: object, kind: str) -> str:
@@ -66,11 +75,14 @@ def write_rows(thing: object, path: FilePath) -> None:
 def _columns(result: object) -> dict[str, list[Any]]:
     """A row for each edge, experiment or answer. A span becomes two columns, `_low` and `_high`."""
     header, rows = _listing(result)
+    remarks = _remarks(result)
+    spans = range(len(header) - 2, len(header)) if isinstance(result, Answer) else ()
+    rows = [(*row, *remarks.values()) for row in rows]
     columns: dict[str, list[Any]] = {}
-    for place, name in enumerate(header):
+    for place, name in enumerate((*header, *remarks)):
         cells = [row[place] for row in rows]
         found: dict[str, list[Any]] = {name: cells}
-        if isinstance(result, Answer) and place >= len(header) - 2:
+        if place in spans:
             found = {
                 f"{name.split()[-1]}_{end}": [
                     c[side] if isinstance(c, tuple) else None for c in cells
@@ -82,6 +94,16 @@ def _columns(result: object) -> dict[str, list[Any]]:
                 key += "_"
             columns[key] = [float(cell) if isinstance(cell, float) else cell for cell in own]
     return columns
+
+
+def _remarks(result: object) -> dict[str, str | None]:
+    """What changes the meaning of the numbers, which every row carries."""
+    if isinstance(result, Answer):
+        caveats = "; ".join([*result.caveats, *result.notes])
+        return {"reason": result.reason, "caveats": caveats or None}
+    if isinstance(result, Discovery) and result.caveats:
+        return {"caveats": " ".join(result.caveats)}
+    return {}
 
 
 def _listing(result: object) -> Listing:

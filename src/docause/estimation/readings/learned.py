@@ -9,12 +9,18 @@ from docause.base.errors import InputError
 from docause.discovery.confidence.posterior import sequence
 from docause.discovery.confidence.support import Support
 from docause.discovery.result import Discovery
-from docause.estimation.answer import Answer, Row
+from docause.estimation.answer import Answer
 from docause.estimation.answering import answer
 from docause.estimation.assumptions import graph_assumptions
 from docause.estimation.randomised import combined, randomised_answer
 from docause.estimation.readings.orders import AnswerOn, OrderReadings
-from docause.estimation.readings.spanning import NEGLIGIBLE, Case, spanned
+from docause.estimation.readings.spanning import (
+    NEGLIGIBLE,
+    Case,
+    is_exact,
+    spanned,
+    with_resolution,
+)
 from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, reach
@@ -90,7 +96,12 @@ def across_readings(
         sampling = 1 - (1 - confidence) * (1 - _GRAPHS_SHARE)
         stretch = critical_value(sampling) / critical_value(confidence)
         cases = [case._replace(stretch=stretch) for case in cases]
-    result = _with_resolution(spanned(cases, query), support, query, answer_on)
+    result = spanned(cases, query)
+    if any(map(is_exact, result.rows)) and not _ruled_out(support, query):
+        result = with_resolution(result, _association(support, query, answer_on))
+    elif all(case.null for case in cases) and not _ruled_out(support, query):
+        note = "by the learned arrows the outcome is among the cause's own causes"
+        result = replace(result, notes=[*result.notes, note])
     given = graph_assumptions(graph, query)[0], graph_assumptions(Graph(), query)[0]
     assumed = [text for text in result.assumptions if text not in given]
     settled = result.identified or result.reason not in ("graph", "hidden cause")
@@ -167,31 +178,15 @@ def _claiming_nothing(support: Support, query: Query) -> Graph:
     return Graph(edges, nodes=query.variables, kind="pag")
 
 
-def _with_resolution(result: Answer, support: Support, query: Query, answer_on: AnswerOn) -> Answer:
-    """Learned arrows can't make an effect exactly nothing, only less than the rows can show."""
-
-    def is_point(row: Row) -> bool:
-        return row.interval is not None and row.interval[1] - row.interval[0] <= 1e-9 * abs(
-            row.interval[1]
-        )
-
-    if not any(map(is_point, result.rows)) or _ruled_out(support, query):
-        return result
-    graph = support.best
-    causes = graph.names(_causes(graph, query))
+def _association(support: Support, query: Query, answer_on: AnswerOn) -> Answer:
+    """The answer if the causes came first and nothing confounded them."""
+    causes = support.best.names(_causes(support.best, query))
     order = [*causes, *(name for name in reversed(query.variables) if name not in causes)]
-    plain = answer_on(Graph([(a, "->", b) for a, b in combinations(order, 2)], nodes=order), [])
-    rows = []
-    for row, other in zip(result.rows, plain.rows, strict=True):
-        if is_point(row) and row.interval and other.interval:
-            margin = (other.interval[1] - other.interval[0]) / 2
-            row = replace(row, interval=(row.interval[0] - margin, row.interval[1] + margin))
-        rows.append(row)
-    note = (
-        "by the learned arrows the outcome is no effect of the cause; the interval allows for one "
-        "too weak for these rows to show"
-    )
-    return replace(result, rows=rows, notes=[*result.notes, note])
+    return answer_on(_complete(order), [])
+
+
+def _complete(order: Sequence[str]) -> Graph:
+    return Graph([(a, "->", b) for a, b in combinations(order, 2)], nodes=order)
 
 
 def _order_is_known(support: Support, query: Query) -> bool:
@@ -214,8 +209,7 @@ def _ruled_out(support: Support, query: Query) -> bool:
 def _with_query_joined(graph: Graph, query: Query) -> Graph:
     """A member of the class that claims no independence among the query's own variables."""
     if graph.kind != "cpdag" or graph.has_hidden_causes or any(graph.links.unsure):
-        names = query.variables[::-1]
-        return Graph([(a, "->", b) for a, b in combinations(names, 2)], nodes=names)
+        return _complete(query.variables[::-1])
     parents, named = list(representative(graph).parents), graph.node_set(query.variables)
     order = [node for node in sequence(parents, float) if named >> node & 1]
     for a, b in combinations(order, 2):

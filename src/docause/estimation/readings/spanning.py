@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from docause.estimation.answer import Answer, Reading, Reason, Row, Span
 from docause.identification.query import Query
+
+Result = TypeVar("Result", bound=Answer)
 
 NEGLIGIBLE = 0.04
 """The weight of the readings that a 95% interval may leave out."""
@@ -77,6 +79,27 @@ def spanned(cases: Sequence[Case], query: Query) -> Answer:
         sensitivity=None,
         subpopulation=None,
     )
+
+
+def is_exact(row: Row) -> bool:
+    """Whether its interval has no width."""
+    return row.interval is not None and math.isclose(*row.interval, abs_tol=1e-12)
+
+
+def with_resolution(result: Result, association: Answer) -> Result:
+    """Learned arrows can't make an effect exactly nothing, only less than the rows can show of the
+    plain association."""
+    rows = []
+    for row, other in zip(result.rows, association.rows, strict=True):
+        if is_exact(row) and row.interval and other.interval:
+            margin = (other.interval[1] - other.interval[0]) / 2
+            row = replace(row, interval=(row.interval[0] - margin, row.interval[1] + margin))
+        rows.append(row)
+    note = (
+        "by the learned arrows the outcome is no effect of the cause; the interval allows for one "
+        "too weak for these rows to show"
+    )
+    return replace(result, rows=rows, notes=[*result.notes, *[note] * (rows != result.rows)])
 
 
 def _central(cases: Sequence[Case]) -> Case:

@@ -4,7 +4,6 @@ It lacks the edges that were too weak to show, and some arrows may point the wro
 different columns the caller can't list the graphs that this leaves, so it asks at the extremes.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -12,7 +11,7 @@ from itertools import product
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
 from docause.estimation.assumptions import graph_assumptions
-from docause.estimation.readings.spanning import Case, spanned
+from docause.estimation.readings.spanning import Case, spanned, with_resolution
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, reach
 from docause.identification.estimand import Estimand, estimands_of
@@ -88,22 +87,11 @@ def _at_the_extremes(overview: Overview, query: Query, seed: int) -> SitesAnswer
         if in_doubt or not is_joined:
             first = asked(lambda term: replace(term, do=(), given=term.do + term.given))
             if not in_doubt:
-                return _with_resolution(found, first)
+                return with_resolution(found, first)
             cases.append(Case(f"if {cause} comes before all else", 1, first))
     except WithheldError as error:
         return unidentified(wider, question, str(error), "graph", seed)
     return _with_verdict(spanned(cases, query))
-
-
-def _with_resolution(found: SitesAnswer, association: SitesAnswer) -> SitesAnswer:
-    """Learned arrows can't make an effect exactly nothing, only less than the rows can show."""
-    rows = []
-    for row, other in zip(found.rows, association.rows, strict=True):
-        if row.interval and other.interval and math.isclose(*row.interval, abs_tol=1e-12):
-            margin = (other.interval[1] - other.interval[0]) / 2
-            row = replace(row, interval=(row.interval[0] - margin, row.interval[1] + margin))
-        rows.append(row)
-    return replace(found, rows=rows)
 
 
 def _with_missed_edges(overview: Overview, goals: Sequence[Estimand]) -> Overview:
