@@ -121,7 +121,7 @@ def test_a_mostly_missing_mediator_is_not_bypassed(kind):
 def test_gaps_that_depend_on_a_measured_effect_make_up_no_edge():
     dag = Graph.parse("A -> C <- B; C -> D")
     table = simulate(dag, 5000, "continuous")
-    assert learn(blanked(table, 0.9 * (table["C"].values > 0), "A")).support.best == cpdag(dag)
+    assert learn(blanked(table, 0.9 * (table["C"].values > 0), "A")).graph == cpdag(dag)
 
 
 @pytest.mark.parametrize(

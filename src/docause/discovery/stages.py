@@ -226,7 +226,10 @@ def calibrate(run: Learning) -> None:
     """Turn the confidences into frequencies, and open the arrows that are barely favoured."""
     run.progress("weighing directions", 0, 0)
     weigh, test = run.prepared.weigh if run.prepared else None, run.evidence.calibration_test()
-    run.found = run.evidence.settled(partial(calibrated, run.found, weigh, test))
+    # The factors' scores go with the rows as they were given, and the filled rows are sorted.
+    measured = run.prepared.measured if run.prepared and not run.adjusted else None
+    filled = measured.filled if measured else None
+    run.found = run.evidence.settled(partial(calibrated, run.found, weigh, test, filled))
 
 
 def _searching(settings: Settings) -> Settings:

@@ -28,7 +28,7 @@ class Measured:
     """Score differences on the rows that hold a family's patchy columns."""
 
     def __init__(self, incomplete: Table, filled: Table, scorer: Scorer) -> None:
-        self._filled, self._scorer = filled, scorer
+        self.filled, self._scorer = filled, scorer
         self._all_rows = _as_bits(np.ones(len(incomplete), np.bool_))
         self._whole: dict[int, Score] = {}
         self._as_end: dict[int, int] = {}
@@ -105,14 +105,14 @@ class Measured:
 
         The rows of one patchy column serve many families, so their score is made once, for all.
         """
-        size = len(self._filled.columns)
+        size = len(self.filled.columns)
         common = size <= _FEW_COLUMNS and self.patchy.bit_count() <= _MOST_KEPT
         if rows == self._all_rows or (common and rows in self._as_end.values()):
             if rows not in self._whole:
-                self._whole[rows] = self._scorer(self._filled.take(_as_rows(rows, self._filled)))
+                self._whole[rows] = self._scorer(self.filled.take(_as_rows(rows, self.filled)))
             return self._whole[rows], int
         columns = list(members(needed))
-        table = self._filled.select(self._filled.names[node] for node in columns)
+        table = self.filled.select(self.filled.names[node] for node in columns)
         return self._scorer(table.take(_as_rows(rows, table))), columns.index
 
 
