@@ -55,7 +55,8 @@ def residual_dependences(
     owner = (np.repeat(np.arange(len(nodes)), widths) == np.arange(len(nodes))[:, None]) * 1.0
     residuals, responses = (np.concatenate(side) for side in zip(*fits, strict=True))
     sizes = owner @ np.square(residuals) / np.maximum(widths, 1)[:, None]
-    variances = sizes @ sizes.T
+    totals = sizes.sum(axis=1)  # rare states that never meet would seem to vary too little
+    variances = np.maximum(sizes @ sizes.T, np.outer(totals, totals) / sizes.shape[1])
     apart = owner @ np.square(residuals @ residuals.T) @ owner.T
     along = owner @ np.square(residuals @ responses.T) @ owner.T
     edges = np.array([[dag[b] >> a & 1 for b in nodes] for a in nodes], bool)
