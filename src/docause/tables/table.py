@@ -104,6 +104,16 @@ class Table:
     """What the reader set aside or changed."""
     set_aside: Mapping[str, str] = field(default_factory=dict)
     """Each column that the reader left out, and what it is: "excluded" or "empty", say."""
+    dated: frozenset[str] = frozenset()
+    """The columns that were written as dates."""
+    time: str | None = None
+    """The column that says when each row was taken, if one does."""
+    times: NDArray[np.int64] | None = None
+    """Each row's step, from 0 and with gaps kept. Without a column, the rows' own order gave it."""
+    unit: str | None = None
+    """The column that says of whom each row was taken, if one does. It may be set aside."""
+    units: NDArray[np.int32] | None = None
+    """Each row's unit, as a code. Without a column, each run of the clock is a unit."""
 
     def __post_init__(self) -> None:
         if repeated := [name for name, times in Counter(self.names).items() if times > 1]:
@@ -167,6 +177,8 @@ class Table:
             regimes=tuple(regime for regime, kept in zip(self.regimes, used, strict=True) if kept)
             or (Regime(),),
             regime_codes=(np.cumsum(used) - 1).astype(np.int32)[codes],
+            times=None if self.times is None else self.times[rows],
+            units=None if self.units is None else self.units[rows],
         )
 
     def to_polars(self) -> "pl.DataFrame":
