@@ -109,13 +109,12 @@ def test_with_hidden_causes_a_visible_edge_has_a_value():
 
 
 def test_a_plan_ranks_first_the_question_that_orients_most():
-    centre, *noises = np.random.default_rng(1).normal(size=(7, 3000))
-    u, v = noises.pop(), noises.pop()
-    star = {f"leaf{at}": centre + noise for at, noise in enumerate(noises)}
-    questions = docause.plan({"centre": centre, "u": u, "v": u + v, **star}).questions
-    assert {*questions[0]} < {"centre", *star}
-    assert {"u", "v"} in map(set, questions)
-    assert len(questions) == 5
+    noises = np.random.default_rng(1).normal(size=(9, 3000))
+    chain = {f"c{at}": own for at, own in enumerate(noises[:7].cumsum(axis=0))}
+    questions = docause.plan({**chain, "u": noises[7], "v": noises[7] + noises[8]}).questions
+    assert {*questions[0]} < {"c2", "c3", "c4"}
+    assert {"u", "v"} in map(set, questions[:3])
+    assert len(questions) == 7
     assert set(docause.plan(triangle(), question=EFFECT).questions[0]) == {"x", "y"}
 
 

@@ -146,7 +146,7 @@ class OrderReadings:
         values, error = self._screen
         effects = np.abs(values[~self._null] - self._query.ratio)
         size = np.median(effects) if effects.size and len(self._query.terms) > 1 else 0.0
-        unit = np.hypot(error, CLOSE / 2 * size) or 1.0
+        unit = np.hypot(error, CLOSE / 2.5 * size) or 1.0
         varying = values / unit if self._has_rows else answers[:, self._contested] * _STRUCTURAL
         varying = varying * ~self._null[:, None]
         return Orderings(answers, weights / weights.sum(), varying)

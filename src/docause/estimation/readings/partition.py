@@ -80,11 +80,14 @@ class Orderings:
         return [leaf for leaf, _, _ in splits]
 
     def _best_split(self, leaf: Leaf) -> tuple[float, int]:
-        if np.ptp(self.values[leaf.members], axis=0).max(initial=0) < _WORTH_A_SPLIT:
+        values, weights = self.values[leaf.members], self.weights[leaf.members] / self.weight(leaf)
+        if np.ptp(values, axis=0).max(initial=0) < _WORTH_A_SPLIT:
             return 0.0, 0
         shifts, shares = self.shifts(leaf)
         lighter = np.minimum(shares, 1 - shares) * self.weight(leaf)
-        worth = (shifts > _WORTH_A_SPLIT) & (lighter > NEGLIGIBLE / 2)
+        deviation = np.sqrt((weights @ np.square(values - weights @ values)).max())
+        # Many small shifts can add up to as much as one large one.
+        worth = (np.maximum(shifts, 1.5 * deviation) > _WORTH_A_SPLIT) & (lighter > NEGLIGIBLE / 2)
         gains = np.round(np.square(shifts) * lighter * worth, 9)
         return float(gains.max()), int(gains.argmax())
 

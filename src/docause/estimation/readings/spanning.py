@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple, TypeVar
 
 from docause.estimation.answer import Answer, Reading, Reason, Row, Span
@@ -10,11 +11,11 @@ from docause.identification.query import Query
 
 Result = TypeVar("Result", bound=Answer)
 
-NEGLIGIBLE = 0.04
+NEGLIGIBLE = 0.045
 """The weight of the readings that a 95% interval may leave out."""
 
-CLOSE = 0.25
-"""Effects that differ by this share of their size agree, however precisely each is known."""
+CLOSE = 1 / 3
+"""Two effects agree, however precise, if the larger exceeds the smaller by this share of it."""
 
 
 class Case(NamedTuple):
@@ -123,7 +124,10 @@ def _spanning_row(
     ends = [_ends(case.answer.rows[at], case.spread) for case, at in places]
     intervals = [row.interval or own for row, own in zip(widened, ends, strict=True)]
     interval = _hull(intervals) if any(row.interval for row in widened) else None
-    if all(_agrees(central, case.answer.rows[at], case.spread, query) for case, at in places):
+    own = [case.answer.rows[at] for case, at in places]
+    spreads = [sum(case.spread) / 2 for case, _ in places]  # half holds most of a case's graphs
+    pairs = [*zip(own, own, spreads, strict=True), *product(own, own, [0.0])]
+    if all(_agree(*pair, query) for pair in pairs):
         return replace(central, interval=interval)
     in_range = _hull([row.if_in_range or own for row, own in zip(widened, ends, strict=True)])
     limited = any(row.if_in_range for row in widened) and all(map(math.isfinite, in_range))
@@ -132,17 +136,15 @@ def _spanning_row(
     return Row(central.at, None, interval, bounds, in_range if limited else None)
 
 
-def _agrees(central: Row, row: Row, spread: Span, query: Query) -> bool:
-    """Whether a reading's values are within sampling error of the central one, or close to it."""
-    if central.value is None or row.value is None:
+def _agree(lower: Row, upper: Row, spread: float, query: Query) -> bool:
+    """Whether two values, moved `spread` further apart, have intervals that meet or nearly do."""
+    if lower.value is None or upper.value is None:
         return False
-    effect = (central.value - query.ratio) * (len(query.terms) > 1)
-    for end in _ends(row, spread):
-        up = end > central.value
-        allowed = math.hypot(_margin(central, up), _margin(row, not up), CLOSE * effect)
-        if abs(end - central.value) > allowed + 1e-12 * abs(end):
-            return False
-    return True
+    effect = min(abs(lower.value - query.ratio), abs(upper.value - query.ratio))
+    close = CLOSE * effect * (len(query.terms) > 1) + 1e-12 * abs(upper.value)
+    return (
+        upper.value - lower.value + spread <= _margin(lower, True) + _margin(upper, False) + close
+    )
 
 
 def _widened(row: Row, case: Case, query: Query) -> Row:
