@@ -82,6 +82,52 @@ def test_a_site_learns_its_part_without_a_rare_state():
     assert learned("cyy", "ayy") == learned("cnn", "ann")
 
 
+def weak_effect(seed, stroke):
+    """Six rows have a private state each to itself. Only one of them is treated."""
+    generator = np.random.default_rng(seed)
+    age = np.maximum(generator.integers(-1, 3, 400), 0)
+    drug = generator.random(400) < 0.3 + 0.12 * age
+    ill = generator.random(400) < 0.2 + 0.1 * age + 0.15 * drug
+    ages = [f"band {one}" for one in age]
+    treated = np.flatnonzero(drug & (ill == stroke) & (age == 0))[0]
+    for row in (*np.flatnonzero(~drug)[:5], treated):
+        ages[row] = f"aged {len(set(ages))}"
+    return {"Age": ages, "Drug": np.where(drug, "y", "n"), "Stroke": np.where(ill, "y", "n")}
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_learned_graph_rests_on_no_rare_state_however_many_there_are(linked):
+    def learned(seed, stroke, least_rows):
+        rows = weak_effect(seed, stroke) | {"Id": [f"case {row}" for row in range(400)]}
+        options = {"shared": "Drug", "key": "Id", "least_rows": least_rows}
+        sites = {"one": Watched(rows, askable="Stroke", **options)}
+        if linked:
+            other = {"Id": rows["Id"], "Drug": rows["Drug"], "Sex": ["f", "m"] * 200}
+            sites["two"] = Watched(other, askable="Sex", release="Drug,Sex", **options)
+        return dict(docause.learn(Sites(sites)).confidences), sites["one"].graph
+
+    def differs(least_rows):
+        return any(learned(n, 0, least_rows) != learned(n, 1, least_rows) for n in range(6))
+
+    assert differs(least_rows=1)
+    assert not differs(least_rows=5)
+
+
+def test_an_experiment_with_few_rows_orients_nothing():
+    def arrows(rows, least_rows):
+        x, noise = np.random.default_rng(0).normal(size=(2, 300 + rows))
+        y = x + 0.1 * noise
+        y[300:] = np.resize([2.0, -2.0], rows)
+        table = {"X": x, "Y": y, "set": [""] * 300 + ["Y"] * rows}
+        site = Site(
+            docause.read_table(table, intervened="set"), shared="X,Y", least_rows=least_rows
+        )
+        return json.loads(site.handle("orient", b"{}")[1])["arrows"]
+
+    assert arrows(20, least_rows=20) == [["X", "Y"]]
+    assert arrows(20, least_rows=21) == []
+
+
 def test_thin_strata_still_give_intervals_that_cover():
     covered = 0
     for seed in range(60):

@@ -111,24 +111,39 @@ def _rounded(
 
 def without_few(column: Categorical, least_rows: int) -> Categorical:
     """If a column's rare states are a small group even together, they join its commonest."""
-    totals = np.bincount(column.codes + 1, minlength=len(column.states) + 1)[1:]
-    rare = is_small(totals, least_rows)
-    if not 0 < totals[rare].sum() < least_rows:
+    totals = _totals(column)
+    is_few = totals[is_small(totals, least_rows)].sum() < least_rows
+    return _without_rare(column, least_rows) if is_few else column
+
+
+def to_learn_from(table: Table, least_rows: int) -> Table:
+    """The table from which a site learns the edges that it tells of.
+
+    A test can't leave a small stratum to bounds, as an answer does, so every rare state is recoded.
+    Recoding or suppressing rare combinations too gives false edges around near functions.
+    """
+    is_large = np.bincount(table.regime_codes) >= least_rows
+    table = table if is_large.all() else table.take(is_large[table.regime_codes])
+    columns = (
+        _without_rare(own, least_rows) if isinstance(own, Categorical) else own
+        for own in table.columns
+    )
+    return replace(table, columns=tuple(columns))
+
+
+def _totals(column: Categorical) -> Counts:
+    return np.bincount(column.codes + 1, minlength=len(column.states) + 1)[1:]
+
+
+def _without_rare(column: Categorical, least_rows: int) -> Categorical:
+    totals = _totals(column)
+    if not (rare := is_small(totals, least_rows)).any():
         return column
     hosts = np.where(rare, totals.argmax(), np.arange(len(rare)))
     kept, places = np.unique(hosts, return_inverse=True)
     states = tuple(column.states[state] for state in kept)
     codes = np.append(places, MISSING).astype(np.int16)[column.codes]
     return replace(column, states=states, codes=codes)
-
-
-def with_few_pooled(table: Table, least_rows: int) -> Table:
-    """The table from which a site learns the edges that it tells of."""
-    columns = (
-        without_few(own, least_rows) if isinstance(own, Categorical) else own
-        for own in table.columns
-    )
-    return replace(table, columns=tuple(columns))
 
 
 def dominant(values: Floats, least_rows: int) -> Mask:

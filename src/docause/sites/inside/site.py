@@ -14,7 +14,7 @@ from docause.graphs.graph import Graph
 from docause.sites.errors import RefusalError
 from docause.sites.inside import parts, records
 from docause.sites.inside.column_transfer import with_received
-from docause.sites.inside.disclosure import LEAST_ROWS, MOST_STATES, with_few_pooled
+from docause.sites.inside.disclosure import LEAST_ROWS, MOST_STATES, to_learn_from
 from docause.sites.inside.factors import multiply
 from docause.sites.inside.holding import Holding
 from docause.sites.inside.proposals import propose
@@ -166,7 +166,7 @@ class Site:
             messages.Pool: self._pool,
             exchange.Lend: self._lend,
             exchange.Begin: self._begin,
-            exchange.Contribute: lambda asked: session(asked).contribute(self._holding, asked),
+            exchange.Contribute: self._contribute,
             exchange.Deposit: self._receive,
             exchange.Join: lambda asked: session(asked).join(asked) or exchange.Progress(),
             exchange.Settle: lambda asked: session(asked).settle(),
@@ -203,7 +203,7 @@ class Site:
 
     @property
     def _learned_from(self) -> Table:
-        return with_few_pooled(self.table, self._holding.least_rows)
+        return to_learn_from(self.table, self._holding.least_rows)
 
     @cached_property
     def _arrows(self) -> sum_messages.Arrows:
@@ -230,6 +230,12 @@ class Site:
         self._holding.checked(request.shared)
         session = self._sessions.get(request.session, create=True)
         return session.begin(self._learned_from, self._given, request)
+
+    def _contribute(self, request: exchange.Contribute) -> exchange.Consent:
+        own = self._holding
+        if request.commit:
+            own = replace(own, table=to_learn_from(own.table, own.least_rows))
+        return self._sessions.get(request.session).contribute(own, request)
 
     def _receive(self, deposit: exchange.Deposit) -> exchange.Progress:
         self._sessions.get(deposit.session, create=True).receive(deposit)
