@@ -323,3 +323,9 @@ def test_sites_whose_graphs_draw_a_hidden_cause_take_that_option():
     sites, _ = group(World(graph, 1).rows(4000), parts, "XY")
     assert docause.ask(sites, "P(Y | do(X))", hidden_causes=True).identified
     assert docause.plan(sites).notes == ("Every edge is oriented, so no experiment is needed.",)
+
+
+def test_a_graph_to_split_may_be_a_file_or_another_programs_text(tmp_path):
+    docause.save(whole := Graph.parse("A -> B; B -> C"), path := tmp_path / "whole.dot")
+    for source in (path, str(path), "dag { A -> B -> C }"):
+        assert docause.join_graphs(split_graph(source)) == docause.join_graphs([source]) == whole

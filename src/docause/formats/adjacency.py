@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from docause.base.errors import InputError, unknown_name
 from docause.base.names import as_names
+from docause.formats.files import model_from
 from docause.formats.graphs.sketch import GraphDraft
-from docause.formats.objects import as_model, graph_of
+from docause.formats.objects import graph_of
 from docause.graphs.graph import MAX_NODES, Graph, check_edge_count
 from docause.graphs.marks import ANCESTRAL
 
@@ -32,7 +33,7 @@ def to_adjacency(
 
     By default `matrix[a, b]` is 1 for `a -> b`, and both entries are 1 for `a -- b`.
     """
-    graph, entries = graph_of(as_model(thing)), _entries(convention)
+    graph, entries = graph_of(model_from(thing)), _entries(convention)
     order = list(graph.nodes) if names is None else as_names(names)
     if sorted(map(graph.place, order)) != list(range(len(graph.nodes))):
         raise InputError("names must list each of the graph's variables once")

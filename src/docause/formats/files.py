@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from importlib import import_module
 from pathlib import Path
@@ -64,6 +65,11 @@ def load(path: FilePath, *, format: str | None = None) -> Model:
         if not source or source.isspace():
             raise InputError("the file is empty")
         return _read(source, form)
+
+
+def model_from(source: object) -> Model:
+    """The model that a path, pasted text or any library's object gives."""
+    return load(source) if isinstance(source, str | os.PathLike) else as_model(source)
 
 
 @writes("path")

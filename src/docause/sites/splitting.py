@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from docause.base.errors import InputError
-from docause.formats.objects import as_model, graph_of
+from docause.formats.files import model_from
+from docause.formats.objects import graph_of
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import components, step
 from docause.graphs.separation import representative
@@ -15,7 +16,7 @@ def split_graph(graph: Any, groups: Iterable[Iterable[str]] | None = None) -> li
 
     The default parts cover every district, so they can answer whatever the whole can.
     """
-    graph = graph_of(as_model(graph))
+    graph = graph_of(model_from(graph))
     if graph.kind not in ("dag", "admg"):
         raise InputError("only a DAG or a semi-Markovian model can be split into sites")
     if groups is None:
@@ -36,7 +37,7 @@ def split_graph(graph: Any, groups: Iterable[Iterable[str]] | None = None) -> li
 
 def join_graphs(parts: Iterable[Any]) -> Graph:
     """The union of parts that agree wherever they overlap."""
-    listed = [graph_of(as_model(part)) for part in parts]
+    listed = [graph_of(model_from(part)) for part in parts]
     edges = [edge for part in listed for edge in part.edges]
     whole = Graph(edges, nodes=[name for part in listed for name in part.nodes])
     for number, part in enumerate(listed, 1):

@@ -1,6 +1,5 @@
 """A site's table and graph, read and checked against what its operator has named."""
 
-import os
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,8 +10,8 @@ from numpy.typing import NDArray
 from docause.base.errors import InputError, unknown_name
 from docause.base.names import in_order, matching
 from docause.discovery.result import Discovery
-from docause.formats.files import load
-from docause.formats.objects import as_model, graph_of
+from docause.formats.files import model_from
+from docause.formats.objects import graph_of
 from docause.graphs.graph import Graph
 from docause.graphs.marks import ANCESTRAL
 from docause.sites.inside.holding import Holding
@@ -62,7 +61,7 @@ def read_part(
 
     With a result of learning come its arrows that are in doubt.
     """
-    model = load(source) if isinstance(source, str | os.PathLike) else as_model(source)
+    model = model_from(source)
     support = model.support if isinstance(model, Discovery) else None
     graph = support.best if support else graph_of(model)
     if graph.kind in ANCESTRAL or any(graph.links.unsure):
