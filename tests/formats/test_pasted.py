@@ -32,6 +32,7 @@ def test_every_language_is_taken_as_text_and_as_a_file(tmp_path, text):
         assert docause.load(source) == CONFOUNDED
         assert docause.ask(source, "P(y | do(x))").formula == wanted
         assert docause.markov_blanket(source, "x") == ["y", "z"]
+    assert docause.Graph.parse(text) == CONFOUNDED
     docause.save(text, tmp_path / "saved.json")
     assert docause.load(tmp_path / "saved.json") == CONFOUNDED
 

@@ -101,11 +101,11 @@ class Graph(Shown):
 
     @classmethod
     def parse(cls, source: str) -> "Graph":
-        """Read the text form, such as `"X -> M; M -> Y; X <-> Y"`."""
+        """Read our text, such as `"X -> M; M -> Y; X <-> Y"`, or dagitty's, DOT or Tetrad's."""
         if not isinstance(source, str):
             raise InputError(f"Graph.parse takes text such as 'A -> B', not {source!r}")
-        kind, nodes, edges = text.parse_graph(source)
-        return cls(edges, nodes=nodes, kind=kind)
+        graph: Graph = text.read_any(source)
+        return graph
 
     @classmethod
     def from_parents(cls, names: Sequence[str], parents: Relation) -> "Graph":

@@ -2,13 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import itemgetter
+from typing import Any
 
 from docause.base.errors import InputError, LimitError
 from docause.graphs.marks import MARKS, MIRRORED, Edge
 
 MAX_EDGES = 2_000_000
+
+read_any: Callable[[str], Any]
+"""The graph in a text of any language. Those live in a higher folder, so the root supplies it."""
 
 _SIGNS = "|".join(map(re.escape, sorted([*MARKS, *MIRRORED], key=len, reverse=True)))
 # A circle is a letter, so a mark that starts or ends with one must stand apart from the name.
@@ -26,7 +30,6 @@ _STEP = re.compile(
 _BEGUN = re.compile(rf"(?:({_LIST}){_SPACE}(?:({_MARK}){_SPACE})?)?")
 _HEADING = re.compile(rf"{_BETWEEN}(?:(?i:kind){_SPACE}:{_SPACE}(\w*+){_SPACE}{_END}{_BETWEEN})?")
 _ONE_NAME, _GOES_ON = re.compile(_NAME), re.compile(_SPACE + _MARK)
-_OTHER_LANGUAGE = re.compile(r"(?:strict )?(?:p?dag|[mp]ag|(?:di)?graph)\b[^{]{0,100}\{", re.I)
 _PLAIN = re.compile(r"[\w.]+")
 
 
@@ -86,8 +89,6 @@ def _spelled_out(step: re.Match[str], earlier: int) -> list[tuple[str, str, str]
 
 
 def _expected(rest: str) -> InputError:
-    if _OTHER_LANGUAGE.match(rest):
-        return InputError("this is dagitty's or DOT's text, which docause.load and the verbs take")
     begun = _BEGUN.match(rest)
     assert begun is not None
     (name, mark), rest = begun.groups(), rest[begun.end() :]
