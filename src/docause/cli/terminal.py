@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TextIO
 
 from docause.base.threads import Progress, compiling
+from docause.cli.crashes import libraries_muted, report_crashes
 from docause.report.text import printable
 
 HEARTBEAT_SECONDS = 30.0
@@ -27,10 +28,13 @@ def prepare_streams() -> None:
         stream = getattr(sys, name)
         if stream is None:
             mode = "r" if name == "stdin" else "w"
-            setattr(sys, name, stream := open(os.devnull, mode))  # noqa: PTH123, SIM115
+            stream = open(os.open(os.devnull, os.O_RDWR), mode, closefd=False)  # noqa: SIM115
+            setattr(sys, name, stream)
         if name != "stdin" and isinstance(stream, io.TextIOWrapper):
             piped = name == "stdout" and not stream.isatty()
             stream.reconfigure(encoding="utf-8" if piped else None, errors="backslashreplace")
+    if not os.environ.get("DOCAUSE_TRACEBACK"):
+        report_crashes(lambda cause: tell([cause], "error"))
 
 
 def show(text: str) -> None:
@@ -120,7 +124,7 @@ def _duration(seconds: float) -> str:
 def progress_bar() -> Iterator[Progress]:
     """A callback that moves a bar on a terminal, and elsewhere prints a line now and then."""
     meter = _Meter()
-    with _bar(meter) if sys.stderr.isatty() else _heartbeat(meter):
+    with libraries_muted(), _bar(meter) if sys.stderr.isatty() else _heartbeat(meter):
         yield meter
 
 
