@@ -1,10 +1,13 @@
+import io
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 import docause
 from docause.api import learning
+from docause.base.files import read_text, write_atomically
 from docause.base.outputs import writes
 
 
@@ -134,3 +137,14 @@ def test_a_report_from_python_guards_inputs_that_are_named_by_text(refused):
 def test_a_site_writes_over_neither_its_table_nor_its_token(refused, option, output):
     serve = ["site", "serve", "observed.csv", "--port", 0, "--token-file", "site.token"]
     assert "run's inputs" in refused(*serve, option, output)
+
+
+@pytest.mark.parametrize("name", ["order.txt", "order.txt.gz"])
+def test_a_review_goes_on_from_its_own_output_but_replaces_no_input(command, monkeypatch, name):
+    write_atomically(name, "Fungus before Yield\n")
+    monkeypatch.setattr(sys, "stdin", io.StringIO())
+    assert command("review", "observed.csv", "-o", name)[0] == 0
+    assert read_text(name) == "Fungus before Yield\n"
+    for output in (name, "observed.csv"):
+        status, _, message = command("review", "observed.csv", "--knowledge", name, "-o", output)
+        assert (status, "one of this run's inputs" in " ".join(message.split())) == (2, True)

@@ -7,6 +7,7 @@ file that is only named inside another, such as a site's token, is guarded too.
 import inspect
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import fields, is_dataclass
 from functools import wraps
@@ -62,6 +63,16 @@ def check_input(path: FilePath) -> None:
             raise InputError(
                 f"{output}: is one of this run's inputs{alias}; choose another name for the output"
             )
+
+
+@contextmanager
+def going_on_from_outputs() -> Iterator[None]:
+    """Within this, a run may read an output whose content it is going to keep."""
+    token = _outputs.set(())
+    try:
+        yield
+    finally:
+        _outputs.reset(token)
 
 
 def outputs_within(folder: FilePath) -> list[FilePath]:

@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from docause.base.errors import InputError
-from docause.base.files import write_atomically
-from docause.base.outputs import writes
+from docause.base.files import read_text, write_atomically
+from docause.base.outputs import going_on_from_outputs, writes
 from docause.cli.options import AS_FOUND, USUAL, Learning, Output, Reading
 from docause.cli.terminal import progress_bar, show, tell
 from docause.report import text
@@ -38,7 +38,8 @@ def review(
 
     opened = open_source(sources, reading)
     tell(opened.notes)
-    earlier = output.read_text("utf-8-sig", errors="replace") if output.exists() else ""
+    with going_on_from_outputs():
+        earlier = read_text(output) if output.is_file() else ""
     kept = parse_knowledge(earlier, source=str(output))
     with progress_bar() as progress:
         state = Review(opened, kept, question, progress=progress, **learning.keywords())
