@@ -72,12 +72,15 @@ def plain_numbers(joined: str) -> tuple[NDArray[np.float64], DecimalMark | None,
         others, text = list(dict.fromkeys(pieces[1::2])), f"{BETWEEN_CELLS}null".join(pieces[::2])
         others = [cell.translate(_OTHER_MARK) for cell in others] if mark == "," else others
         values = _decoded(text, list[float | None])
-    return values, mark if "." in text else None, bool(_NOT_THOUSANDS.search(text)), others
+    if "." not in text:
+        return values, None, False, others
+    return values, mark, bool(_NOT_THOUSANDS.search(text)), others
 
 
 def _decoded(text: str, kind: type) -> NDArray[np.float64]:
     listed = f"[{text[1:].replace(BETWEEN_CELLS, ',')}]"
-    return np.array(msgspec.json.decode(listed, type=kind), np.float64)
+    values: list[float] = msgspec.json.decode(listed, type=kind)
+    return np.fromiter(values, np.float64, len(values))
 
 
 def without_unit(labels: Sequence[str]) -> tuple[list[str], str] | None:

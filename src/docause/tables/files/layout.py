@@ -86,11 +86,13 @@ def _blocks(records: Iterator[list[str]], *, counts_lines: bool) -> Iterator[_Bl
     """Full blocks, then one that is not. The fence of a Markdown block counts as blank."""
     block, line = _Block(), 1
     while rows := list(islice(records, _RECORDS_AT_ONCE)):
-        texts = list(map("".join, rows))
+        whole = "".join(texts := list(map("".join, rows)))
         *lines, line = range(line, line + len(rows) + 1)
-        if counts_lines and "\n" in "".join(texts):
+        if counts_lines and "\n" in whole:
             *lines, line = accumulate((1 + text.count("\n") for text in texts), initial=lines[0])
-        filled = [text.strip() and text[:3] != "```" for text in texts]
+        filled = list(map(str.strip, texts))
+        if "```" in whole:
+            filled = ["" if text[:3] == "```" else text.strip() for text in texts]
         block.rows += compress(rows, filled)
         block.lines += compress(lines, filled)
         if len(block.rows) >= _RECORDS_AT_ONCE:
