@@ -156,7 +156,7 @@ def _sites(source: Source) -> Opened:
 
 def _rows(source: Source, reading: TableOptions, known: Collection[str] = ()) -> Opened:
     paths = source if isinstance(source, list | tuple) else [source]
-    if paths and all(map(_is_parquet, paths)):
+    if paths and all(map(_is_parquet, paths)) and not (reading.time or reading.unit):
         from docause.streams.dataset import open_dataset
 
         if (dataset := open_dataset(paths, reading)).is_large:
@@ -169,9 +169,9 @@ def _read(source: Source, reading: TableOptions, known: Collection[str]) -> Tabl
 
     if isinstance(source, Table) and replace(reading, soft=False) == TableOptions():
         return source
-    from docause.tables.reading import read_sources
+    from docause.tables.reading import read_structured
 
-    return read_sources(source, reading, known)
+    return read_structured(source, reading, known)
 
 
 def _variables(opened: Opened) -> Collection[str]:

@@ -28,6 +28,7 @@ from docause.tables.table import MISSING, Categorical, Column, Continuous
 
 MOST_NUMERIC_STATES = 10
 MAX_STATES = 10_000
+TOO_MANY_STATES = f"text with more than {MAX_STATES:,} states"
 
 _OPEN_RANGE = re.compile(r"\d+ ?(\+|- ?\d+|or more)|(?i:none)")
 _CENSORED = {False: re.compile(r"[<>] ?[A-Za-z]"), True: re.compile(r"[<>]")}
@@ -46,6 +47,7 @@ class ColumnReader:
     options: TableOptions
     notes: list[str] = field(default_factory=list)
     set_aside: dict[str, str] = field(default_factory=dict)
+    dated: set[str] = field(default_factory=set)
 
     def read(self, name: str, raw: RawColumn) -> Column | None:
         """The typed column, or None if it is set aside."""
@@ -237,6 +239,7 @@ class ColumnReader:
                     "come first; say which with --dates dmy or --dates mdy, or if it is no date, "
                     "name the column with --categorical"
                 )
+        self.dated.add(name)
         if not _are_few(best):
             self.notes.append(f"read the dates in {name!r} as days since 1970")
         return np.where(blank, np.nan, best)
@@ -266,7 +269,7 @@ class ColumnReader:
                 f"set aside the column {name!r}: it has {len(counts):,} states, "
                 f"and the limit is {MAX_STATES:,}"
             )
-            self.set_aside[name] = f"text with more than {MAX_STATES:,} states"
+            self.set_aside[name] = TOO_MANY_STATES
             return None
         changes = self._respellings(name, text, counts) if merge else {}
         states = ordered_states(changes.get(label, label) for label in counts)

@@ -29,6 +29,7 @@ def concat(tables: Sequence[Table]) -> Table:
         " and ".join(dict.fromkeys(table.source for table in tables)),
         tuple(dict.fromkeys(note for table in tables for note in table.notes)),
         {name: aside[name] for name in in_order(aside) if name not in names},
+        frozenset(n for n in names if all(n in own.dated for own in tables if n in own)),
     )
 
 

@@ -24,7 +24,7 @@ def write_table(table: Any, path: FilePath) -> None:
     if not isinstance(table, Table):
         from docause.tables.reading import read_table
 
-        table = read_table(table)
+        table = read_table(table, independent_rows=True)
     write_columns(columns_of(table), path)
 
 

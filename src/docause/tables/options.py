@@ -25,6 +25,9 @@ class TableKeywords(TypedDict, total=False):
     dates: Literal["dmy", "mdy"] | None
     encoding: str
     sheet: str | None
+    time: str | None
+    unit: str | None
+    independent_rows: bool | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,15 +62,26 @@ class TableOptions:
     """The encoding of a text file."""
     sheet: str | None = None
     """The sheet of a workbook."""
+    time: str | None = None
+    """The column that says when each row was taken, if the table doesn't show it."""
+    unit: str | None = None
+    """The column that says of whom each row was taken, if the table doesn't show it."""
+    independent_rows: bool | None = None
+    """Take every row for an independent draw: look for no time, no unit and no copied rows."""
 
     def __post_init__(self) -> None:
         """A frame's labels and a mark such as -999 may be given as numbers."""
         for field in ("do", "categorical", "continuous", "exclude", "missing"):
             given = () if (given := getattr(self, field)) is None else given
             object.__setattr__(self, field, tuple(as_names(given)))
-        for field in ("intervened", "shifted", "condition", "control", "sheet"):
+        for field in ("intervened", "shifted", "condition", "control", "sheet", "time", "unit"):
             if (given := getattr(self, field)) is not None:
                 object.__setattr__(self, field, str(given))
+        object.__setattr__(self, "independent_rows", bool(self.independent_rows) or None)
+        if self.independent_rows and (self.time or self.unit):
+            raise InputError("independent rows have no time and no unit; leave out one option")
+        if self.time is not None and self.time == self.unit:
+            raise InputError(f"the column {self.time!r} can't be both the time and the unit")
         try:
             "".encode(self.encoding)
         except (LookupError, TypeError, ValueError):

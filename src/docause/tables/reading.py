@@ -11,15 +11,19 @@ import numpy as np
 from docause.base.errors import InputError, located, unknown_name
 from docause.base.names import in_order, matching
 from docause.tables.cells import read_cells
-from docause.tables.columns import ColumnReader
+from docause.tables.columns import TOO_MANY_STATES, ColumnReader
 from docause.tables.combining import concat
 from docause.tables.frames import array_columns, is_records
 from docause.tables.missing_marks import ALWAYS_MISSING
 from docause.tables.options import TableKeywords, TableOptions
 from docause.tables.raw import Cells, Labelled, Numerals, as_text
 from docause.tables.regimes import find_roles, read_regimes
+from docause.tables.repeats import row_keys
+from docause.tables.structure import with_structure
 from docause.tables.table import Categorical, Column, Continuous, Table
+from docause.tables.units import Grouping, grouping
 
+_TELLING_ROWS = 12
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -34,11 +38,34 @@ def read_table(
     if names is not None:
         several = isinstance(source, list | tuple)
         source = [array_columns(one, names) for one in (source if several else [source])]
-    return read_sources(source, TableOptions(**options))
+    return read_structured(source, TableOptions(**options))
+
+
+def read_structured(source: Any, options: TableOptions, known: Collection[str] = ()) -> Table:
+    """`read_table`, spelling each column as it is in `known` if only its letter case differs."""
+    parts, tables, options = _read_parts(source, options, known)
+    kept = [0] if len(tables) == 1 else _distinct_parts(tables, options)
+    whole = _joined([tables[place] for place in kept], options, several=len(tables) > 1)
+    twice = [table.source for place, table in enumerate(tables) if place not in kept]
+    notes = [f"set aside {name}, whose rows were given before" for name in twice]
+    whole = replace(whole, notes=(*whole.notes, *notes))
+    files = np.repeat(kept, [len(tables[place]) for place in kept])
+    wide = _wide_text(whole, [parts[place] for place in kept])
+    return with_structure(whole, options, wide, files)
 
 
 def read_sources(source: Any, options: TableOptions, known: Collection[str] = ()) -> Table:
-    """`read_table`, spelling each column as it is in `known` if only its letter case differs."""
+    """The same for rows that are taken to be independent, as a study's or a site's are."""
+    if options.time or options.unit:
+        raise InputError("the options time and unit can't apply to rows that must be independent")
+    _, tables, options = _read_parts(source, options, known)
+    return _joined(tables, options, several=len(tables) > 1)
+
+
+def _read_parts(
+    source: Any, options: TableOptions, known: Collection[str]
+) -> tuple[list[Cells | Table], list[Table], TableOptions]:
+    """Each source as it was found and as it is typed, and the options with the tables' spelling."""
     several = isinstance(source, list | tuple) and not is_records(source)
     sources = list(source) if several else [source]
     if not sources:
@@ -47,12 +74,13 @@ def read_sources(source: Any, options: TableOptions, known: Collection[str] = ()
     parts = [_named_alike(one, options, names) for one in sources]
     found = [part for part in parts if isinstance(part, Cells)]
     with located(" and ".join(dict.fromkeys(part.source for part in parts))):
-        if not found and options != TableOptions():
+        typing = replace(options, time=None, unit=None, independent_rows=None)
+        if not found and typing != TableOptions():
             raise InputError("it has been read already, so options for reading can't apply")
         options = matched_options(options, names)
     tables = [_typed(part, options, names) if isinstance(part, Cells) else part for part in parts]
     if len(tables) == 1:
-        return tables[0]
+        return parts, tables, options
     _check_overlap(tables)
     numeric = {c.name for table in tables for c in table.columns if isinstance(c, Continuous)}
     for place, (part, table) in enumerate(zip(parts, tables, strict=True)):
@@ -60,8 +88,44 @@ def read_sources(source: Any, options: TableOptions, known: Collection[str] = ()
         if few and isinstance(part, Cells):
             wider = replace(options, continuous=[*options.continuous, *few])
             tables[place] = _typed(part, wider, names)
+    return parts, tables, options
+
+
+def _joined(tables: Sequence[Table], options: TableOptions, *, several: bool) -> Table:
+    if not several:
+        return tables[0]
     whole = concat([replace(t, notes=tuple(f"{t.source}: {n}" for n in t.notes)) for t in tables])
     return replace(whole, columns=tuple(_retyped(c, tables, options) for c in whole.columns))
+
+
+def _distinct_parts(tables: Sequence[Table], options: TableOptions) -> list[int]:
+    """The places of the tables that aren't an earlier one again. A few rows may agree by chance."""
+    first: dict[object, int] = {}
+    for place, table in enumerate(tables):
+        states = tuple(c.states for c in table.sorted().columns if isinstance(c, Categorical))
+        keys = row_keys(table.sorted())
+        telling = not options.independent_rows and (keys[1:] != keys[:-1]).sum() >= _TELLING_ROWS
+        content = frozenset(table.names), states, table.regimes, keys.tobytes()
+        first.setdefault(content if telling else place, place)
+    return list(first.values())
+
+
+def _wide_text(table: Table, parts: Sequence[Cells | Table]) -> dict[str, Grouping]:
+    """The text that was set aside for its many levels, which may be the unit."""
+    found = {}
+    for name in (name for name, why in table.set_aside.items() if why == TOO_MANY_STATES):
+        texts = [
+            as_text(part.columns[part.header.index(name)])
+            for part in parts
+            if isinstance(part, Cells) and name in part.header
+        ]
+        if sum(map(len, texts)) == len(table):
+            labels = np.array([label for text in texts for label in text.labels], "T")
+            starts = np.cumsum([0, *(len(text.labels) for text in texts[:-1])])
+            codes = np.concatenate([t.codes + at for t, at in zip(texts, starts, strict=True)])
+            places = np.unique(labels, return_inverse=True)[1]
+            found[name] = grouping(name, places[codes], (labels == "")[codes])
+    return found
 
 
 def _named_alike(source: Any, options: TableOptions, names: dict[str, None]) -> Cells | Table:
@@ -114,7 +178,7 @@ def matched_options(options: TableOptions, names: Collection[str]) -> TableOptio
         return spelled
 
     changes: dict[str, Any] = {}
-    for field in ("intervened", "shifted", "condition"):
+    for field in ("intervened", "shifted", "condition", "time", "unit"):
         changes[field] = None if (name := getattr(options, field)) is None else column(name)
     for field in ("categorical", "continuous", "exclude"):
         changes[field] = [column(name) for name in getattr(options, field)]
@@ -139,7 +203,10 @@ def _typed(cells: Cells, options: TableOptions, names: Collection[str]) -> Table
     all_notes = tuple(sorted([*cells.notes, *notes]))
     reasons = reader.set_aside | dict.fromkeys(options.exclude, "excluded")
     aside = {name: reasons[name] for name in in_order(reasons)}
-    return _without_empty_rows(Table(columns, regimes, codes, cells.source, all_notes, aside))
+    dated = frozenset(reader.dated)
+    return _without_empty_rows(
+        Table(columns, regimes, codes, cells.source, all_notes, aside, dated)
+    )
 
 
 def _without_empty_rows(table: Table) -> Table:

@@ -1,0 +1,111 @@
+"""The columns that tell the time, and their readings as whole steps."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.arrays import Floats
+from docause.base.names import in_order
+from docause.tables.states import are_numbers
+from docause.tables.table import Continuous, Table
+
+Steps = NDArray[np.int64]
+
+_CYCLIC = "quarter|month|mnth|week|day|hour|hr|minute|second"
+_RUNNING = "t|time|time_?stamp|date|date_?time|(?:time_?)?step|tick|period|wave|visit|year|yr"
+_CLOCK = re.compile(
+    rf"(?:(?P<cyclic>{_CYCLIC})|{_RUNNING})(?:[ _.]?(?:id|index|no|number|s|ms))?", re.IGNORECASE
+)
+_CALENDAR = re.compile(
+    r"(?:is_?)?(?:season|holiday|week_?(?:day|end)|work(?:ing)?_?day|dow|day_?of_?\w+)",
+    re.IGNORECASE,
+)
+_SLACK = 0.25
+"""The share of a step by which a reading may be early or late. Months differ by a tenth."""
+
+
+class Clock(NamedTuple):
+    """One column, or a coarse and a fine one, that runs in even steps."""
+
+    names: tuple[str, ...]
+    steps: Steps
+
+    @property
+    def count(self) -> int:
+        """The steps from the first to the last, gaps included."""
+        return int(self.steps.max()) + 1
+
+
+def is_clock(table: Table, name: str) -> bool:
+    """Whether a column holds dates, or has a name such as `step` or `year`."""
+    return name in table.dated or _CLOCK.fullmatch(name) is not None
+
+
+def is_cyclic(table: Table, name: str) -> bool:
+    """Whether a clock may start again while time goes on, as the hour does."""
+    found = _CLOCK.fullmatch(name)
+    return name not in table.dated and found is not None and found["cyclic"] is not None
+
+
+def is_calendar(table: Table, name: str) -> bool:
+    """Whether time alone fixes a column: a clock with whole readings, or such as `weekday`."""
+    if name == table.time or _CALENDAR.fullmatch(name):
+        return True
+    values = readings(table, name) if is_clock(table, name) and len(name) > 1 else None
+    return values is not None and (name in table.dated or not (values % 1 > 0).any())
+
+
+def readings(table: Table, name: str) -> Floats | None:
+    """A column's numbers or days, unless it holds text."""
+    column = table[name]
+    if isinstance(column, Continuous):
+        return column.values
+    if name in table.dated:
+        values = np.array(column.states, "datetime64[ms]").astype(np.float64) / 86_400_000
+    elif are_numbers(column.states):
+        values = np.array(column.states, np.float64)
+    else:
+        return None
+    return np.append(values, np.nan)[column.codes]
+
+
+def even_steps(values: Floats, *, dated: bool = False) -> Steps | None:
+    """Each reading's step, if most readings are one step apart and the rest several.
+
+    Days that never fall on a weekend are working days, so Monday follows Friday.
+    """
+    distinct, places = np.unique(values, return_inverse=True)
+    if len(distinct) < 2:
+        return None
+    if dated and np.median(np.diff(distinct)) == 1 and not (distinct % 1).any():
+        days = distinct.astype("datetime64[D]")
+        if np.is_busday(days).all():
+            distinct = np.busday_count(days[0], days).astype(np.float64)
+    gaps = np.diff(distinct)
+    gaps /= np.quantile(gaps, 0.5, method="lower")
+    whole = np.clip(np.rint(gaps), 1, len(values))
+    if (np.abs(gaps - whole) < _SLACK).mean() < 0.9:
+        return None
+    return np.append(0, whole.cumsum()).astype(np.int64)[places]
+
+
+def clocks(table: Table, only: str | None = None) -> Iterator[Clock]:
+    """Each even clock, those with more steps first, and then each with a cyclic one within it."""
+    found = []
+    for name in in_order(name for name in table.names if name == only or is_clock(table, name)):
+        values = readings(table, name)
+        if values is not None and not np.isnan(values).any():
+            steps = even_steps(values, dated=name in table.dated)
+            # Two values of `t` are rather a treatment.
+            if steps is not None and (steps.max() > 1 or len(name) > 1 or name == only):
+                found.append(Clock((name,), steps))
+    found.sort(key=lambda clock: -clock.count)
+    leading = [clock for clock in found if only in (None, *clock.names)]
+    yield from leading
+    for coarse in sorted(leading, key=lambda clock: is_cyclic(table, clock.names[0])):
+        for fine in found:
+            if fine is not coarse and is_cyclic(table, fine.names[0]):
+                yield Clock(coarse.names + fine.names, coarse.steps * fine.count + fine.steps)

@@ -1,0 +1,142 @@
+"""Serial dependence in the rows' order, told apart from sorting and from stacked batches.
+
+Sorting and stacking make neighbours alike too, but nearby rows stay exchangeable: a row is as like
+the next but one as it is like the next. In a series the likeness fades from the first step on, so
+the variogram (Matheron 1963) rises, or one column leads another.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.arrays import Floats
+from docause.base.names import in_order
+from docause.tables.repeats import row_keys
+from docause.tables.table import Categorical, Table
+
+Mask = NDArray[np.bool_]
+
+_FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 30, 3000, 32
+_LEAST_RISE = 0.25
+"""Of the variogram from one step to two, which in an autoregression is the coefficient. Two such
+columns add an eighth to the variance of their correlation (Bartlett 1935)."""
+_SURE, _SURE_LEAD = 4.0, 6.0
+"""In standard errors: for all columns together, and for one of up to 500 pairs."""
+_LEAST_LEAD = 0.15
+_CAP = 8
+"""Times the median of the squared changes. One normal change in 20 is beyond it."""
+
+
+def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) -> bool:
+    """Whether the rows, in this order, are a series. Rows of different `runs` aren't neighbours."""
+    start = max(len(order) - _MOST_ROWS, 0) // 2
+    rows = order[start : start + _MOST_ROWS]
+    names = in_order(name for name in table.names if name not in table.dated)[:_MOST_COLUMNS]
+    if len(rows) < _FEWEST_ROWS or len(names) < 2:
+        return False
+    columns = [table[name].take(rows) for name in names]
+    coded = np.array([isinstance(column, Categorical) for column in columns])
+    values = np.array([c.codes if isinstance(c, Categorical) else c.values for c in columns], float)
+    values /= np.fmax.reduce(np.abs(values), axis=1, keepdims=True, initial=1e-300)
+    joined = np.diff(runs[rows]) == 0
+    if not _fading(values, joined).any() and not _leads(values, joined):
+        return False
+    fresh = np.append(True, np.diff(np.nan_to_num(values)).any(axis=0) | ~joined)
+    if not fresh.all() and len(np.unique(row_keys(table.take(rows)))) > 0.9 * fresh.sum():
+        values, joined = values[:, fresh], joined[fresh[1:]]  # expanded from counts
+    keys, joined = _sort_keys(values, coded, joined)
+    free = values[~keys & _moves_freely(values, values[keys], joined)]
+    return len(free) > 1 and (
+        _fades_twice(free, joined) or (not keys.any() and _leads(free, joined))
+    )
+
+
+def _fades_twice(values: Floats, joined: Mask) -> bool:
+    """Whether the likeness fades in two directions at least.
+
+    One is what sorting roughly by an unrecorded size gives. It also does no harm: a spurious
+    correlation takes two sources that are each serially dependent.
+    """
+    if not (fading := _fading(values, joined)).any():
+        return False
+    own = _standardised(values[fading])
+    first = np.linalg.eigh(own @ own.T)[1][:, -1]
+    return bool(_fading(own - np.outer(first, first @ own), joined, most=True).any())
+
+
+def _fading(values: Floats, joined: Mask, *, most: bool = False) -> Mask:
+    """The columns whose variogram changes from one step to two, if it surely does in two of them,
+    or in `most`."""
+    triples, none = joined[1:] & joined[:-1], np.zeros(len(values), bool)
+    if (count := int(triples.sum())) < _FEWEST_ROWS - 2:
+        return none
+    near, far = np.diff(values) ** 2, (values[:, 2:] - values[:, :-2]) ** 2
+    if (unknown := np.isnan(near[:, 1:] + near[:, :-1])).any():
+        near, far = np.nan_to_num(near), np.where(unknown, 0, far)
+    # The cap keeps outliers and the jumps between batches from counting for more than one row.
+    some = np.sort(np.hstack([own[:, :: 1 + count // 150] for own in (near, far)]))
+    middles = (some.shape[1] + (some == 0).sum(axis=1) - 1) // 2
+    cap = _CAP * some[np.arange(len(some)), middles, None]
+    near, far = np.minimum(near, cap), np.minimum(far, cap)[:, triples]
+    near = ((near[:, 1:] + near[:, :-1]) / 2 * ~unknown)[:, triples]
+    rises = (far - near) / np.maximum(near.mean(axis=1, keepdims=True), 1e-300)
+    sizes = np.abs(rises.mean(axis=1))
+    # Under exchangeability a coefficient's variance is about 2 / count, or more if it rarely moves.
+    deviates = sizes / np.sqrt(np.maximum(2, rises.var(axis=1) / (1 + sizes) ** 2) / count)
+    fading = (sizes > _LEAST_RISE) & (deviates > 2)
+    if most:
+        return fading if 2 * fading.sum() >= len(fading) else none
+    if fading.sum() < 2:
+        return none
+    together = deviates[fading].sum() / np.sqrt(np.abs(np.corrcoef(rises[fading])).sum())
+    return fading if together > _SURE else none
+
+
+def _standardised(values: Floats) -> Floats:
+    """With outliers clipped, and each missing cell at the mean."""
+    seen = np.maximum((values == values).sum(axis=1, keepdims=True), 1)
+    values = np.nan_to_num(values - np.nansum(values, axis=1, keepdims=True) / seen)
+    return np.clip(values / np.maximum(values.std(axis=1, keepdims=True), 1e-300), -4, 4)
+
+
+def _leads(values: Floats, joined: Mask) -> bool:
+    """Whether a column is more like another's next row than its last. No stacking does that."""
+    values, count = _standardised(values), max(int(joined.sum()), 1)
+    lagged = (values[:, :-1] * joined) @ values[:, 1:].T / count
+    return bool(np.abs(lagged - lagged.T).max() > max(_LEAST_LEAD, _SURE_LEAD * np.sqrt(2 / count)))
+
+
+def _sort_keys(values: Floats, coded: Mask, joined: Mask) -> tuple[Mask, Mask]:
+    """The columns that the rows are sorted by, and the neighbours within all keys but the last."""
+    keys, inner = np.zeros(len(values), bool), joined
+    values = np.nan_to_num(values, nan=np.inf).clip(max=2)
+    changes = np.diff(values)
+    while inner.sum() >= _FEWEST_ROWS:
+        groups = np.append(0, np.cumsum(~inner))
+        moves = ((changes != 0) & inner).sum(axis=1)
+        up = ((changes > 0) & inner).sum(axis=1)
+        ordered = np.minimum(up, moves - up) <= 0.02 * moves
+        for place in np.flatnonzero(coded & ~ordered & ~keys):  # states may be in any order
+            distinct = len(np.unique(groups * 8 + values[place]))
+            ordered[place] = distinct == moves[place] + groups[-1] + 1
+        if not (found := np.flatnonzero(ordered & ~keys)).size:
+            break
+        keys[found] = True
+        finer = inner & (changes[found[moves[found].argmin()]] == 0)
+        coarse = found[moves[found] < inner.sum() / 2]
+        joined = inner = inner & ~changes[coarse].any(axis=0) if coarse.size else finer
+        if not coarse.size:
+            return keys, np.diff(groups) == 0
+    return keys, joined
+
+
+def _moves_freely(values: Floats, keys: Floats, joined: Mask) -> Mask:
+    """The columns that change often, in both directions, and not in step with a key."""
+    changes = np.nan_to_num(np.diff(values))[:, joined]
+    moves, up = (changes != 0).sum(axis=1), (changes > 0).sum(axis=1)
+    free = (moves > 0.2 * joined.sum()) & (np.minimum(up, moves - up) > 0.2 * moves)
+    for spacing in np.abs(np.nan_to_num(np.diff(keys))[:, joined]):
+        if len(spacing) and spacing.std() > 0.5 * spacing.mean():
+            with np.errstate(invalid="ignore", divide="ignore"):
+                follows = np.corrcoef(np.sqrt(spacing), np.sqrt(np.abs(changes)))[0, 1:]
+            free &= ~(follows > 0.1)
+    return np.asarray(free)

@@ -1,0 +1,212 @@
+"""Which rows belong together: a table's time and its unit, as stated or as the rows show them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.errors import InputError
+from docause.base.names import in_order
+from docause.tables.clocks import Clock, Steps, clocks, is_cyclic, readings
+from docause.tables.columns import MAX_STATES
+from docause.tables.dates import date_text
+from docause.tables.numbers import number_text
+from docause.tables.options import TableOptions
+from docause.tables.repeats import first_copies
+from docause.tables.serial import is_serial
+from docause.tables.table import Categorical, Continuous, Table
+from docause.tables.units import Grouping, clusters, grouping_of, groupings
+
+_SWITCH = "--independent-rows switches this off"
+_SHORTEST_RUN = 8
+_BREAK = 1000
+"""The steps between two files or experiments that have no clock: more than any lag."""
+
+
+def with_structure(
+    table: Table,
+    options: TableOptions,
+    wide: Mapping[str, Grouping],
+    files: NDArray[np.integer],
+) -> Table:
+    """The table without copied rows, and with its times, its units and notes that say so.
+
+    `wide` holds the text with too many levels for a column, and `files` each row's source.
+    """
+    if options.independent_rows:
+        return replace(table, time=None, times=None, unit=None, units=None)
+    kept = first_copies(table) if not wide else None
+    if kept is not None and not _are_stale_readings(table, kept, files):
+        note = (
+            f"set aside {len(table) - len(kept):,} of {len(table):,} rows, which repeat earlier "
+            f"ones more often than chance allows ({_SWITCH})"
+        )
+        table, files = _noted(table.take(kept), note), files[kept]
+    unit = _stated_unit(table, options.unit, wide)
+    if options.time is not None:
+        _check_time(table, options.time)
+    for clock in clocks(table, options.time):
+        if (found := _along(table, clock, unit, wide, stated=bool(options.time))) is not None:
+            return found
+    if unit is None and (alike := clusters(table, wide)):
+        if len(alike) > 1:
+            raise InputError(
+                f"{table.source}: rows with the same {alike[0].name!r} are alike, and so are those "
+                f"with the same {alike[1].name!r}; say which is the unit with --unit, or pass "
+                "--independent-rows"
+            )
+        unit = alike[0]
+    return _in_order(_with_unit(table, unit), options.time, files)
+
+
+def _noted(table: Table, note: str) -> Table:
+    return replace(table, notes=(*table.notes, note))
+
+
+def _are_stale_readings(table: Table, kept: NDArray[np.intp], files: NDArray[np.integer]) -> bool:
+    """A log without a clock repeats its last row while nothing changes."""
+    if next(clocks(table), None) is not None:
+        return False
+    last = kept[np.searchsorted(kept, np.arange(len(table)), "right") - 1]
+    cells = next((c.values for c in table.columns if isinstance(c, Continuous)), None)
+    adjacent = cells is not None and np.mean(cells[last] == cells) > 0.99
+    return bool(adjacent and is_serial(table, kept, files))
+
+
+def _stated_unit(table: Table, name: str | None, wide: Mapping[str, Grouping]) -> Grouping | None:
+    if name is None:
+        return None
+    if name not in wide:
+        _check_present(table, name, "unit")
+    unit = wide.get(name) or grouping_of(table[name])
+    if unit.count < 2:
+        raise InputError(
+            f"{table.source}: every row has the same {name!r}, and one unit can't show how units "
+            "differ; for a single series, leave out --unit"
+        )
+    return unit
+
+
+def _check_present(table: Table, name: str, role: str) -> None:
+    if name not in table:
+        why = table.set_aside.get(name, "no variable")
+        raise InputError(f"{table.source}: {name!r} can't be the {role}, since it is {why}")
+    if (missing := table[name].missing).any():
+        raise InputError(
+            f"{table.source}, row {missing.argmax() + 1}, column {name!r}: the {role} is missing"
+        )
+
+
+def _check_time(table: Table, name: str) -> None:
+    _check_present(table, name, "time")
+    if readings(table, name) is None:
+        raise InputError(
+            f"{table.source}, row 1, column {name!r}: a time is a number or a date, "
+            f"not {next(iter(table[name]))!r}"
+        )
+
+
+def _along(
+    table: Table, clock: Clock, unit: Grouping | None, wide: Mapping[str, Grouping], *, stated: bool
+) -> Table | None:
+    """The table on this clock, if no unit has two rows at one step."""
+    rows, count = len(table), clock.count
+    if unit is None and count >= rows and _are_distinct(clock.steps):
+        if stated or _SHORTEST_RUN <= rows >= count / 2:
+            return _with_time(table, clock.names, clock.steps)
+        return None
+    candidates = [unit] if unit else [*groupings(table, wide, -(-rows // count))]
+    candidates.sort(key=lambda one: (not one.named, one.count))
+    if unit is None and not is_cyclic(table, clock.names[0]):
+        runs = np.append(0, np.cumsum(np.diff(clock.steps) <= 0))
+        if runs[-1] < rows / _SHORTEST_RUN:
+            candidates.append(Grouping("", runs.astype(np.int32), int(runs[-1]) + 1, stated))
+    for one in candidates:
+        # A grid that is mostly filled has no two rows in one place by chance.
+        least = 0 if stated and (one.named or unit) else 0.3 if one.named or unit else 0.7
+        fits = least <= rows / (one.count * count) <= 1 and one.name not in clock.names
+        if fits and _are_distinct(one.codes.astype(np.int64) * count + clock.steps):
+            return _with_time(_with_unit(table, one), clock.names, clock.steps)
+    return None
+
+
+def _are_distinct(numbers: Steps) -> bool:
+    return bool(np.diff(np.sort(numbers)).all())
+
+
+def _in_order(table: Table, time: str | None, files: NDArray[np.integer]) -> Table:
+    """Without an even clock, each row is one step after the last, by time or else in the file."""
+    name = time or next(iter(in_order(table.dated.intersection(table.names))), None)
+    values = None if name is None else readings(table, name)
+    if table.units is not None:
+        runs: NDArray[np.integer] = table.units
+    elif time is None:
+        runs = np.append(0, np.cumsum((np.diff(files) != 0) | _new_experiments(table)))
+    else:
+        runs = np.zeros(len(table), np.intp)
+    order = np.argsort(runs, kind="stable") if values is None else np.lexsort([values, runs])
+    if time is not None and values is not None:
+        _check_distinct(table, time, values, order, runs)
+    elif not is_serial(table, order, runs):
+        return table
+    along = runs[order]
+    places = np.arange(len(order))
+    steps = np.empty(len(order), np.int64)
+    own = table.units is not None
+    steps[order] = places - np.searchsorted(along, along) if own else places + _BREAK * along
+    return _with_time(table, [name] if name else [], steps, even=False)
+
+
+def _new_experiments(table: Table) -> NDArray[np.bool_]:
+    """Where one block of rows ends and another experiment's begins. Pulses are within a series."""
+    changes = np.diff(table.regime_codes) != 0
+    return np.asarray(changes & (changes.sum() < 2 * len(table.regimes)))
+
+
+def _check_distinct(
+    table: Table,
+    name: str,
+    values: NDArray[np.float64],
+    order: NDArray[np.intp],
+    runs: NDArray[np.integer],
+) -> None:
+    if (same := (np.diff(values[order]) == 0) & (np.diff(runs[order]) == 0)).any():
+        first, second = order[same.argmax() :][:2]
+        when = (date_text if name in table.dated else number_text)(float(values[first]))
+        advice = f" for one {table.unit!r}" if table.unit else "; name the unit with --unit"
+        raise InputError(
+            f"{table.source}, rows {first + 1} and {second + 1}, column {name!r}: "
+            f"the time {when} is repeated{advice}"
+        )
+
+
+def _with_time(table: Table, names: Sequence[str], steps: Steps, *, even: bool = True) -> Table:
+    along = " and ".join(map(repr, names))
+    if not names:
+        note = f"the rows follow on from each other, so their order is the time ({_SWITCH})"
+    elif even:
+        note = f"the time is {along}, with {len(np.unique(steps)):,} steps ({_SWITCH})"
+    else:
+        note = f"the time is {along}; its steps are uneven, so each row counts as one ({_SWITCH})"
+    return replace(_noted(table, note), time=names[0] if names else None, times=steps)
+
+
+def _with_unit(table: Table, unit: Grouping | None) -> Table:
+    """Codes are no quantity, so whole numbers become states, or are set aside if too many."""
+    if unit is None:
+        return table
+    if not unit.name:
+        note = f"the clock starts {unit.count:,} times, so each run is a series of its own"
+        return replace(_noted(table, note), units=unit.codes)
+    name = unit.name
+    table = _noted(table, f"the unit is {name!r}, with {unit.count:,} levels ({_SWITCH})")
+    if name in table and isinstance(column := table[name], Continuous):
+        columns = [own for own in table.columns if own is not column]
+        if unit.count <= MAX_STATES:
+            states = tuple(map(number_text, np.unique(column.values[~column.missing]).tolist()))
+            codes = np.where(column.missing, -1, unit.codes).astype(np.int16)
+            columns.insert(table.names.index(name), Categorical(name, states, codes))
+        table = replace(table, columns=tuple(columns))
+    aside = table.set_aside if name in table else {**table.set_aside, name: "the unit"}
+    return replace(table, unit=name, units=unit.codes, set_aside=aside)

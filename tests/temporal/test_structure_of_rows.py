@@ -1,0 +1,176 @@
+"""What a table is found to be: independent rows, copies, a series, clusters or a panel."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from docause import InputError, read_table
+from docause.tables.table import Categorical
+
+
+def linked(rng, rows, size=5):
+    values = rng.normal(size=(rows, size))
+    for j in range(1, size):
+        values[:, j] += rng.uniform(0.5, 2) * values[:, rng.integers(j)]
+    return pd.DataFrame(values, columns=list("abcdefgh")[:size])
+
+
+def coded(rng, rows):
+    frame = linked(rng, rows, 6)
+    return frame.apply(lambda own: pd.qcut(own, 3, ["low", "mid", "high"]).astype(str))
+
+
+def with_grade(rng, rows):
+    frame = linked(rng, rows)
+    return frame.assign(a=(frame.a * 8).round(), e=frame.e > 0)
+
+
+def close_followers(rng, rows):
+    x = rng.normal(size=rows)
+    noise = 0.01 * rng.normal(size=(2, rows))
+    return pd.DataFrame({"x": x, "y": np.sin(2 * x) + noise[0], "z": x**2 + noise[1]})
+
+
+def sums(rng, rows):
+    a, b = rng.integers(30, size=(2, rows))
+    return pd.DataFrame({"a": a, "b": b, "c": a + b})
+
+
+def counted(rng, rows):
+    counts = coded(rng, rows).value_counts().sample(frac=1, random_state=0)
+    return counts.index.repeat(counts).to_frame(index=False)
+
+
+INDEPENDENT = {
+    "as drawn": linked,
+    "categories": coded,
+    "sums": sums,
+    "sorted": lambda rng, n: linked(rng, n).sort_values("b"),
+    "sorted and numbered": lambda rng, n: linked(rng, n).sort_values("b").assign(id=range(n)),
+    "sorted by a lost column": lambda rng, n: linked(rng, n).sort_values("b").drop(columns="b"),
+    "sorted by two": lambda rng, n: with_grade(rng, n).sort_values(["a", "b"]),
+    "sorted by three": lambda rng, n: with_grade(rng, n).sort_values(["e", "a", "c"]),
+    "sorted categories": lambda rng, n: coded(rng, n).sort_values(list("abcd")),
+    "sorted by what fixes the rest": lambda rng, n: close_followers(rng, n).sort_values("x"),
+    "expanded from counts": counted,
+    "stacked": lambda rng, n: pd.concat(
+        [linked(rng, n // 6) + 5 * rng.normal(size=5) for _ in range(6)]
+    ),
+    "stacked and sorted": lambda rng, n: pd.concat(
+        [linked(rng, n // 4).sort_values("a") for _ in range(4)]
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", INDEPENDENT)
+def test_independent_rows_are_left_alone(kind):
+    for seed, rows in enumerate([60, 150, 400, 2000] * 3):
+        frame = INDEPENDENT[kind](np.random.default_rng(seed), rows).reset_index(drop=True)
+        table = read_table(frame)
+        assert (table.times is None, table.units is None, len(table)) == (True, True, len(frame))
+
+
+def autoregressions(rng, rows, size=4, memory=0.8):
+    values = rng.normal(size=(rows, size))
+    for step in range(1, rows):
+        values[step] += memory * values[step - 1]
+    return pd.DataFrame(values, columns=list("abcdefgh")[:size])
+
+
+@pytest.mark.parametrize(("memory", "size"), [(0.6, 5), (0.9, 2), (1, 3)])
+def test_the_order_of_a_series_is_its_time(memory, size):
+    frame = autoregressions(np.random.default_rng(0), 300, size, memory)
+    table = read_table(frame)
+    assert (table.time, table.times.tolist()) == (None, list(range(300)))
+    assert "their order is the time" in table.notes[-1]
+    assert read_table(frame, independent_rows=True).times is None
+    assert read_table(frame.sample(frac=1, random_state=0).reset_index(drop=True)).times is None
+
+
+@pytest.mark.parametrize("frequency", ["D", "B", "MS", "15min"])
+def test_dates_give_steps_with_their_gaps_in_any_order(frequency):
+    frame = autoregressions(np.random.default_rng(0), 100)
+    frame["when"] = pd.date_range("2021-03-01", periods=100, freq=frequency)
+    frame = frame.drop(index=[40, 41, 70]).sample(frac=1, random_state=0)
+    table = read_table(frame.reset_index(drop=True))
+    assert (table.time, table.times.tolist()) == ("when", frame.index.tolist())
+
+
+def test_an_hour_counts_within_its_date():
+    moments = pd.date_range("2021-03-01", periods=240, freq="h")
+    frame = autoregressions(np.random.default_rng(0), 240)
+    table = read_table(frame.assign(day=moments.normalize(), hr=moments.hour))
+    assert (table.times.tolist(), table.unit) == (list(range(240)), None)
+
+
+@pytest.mark.parametrize(("name", "count"), [("store_id", 15), ("code", 100), ("id", 12_000)])
+@pytest.mark.parametrize("spelled", [int, "s{}".format])
+def test_codes_whose_rows_are_alike_are_units(name, count, spelled):
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(np.repeat(np.arange(count), 3 if count > 100 else 12))
+    frame = linked(rng, len(codes)) + 2 * rng.normal(size=(count, 5))[codes]
+    table = read_table(frame.assign(**{name: list(map(spelled, codes))}))
+    assert table.unit == name
+    assert len(set(zip(table.units.tolist(), codes.tolist(), strict=True))) == count
+    assert isinstance(table[name], Categorical) if count <= 100 else name in table.set_aside
+
+
+def test_a_whole_quantity_is_no_unit():
+    rng = np.random.default_rng(0)
+    age = rng.integers(20, 70, size=3000)
+    frame = pd.DataFrame({"age": age, "pay": np.sin(age / 8) + 0.3 * rng.normal(size=3000)})
+    assert read_table(frame).units is None
+
+
+def test_two_kinds_of_unit_need_the_option():
+    rng = np.random.default_rng(0)
+    store, clerk = rng.integers(20, size=(2, 1000))
+    sales = rng.normal(size=20)[store] + rng.normal(size=20)[clerk] + rng.normal(size=1000)
+    frame = pd.DataFrame({"store_id": store, "clerk_id": clerk, "sales": sales})
+    with pytest.raises(InputError, match=r"'clerk_id'.*'store_id'.*--unit"):
+        read_table(frame)
+    assert read_table(frame, unit="store_id").unit == "store_id"
+
+
+def test_a_panel_has_both():
+    frame = linked(np.random.default_rng(0), 120)
+    frame = frame.assign(room=np.repeat(list("xyz"), 40), year=np.tile(range(1980, 2020), 3))
+    table = read_table(frame)
+    assert (table.unit, table.time, table.times.max()) == ("room", "year", 39)
+    runs = read_table(frame.drop(columns="room"))
+    assert (runs.unit, runs.units.tolist()) == (None, table.units.tolist())
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5, 1])
+@pytest.mark.parametrize("draw", [lambda rng: rng.integers(4, size=(500, 10)), "numbers"])
+def test_copied_rows_are_set_aside(share, draw):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(500, 3)) if draw == "numbers" else draw(rng)
+    table = read_table(rng.permutation(np.vstack([values, values[: int(share * 500)]])))
+    assert len(table) == len(np.unique(values, axis=0))
+    assert "more often than chance" in table.notes[-1]
+
+
+def test_rows_given_twice_count_once_however_few_their_states(tmp_path):
+    frame = coded(np.random.default_rng(0), 500)[["a", "b"]]
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    twice = [tmp_path / "rows.csv"] * 2
+    assert len(read_table(twice)) == len(read_table(pd.concat([frame] * 2, ignore_index=True)))
+    assert (len(read_table(twice)), len(read_table(twice, independent_rows=True))) == (500, 1000)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"time": "at"}, r"rows 2 and 3, column 'at': the time 2 is repeated; name the unit"),
+        ({"time": "at", "unit": "who"}, r"rows 2 and 3, .* repeated for one 'who'"),
+        ({"unit": "site"}, "every row has the same 'site'"),
+        ({"time": "who"}, "a time is a number or a date, not 'p'"),
+        ({"time": "x"}, "row 4, column 'x': the time is missing"),
+        ({"time": "at", "independent_rows": True}, "independent rows have no time"),
+    ],
+)
+def test_bad_input_names_the_place_and_the_cause(options, message):
+    rows = {"at": [1, 2, 2, 3], "who": list("pppq"), "site": [1] * 4, "x": [0.1, 0.5, 0.5, None]}
+    with pytest.raises(InputError, match=message):
+        read_table(rows, **options)
