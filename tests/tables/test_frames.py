@@ -15,8 +15,8 @@ def test_an_arrays_columns_are_numbered_or_named():
     assert read_table(ARRAY).names == ("0", "1", "2")
     assert np.array_equal(read_table(ARRAY, exclude=0)[2], ARRAY[:, 2])
     assert read_table(ARRAY, do=1).rows_where_cut(1).all()
-    twice = read_table([ARRAY, ARRAY], names=["a", "b", "c"])
-    assert np.array_equal(twice["b"], np.tile(ARRAY[:, 1], 2))
+    twice = read_table([ARRAY, -ARRAY], names=["a", "b", "c"])
+    assert np.array_equal(twice["b"], np.append(ARRAY[:, 1], -ARRAY[:, 1]))
     records = np.array([(1.5, "x"), (2.5, "y")], [("dose", float), ("arm", "U1")])
     assert list(read_table(records)["arm"]) == ["x", "y"]
     assert read_table(np.ma.masked_less(ARRAY, 0))[0].missing.sum() > 5

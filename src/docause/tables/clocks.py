@@ -34,7 +34,7 @@ class Clock(NamedTuple):
     steps: Steps
 
     @property
-    def count(self) -> int:
+    def length(self) -> int:
         """The steps from the first to the last, gaps included."""
         return int(self.steps.max()) + 1
 
@@ -102,10 +102,10 @@ def clocks(table: Table, only: str | None = None) -> Iterator[Clock]:
             # Two values of `t` are rather a treatment.
             if steps is not None and (steps.max() > 1 or len(name) > 1 or name == only):
                 found.append(Clock((name,), steps))
-    found.sort(key=lambda clock: -clock.count)
+    found.sort(key=lambda clock: -clock.length)
     leading = [clock for clock in found if only in (None, *clock.names)]
     yield from leading
     for coarse in sorted(leading, key=lambda clock: is_cyclic(table, clock.names[0])):
         for fine in found:
             if fine is not coarse and is_cyclic(table, fine.names[0]):
-                yield Clock(coarse.names + fine.names, coarse.steps * fine.count + fine.steps)
+                yield Clock(coarse.names + fine.names, coarse.steps * fine.length + fine.steps)

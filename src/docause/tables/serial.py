@@ -95,7 +95,8 @@ def _standardised(values: Floats) -> Floats:
     """With outliers clipped, and each missing cell at the mean."""
     seen = np.maximum((values == values).sum(axis=1, keepdims=True), 1)
     values = np.nan_to_num(values - np.nansum(values, axis=1, keepdims=True) / seen)
-    return np.clip(values / np.maximum(values.std(axis=1, keepdims=True), 1e-300), -4, 4)
+    values /= np.maximum(values.std(axis=1, keepdims=True), 1e-300)
+    return np.asarray(values.clip(-4, 4))
 
 
 def _leads(values: Floats, joined: Mask) -> bool:

@@ -80,7 +80,7 @@ def _stated_unit(table: Table, name: str | None, wide: Mapping[str, Grouping]) -
     if name not in wide:
         _check_present(table, name, "unit")
     unit = wide.get(name) or grouping_of(table[name])
-    if unit.count < 2:
+    if unit.levels < 2:
         raise InputError(
             f"{table.source}: every row has the same {name!r}, and one unit can't show how units "
             "differ; for a single series, leave out --unit"
@@ -111,13 +111,13 @@ def _along(
     table: Table, clock: Clock, unit: Grouping | None, wide: Mapping[str, Grouping], *, stated: bool
 ) -> Table | None:
     """The table on this clock, if no unit has two rows at one step."""
-    rows, count = len(table), clock.count
+    rows, count = len(table), clock.length
     if unit is None and count >= rows and _are_distinct(clock.steps):
         if stated or _SHORTEST_RUN <= rows >= count / 2:
             return _with_time(table, clock.names, clock.steps)
         return None
     candidates = [unit] if unit else [*groupings(table, wide, -(-rows // count))]
-    candidates.sort(key=lambda one: (not one.named, one.count))
+    candidates.sort(key=lambda one: (not one.named, one.levels))
     if unit is None and not is_cyclic(table, clock.names[0]):
         runs = np.append(0, np.cumsum(np.diff(clock.steps) <= 0))
         if runs[-1] < rows / _SHORTEST_RUN:
@@ -125,7 +125,7 @@ def _along(
     for one in candidates:
         # A grid that is mostly filled has no two rows in one place by chance.
         least = 0 if stated and (one.named or unit) else 0.3 if one.named or unit else 0.7
-        fits = least <= rows / (one.count * count) <= 1 and one.name not in clock.names
+        fits = least <= rows / (one.levels * count) <= 1 and one.name not in clock.names
         if fits and _are_distinct(one.codes.astype(np.int64) * count + clock.steps):
             return _with_time(_with_unit(table, one), clock.names, clock.steps)
     return None
@@ -197,13 +197,13 @@ def _with_unit(table: Table, unit: Grouping | None) -> Table:
     if unit is None:
         return table
     if not unit.name:
-        note = f"the clock starts {unit.count:,} times, so each run is a series of its own"
+        note = f"the clock starts {unit.levels:,} times, so each run is a series of its own"
         return replace(_noted(table, note), units=unit.codes)
     name = unit.name
-    table = _noted(table, f"the unit is {name!r}, with {unit.count:,} levels ({_SWITCH})")
+    table = _noted(table, f"the unit is {name!r}, with {unit.levels:,} levels ({_SWITCH})")
     if name in table and isinstance(column := table[name], Continuous):
         columns = [own for own in table.columns if own is not column]
-        if unit.count <= MAX_STATES:
+        if unit.levels <= MAX_STATES:
             states = tuple(map(number_text, np.unique(column.values[~column.missing]).tolist()))
             codes = np.where(column.missing, -1, unit.codes).astype(np.int16)
             columns.insert(table.names.index(name), Categorical(name, states, codes))

@@ -35,7 +35,7 @@ class Grouping(NamedTuple):
 
     name: str
     codes: UnitCodes
-    count: int
+    levels: int
     named: bool
     """Whether its name says that it is a unit."""
 
@@ -64,7 +64,7 @@ def groupings(table: Table, wide: Mapping[str, Grouping], fewest: int) -> Iterat
     for name in in_order({*coded, *wide} - targets):
         if name in wide or not (is_clock(table, name) or is_calendar(table, name)):
             one = wide.get(name) or grouping_of(table[name])
-            if 1 < one.count < 0.9 * len(table):
+            if 1 < one.levels < 0.9 * len(table):
                 yield one
 
 
@@ -73,12 +73,12 @@ def clusters(table: Table, wide: Mapping[str, Grouping]) -> list[Grouping]:
     found = []
     for one in groupings(table, wide, _UNNAMED_UNITS):
         sizes = np.bincount(one.codes)
-        even = one.count >= _UNNAMED_UNITS and sizes.std() < 0.5 * sizes.mean() + 1
-        if one.count >= MANY_UNITS if one.named else even or one.name in wide:
+        even = one.levels >= _UNNAMED_UNITS and sizes.std() < 0.5 * sizes.mean() + 1
+        if one.levels >= MANY_UNITS if one.named else even or one.name in wide:
             found.append(one)
     kept: list[Grouping] = []
     names, values = [one.name for one in found], None
-    for one in sorted(found, key=lambda one: (not one.named, one.count)):
+    for one in sorted(found, key=lambda one: (not one.named, one.levels)):
         if kept and not one.named:
             break
         values = standard_numbers(table, but=names) if values is None else values
@@ -105,7 +105,7 @@ def standard_numbers(table: Table, but: list[str], most: int = 48) -> Floats:
 def group_means(values: Floats, codes: NDArray[np.integer]) -> Floats:
     """[column, group] from [column, row]."""
     sizes = np.maximum(np.bincount(codes), 1)
-    return np.reshape([np.bincount(codes, own) for own in values], (-1, len(sizes))) / sizes
+    return np.array([np.bincount(codes, own) / sizes for own in values]).reshape(-1, len(sizes))
 
 
 def likeness(values: Floats, codes: NDArray[np.integer]) -> Floats:
@@ -143,7 +143,7 @@ def _is_rough(values: Floats, one: Grouping) -> bool:
     """
     means = group_means(values, one.codes)
     noise = (values - means[:, one.codes]).var(axis=1) * len(one.codes)
-    noise *= np.mean(1 / np.bincount(one.codes)) / (len(one.codes) - one.count)
+    noise *= np.mean(1 / np.bincount(one.codes)) / (len(one.codes) - one.levels)
     jumps = np.mean(np.diff(means) ** 2, axis=1) / 2
-    beyond_noise = jumps > noise * (1 + _ALIKE * np.sqrt(3 / one.count)) + _LEAST_SHARE
+    beyond_noise = jumps > noise * (1 + _ALIKE * np.sqrt(3 / one.levels)) + _LEAST_SHARE
     return bool((beyond_noise & (jumps - noise > (means.var(axis=1) - noise) / 2)).any())
