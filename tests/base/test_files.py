@@ -70,3 +70,12 @@ def test_on_macos_the_file_and_its_folder_are_synced_fully(tmp_path, monkeypatch
     assert [own.st_ino for own in synced] == [
         p.stat().st_ino for p in (tmp_path / "a.txt", tmp_path)
     ]
+
+
+def test_an_unknown_kind_of_binary_file_is_not_blamed_on_its_encoding(tmp_path):
+    (path := tmp_path / "rows.fst").write_bytes(b"\x9a\x81\0\0\1")
+    with pytest.raises(InputError, match="binary file of a kind"):
+        files.read_text(path)
+    path.write_bytes(b"Obj\x01\x04\xff\0")
+    with pytest.raises(InputError, match="Avro"):
+        files.read_text(path)

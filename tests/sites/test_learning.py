@@ -329,3 +329,8 @@ def test_a_graph_to_split_may_be_a_file_or_another_programs_text(tmp_path):
     docause.save(whole := Graph.parse("A -> B; B -> C"), path := tmp_path / "whole.dot")
     for source in (path, str(path), "dag { A -> B -> C }"):
         assert docause.join_graphs(split_graph(source)) == docause.join_graphs([source]) == whole
+
+
+def test_a_sites_columns_may_be_numbered():
+    site = Site(np.random.default_rng(0).normal(size=(50, 3)), shared=[0], askable=2)
+    assert docause.learn(Sites({"one": site})).graph.nodes == ("0", "2")

@@ -46,6 +46,8 @@ _BINARY_KINDS = {
     rb"BZh|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc|Rar!|.{257}ustar": "packed; unpack it first",
     rb"RD[XA]\d\n|X\n\0\0": "in R's own format; save it with write.csv",
     rb"SQLite format": "an SQLite database; export a table from it",
+    rb".{8}DUCK|.{4}Standard (Jet|ACE) DB": "a DuckDB or Access database; export a table from it",
+    rb"ORC|Obj\x01|CDF[\x01-\x05]": "an ORC, Avro or NetCDF file; save it as Parquet",
     rb"\x93NUMPY": "a NumPy array; load it in Python, and pass the array",
     rb"\x80[\x02-\x05]": "a Python pickle, which could run code and is never opened",
     rb"MATLAB ": "a MATLAB file; save it with writetable",
@@ -134,7 +136,9 @@ def read_text(path: FilePath, encoding: str = "utf-8") -> str:
     try:
         text = content.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        raise _not_text(path, content, error.start, encoding) from None
+        is_binary = encoding == "utf-8" and 0 in content
+        fault = content.index(0) if is_binary else error.start
+        raise _not_text(path, content, fault, encoding) from None
     if "\0" in text:
         raise _not_text(path, content, content.index(0), encoding)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
@@ -147,8 +151,8 @@ def _not_text(path: FilePath, content: bytes, fault: int, encoding: str) -> Inpu
     line = content.count(b"\n", 0, fault) + 1
     if content[fault] == 0:
         return InputError(
-            f"{path}, line {line}: holds a NUL character, so it is not text "
-            "(if it is UTF-16 text, say so with --encoding utf-16-le)"
+            f"{path}, line {line}: holds a NUL character, so it is a binary file of a kind that "
+            "docause doesn't read (if it is UTF-16 text, say so with --encoding utf-16-le)"
         )
     return InputError(
         f"{path}, line {line}: not {encoding.upper()} text; if it is text at all, "

@@ -32,7 +32,7 @@ def serve(
     token_file: Annotated[list[Path], Parameter(negative=())],
     shared: Columns = "",
     askable: Columns = "",
-    graph: Path | None = None,
+    graph: str | None = None,
     key: str | None = None,
     release: Columns = "",
     peers: Path | None = None,
@@ -57,7 +57,7 @@ def serve(
             each caller its own, which the log then names.
         shared: The columns that other sites hold too.
         askable: Further columns that a question may name.
-        graph: The site's part of the graph. Without one, it learns its part.
+        graph: The site's part of the graph, as a file or as text. Without one, it learns its part.
         key: The column that links a row to the same case at other sites.
         release: The columns whose values may go to a peer, for learning or for a question.
         peers: A sites.toml of the sites that may receive them, with their peer tokens.

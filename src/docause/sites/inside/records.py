@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError, unknown_name
-from docause.base.names import in_order, matching
+from docause.base.names import as_names, in_order, matching
 from docause.discovery.result import Discovery
 from docause.formats.files import model_from
 from docause.formats.objects import graph_of
@@ -47,7 +47,7 @@ def columns_named(names: str | Iterable[str], known: Collection[str], option: st
     if isinstance(names, str):
         names = [names] if names in known else filter(None, map(str.strip, names.split(",")))
     found = []
-    for name in names:
+    for name in as_names(names):
         if (spelled := matching(name, known)) is None:
             raise InputError(f"{option}: {unknown_name('column', name, known)}")
         found.append(spelled)
