@@ -59,7 +59,10 @@ def with_offered(term: TermRows, covariates: NodeSet) -> NodeSet:
     causes = [sample.columns[node] for node in members(estimand.causes)]
     named = term.question.query.variables
     offered = [sample.table[name] for name in sample.offered if name not in named]
-    copies = [column for column in offered if any(restates(column, cause) for cause in causes)]
+    copies = sample.remembered(
+        (*causes, *offered),
+        lambda: [one for one in offered if any(restates(one, cause) for cause in causes)],
+    )
 
     def nodes_of(columns: Sequence[Column]) -> NodeSet:
         return graph.node_set([column.name for column in columns if column.name in graph.index])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -74,10 +74,6 @@ class Diagnostics:
         """Kish's effective sample size of the weights, added over the two arms."""
         return float(sum(1 / (own @ own) for own in self._weights))
 
-    def to_json(self) -> dict[str, Any]:
-        """The balance and the effective rows. The other frames are as long as the table."""
-        return {"balance": self.balance.to_dicts(), "effective_rows": self.effective_rows}
-
     def __repr__(self) -> str:
         worst = np.abs(self.balance.select("before", "after").to_numpy()).max(axis=0, initial=0)
         return (
@@ -119,10 +115,6 @@ class DoseDiagnostics:
         ]
         schema = dict.fromkeys(("dose", "value", "low", "high"), pl.Float64)
         return pl.DataFrame(records, schema=schema, orient="row")
-
-    def to_json(self) -> dict[str, Any]:
-        """Nothing: the curve takes an estimate for each of its points."""
-        return {}
 
     def __repr__(self) -> str:
         return f"a dose-response curve of {_DOSES} points, in dose_response"

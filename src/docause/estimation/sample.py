@@ -35,7 +35,7 @@ MAX_CELLS = 2_000_000
 """The cells of one table of counts."""
 
 _BINS = 200
-_RESULTS_KEPT = 6
+_RESULTS_KEPT = 8
 
 
 class Sample:
