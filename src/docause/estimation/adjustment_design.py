@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
+from docause.estimation.clusters import is_constant_within, one_row_each
 from docause.estimation.positivity import (
     FEW_UNITS,
     LEAST_UNEXPLAINED,
     is_surrounded,
 )
+from docause.stats.intervals import Clusters
 from docause.stats.regression.bases import BasisTerm, Inputs, Mask, design, taken
 from docause.stats.regression.forward_selection import select_terms
 from docause.stats.regression.least_squares import WeightedLeastSquares
@@ -43,6 +45,44 @@ class AdjustmentDesign:
     doses: Sequence[Held]
     """Each setting of the continuous causes that will be asked about."""
     conditions: Sequence[str]
+    clusters: Clusters | None
+
+    @cached_property
+    def between(self) -> set[int]:
+        """The places of the values that differ only between clusters."""
+        if (clusters := self.clusters) is None:
+            return set()
+        return {i for i, own in enumerate(self.values.T) if is_constant_within(own, clusters)}
+
+    def draws(self, place: int) -> int:
+        """How many independent draws of one of the values there are."""
+        if self.clusters is None or place not in self.between:
+            return len(self.arms)
+        return int(self.clusters.max()) + 1
+
+    def selected(
+        self,
+        base: list[BasisTerm],
+        splines: Sequence[BasisTerm],
+        target: Floats,
+        watched: Sequence[int] = (),
+    ) -> list[BasisTerm]:
+        """Forward selection, in which a term of the clusters' own values must pay by clusters."""
+
+        def apart(terms: Sequence[BasisTerm], wanted: bool = True) -> list[BasisTerm]:
+            return [term for term in terms if self.between.issuperset(read_by(term)) == wanted]
+
+        values, masses, clusters = self.values, self.masses, self.clusters
+        terms = select_terms(values, base, apart(splines, False), target, masses, watched=watched)
+        if clusters is None or not self.between:
+            return terms
+        terms = base + apart(terms[len(base) :], False)
+        left = WeightedLeastSquares(design(values, terms), target, masses).residuals
+        means = np.bincount(clusters, left * masses) / np.bincount(clusters, masses)
+        own = select_terms(
+            taken(values, one_row_each(clusters)), apart(base), apart(splines), means
+        )
+        return terms + own[len(apart(base)) :]
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -126,7 +166,7 @@ class AdjustmentDesign:
 
     def reaches(self, arm: Mask, held: Held) -> bool:
         """Whether the arm's rows surround the values asked about, and each dose can vary."""
-        return arm.sum() >= 2 and is_surrounded(self._offsets(held)[arm]) and self.base is not None
+        return arm.sum() >= 2 and is_surrounded(self.offsets(held)[arm]) and self.base is not None
 
     def set_to(self, arm: Mask, held: Held) -> Floats:
         """The values with every row put in the arm, and at these doses and conditions."""
@@ -139,7 +179,7 @@ class AdjustmentDesign:
         """The rows at these values if enough are, or else the closest: a share of n^(-1/5)."""
         if not held or not rows.any():
             return rows
-        distances = (self._offsets(held) ** 2).sum(axis=1)
+        distances = (self.offsets(held) ** 2).sum(axis=1)
         if (exact := rows & (distances < 1e-18)).sum() >= _ENOUGH_TIES:
             return np.asarray(exact)
         radius = np.quantile(distances[rows], 0.7 * rows.sum() ** -0.2, method="higher")
@@ -177,7 +217,7 @@ class AdjustmentDesign:
         """Those of these continuous columns among the inputs."""
         return [self.inputs.names.index(name) for name in names]
 
-    def _offsets(self, held: Held) -> Floats:
+    def offsets(self, held: Held) -> Floats:
         """How far each row lies from these values, in standard deviations."""
         asked = [self.inputs.standard(name, value) for name, value in held.items()]
         return np.subtract(self.inputs.values[:, self.places(list(held))], asked)
@@ -189,9 +229,14 @@ class AdjustmentDesign:
         for name in self.doses[0]:
             dose, linear = inputs.values[:, inputs.names.index(name)], inputs.linear(self.others)
             splines = inputs.splines(self.others)
-            terms = select_terms(self.values, linear + self.arm_terms, splines, dose, self.masses)
+            terms = self.selected(linear + self.arm_terms, splines, dose)
             models[name] = terms, WeightedLeastSquares(design(self.values, terms), dose)
         return models
+
+
+def read_by(term: BasisTerm) -> list[int]:
+    """The places of the values that a term is a function of."""
+    return [term.input, *(read_by(term.times) if term.times else ())]
 
 
 def _graded(column: Column, rows: Mask) -> Column:

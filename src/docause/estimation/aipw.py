@@ -12,6 +12,7 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.estimation.adjustment_design import AdjustmentDesign, Held
+from docause.estimation.clusters import held_out
 from docause.estimation.influence import Mean, with_rare_rows
 from docause.estimation.outcome_regression import Learners, OutcomeFit, fit_outcome, selected_fit
 from docause.estimation.positivity import (
@@ -59,7 +60,8 @@ class Adjustment:
             ratios = self._local_weights(arm, target, held)
         if self.learners.settings.estimator == "regression":
             ratios = np.zeros(len(arm))
-        errors = line.loo_residuals - (ratios > 0) * (ratios @ line.residuals)
+        errors = held_out(line, self.layout.masses, self.layout.clusters)
+        errors = errors - (ratios > 0) * (ratios @ line.residuals)
         rare = np.ptp(extremes) ** 2 if counted else _rare_square(outcome)
         errors = with_rare_rows(errors, self.layout.arms, rare)
         predicted = matrix @ line.coefficients + (fit.offset(values) if fit.offset else 0)
@@ -112,15 +114,20 @@ class Adjustment:
         if (key := (rows.tobytes(), side.tobytes())) not in self._propensities:
             self._propensities[key] = chances = np.full(len(rows), np.nan)
             model, inside = self.learners.settings.classifier, side[rows]
+            clusters = self.layout.clusters
             among = [] if self.learners.randomised else self.layout.others
             if model is None or not among or min(inside.sum(), (~inside).sum()) < 2:
                 chances[rows] = propensities(
-                    self.layout.inputs, among, rows, side, self.layout.masses
+                    self.layout.inputs, among, rows, side, self.layout.masses, clusters
                 )
             else:
                 values = self.layout.inputs.values[rows][:, self.layout.others]
                 chances[rows] = self.learners.cross_fitted(
-                    model, values, inside, self.layout.masses[rows]
+                    model,
+                    values,
+                    inside,
+                    self.layout.masses[rows],
+                    None if clusters is None else clusters[rows],
                 )(values)
         return 1 - self._propensities[key] if turned else self._propensities[key]
 
@@ -142,13 +149,15 @@ class Adjustment:
     def _covered(self, arm: Mask, target: Mask, chances: Callable[[Mask, Mask], Floats]) -> Mask:
         """The rows that the arm has a counterpart for."""
         rows = arm | target if not target[arm].any() else np.ones(len(arm), bool)
-        return has_counterpart(chances(arm, rows), arm, rows)
+        return has_counterpart(chances(arm, rows), arm, rows, self.layout.clusters)
 
     def _chances_without_optional(self, arm: Mask, rows: Mask) -> Floats:
         inputs, chances = self.layout.inputs_of(self.layout.covariates), np.full(len(rows), np.nan)
         doses = [inputs.names.index(name) for name in self.layout.doses[0]]
         among = [place for place in range(inputs.values.shape[1]) if place not in doses]
-        chances[rows] = propensities(inputs, among, rows, arm, self.layout.masses)
+        chances[rows] = propensities(
+            inputs, among, rows, arm, self.layout.masses, self.layout.clusters
+        )
         return chances
 
     def _normalised(self, rows: Mask, ratios: Floats) -> Floats:

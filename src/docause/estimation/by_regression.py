@@ -53,6 +53,8 @@ def _estimate(
         standard_errors=errors,
         rows_used=int(np.any([term.used for term in terms], axis=0).sum()),
         compliers=any(term.compliers for term in terms),
+        treated=terms[0].treated,
+        diagnostics=terms[0].diagnostics,
     )
     notes = [note for term in terms for note in term.notes]
     assumptions = [text for term in terms for text in term.assumptions]
@@ -80,7 +82,7 @@ def _numbers(
     query = question.query
     if len(terms) == 2 and not query.added and terms[0].quantity(at) == terms[1].quantity(at):
         return [float(query.ratio)] * 5 + [0.0, 0.0]
-    first, *others = (estimator(at) for estimator in estimators)
+    first, *others = (one(at).by_cluster(terms[0].sample.clusters) for one in estimators)
     if not query.ratio:
         signed = zip(others, query.signs[1:], strict=True)
         mean = reduce(lambda total, term: total.plus(*term), signed, first)

@@ -35,7 +35,7 @@ Formulas = tuple[Expression, ...]
 def suffices(problem: EstimationProblem) -> bool:
     """Whether counts are as good as a model: the strata are well filled and nothing is left out."""
     sample, question, settings = problem.sample, problem.question, problem.sample.settings
-    modelled = sample.offered is not None or question.query.ratio
+    modelled = sample.offered is not None or sample.clusters is not None or question.query.ratio
     if modelled or settings.regressor is not None or settings.classifier is not None:
         return False
     if not _is_counted(problem) or not (formulas := next(_identifying(problem), ())):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.errors import InputError
+from docause.stats.intervals import Clusters
 from docause.stats.regression.forward_selection import row_keys
 
 FOLDS = 5
@@ -19,15 +20,19 @@ class CrossFit:
     """A scikit-learn estimator, fitted once without each fold. The rows' order doesn't matter."""
 
     def __init__(
-        self, model: Any, values: Floats, target: NDArray[Any], masses: Floats, seed: int
+        self,
+        model: Any,
+        values: Floats,
+        target: NDArray[Any],
+        masses: Floats,
+        seed: int,
+        clusters: Clusters | None,
     ) -> None:
-        self.order = _shuffled(values, target, seed)
-        self.folds = np.empty(len(target), np.intp)
-        self.folds[self.order] = np.arange(len(target)) % FOLDS
+        self.order, self.folds = _split(values, target, seed, clusters)
         self.classifies = target.dtype == bool
         self.models = [
             _fitted(model, values[rows], target[rows], masses[rows], seed)
-            for fold in range(min(FOLDS, len(target)))
+            for fold in range(self.folds.max() + 1)
             for rows in [self.order[self.folds[self.order] != fold]]
         ]
 
@@ -49,7 +54,12 @@ class CrossFit:
 
 
 def boosted_trees(
-    values: Floats, target: Floats, residuals: Floats, masses: Floats, seed: int
+    values: Floats,
+    target: Floats,
+    residuals: Floats,
+    masses: Floats,
+    seed: int,
+    clusters: Clusters | None,
 ) -> CrossFit | None:
     """Gradient boosting (Friedman 2001), if it adds to a regression that left these residuals.
 
@@ -60,22 +70,32 @@ def boosted_trees(
     trees = HistGradientBoostingRegressor(
         learning_rate=0.2, max_iter=200, max_leaf_nodes=16, early_stopping=True, n_iter_no_change=5
     )
-    order = _shuffled(values, target, seed)
-    held_out, rest = np.split(order, [len(order) // FOLDS])
+    order, folds = _split(values, target, seed, clusters)
+    held_out, rest = order[folds[order] == 0], order[folds[order] > 0]
     trial = _fitted(trees, values[rest], target[rest], masses[rest], seed)
     step = trial.predict(values[held_out]) - (target - residuals)[held_out]
     left, weights = residuals[held_out], masses[held_out]
     shared = float(weights @ (step * left))
     if shared <= np.sqrt(_LEAST_GAIN * (weights @ step**2) * (weights @ left**2)):
         return None
-    return CrossFit(trees, values, target, masses, seed)
+    return CrossFit(trees, values, target, masses, seed, clusters)
 
 
-def _shuffled(values: Floats, target: NDArray[Any], seed: int) -> NDArray[np.intp]:
-    """An order of the rows that depends on what they hold. A classifier's states stay together."""
+def _split(
+    values: Floats, target: NDArray[Any], seed: int, clusters: Clusters | None
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """An order of the rows that depends on what they hold, and each row's fold.
+
+    Whole clusters are dealt to the folds in that order, which keeps a classifier's states together.
+    """
     order = np.lexsort((target, np.round(row_keys(values), 9)))
     order = np.random.default_rng(seed).permutation(order)
-    return order[np.argsort(target[order], kind="stable")] if target.dtype == bool else order
+    order = order[np.argsort(target[order], kind="stable")] if target.dtype == bool else order
+    clusters = np.arange(len(order)) if clusters is None else clusters
+    _, firsts, places = np.unique(clusters[order], return_index=True, return_inverse=True)
+    folds = np.empty_like(order)
+    folds[order] = (np.argsort(np.argsort(firsts)) % FOLDS)[places]
+    return order, folds
 
 
 def _fitted(model: Any, values: Floats, target: NDArray[Any], masses: Floats, seed: int) -> Any:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 _DOSES = 13
 
+Period = tuple[int, float, float, float]
+"""The periods since adoption, the effect then, and its interval."""
+
 
 class Comparison(NamedTuple):
     """The rows behind a contrast of two values of the causes."""
@@ -93,6 +96,24 @@ class Diagnostics:
         (first, one), (second, other) = rows.arms.items()
         columns = {"row": rows.places, "arm": np.where(one, first, second), name: values}
         return pl.DataFrame({label: own[one | other] for label, own in columns.items()})
+
+
+class EventStudy:
+    """What a staggered roll-out has in place of arms."""
+
+    def __init__(self, periods: Callable[[], list[Period]]) -> None:
+        self._periods = periods
+
+    @cached_property
+    def event_study(self) -> "pl.DataFrame":
+        """The effect by the periods since adoption. Before it, there should be none."""
+        import polars as pl
+
+        schema = {"period": pl.Int64, **dict.fromkeys(("value", "low", "high"), pl.Float64)}
+        return pl.DataFrame(self._periods(), schema=schema, orient="row")
+
+    def __repr__(self) -> str:
+        return "the effect in each period before and since adoption, in event_study"
 
 
 class DoseDiagnostics:

@@ -8,13 +8,16 @@ from docause.base.errors import InputError, LimitError, unknown_name
 from docause.estimation import (
     back_door,
     counting,
+    fixed_effects,
     front_door,
     g_formula,
     instrumental_variables,
     response_surface,
+    staggered,
     structural_model,
 )
 from docause.estimation.by_regression import by_regression
+from docause.estimation.jackknife import jackknifed
 from docause.estimation.plug_in import possible_rows
 from docause.estimation.problem import EstimationProblem
 from docause.estimation.question import EffectEstimate
@@ -31,22 +34,47 @@ class Estimator(NamedTuple):
     applies: Callable[[EstimationProblem], bool] = lambda _: True
     """Whether it is tried at this place in the table, when no estimator was named."""
     takes_weights: bool = True
+    absorbs: bool = False
+    """Whether it gives each unit an intercept. What that leaves open, no other may answer."""
 
 
 _BY_INFLUENCE = "The interval comes from each row's influence, with leave-one-out residuals."
 _BY_DRAWS = "The interval comes from Dirichlet draws of each table of counts."
+_BY_CLUSTERS = (
+    " Errors were summed within clusters, each judged by the fit to the others (the jackknife, "
+    "CR3), and the interval uses Student's t."
+)
 _SELECTED = "splines and interactions chosen by forward selection"
 _PLUG_IN = f"The identifying formula was evaluated on the rows' shares. {_BY_DRAWS}"
 _adjusted = partial(by_regression, back_door.estimator)
 
 ESTIMATORS = (
     Estimator(
+        "imputation",
+        partial(by_regression, staggered.estimator),
+        "Each treated row's untreated outcome was imputed from fixed effects fitted to the "
+        "untreated rows (Borusyak, Jaravel and Spiess 2024), and the differences were averaged.",
+        absorbs=True,
+    ),
+    Estimator(
+        "fixed-effects",
+        partial(by_regression, fixed_effects.estimator),
+        f"The outcome was regressed on the causes within each unit, with {_SELECTED}.",
+        absorbs=True,
+    ),
+    Estimator(
         "response-surface",
         partial(by_regression, response_surface.estimator),
         "The outcome was regressed on the design's factors and their interactions, and its "
         "predictions were averaged over the runs. The interval uses HC2 standard errors.",
     ),
-    Estimator("plug-in", counting.identified, _PLUG_IN, counting.suffices, takes_weights=False),
+    Estimator(
+        "plug-in",
+        partial(jackknifed, counting.identified),
+        _PLUG_IN,
+        counting.suffices,
+        takes_weights=False,
+    ),
     Estimator(
         "aipw",
         _adjusted,
@@ -74,7 +102,7 @@ ESTIMATORS = (
     ),
     Estimator(
         "plug-in",
-        counting.identified,
+        partial(jackknifed, counting.identified),
         _PLUG_IN,
         lambda problem: not counting.suffices(problem),
         takes_weights=False,
@@ -93,14 +121,14 @@ ESTIMATORS = (
     ),
     Estimator(
         "structural-model",
-        structural_model.estimates,
+        partial(jackknifed, structural_model.estimates),
         "Each variable's distribution given its causes was fitted, and the model gave the value. "
         "The interval comes from draws of its parameters.",
         takes_weights=False,
     ),
     Estimator(
         "bounds",
-        counting.bounds,
+        partial(jackknifed, counting.bounds),
         f"The bounds hold whatever the hidden causes do. {_BY_DRAWS}",
         takes_weights=False,
     ),
@@ -117,7 +145,8 @@ def estimate_in_member(problem: EstimationProblem) -> EffectEstimate:
             for estimate in estimator.estimates(problem):
                 if question.query.compliers and not estimate.provenance.compliers:
                     continue
-                estimate = estimate.traced(method=estimator.method)
+                method = estimator.method + _BY_CLUSTERS * (sample.clusters is not None)
+                estimate = estimate.traced(method=method, absorbs=estimator.absorbs)
                 if (best := estimate if best is None else best.improved(estimate)).settled:
                     break
         except LimitError as error:
@@ -126,7 +155,7 @@ def estimate_in_member(problem: EstimationProblem) -> EffectEstimate:
             ):
                 raise
             refusal = refusal or error
-        if best is not None and best.settled:
+        if best is not None and (best.settled or estimator.absorbs):
             break
     if best is None:
         if refusal or (refusal_by_choice := _unserved(problem)):

@@ -11,6 +11,7 @@ from docause.base.names import in_order
 from docause.estimation import back_door
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.assumptions import graph_assumptions
+from docause.estimation.clusters import is_constant_within, numbered
 from docause.estimation.diagnostics import Diagnostics, DoseDiagnostics
 from docause.estimation.estimators import estimate_in_member
 from docause.estimation.preparing import with_range_indicators, with_unseen_states, without_outliers
@@ -58,7 +59,8 @@ def answer_from_rows(
     answer = with_numbers(question, found, estimate, query)
     if problem is None or answer.value is None:
         return answer
-    answer, (term, *_) = _with_checks(answer, problem), query.terms
+    answer = answer if estimate.provenance.absorbs else _with_checks(answer, problem)
+    term = query.terms[0]
     if len(term.do) > 1 or not question.estimands[0].causes & sample.continuous:
         return answer
 
@@ -74,7 +76,9 @@ def with_numbers(
     question: Question, found: Identification, estimate: EffectEstimate, query: Query
 ) -> Answer:
     """The answer as users see it."""
-    method, errors, rows_used, compliers, subpopulation = estimate.provenance
+    method, errors, rows_used, compliers, subpopulation, treated, *_ = estimate.provenance
+    if treated:
+        query = replace(query, terms=tuple(replace(t, among=(treated,)) for t in query.terms))
     assumptions = [*graph_assumptions(question.graph, query), *estimate.assumptions]
     notes = [found.obstacle] if found.obstacle and not estimate.settled else []
     notes += [*estimate.notes, *[f"the answer is {subpopulation}"] * bool(subpopulation)]
@@ -83,7 +87,7 @@ def with_numbers(
     return Answer(
         str(replace(query, compliers=compliers or query.compliers)),
         estimate.settled,
-        found.formula,
+        None if treated else found.formula,
         rows,
         list(dict.fromkeys(assumptions)),
         list(dict.fromkeys(notes)),
@@ -94,6 +98,7 @@ def with_numbers(
         else None,
         rows_used=rows_used,
         method=method,
+        diagnostics=estimate.provenance.diagnostics,
         subpopulation=subpopulation,
     )
 
@@ -139,7 +144,18 @@ def _estimate(
         vague = np.isnan(estimate.value)
     if vague.any() and any(part.unbounded for part in question.parts):
         estimate = _unbounded(question, sample, estimate, vague)
-    return estimate.remarked(_ranges(question) * bool(vague.any()), sample.notes)
+    assumed = [*_ranges(question) * bool(vague.any()), *_independence(sample)]
+    return estimate.remarked(assumed, sample.notes)
+
+
+def _independence(sample: Sample) -> list[str]:
+    if (clusters := sample.clusters) is None:
+        return []
+    table, count = sample.table, clusters.max() + 1
+    if table.units is None or not is_constant_within(clusters, numbered(table.units)):
+        return [f"{count:,} stretches of time are nearly independent; the interval counts those"]
+    of = f" of {table.unit}" * bool(table.unit)
+    return [f"the {count:,} clusters{of} are independent; the interval counts those, not rows"]
 
 
 def _ranges(question: Question) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.estimation.back_door import adjustment_set
+from docause.estimation.clusters import held_out
 from docause.estimation.influence import Mean
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet
@@ -64,10 +65,11 @@ def _mean(term: TermRows, door: NodeSet, covariates: NodeSet, at: Ranging) -> Me
     overlap = min((_overlap(one, rest, averaged, weights) for one in inputs[0].values.T), default=0)
     if overlap < least or not np.allclose(leaning @ line.matrix, weights @ matrix, 1e-4, 1e-4):
         return term.unknown(1 - overlap if overlap < least else 1.0)
-    more = leaning * line.loo_residuals
+    clusters = term.sample.clusters_in(rows)
+    more = leaning * held_out(line, masses, clusters)
     for place, one in enumerate(averaging):
         slopes = own[:, pairs[0]] @ (line.coefficients * (pairs[1] == place))
-        more += one.row_weights((weights * slopes) @ settings) * one.loo_residuals
+        more += one.row_weights((weights * slopes) @ settings) * held_out(one, masses, clusters)
     return mean._replace(influence=mean.influence + more).spread_over(rows)
 
 

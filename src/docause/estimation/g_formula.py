@@ -13,6 +13,7 @@ import numpy as np
 from docause.base.arrays import Floats
 from docause.estimation.aipw import Adjustment
 from docause.estimation.back_door import with_offered
+from docause.estimation.clusters import held_out
 from docause.estimation.influence import Mean
 from docause.estimation.positivity import FEW_UNITS, Mask, has_counterpart, truncated
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
@@ -59,7 +60,7 @@ def _mean(term: TermRows, histories: Sequence[tuple[int, NodeSet]], at: Ranging)
             return term.unknown(1.0)
         steps.insert(0, (adjustment, arm, *fit))
         outcome = fit[1] @ fit[0].coefficients
-    shares = masses / masses.sum()
+    shares, clusters = masses / masses.sum(), term.sample.clusters_in(rows)
     value, leaning, uncovered = float(shares @ outcome), shares, 0.0
     influence, followed, weights = shares * (outcome - value), np.ones(len(shares), bool), shares
     for adjustment, arm, line, matrix in steps:
@@ -69,12 +70,14 @@ def _mean(term: TermRows, histories: Sequence[tuple[int, NodeSet]], at: Ranging)
             weights = weights * 0  # no row has a dose exactly, so the regressions stand alone
         elif weights.any():
             chances = adjustment.chances(arm & followed, followed)
-            uncovered += float(weights @ ~has_counterpart(chances, arm & followed, followed))
+            uncovered += float(
+                weights @ ~has_counterpart(chances, arm & followed, followed, clusters)
+            )
             weights = weights * arm / truncated(chances, arm & followed)
             weights, followed = weights / weights.sum(), followed & arm
         value += float(weights @ line.residuals)
         leaning = weights + line.row_weights(leaning @ matrix - weights @ line.matrix)
-        influence = influence + leaning * line.loo_residuals
+        influence = influence + leaning * held_out(line, masses, clusters)
     if uncovered > FEW_UNITS:
         return term.unknown(min(uncovered, 1))
     spread = uncovered * float(line.target.std())

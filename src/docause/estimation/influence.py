@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
-from docause.stats.intervals import upper_margin
+from docause.stats.intervals import Clusters, by_cluster, upper_margin
 
 _PLAIN_REACH = 0.75
 """A plain regression's value is the more precise, and is given up to this share of the margin.
@@ -45,6 +45,14 @@ class Mean(NamedTuple):
         influence = np.zeros((3, len(rows)))
         influence[:, rows] = self.influence
         return self._replace(influence=influence)
+
+    def by_cluster(self, clusters: Clusters | None) -> "Mean":
+        """The same with a column for each cluster. Those that play a part give the freedom."""
+        if clusters is None:
+            return self
+        count = int(np.count_nonzero(np.bincount(clusters, self.influence.any(axis=0))))
+        freedom = min(self.freedom, count - 1 if count > 1 else math.inf)
+        return self._replace(influence=by_cluster(self.influence, clusters), freedom=freedom)
 
     def plus(self, other: "Mean", factor: float = 1.0) -> "Mean":
         """This and a multiple of the other. A negative one swaps the other's bounds."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.estimation.back_door import adjustment_set
+from docause.estimation.clusters import held_out
 from docause.estimation.influence import Mean
 from docause.estimation.positivity import FEW_UNITS
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
@@ -20,6 +21,7 @@ from docause.graphs.nodesets import NodeSet, first
 from docause.identification.adjustment import find_instruments
 from docause.identification.estimand import Estimand
 from docause.identification.expressions import probability
+from docause.stats.intervals import Clusters, by_cluster
 from docause.stats.regression.bases import Inputs, design
 from docause.stats.regression.forward_selection import select_terms
 from docause.stats.regression.least_squares import WeightedLeastSquares
@@ -93,13 +95,16 @@ def _among_compliers(term: TermRows, instrument: NodeSet, covariates: NodeSet, a
     share, total = moved(has.astype(np.float64)), moved(has * (outcome - centre))
     if share.uncovered > FEW_UNITS or np.isnan(size := share.values[0]):
         return term.unknown(share.uncovered)
-    if (strength := size**2 / (share.standard_error**2 + 1e-100)) <= WEAKEST_INSTRUMENT:
+    clusters = term.sample.clusters_in(rows)
+    strength = size**2 / (share.by_cluster(clusters).standard_error ** 2 + 1e-100)
+    if strength <= WEAKEST_INSTRUMENT:
         term.notes.append(f"{term.listed(instrument)} is too weak an instrument in these rows")
         return term.unknown()
     value = total.values[0] / size
     influence = total.plus(share, -value).influence[0] / size * _widening(strength)
     mean, (least, most) = Mean.exact(centre + value, influence), term.part.limits()
-    if not least - 3 * mean.standard_error <= centre + value <= most + 3 * mean.standard_error:
+    error = mean.by_cluster(clusters).standard_error
+    if not least - 3 * error <= centre + value <= most + 3 * error:
         names = term.listed(instrument)
         term.notes.append(f"the rows contradict the graph: {names} can't be an instrument")
         return term.unknown()
@@ -125,7 +130,12 @@ def _two_stages(term: TermRows, instruments: NodeSet, covariates: NodeSet, at: R
     if rows.sum() < 10 or not (asked := term.matching(estimand.causes, at)[rows]).any():
         return unknown
     outcome, cause = term.outcome(at)[rows], term.inputs(estimand.causes, rows)
-    stages = _TwoStages(term.inputs(instruments, rows), term.inputs(covariates, rows), masses)
+    stages = _TwoStages(
+        term.inputs(instruments, rows),
+        term.inputs(covariates, rows),
+        masses,
+        term.sample.clusters_in(rows),
+    )
     if not stages.fit(cause.values, outcome):
         term.notes.append(f"{names} is too weak an instrument in these rows")
         return unknown
@@ -150,9 +160,11 @@ def _two_stages(term: TermRows, instruments: NodeSet, covariates: NodeSet, at: R
 
 
 class _TwoStages:
-    def __init__(self, instruments: Inputs, covariates: Inputs, masses: Floats) -> None:
+    def __init__(
+        self, instruments: Inputs, covariates: Inputs, masses: Floats, clusters: Clusters | None
+    ) -> None:
         self.instruments, self.covariates, self.masses = instruments, covariates, masses
-        self.terms = covariates.linear()
+        self.terms, self.clusters = covariates.linear(), clusters
 
     def fit(self, causes: Floats, outcome: Floats) -> bool:
         """Find the slopes, unless the instruments move the causes too little in some direction."""
@@ -163,19 +175,27 @@ class _TwoStages:
         self.causes, self.excluded = self._net(causes), self._net(instruments)
         lines = [WeightedLeastSquares(self.excluded, cause, masses) for cause in self.causes.T]
         moved = np.transpose([self.excluded @ line.coefficients for line in lines])
-        noise = max(float(np.mean(line.loo_residuals**2)) for line in lines)
+        noise = max(self._noise(line) for line in lines)
         signal = np.linalg.eigvalsh(moved.T @ moved).min() / instruments.shape[1]
         self.second = WeightedLeastSquares(moved, outcome, masses)
         self.slopes = self.second.coefficients
-        self.left = WeightedLeastSquares(
-            self.controls, outcome - causes @ self.slopes, masses
-        ).loo_residuals
+        self.left = held_out(
+            WeightedLeastSquares(self.controls, outcome - causes @ self.slopes, masses),
+            masses,
+            self.clusters,
+        )
         self.strength = float(signal / (noise + 1e-10))
         return self.strength > WEAKEST_INSTRUMENT
 
     def influence(self, direction: Floats) -> Floats:
         """Each row's part in the error of `direction @ slopes`."""
-        return self.second.row_weights(direction) * self.left
+        weights = self.second.row_weights(direction)
+        if self.clusters is None:
+            return weights * self.left
+        # A cluster's own error has drawn the slopes towards itself, by its leverage.
+        leverages = np.einsum("ij,ij->i", self.second.matrix @ self.second.inverse, self.causes)
+        kept = 1 - np.clip(by_cluster(leverages * self.masses, self.clusters), 0, 0.9)
+        return np.asarray(weights * self.left / kept[self.clusters])
 
     def is_refuted(self) -> bool:
         """Whether what is left of the outcome still depends on the instruments.
@@ -192,6 +212,13 @@ class _TwoStages:
         scores = [abs(self._score(probe, *shape)) for probe in probes.T for shape in shapes]
         return math.erfc(max(scores) / math.sqrt(2)) * len(scores) < _FALSE_ALARMS
 
+    def _noise(self, line: WeightedLeastSquares) -> float:
+        """A first stage's mean squared error, times the design effect of the clusters."""
+        errors = held_out(line, self.masses, self.clusters)
+        parts = (line.target - line.residuals) * errors
+        sums = by_cluster(parts, self.clusters)
+        return float(np.mean(errors**2) * (sums @ sums + 1e-100) / (parts @ parts + 1e-100))
+
     def _probes(self) -> Floats:
         """Functions of the instruments that the covariates don't predict."""
         count, own = len(self.instruments.names), self.instruments.values
@@ -204,7 +231,7 @@ class _TwoStages:
         """The covariance of the two in standard errors, which allow for the slopes' own."""
         weighed = probe * self.masses
         parts = weighed * WeightedLeastSquares(self.controls, shape, self.masses).residuals
-        spread = parts - self.influence((weighed * slope) @ self.causes)
+        spread = by_cluster(parts - self.influence((weighed * slope) @ self.causes), self.clusters)
         return float(parts.sum() / math.sqrt(spread @ spread + 1e-4 * (parts @ parts) + 1e-100))
 
     def _control_for(self, *targets: Floats) -> None:

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
-from docause.estimation.adjustment_design import ROWS_FOR_EACH_INPUT, AdjustmentDesign
+from docause.estimation.adjustment_design import ROWS_FOR_EACH_INPUT, AdjustmentDesign, read_by
 from docause.estimation.cross_fitting import CrossFit, boosted_trees
 from docause.estimation.positivity import (
     FEWEST_VALUES,
 )
 from docause.estimation.settings import AskSettings
+from docause.stats.intervals import Clusters
 from docause.stats.regression.bases import BasisTerm, design
-from docause.stats.regression.forward_selection import select_terms
 from docause.stats.regression.least_squares import WeightedLeastSquares
 
 _FEWEST_ROWS_FOR_TREES = 1000
@@ -35,11 +35,16 @@ class Learners:
     """The names of those that were cross-fitted."""
 
     def cross_fitted(
-        self, model: object, values: Floats, target: NDArray[Any], masses: Floats
+        self,
+        model: object,
+        values: Floats,
+        target: NDArray[Any],
+        masses: Floats,
+        clusters: Clusters | None,
     ) -> CrossFit:
         """One of the caller's models, fitted in folds."""
         self.used[type(model).__name__] = None
-        return CrossFit(model, values, target, masses, self.seed)
+        return CrossFit(model, values, target, masses, self.seed, clusters)
 
 
 class OutcomeFit(NamedTuple):
@@ -66,7 +71,9 @@ def fit_outcome(
     if not weighting and (settings.regressor is None or not values.shape[1]):
         return _with_trees(layout, learners, selected_fit(layout, outcome, counted), outcome)
     model = (
-        None if weighting else learners.cross_fitted(settings.regressor, values, outcome, masses)
+        None
+        if weighting
+        else learners.cross_fitted(settings.regressor, values, outcome, masses, layout.clusters)
     )
     left = outcome - model(values) if model else outcome
     line = WeightedLeastSquares(design(values, layout.arm_terms), left, masses)
@@ -82,12 +89,12 @@ def selected_fit(layout: AdjustmentDesign, outcome: Floats, counted: bool) -> Ou
         return WeightedLeastSquares(design(values, terms), outcome, masses)
 
     splines = layout.inputs.splines(smooth=held) + layout.level_terms
-    chosen = select_terms(values, base, splines, outcome, masses, watched=held)
-    terms = chosen + [bump for place in held for bump in _fixed_splines(values[:, place], place)]
+    chosen = layout.selected(base, splines, outcome, held)
+    terms = chosen + [bump for place in held for bump in _fixed_splines(layout, place)]
     bent, plain = counted or chosen != base, None
     if layout.extrapolates:
         doses = set(layout.places(list(layout.doses[0])))
-        plain = [term for term in terms if len({i in doses for i in _read_by(term)}) == 1]
+        plain = [term for term in terms if len({i in doses for i in read_by(term)}) == 1]
         terms += [term for term in layout.dose_interactions if term not in terms]
     if held and not bent:
         plain = base
@@ -100,7 +107,7 @@ def _with_trees(
 ) -> OutcomeFit:
     """Trees shrink what they fit, so they get the outcome without the arms' own effects."""
     values, line, masses = layout.values, fit.line, layout.masses
-    nonlinear = {place for term in fit.chosen for place in _read_by(term)}
+    nonlinear = {place for term in fit.chosen for place in read_by(term)}
     worth = len(nonlinear) > 2 and len(outcome) >= _FEWEST_ROWS_FOR_TREES and not layout.held
     if not learners.trees or not worth:
         return fit
@@ -109,7 +116,9 @@ def _with_trees(
     target = line.residuals + design(others, fit.terms) @ line.coefficients
     linear = np.abs(line.coefficients[1 : values.shape[1] + 1]) * values.std(axis=0)
     read = sorted(nonlinear | set(np.argsort(-linear)[: len(nonlinear)].tolist()))
-    trees = boosted_trees(values[:, read], target, line.residuals, masses, learners.seed)
+    trees = boosted_trees(
+        values[:, read], target, line.residuals, masses, learners.seed, layout.clusters
+    )
     if trees is None:
         return fit
     learners.used["boosted trees"], own = None, trees(values[:, read])
@@ -119,13 +128,10 @@ def _with_trees(
     return fit._replace(line=line, offset=lambda values: share * trees(values[:, read]))
 
 
-def _read_by(term: BasisTerm) -> list[int]:
-    return [term.input, *(_read_by(term.times) if term.times else ())]
-
-
-def _fixed_splines(values: Floats, place: int) -> list[BasisTerm]:
+def _fixed_splines(layout: AdjustmentDesign, place: int) -> list[BasisTerm]:
     """Splines for the regression to have in any case: a bend too slight to find still biases it."""
-    if len(levels := np.unique(values)) < FEWEST_VALUES or len(values) < ROWS_FOR_EACH_INPUT:
+    levels = np.unique(layout.values[:, place])
+    if len(levels) < FEWEST_VALUES or layout.draws(place) < ROWS_FOR_EACH_INPUT:
         return []
     knots = np.quantile(levels, np.linspace(0.05, 0.95, 5)).tolist()
     return [BasisTerm("bump", place, knots[i], knots[i + 1] - knots[i - 1]) for i in (1, 2, 3)]

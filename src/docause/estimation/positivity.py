@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
+from docause.estimation.clusters import count_of, is_constant_within
+from docause.stats.intervals import Clusters
 
 Mask = NDArray[np.bool_]
 
@@ -25,17 +27,19 @@ _FARTHEST_GAP = 0.5
 """How many standard deviations a value asked about may lie from the nearest one seen."""
 
 
-def has_counterpart(chances: Floats, arm: Mask, rows: Mask) -> Mask:
+def has_counterpart(chances: Floats, arm: Mask, rows: Mask, clusters: Clusters | None) -> Mask:
     """For each row, whether the arm has rows like it, judging by the propensities among `rows`.
 
     It has none if the propensity is next to nothing. Some units always lie past the arm's last one,
     so that counts only if they are many, and if the arm should have had ten of them.
     """
-    typical = arm.sum() / rows.sum()
+    typical, draws = arm.sum() / rows.sum(), int(rows.sum())
+    if clusters is not None and is_constant_within(arm[rows], clusters[rows]):
+        draws = count_of(clusters[rows])
     with np.errstate(invalid="ignore"):
         never = chances < min(0.1 / np.sqrt(rows.sum()), 0.05 * typical)
         beyond = chances < chances[arm].min() * (1 - 1e-6)
-    if beyond.sum() > 2 * FEW_UNITS * rows.sum() and beyond.sum() * typical > 10:
+    if (share := beyond.sum() / rows.sum()) > 2 * FEW_UNITS and share * draws * typical > 10:
         never |= beyond
     return np.asarray(arm | ~never)
 

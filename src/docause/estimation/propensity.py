@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from docause.estimation.clusters import is_constant_within
+from docause.stats.intervals import Clusters
 from docause.stats.regression.bases import BasisTerm, Inputs, Mask, design, taken
 from docause.stats.regression.forward_selection import (
     enough_rows,
@@ -17,17 +19,27 @@ from docause.stats.regression.least_squares import Floats
 
 
 def propensities(
-    inputs: Inputs, among: Sequence[int], rows: Mask, arm: Mask, weights: Floats
+    inputs: Inputs,
+    among: Sequence[int],
+    rows: Mask,
+    arm: Mask,
+    weights: Floats,
+    clusters: Clusters | None = None,
 ) -> Floats:
     """For each of `rows`, its chance of being in the arm, by logistic regression.
 
     A step at each end of each side's range is on offer, to find regions that it never visits. The
-    terms are chosen on enough rows of each side, which changes the intercept alone.
+    terms are chosen on enough rows of each side, which changes the intercept alone. Where whole
+    clusters are in the arm, one row of each chooses them.
     """
     values, inside, weights = taken(inputs.values, rows), arm[rows], weights[rows]
     if inside.all() or not inside.any() or not among:
         return np.full(len(inside), np.average(inside, weights=weights))
     terms, splines, some = inputs.linear(among), inputs.splines(among), []
+    choosing = np.ones(len(inside), bool)
+    if clusters is not None and is_constant_within(inside, clusters := clusters[rows]):
+        order = np.argsort(np.sin(1000 * np.round(row_keys(values), 9)), kind="stable")
+        choosing = np.isin(range(len(order)), order[np.unique(clusters[order], True)[1]])
     for side in (inside, ~inside):
         seen = taken(values, side)
         for i in (i for i in among if i < len(inputs.names)):
@@ -35,9 +47,8 @@ def propensities(
                 BasisTerm("above", i, seen[:, i].max()),
                 BasisTerm("below", i, seen[:, i].min()),
             ]
-        some.append(
-            np.flatnonzero(side)[spread_rows(seen, weights[side], enough_rows(len(inside)) // 2)]
-        )
+        own, most = np.flatnonzero(side & choosing), enough_rows(len(inside)) // 2
+        some.append(own[spread_rows(taken(values, own), weights[own], most)])
     kept = np.concatenate(some)
     terms, (start, _) = select_glm_terms(
         "logistic", taken(values, kept), terms, splines, inside[kept].astype(float), weights[kept]

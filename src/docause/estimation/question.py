@@ -73,6 +73,11 @@ class Provenance(NamedTuple):
     compliers: bool = False
     """Whether the values are those of an instrument's compliers, and not everyone's."""
     subpopulation: Subpopulation | None = None
+    treated: Mention | None = None
+    """If the values are those of the treated rows, what these have."""
+    diagnostics: object = None
+    absorbs: bool = False
+    """Whether each unit had its own intercept."""
 
 
 @dataclass(frozen=True, eq=False)

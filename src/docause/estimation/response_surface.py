@@ -14,11 +14,13 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.estimation.back_door import with_offered
+from docause.estimation.clusters import held_out
 from docause.estimation.double_selection import selected_covariates
 from docause.estimation.influence import Mean
 from docause.estimation.positivity import FEWEST_VALUES, Mask
-from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
+from docause.estimation.term_rows import ONE_CLUSTER, Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet, members
+from docause.stats.intervals import by_cluster
 from docause.stats.regression.bases import Inputs
 from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.table import Categorical, Column
@@ -127,6 +129,12 @@ def _mean(term: TermRows, held: NodeSet, at: Ranging) -> Mean:
     errors = np.copysign(
         np.sqrt(np.abs(line.residuals * line.loo_residuals) + rare), line.residuals
     )
+    if (clusters := sample.clusters_in(rows)) is not None:
+        own = held_out(line, masses, clusters)
+        parts = weights * own
+        if np.linalg.norm(by_cluster(parts, clusters)) < 1e-4 * np.linalg.norm(parts):
+            return term.too_few(ONE_CLUSTER)
+        errors = np.copysign(np.hypot(own, np.sqrt(rare)), own)
     rival = settings | {node: surface.factors[node].straight(values[node]) for node in between}
     moved = float((shares @ surface.matrix(rival) - asked) @ line.coefficients)
     mean = Mean.exact(float(weights @ outcome), weights * errors)

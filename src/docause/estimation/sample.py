@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError, suggestion
+from docause.estimation.clusters import clusters_of, numbered
 from docause.estimation.evaluation import BoundedCells
 from docause.estimation.settings import AskSettings
 from docause.graphs.ancestral import projected
@@ -26,6 +27,7 @@ from docause.identification.markov_pillows import cheapest_order, pillow_parents
 from docause.identification.query import as_number
 from docause.models.factors import Factor, contract
 from docause.models.network import Network
+from docause.stats.intervals import Clusters
 from docause.tables.table import MISSING, Categorical, Continuous, Regime, Table
 
 Mask = NDArray[np.bool_]
@@ -52,7 +54,9 @@ class Sample:
         factors: NodeSet = 0,
     ) -> None:
         self.graph, self.settings, self.seed = graph, settings or AskSettings(), seed
-        self.offered = offered and [name for name in offered if name != self.settings.row_weights]
+        self.offered = offered and [
+            name for name in offered if name not in (self.settings.row_weights, table.unit)
+        ]
         """If the graph was learned, the columns that come before every cause."""
         self.factors = factors
         """If these are the runs of a designed experiment, what it set."""
@@ -61,7 +65,8 @@ class Sample:
         self.weights = weights = _row_weights(table, self.settings.row_weights)
         if not weights.all():
             table, self.weights = table.take(weights > 0), weights[weights > 0]
-        self.table = table
+        self.table = table = _with_unit(table, graph)
+        self.clusters = clusters_of(table, [name for name in asked if name in table])
         named = {graph.index[c.name]: c for c in table.columns if c.name in graph.index}
         self.columns = {
             node: named[node] for node in sorted(named) if not named[node].missing.all()
@@ -114,6 +119,10 @@ class Sample:
             rows &= ~self.columns[node].missing
         return rows
 
+    def clusters_in(self, rows: Mask) -> Clusters | None:
+        """The cluster of each of these rows, unless rows are independent."""
+        return None if self.clusters is None else numbered(self.clusters[rows])
+
     def binned(self, node: int, thresholds: Sequence[float]) -> "Sample":
         """The rows with a continuous column cut into fine bins, each named by its mean.
 
@@ -133,9 +142,8 @@ class Sample:
         means = least + np.bincount(bins, seen - least[bins]) / np.bincount(bins)
         cut_up = Categorical(column.name, tuple(map(repr, means.tolist())), codes)
         columns = tuple(cut_up if other is column else other for other in self.table.columns)
-        return Sample(
-            self.graph, replace(self.table, columns=columns), (), self.settings, self.seed
-        )
+        table = replace(self.table, columns=columns, units=None, times=None)
+        return Sample(self.graph, table, (), self.settings, self.seed)
 
     def _usable_rows(self, table: Table) -> Table:
         """An experiment on something outside the graph may have changed anything in it."""
@@ -281,6 +289,17 @@ class PooledRows:
             return self.fitted()
         except LimitError:
             return None
+
+
+def _with_unit(table: Table, graph: Graph) -> Table:
+    """The table with a column for a unit that the graph names, however many levels it has."""
+    if table.units is None or table.unit is None or table.unit in table:
+        return table
+    if table.unit not in graph.index:
+        return table
+    codes: Any = numbered(table.units)
+    column = Categorical(table.unit, tuple(map(str, range(codes.max() + 1))), codes)
+    return replace(table, columns=(*table.columns, column))
 
 
 def _row_weights(table: Table, name: str | None) -> Floats:

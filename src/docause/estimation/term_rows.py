@@ -10,6 +10,8 @@ from docause.base.arrays import Floats
 from docause.estimation.adjustment_design import AdjustmentDesign
 from docause.estimation.aipw import Adjustment
 from docause.estimation.answer import Reason, numbers_text
+from docause.estimation.clusters import count_of
+from docause.estimation.diagnostics import EventStudy
 from docause.estimation.double_selection import selected_covariates
 from docause.estimation.influence import Mean
 from docause.estimation.missingness_ipw import MissingnessWeights
@@ -20,6 +22,7 @@ from docause.graphs.nodesets import NodeSet, members, reach
 from docause.identification.estimand import cut, with_causes_watched, with_effective_causes
 from docause.identification.expressions import Probability, probability
 from docause.identification.id_algorithm import Source
+from docause.identification.query import Mention
 from docause.stats.regression.bases import Inputs, Mask
 from docause.tables.table import Categorical, Column, Continuous
 
@@ -27,6 +30,8 @@ Ranging = Mapping[int, int]
 """The state of each ranging variable, in one row of the answer."""
 
 TermEstimator = Callable[[Ranging], Mean]
+
+ONE_CLUSTER = "these values occur in a single cluster, which can't show how clusters differ"
 
 
 def extremes(question: Question, sample: Sample) -> tuple[float, float]:
@@ -73,10 +78,13 @@ class TermRows:
         self.adjusted: Adjustment | None = None
         self.compliers, self.share_of_compliers = "", 0.0
         """If the mean is that of an instrument's compliers, who they are and how many."""
+        self.treated: Mention | None = None
+        """If the mean is that of the treated rows, what they have."""
+        self.diagnostics: EventStudy | None = None
         self.assumptions: list[str] = []
         self.notes: list[str] = []
         self.missingness = MissingnessWeights(self.sample, self.assumptions, self.notes, whole)
-        self._few_rows = False
+        self.failure: Reason | None = None
         censoring = self.missingness.indicators(self.estimand.outcomes) & self.estimand.causes
         for node in members(censoring & ~self.estimand.natural):
             recorded = self.sample.categorical[node].codes[
@@ -88,13 +96,11 @@ class TermRows:
     @property
     def reason(self) -> Reason | None:
         """Why the term has no value, if not for lack of overlap."""
-        return (
-            "missing values" if self.missingness.failed else "few rows" if self._few_rows else None
-        )
+        return "missing values" if self.missingness.failed else self.failure
 
     def too_few(self, note: str) -> Mean:
         """A mean that could be anything, for lack of rows."""
-        self._few_rows = True
+        self.failure = "few rows"
         self.notes.append(note)
         return self.unknown()
 
@@ -125,13 +131,16 @@ class TermRows:
         self, outcome: Floats, covariates: NodeSet, rows: Mask, at: Ranging, masses: Floats
     ) -> tuple[Mean, Floats]:
         """The mean of an outcome given for these rows, and how much each row counts in it."""
-        self._few_rows |= bool(rows.sum() < 4)
+        self.failure = "few rows" if rows.sum() < 4 else self.failure
         if not rows.any():
             return Mean.unknown(self.limits, 0), np.zeros(0)
         self.adjusted = adjustment = self.adjustment(covariates, rows, masses)
         estimand = self.estimand
         held = self.doses(estimand.causes | estimand.given)
         arm, target = self.matching(estimand.causes, at)[rows], self.target(rows)
+        if arm.any() and self.has_one_cluster(rows, arm):
+            self.too_few(ONE_CLUSTER)
+            return Mean.unknown(self.limits, len(arm)), np.zeros(len(arm))
         counted = not self.part.unbounded
         found = adjustment.mean(outcome, arm, target, held, self.limits, counted=counted)
         if held:
@@ -149,6 +158,10 @@ class TermRows:
         if learners := adjustment.learners.used:
             self.notes.append(f"with cross-fitted {' and '.join(learners)}")
         return found
+
+    def has_one_cluster(self, rows: Mask, arm: Mask) -> bool:
+        """Whether the arm, which is some of the rows, lies within a single cluster."""
+        return self.sample.clusters is not None and count_of(self.sample.clusters[rows][arm]) < 2
 
     def target(self, rows: Mask) -> Mask:
         """Those of the rows whose mean is asked: all, or those with a cause's own value."""
@@ -186,7 +199,14 @@ class TermRows:
             conditions = list(self.doses(estimand.given))
             learners = Learners(sample.settings, sample.seed, sample.offered is None, randomised)
             layout = AdjustmentDesign(
-                columns, optional, rows, arms, masses, doses or [{}], conditions
+                columns,
+                optional,
+                rows,
+                arms,
+                masses,
+                doses or [{}],
+                conditions,
+                sample.clusters_in(rows),
             )
             return Adjustment(layout, learners)
 

@@ -128,6 +128,20 @@ def _dose_response(answer: Answer) -> Chart:
     )
 
 
+def _event_study(answer: Answer) -> Chart:
+    rows = answer.diagnostics.event_study.rows()
+    periods = [row[0] for row in rows]
+    span = [min(periods, default=0) - 1, max(periods, default=0) + 1]
+    canvas = _Canvas(span, [0, *(end for row in rows for end in row[2:])])
+    canvas.line(span, [0, 0], "#222", 1)
+    for period, value, low, high in rows:
+        colour = _FIRST if period < 0 else _SECOND
+        canvas.line([period] * 2, [low, high], colour)
+        canvas.dot(period, value, colour)
+    title = f"The effect on the treated, with {answer.confidence * 100:g}% intervals"
+    return canvas.chart(title, "periods since adoption", ["before: should be 0", "treated"])
+
+
 def _overlap(answer: Answer) -> Chart:
     frame, edges = answer.diagnostics.propensity, np.linspace(0, 1, _BINS + 1)
     arms = answer.diagnostics.arms
@@ -191,6 +205,11 @@ _KINDS: dict[str, tuple[Callable[[Answer], Chart], Callable[[Answer], bool], str
         _dose_response,
         lambda answer: hasattr(type(answer.diagnostics), "dose_response"),
         "one continuous cause, and rows",
+    ),
+    "event-study": (
+        _event_study,
+        lambda answer: hasattr(type(answer.diagnostics), "event_study"),
+        "a staggered roll-out",
     ),
     "overlap": (
         _overlap,

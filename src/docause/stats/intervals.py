@@ -4,8 +4,12 @@ import math
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
+
+Clusters = NDArray[np.intp]
+"""For each row, the number of its cluster."""
 
 CONFIDENCE = 0.95
 
@@ -25,6 +29,13 @@ def critical_value(confidence: float = CONFIDENCE, freedom: float = math.inf) ->
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, (1 + confidence) / 2))
+
+
+def by_cluster(influence: Floats, clusters: Clusters | None) -> Floats:
+    """Each cluster's part in an error, from its rows' parts along the last axis."""
+    if clusters is None:
+        return influence
+    return np.apply_along_axis(lambda own: np.bincount(clusters, own), -1, influence)
 
 
 def upper_margin(

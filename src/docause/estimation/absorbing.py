@@ -1,0 +1,88 @@
+"""Least squares with an intercept for each unit and each period, none of which is a column.
+
+They are taken out of every column first (Frisch and Waugh 1933; Lovell 1963). The factor with more
+levels goes by its means, which leaves one small system for the other (Wansbeek and Kapteyn 1989).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from docause.base.arrays import Floats
+from docause.base.errors import LimitError
+from docause.stats.intervals import Clusters
+from docause.stats.regression.bases import BasisTerm, design, taken
+from docause.stats.regression.forward_selection import select_terms
+from docause.stats.regression.least_squares import COLLINEAR, WeightedLeastSquares, gram_inverse
+
+MAX_PERIODS = 5_000
+"""Or units, whichever are fewer, when both are absorbed."""
+
+
+class FixedEffects:
+    """One factor or two. A row whose weight is 0 is predicted, and plays no part in the fit."""
+
+    def __init__(self, factors: Sequence[Clusters], weights: Floats) -> None:
+        *others, self._many = sorted(factors, key=np.max)
+        self._few, self.weights = next(iter(others), None), weights
+        sizes = np.bincount(self._many, weights)
+        self._sizes = np.where(sizes > 0, sizes, np.inf)
+        if self._few is None:
+            return
+        if len(sizes := np.bincount(self._few, weights)) > MAX_PERIODS:
+            raise LimitError(
+                f"the panel has {len(sizes):,} or more of both units and periods; the limit for "
+                f"the fewer is {MAX_PERIODS:,}"
+            )
+        from scipy.sparse import csr_array
+
+        self._means = csr_array((weights / self._sizes[self._many], (self._many, self._few)))
+        totals = csr_array((weights, (self._few, self._many)))
+        gram = np.diag(sizes) - (totals @ self._means).toarray()
+        linked = gram.diagonal() > 1e-9 * sizes
+        self._inverse = gram_inverse(gram * np.outer(linked, linked))
+
+    def solved(self, totals: Floats) -> Floats:
+        """Z (Z'WZ)⁻ Z' times a number for each row, where Z holds the levels' indicators."""
+        sums = np.bincount(self._many, totals)
+        if self._few is None:
+            return np.asarray((sums / self._sizes)[self._many])
+        few = self._inverse @ (np.bincount(self._few, totals) - sums @ self._means)
+        return np.asarray((sums / self._sizes - self._means @ few)[self._many] + few[self._few])
+
+    def net(self, column: Floats) -> Floats:
+        """What the intercepts leave of a column: zeros if that is only rounding."""
+        centred = column - column.mean()
+        left = centred - self.solved(self.weights * centred)
+        is_left = self.weights @ left**2 > COLLINEAR**2 * (self.weights @ column**2)
+        return left if is_left else np.where(self.weights > 0, 0, left)
+
+    def fitted(
+        self, values: Floats, terms: Sequence[BasisTerm], target: Floats
+    ) -> WeightedLeastSquares:
+        """The regression on these terms and the intercepts. Its first column is all zeros."""
+        matrix = design(values, terms)
+        matrix[:, 0] = 0
+        for column in matrix.T[1:]:
+            column[:] = self.net(column)
+        return WeightedLeastSquares(matrix, self.net(target), self.weights)
+
+    def selected(
+        self, values: Floats, terms: list[BasisTerm], splines: Sequence[BasisTerm], target: Floats
+    ) -> tuple[list[BasisTerm], WeightedLeastSquares]:
+        """These terms with those that their residuals ask for, and the fit on them."""
+        line, rows = self.fitted(values, terms, target), self.weights > 0
+        for _ in range(2):
+            left = line.residuals[rows]
+            if left @ left <= COLLINEAR * (line.target[rows] @ line.target[rows]):
+                break
+            more = select_terms(taken(values, rows), terms, splines, left, self.weights[rows])
+            if more == terms:
+                break
+            terms, line = more, self.fitted(values, more, target)
+        return terms, line
+
+
+def is_estimable(line: WeightedLeastSquares, direction: Floats) -> bool:
+    """Whether the rows tell `direction @ coefficients`, or the intercepts have absorbed it."""
+    return np.allclose(line.row_weights(direction) @ line.matrix, direction, 1e-5, 1e-6)

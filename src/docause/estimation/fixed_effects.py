@@ -1,0 +1,188 @@
+"""The within estimator (Mundlak 1961): a unit as a confounder, at any number of levels.
+
+Least squares gives more weight to the units whose cause varies more. Where their effects differ
+from the others', each unit is weighted back (Gibbons, Suárez Serrato and Urbancic 2019).
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from docause.base.arrays import Floats
+from docause.estimation.absorbing import FixedEffects, is_estimable
+from docause.estimation.adjustment_design import AdjustmentDesign
+from docause.estimation.back_door import adjustment_set, with_offered
+from docause.estimation.clusters import FEW_CLUSTERS, count_of, held_out, numbered, varies_within
+from docause.estimation.influence import Mean, with_rare_rows
+from docause.estimation.positivity import FEW_UNITS, LEAST_UNEXPLAINED, Mask, is_surrounded
+from docause.estimation.term_rows import ONE_CLUSTER, Ranging, TermEstimator, TermRows
+from docause.graphs.nodesets import NodeSet, members
+from docause.stats.intervals import Clusters, by_cluster, upper_margin
+from docause.stats.regression.bases import BasisTerm, design
+from docause.stats.regression.least_squares import WeightedLeastSquares
+
+REFUTING = 0.99
+"""The confidence with which the rows must speak against an assumption."""
+
+
+class Panel(NamedTuple):
+    """What to adjust for."""
+
+    factors: dict[str, Clusters]
+    """By name, the units and then perhaps the periods, for each row of the table."""
+    covariates: NodeSet
+
+    def described(self, term: TermRows, layout: AdjustmentDesign) -> str:
+        """In words, what the regression held."""
+        names = dict.fromkeys(
+            [*term.graph.names(self.covariates), *(c.name for c in layout.optional)]
+        )
+        settings = term.sample.settings
+        unused = settings.regressor is not None or settings.classifier is not None
+        return (
+            f"an intercept for each {' and each '.join(self.factors)}"
+            + f", adjusted for {', '.join(names)}" * bool(names)
+            + "; no regressor or classifier can absorb these, so none was used" * unused
+        )
+
+
+class _Fit(NamedTuple):
+    terms: list[BasisTerm]
+    line: WeightedLeastSquares
+    errors: Floats
+    unchanged: float
+    """The share of rows in units whose causes never change."""
+    reweighted: bool = False
+
+
+def panel_of(term: TermRows) -> Panel | None:
+    """The factors and covariates, if the graph makes the unit a confounder or can't rule that out.
+
+    A learned graph has no node for the unit or the period, and nor has an experiment's.
+    """
+    sample, estimand, table = term.sample, term.estimand, term.sample.table
+    if table.units is None or table.unit in term.question.query.variables or not estimand.causes:
+        return None
+    if estimand.given & sample.continuous or (found := adjustment_set(term, estimand)) is None:
+        return None
+    drawn, factors = term.graph.names(found), {}
+    unsure = sample.offered is not None or bool(sample.factors)
+    causes = [sample.columns[node] for node in members(estimand.causes)]
+    levels = {table.unit or "unit": numbered(table.units)}
+    if table.times is not None and 2 * (periods := numbered(table.times)).max() < len(table):
+        levels[table.time or "period"] = periods  # times that rows don't share are a covariate
+    for name, codes in levels.items():
+        if name in drawn or (unsure and all(varies_within(cause, codes) for cause in causes)):
+            factors[name] = codes
+    if (table.unit or "unit") not in factors:
+        return None
+    found &= ~term.graph.node_set([name for name in factors if name in drawn])
+    covariates = with_offered(term, found)
+    term.offered = [column for column in term.offered if column.name not in factors]
+    return Panel(factors, covariates)
+
+
+def adoptions(term: TermRows, cause: int) -> tuple[int, Clusters] | None:
+    """If units take up a state one after another and keep it: that state, and for each row the
+    period in which its unit did. A unit that never does gets the one after the last."""
+    table, column = term.sample.table, term.sample.categorical.get(cause)
+    if table.units is None or table.times is None or column is None or len(column.states) != 2:
+        return None
+    units, periods = numbered(table.units), numbered(table.times)
+    for state in (1, 0):
+        first = np.full(units.max() + 1, periods.max() + 1)
+        np.minimum.at(first, units[column.codes == state], periods[column.codes == state])
+        starts, others = first[units], column.codes == 1 - state
+        if (periods < starts)[others].all() and (starts[others] <= periods.max()).any():
+            return state, starts
+    return None
+
+
+def estimator(term: TermRows) -> TermEstimator | None:
+    """The estimator, unless two-way fixed effects would compare adopters with earlier ones."""
+    causes = term.estimand.causes
+    if term.sample.factors or (panel := panel_of(term)) is None:
+        return None
+    if len(panel.factors) > 1 and causes.bit_count() == 1 and adoptions(term, *members(causes)):
+        return None
+    return partial(_mean, term, panel)
+
+
+def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
+    estimand, names = term.estimand, " and ".join(panel.factors)
+    rows, masses = term.weighed_rows(estimand.outcomes, panel.covariates, at)
+    arm, held = term.matching(estimand.causes, at)[rows], term.doses(estimand.causes)
+    if not arm.any():
+        return term.unknown(1.0)
+    if term.has_one_cluster(rows, arm):
+        return term.too_few(ONE_CLUSTER)
+    layout, outcome = term.adjustment(panel.covariates, rows, masses).layout, term.outcome(at)[rows]
+    factors = [codes[rows] for codes in panel.factors.values()]
+    key = (layout, *panel.factors, hash(outcome.tobytes()))
+    fit = term.sample.remembered(key, partial(_fitted, layout, factors, outcome))
+    if not is_surrounded(layout.offsets(held)[arm]) or not (target := term.target(rows)).any():
+        return term.unknown(1.0)
+    shares = masses * target / (masses @ target)
+    moves = design(layout.set_to(arm, held), fit.terms) - design(layout.values, fit.terms)
+    if not is_estimable(fit.line, direction := shares @ moves):
+        cause = term.listed(estimand.causes)
+        term.notes.append(f"{cause} doesn't vary once {names} and the covariates are held fixed")
+        return term.unknown()
+    errors = fit.errors
+    if not term.part.unbounded:
+        errors = with_rare_rows(errors, layout.arms, np.ptp(term.limits) ** 2)
+    predicted = outcome + moves @ fit.line.coefficients
+    value = float(shares @ predicted)
+    influence = shares * (predicted - value) + fit.line.row_weights(direction) * errors
+    _remark(term, fit, panel.described(term, layout))
+    return Mean.exact(value, influence).spread_over(rows)
+
+
+def _remark(term: TermRows, fit: _Fit, described: str) -> None:
+    cause = term.listed(term.estimand.causes)
+    term.notes.append(f"by regression with {described}")
+    term.assumptions.append("the regression of the outcome is right")
+    if fit.reweighted:
+        term.notes.append("the effect differs between units, so each counts by its rows alone")
+    if fit.unchanged > FEW_UNITS:
+        term.assumptions.append(
+            f"the effect is the same in the {fit.unchanged:.0%} of rows whose unit never changes "
+            + cause
+        )
+
+
+def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) -> _Fit:
+    """The terms that predict a cause are kept too, as in double selection."""
+    inputs, values, masses, units = layout.inputs, layout.values, layout.masses, factors[0]
+    effects, terms = FixedEffects(factors, masses), inputs.linear() + layout.arm_terms
+    causes = [*layout.held, *(one.input for one in layout.arm_terms)]
+    for place in causes if layout.others else ():
+        others, splines = inputs.linear(layout.others), inputs.splines(layout.others)
+        found = effects.selected(values, others, splines, values[:, place])[0]
+        terms += [one for one in found if one not in terms]
+    terms, line = effects.selected(values, terms, inputs.splines(smooth=layout.held), outcome)
+    sizes, alone = np.bincount(units, masses), FixedEffects([units], masses)
+    squares = np.bincount(units, masses * sum(alone.net(values[:, i]) ** 2 for i in causes))
+    spreads = squares[units] / sizes[units]
+    changing: Mask = spreads > LEAST_UNEXPLAINED**2 * spreads.mean()
+    unchanged = float(np.average(~changing, weights=masses))
+    plain = _Fit(terms, line, held_out(line, masses, layout.clusters), unchanged)
+    if len(causes) != 1 or count_of(units[changing]) < FEW_CLUSTERS or layout.clusters is None:
+        return plain
+    weights = masses * changing / np.where(changing, spreads, 1)
+    even = FixedEffects(factors, weights).fitted(values, terms, outcome)
+    other = _Fit(terms, even, held_out(even, weights, layout.clusters), unchanged, True)
+    return other if _differ(plain, other, causes[0], layout) else plain
+
+
+def _differ(one: _Fit, other: _Fit, place: int, layout: AdjustmentDesign) -> bool:
+    """Hausman's test of the two fits' mean slopes in the cause."""
+    own = layout.values.mean(axis=0, keepdims=True)
+    ends = np.tile(own, (2, 1))
+    ends[:, place] = (-0.5, 0.5) if layout.held else (0, 1)
+    direction = np.diff(design(ends, one.terms), axis=0)[0]
+    gap = float(direction @ (one.line.coefficients - other.line.coefficients))
+    first, second = (fit.line.row_weights(direction) * fit.errors for fit in (one, other))
+    influence = -np.sign(gap) * by_cluster(first - second, layout.clusters)
+    return abs(gap) > upper_margin(influence, REFUTING) + 1e-9 * float(one.line.target.std())
