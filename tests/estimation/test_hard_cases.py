@@ -143,4 +143,4 @@ def test_printed_numbers_have_the_digits_that_tell_them_apart():
     assert numbers_text([0.83255, 0.78912]) == ["0.8326", "0.7891"]
     assert numbers_text([0.0, 3e-9, 1e300]) == ["0", "3e-09", "1e+300"]
     narrow = Answer("E(Y)", True, rows=[Row({}, 1000.01021, (1000.00924, 1000.01113))])
-    assert "1000.0102 (95% interval 1000.0092 to 1000.0111)" in str(narrow)
+    assert "1,000.0102  1,000.0092 to 1,000.0111" in str(narrow)

@@ -12,6 +12,7 @@ from docause.base.errors import InputError
 from docause.estimation.problem import EstimationProblem
 from docause.estimation.question import EffectEstimate
 from docause.estimation.sample import Sample
+from docause.estimation.term_rows import ONE_CLUSTER
 from docause.stats.intervals import critical_value
 
 Estimates = Callable[[EstimationProblem], Iterator[EffectEstimate]]
@@ -29,13 +30,16 @@ def jackknifed(estimates: Estimates, problem: EstimationProblem) -> Iterator[Eff
     others = [_without(estimates, problem, clusters % count == group) for group in range(count)]
     for estimate in estimates(problem):
         unknown = problem.question.unknown()
-        ends = np.array([next(other, unknown).numbers[1:3] for other in others])
+        numbers = np.array([next(other, unknown).numbers for other in others])
         with np.errstate(invalid="ignore"):  # bounds may be infinite
-            errors = np.nan_to_num(ends.std(axis=0), nan=np.inf) * np.sqrt(count - 1)
+            errors = np.nan_to_num(numbers[:, 1:3].std(axis=0), nan=np.inf) * np.sqrt(count - 1)
         down, up = critical_value(problem.question.confidence, count - 1) * errors
         floor = np.minimum(estimate.floor, estimate.low - down)
         ceiling = np.maximum(estimate.ceiling, estimate.high + up)
         widened = replace(estimate, floor=floor, ceiling=ceiling)
+        if (frail := np.isnan(numbers[:, 0]).any(axis=0) & ~np.isnan(estimate.value)).any():
+            widened = widened.where(~frail, unknown).because("few rows")
+            widened = widened.remarked(notes=[ONE_CLUSTER])
         yield widened.clipped(*problem.question.limits()).traced(standard_errors=errors[0])
 
 

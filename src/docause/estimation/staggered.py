@@ -31,7 +31,7 @@ _MOST_LEADS = 5
 
 _MOST_PERIODS_AFTER = 30
 
-_FEWEST_IN_A_CELL = 5
+_FEWEST_IN_A_CELL = 3
 """The rows of one cohort in one period that can show their own mean effect."""
 
 
