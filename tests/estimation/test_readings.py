@@ -95,8 +95,8 @@ def test_the_order_of_the_columns_and_a_saved_result_change_nothing(tmp_path):
 
 
 def test_with_hidden_causes_an_effect_that_one_cancels_is_not_called_zero():
-    hidden, x, y = np.random.default_rng(0).normal(size=(3, 3000))
-    rows = {"x": x + hidden, "y": 0.5 * (x + hidden) - hidden + y}
+    hidden, x, y, z = np.random.default_rng(0).normal(size=(4, 3000))
+    rows = {"x": x + hidden, "y": 0.5 * (x + hidden) - hidden + y + z, "z": z}
     answer = docause.ask(rows, EFFECT, hidden_causes=True)
     assert (answer.value, answer.reason) == (None, "hidden cause")
     assert holds(answer.bounds, 0.5)
@@ -164,3 +164,78 @@ def test_a_cars_weight_lowers_its_mileage(data):
         < docause.ask(data / "tables/auto_mpg.tsv", query, knowledge="weight before mpg").value
         < -3
     )
+
+
+def arms(rows=3000, seed=0):
+    """Two causes with three and two states. The outcome is a + 2b, and noise."""
+    generator = np.random.default_rng(seed)
+    a, (z, noise, other) = generator.integers(3, size=rows), generator.normal(size=(3, rows))
+    b = (generator.logistic(size=rows) < a + z - 1).astype(int)
+    return {"a": a, "b": b, "z": z, "y": a + 2 * b + z + noise, "other": other}
+
+
+def test_causes_with_different_numbers_of_states_range_together():
+    query = "E(y | do(a, b)) - E(y | do(a=0, b=0))"
+    answer = docause.ask(arms(), query, knowledge="z before b; a, b before y")
+    assert answer.identified
+    truth = [int(row.at["a"]) + 2 * int(row.at["b"]) for row in answer.rows]
+    assert [row.value for row in answer.rows] == pytest.approx(truth, abs=0.25)
+    assert answer.rows[0].interval == (0, 0)
+
+
+def test_a_trial_answers_for_a_cause_that_it_did_not_set():
+    generator = np.random.default_rng(0)
+    t, (x, y) = generator.integers(2, size=2000), generator.normal(size=(2, 2000))
+    rows = {"t": t, "x": x + t, "y": y + 0.5 * (x + t) + t}
+    answer = docause.ask(rows, EFFECT, do="t", knowledge="x before y")
+    assert answer.value == pytest.approx(0.5, abs=0.1)
+    assert "averaged over the design's settings of t" in answer.assumptions
+    assert docause.ask(rows, "P(t=1)", do="t").value == pytest.approx(t.mean(), abs=0.01)
+
+
+def test_what_a_design_leaves_open_no_learned_graph_closes():
+    generator = np.random.default_rng(0)
+    x, a = generator.integers(2, size=60), generator.integers(3, size=60)
+    rows = {"x": x, "a": a, "y": x + a + generator.normal(size=60)}
+    answer = docause.ask(rows, "E(y | do(x=0.5, a=1))", do=["x", "a"])
+    assert (answer.value, answer.reason) == (None, "overlap")
+    assert "add runs at a third" in answer.notes[0]
+
+
+def test_with_hidden_causes_a_cause_that_has_none_and_unrelated_columns_have_values():
+    x, y, other = np.random.default_rng(0).normal(size=(3, 3000))
+    rows = {"x": x, "y": y + 0.5 * x, "other": other}
+    stated = docause.ask(rows, EFFECT, hidden_causes=True, knowledge="forbid * -> x")
+    assert holds(stated.interval, 0.5)
+    assert stated.identified
+    assert "no hidden common causes" not in stated.assumptions
+    assert not docause.ask(rows, EFFECT, hidden_causes=True, knowledge="x before *").identified
+    unrelated = docause.ask(rows | {"y": y}, EFFECT, hidden_causes=True)
+    assert unrelated.identified
+    assert unrelated.interval[0] < 0 < unrelated.interval[1]
+
+
+def test_an_experiment_elsewhere_makes_no_learned_marks_surer():
+    generator = np.random.default_rng(0)
+    hidden, a, x, y, u, v = generator.normal(size=(6, 3000))
+    x = x + hidden + a
+    rows = {"a": a, "x": x, "y": y + hidden, "u": u, "v": u + v}
+    assert not docause.ask(rows, EFFECT, hidden_causes=True).identified
+    rows["set"] = ["u"] * 1000 + [""] * 2000
+    assert not docause.ask(rows, EFFECT, hidden_causes=True, intervened="set").identified
+
+
+def test_a_saved_result_keeps_allowing_for_its_factors(tmp_path):
+    factor, *noises = np.random.default_rng(0).normal(size=(25, 2000))
+    rows = {f"q{at}": factor + own for at, own in enumerate(noises)}
+    docause.save(found := docause.learn(rows), tmp_path / "found.json")
+    query = "E(q3 | do(q2=1)) - E(q3 | do(q2=0))"
+    saved = docause.ask(tmp_path / "found.json", query, data=rows)
+    assert saved.interval == pytest.approx(docause.ask(found, query).interval)
+    assert saved.interval[0] < 0 < saved.interval[1] < 0.45
+
+
+def test_without_rows_each_reading_has_its_formula(tmp_path):
+    docause.save(docause.learn(triangle()), tmp_path / "found.json")
+    readings = docause.ask(tmp_path / "found.json", "E(y | do(x=1))").to_json()["readings"]
+    assert {"E(y)", "E(y | x=1)"} < {reading["formula"] for reading in readings}

@@ -58,6 +58,7 @@ class Reading(_WithRows):
     rows: list[Row] = field(default_factory=list)
     knowledge: str = ""
     """The condition as a line of knowledge, if it is one of order."""
+    formula: Formula | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,7 +121,8 @@ class Answer(_WithRows, Shown):
 def _reading_json(reading: Reading) -> dict[str, Any]:
     rows = [_row_json(row) for row in reading.rows]
     only = {key: rows[0][key] if len(rows) == 1 else None for key in ("value", "interval")}
-    return {**vars(reading), **only, "rows": rows}
+    formula = None if reading.formula is None else str(reading.formula)
+    return {**vars(reading), **only, "rows": rows, "formula": formula}
 
 
 def _row_json(row: Row) -> dict[str, Any]:

@@ -34,11 +34,13 @@ def randomised_answer(
     seed: int = 0,
     *,
     settings: AskSettings | None = None,
+    even_if_open: bool = False,
 ) -> Answer | None:
     """The answer from the rows in which just the query's causes were set, if they give a value.
 
     Variables that were set in every row are further factors of the design. The `earlier` columns
     only sharpen the comparison. No other column is used, since any of them may be an effect.
+    If the table has no other rows, `even_if_open` asks for their answer without a value too.
     """
     query = parse_query(query)
     causes, *others = ({mention.variable for mention in term.do} for term in query.terms)
@@ -65,7 +67,7 @@ def randomised_answer(
     late = set(query.variables) - outcomes - factors - earlier
     offered = earlier if earlier and not late else None
     found = answer_from_rows(graph, plain, trial, seed, offered, settings, factors=factors)
-    if all(row.value is None for row in found.rows):
+    if all(row.value is None for row in found.rows) and not (even_if_open and rows.all()):
         return None
     names = ", ".join(in_order(causes))
     assumed = f"{names} {'were' if len(causes) > 1 else 'was'} set at random"

@@ -1,13 +1,18 @@
 """A query on a learned graph: weigh its readings, and let randomised rows answer for themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import combinations
+
+import numpy as np
 
 from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError
+from docause.base.names import in_order
 from docause.discovery.confidence.posterior import sequence
 from docause.discovery.confidence.support import Support
+from docause.discovery.relations import Factor
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
 from docause.estimation.answering import answer
@@ -30,7 +35,7 @@ from docause.identification.ida import envelope
 from docause.identification.identify import is_identified
 from docause.identification.query import Query
 from docause.stats.intervals import critical_value
-from docause.tables.table import Continuous
+from docause.tables.table import Continuous, Table
 
 _MARKS_HOLD = 0.85
 """The confidence in its marks from which a PAG's effect stands alone. In simulations with and
@@ -45,15 +50,20 @@ def learned_answer(found: Discovery, query: Query, seed: int, settings: AskSetti
     """The answer from a result with its support, and from its table if it has one."""
     assert found.support is not None
     table, graph = found.table, found.graph
-    direct = None
+    direct, averaged = None, list[str]()
     causes = _causes(graph, query)
     if table is not None:
         earlier = -1 if causes else 0
         for cause in members(causes):
             earlier &= found.support.known[cause]
-        direct = randomised_answer(table, query, graph.names(earlier), seed, settings=settings)
-        if direct is not None and all(table.rows_where_cut(n).all() for n in graph.names(causes)):
+        names, design = graph.names(earlier), _design_factors(table)
+        direct = randomised_answer(table, query, names, seed, settings=settings, even_if_open=True)
+        if direct is not None and design >= {*graph.names(causes)}:
             return direct
+        design -= {one.variable for term in query.terms for one in term.outcomes if causes}
+        design -= {*graph.names(causes)} if found.support.best.kind != "cpdag" else set()
+        table, averaged = _as_roots(table, design), in_order(design - {*query.variables})
+        found = replace(found, table=table, factors=_with_scores(found, table, seed))
     factors = [Continuous(f.name, f.scores) for f in found.factors if f.scores is not None]
     rows = None if table is None else replace(table, columns=(*table.columns, *factors))
     confounding = [(f.name, "->", name) for f in found.factors for name in f.columns]
@@ -70,7 +80,39 @@ def learned_answer(found: Discovery, query: Query, seed: int, settings: AskSetti
         if direct is None or not direct.identified:
             raise
         return direct  # such as a dose between the levels of an experiment
+    if averaged:
+        assumed = f"averaged over the design's settings of {', '.join(averaged)}"
+        observed = replace(observed, assumptions=[*observed.assumptions, assumed])
     return combined(observed, direct)
+
+
+def _design_factors(table: Table) -> set[str]:
+    """The variables that were set in every row."""
+    used = np.flatnonzero(np.bincount(table.regime_codes)).tolist()
+    return set.intersection(*({*table.regimes[code].cut} for code in used)) if used else set()
+
+
+def _as_roots(table: Table, design: set[str]) -> Table:
+    """No row shows such a variable left alone, so the design's distribution counts as its own."""
+    if not design:
+        return table
+    freed = [replace(r, cut=tuple(n for n in r.cut if n not in design)) for r in table.regimes]
+    regimes = tuple(dict.fromkeys(freed))
+    codes = np.array(list(map(regimes.index, freed)), np.int32)[table.regime_codes]
+    return replace(table, regimes=regimes, regime_codes=codes)
+
+
+def _with_scores(found: Discovery, table: Table, seed: int) -> tuple[Factor, ...]:
+    """The hidden factors. A saved result holds no scores, so they are drawn again."""
+    factors, nodes = found.factors, found.graph.nodes
+    if all(one.scores is not None for one in factors) or any(name not in table for name in nodes):
+        return factors
+    from docause.discovery.factors.adjusting import adjust_for_factors
+
+    unmoved = found.graph.node_set({*nodes} - {name for one in factors for name in one.columns})
+    computed = [one.variable for one in found.determined]
+    again = adjust_for_factors(table.select(nodes), unmoved, computed, len(factors), seed)
+    return again.factors if again and len(again.factors) == len(factors) else factors
 
 
 def across_readings(
@@ -87,9 +129,9 @@ def across_readings(
     estimands_of(graph, query)
     if not _causes(graph, query):
         return answer_on(_with_query_joined(support.best, query), [])
-    orders = OrderReadings(found, query, seed, factors)
+    orders = cache(partial(OrderReadings, found, query, seed, factors))
     if support.best.kind == "cpdag":
-        cases = orders.cases(answer_on, confidence)
+        cases = orders().cases(answer_on, confidence)
     else:
         cases = _with_hidden_causes(found, query, answer_on, orders, confidence)
     if not _order_is_known(support, query):
@@ -102,27 +144,35 @@ def across_readings(
     elif all(case.null for case in cases) and not _ruled_out(support, query):
         note = "by the learned arrows the outcome is among the cause's own causes"
         result = replace(result, notes=[*result.notes, note])
-    given = graph_assumptions(graph, query)[0], graph_assumptions(Graph(), query)[0]
+    plain = graph_assumptions(Graph(), query)[: 1 if support.best.kind == "cpdag" else None]
+    given = [graph_assumptions(own, query)[0] for own in (graph, found.pag or graph)] + plain
     assumed = [text for text in result.assumptions if text not in given]
     settled = result.identified or result.reason not in ("graph", "hidden cause")
     return replace(
         result,
         assumptions=["no feedback loops", *assumed],
-        questions=[] if settled else orders.questions(),
+        questions=[] if settled else orders().questions(),
         caveats=list(found.caveats) if result.readings or not result.identified else [],
     )
 
 
 def _with_hidden_causes(
-    found: Discovery, query: Query, answer_on: AnswerOn, orders: OrderReadings, confidence: float
+    found: Discovery,
+    query: Query,
+    answer_on: AnswerOn,
+    orders: Callable[[], OrderReadings],
+    confidence: float,
 ) -> list[Case]:
     """The marks' own answer as far as they hold, and else any order, confounded or not."""
     graph, support = found.graph, found.support
     assert support is not None
+    if assumed := _unconfounded(found, query):
+        plain = _association(support, query, answer_on)
+        return [Case("", 1.0, replace(plain, assumptions=[assumed, *plain.assumptions]))]
     drawn = answer_on(graph, [])
     if not drawn.identified and found.pag is not None and is_identified(found.pag, query):
         drawn = answer_on(found.pag, [])
-    if graph.kind != "pag":
+    if graph.kind != "pag" and (not drawn.identified or _rests_on_experiments(found, query)):
         return [Case("", 1.0, drawn)]
     weight = _chance_of_marks(found, query) if drawn.identified else 0.0
     if weight >= _MARKS_HOLD:
@@ -140,9 +190,37 @@ def _with_hidden_causes(
                 else "if there is no hidden cause",
                 weight=case.weight * left,
             )
-            for case in orders.cases(answer_on, confidence)
+            for case in orders().cases(answer_on, confidence)
         ),
     ]
+
+
+def _unconfounded(found: Discovery, query: Query) -> str:
+    """Why the plain association is the effect even with hidden causes, if it is."""
+    graph, support = found.graph, found.support
+    assert support is not None
+    causes = _causes(graph, query)
+    if graph.node_set([one.variable for term in query.terms for one in term.among]) & ~causes:
+        return ""
+    causeless = 0
+    for rule, _, heads in found.constraints.sources if found.constraints else ():
+        causeless |= heads * (rule.kind == "forbidden" and "*" in rule.causes)
+    if not causes & ~causeless:
+        return f"nothing causes {', '.join(graph.names(causes))}, hidden or measured, as stated"
+    joined = {name for a, _, b in support.best.edges for name in (a, b)}
+    joined |= {name for factor in found.factors for name in factor.columns}
+    if joined.isdisjoint(query.variables) and not _ruled_out(support, query):
+        return "no hidden cause just cancels an effect"
+    return ""
+
+
+def _rests_on_experiments(found: Discovery, query: Query) -> bool:
+    """Whether one set a variable of the query, or a cause of one of its causes."""
+    graph, regimes = found.graph, found.table.regimes if found.table else ()
+    targets = {name for one in regimes for name in (*one.cut, *one.shifted)}
+    targets |= {name for own in found.targets.values() for name in own}
+    above = graph.names(reach(_causes(graph, query), graph.links.parents))
+    return not regimes or not targets.isdisjoint([*query.variables, *above])
 
 
 def _chance_of_marks(found: Discovery, query: Query) -> float:

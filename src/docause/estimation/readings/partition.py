@@ -85,8 +85,9 @@ class Orderings:
             return 0.0, 0
         shifts, shares = self.shifts(leaf)
         lighter = np.minimum(shares, 1 - shares) * self.weight(leaf)
-        deviation = np.sqrt((weights @ np.square(values - weights @ values)).max())
-        # Many small shifts can add up to as much as one large one.
+        # Many small shifts can add up to as much as one large one. A few stray orderings don't.
+        widest = values[:, (weights @ np.square(values - weights @ values)).argmax()]
+        deviation = np.ptp(widest[quantiles(widest, weights, [0.16, 0.84])]) / 2
         worth = (np.maximum(shifts, 1.5 * deviation) > _WORTH_A_SPLIT) & (lighter > NEGLIGIBLE / 2)
         gains = np.round(np.square(shifts) * lighter * worth, 9)
         return float(gains.max()), int(gains.argmax())

@@ -59,21 +59,31 @@ def screened(
     gram, moments = design @ design.T, design @ response.T
     gram[np.diag_indices_from(gram)] += 1e-6 * len(y)
     distinct = list(dict.fromkeys(befores))
-    terms, error = np.zeros((len(query.terms), len(distinct), 1, 1)) + level, 0.0
-    for place, cause in enumerate(causes):
-        ways = [_set_to(columns[place], design[owners == cause], term.do) for term in query.terms]
+    settings = [
+        [_set_to(column, design[owners == cause], term.do) for term in query.terms]
+        for cause, column in zip(causes, columns, strict=False)
+    ]
+    solvers, error = [], 0.0
+    for place, (cause, ways) in enumerate(zip(causes, settings, strict=True)):
         sets = [before[place] | 1 << cause for before in distinct]
         kept = np.array([[node < 0 or own >> node & 1 for node in nodes] for own in sets], bool)
         kept = np.repeat(kept, list(map(len, bases)), axis=1)
         matrices = np.where(kept[:, :, None] & kept[:, None, :], gram, np.eye(len(gram)))
-        contrast = np.zeros((len(gram), 1))
-        contrast[owners == cause, 0] = ways[0][0] - (len(ways) > 1) * ways[-1][0]
-        solved = np.linalg.solve(matrices, np.hstack([moments, contrast]) * kept[:, :, None])
-        slopes = solved[:, owners == cause, :-1]
-        slopes[[bool(own >> graph.index[outcome.variable] & 1) for own in sets]] = 0
-        terms = terms + np.array(np.broadcast_arrays(*(way @ slopes for way in ways)))
+        sides = np.hstack([moments[:, :1], np.eye(len(gram))[:, owners == cause]])
+        solved = np.linalg.solve(matrices, sides * kept[:, :, None])
         left = np.square(response[0]).sum() - solved[:, :, 0] @ moments[:, 0]
-        error += float(np.median(np.abs(left * (solved[:, :, -1] @ contrast[:, 0])))) / len(y)
+        contrast = ways[0][0] - (len(ways) > 1) * ways[-1][0]
+        variances = left * (solved[:, owners == cause, 1:] @ contrast @ contrast)
+        error += float(np.median(np.abs(variances))) / len(y)
+        solved[[bool(own >> graph.index[outcome.variable] & 1) for own in sets]] = 0
+        solvers.append(solved[:, :, 1:].transpose(0, 2, 1))
+    slopes = _held_apart(solvers, [gram[:, owners == cause] for cause in causes], moments)
+    # The model is additive, so causes that range may do so side by side.
+    steps = np.arange(max(len(way) for ways in settings for way in ways))
+    terms = level + sum(
+        np.array([way[steps % len(way)] @ own for way in ways])
+        for ways, own in zip(settings, slopes, strict=True)
+    )
     error = np.sqrt(error + (len(query.terms) == 1) * response[0].var() / len(y))
     if query.ratio:
         unit = 1 / (float(np.abs(terms[1]).mean()) or 1.0)
@@ -83,6 +93,22 @@ def screened(
     where = {before: place for place, before in enumerate(distinct)}
     values = values.reshape(len(distinct), -1)[[where[before] for before in befores]]
     return Screen(values, float(error * unit))
+
+
+def _held_apart(
+    solvers: Sequence[Floats], crossed: Sequence[Floats], moments: Floats
+) -> list[Floats]:
+    """Each cause's slopes [ordering, term, response] while the others are set too.
+
+    The later causes' effects are first taken off the outcome, as in sequential g-estimation
+    (Vansteelandt 2009). An earlier one is in the regression, so taking it off changes nothing.
+    """
+    slopes = [solver @ moments for solver in solvers]
+    for _ in solvers[1:]:
+        effects = [own @ slope for own, slope in zip(crossed, slopes, strict=True)]
+        rest = moments - sum(effects)
+        slopes = [solver @ (rest + own) for solver, own in zip(solvers, effects, strict=True)]
+    return slopes
 
 
 def _response(column: Column, outcome: Mention, kind: str) -> Floats:

@@ -56,7 +56,7 @@ def spanned(cases: Sequence[Case], query: Query) -> Answer:
     agreed &= bool(rows) or central.answer.identified
     total = sum(case.weight for case in cases)
     readings = [
-        Reading(case.condition, case.weight / total, own, case.knowledge)
+        Reading(case.condition, case.weight / total, own, case.knowledge, case.answer.formula)
         for case, own in zip(cases, widened, strict=True)
     ]
     assumed = _distinct(text for case in (central, *cases) for text in case.answer.assumptions)
@@ -121,15 +121,16 @@ def _central(cases: Sequence[Case]) -> Case:
 def _spanning_row(
     central: Row, places: Sequence[tuple[Case, int]], widened: Sequence[Row], query: Query
 ) -> Row:
-    ends = [_ends(case.answer.rows[at], case.spread) for case, at in places]
-    intervals = [row.interval or own for row, own in zip(widened, ends, strict=True)]
-    interval = _hull(intervals) if any(row.interval for row in widened) else None
     own = [case.answer.rows[at] for case, at in places]
-    spreads = [sum(case.spread) / 2 for case, _ in places]  # half holds most of a case's graphs
+    spans = [_spread(row, case) for row, (case, _) in zip(own, places, strict=True)]
+    ends = list(map(_ends, own, spans))
+    intervals = [row.interval or end for row, end in zip(widened, ends, strict=True)]
+    interval = _hull(intervals) if any(row.interval for row in widened) else None
+    spreads = [sum(span) / 2 for span in spans]  # half holds most of a case's graphs
     pairs = [*zip(own, own, spreads, strict=True), *product(own, own, [0.0])]
     if all(_agree(*pair, query) for pair in pairs):
         return replace(central, interval=interval)
-    in_range = _hull([row.if_in_range or own for row, own in zip(widened, ends, strict=True)])
+    in_range = _hull([row.if_in_range or end for row, end in zip(widened, ends, strict=True)])
     limited = any(row.if_in_range for row in widened) and all(map(math.isfinite, in_range))
     bounds = _clipped(_hull(ends), query)
     interval = interval and _hull([interval, bounds])
@@ -149,7 +150,7 @@ def _agree(lower: Row, upper: Row, spread: float, query: Query) -> bool:
 
 def _widened(row: Row, case: Case, query: Query) -> Row:
     """The row with an interval that also allows for the case's spread."""
-    spread, stretch = case.spread, case.stretch
+    spread, stretch = _spread(row, case), case.stretch
     if row.interval is None or (spread, stretch) == ((0, 0), 1):
         return row
     low, high = _ends(row, (0.0, 0.0))
@@ -158,6 +159,11 @@ def _widened(row: Row, case: Case, query: Query) -> Row:
     below = math.hypot(stretch * (low - row.interval[0]), spread[0])
     above = math.hypot(stretch * (row.interval[1] - high), spread[1])
     return replace(row, interval=_clipped((low - below, high + above), query))
+
+
+def _spread(row: Row, case: Case) -> Span:
+    """A row that compares a setting with itself is the same in all graphs."""
+    return (0.0, 0.0) if is_exact(row) and not case.null else case.spread
 
 
 def _margin(row: Row, up: bool) -> float:
