@@ -40,3 +40,14 @@ def as_names(labels: object) -> list[str]:
     if isinstance(labels, Iterable) and not isinstance(labels, str):
         return list(map(str, labels))
     return [str(labels)]
+
+
+def lagged(name: str, lag: int) -> str:
+    """The name of a variable so many steps earlier, as Tetrad writes it: `X:2`."""
+    return f"{name}:{lag}" if lag else name
+
+
+def split_lag(name: str) -> tuple[str, int]:
+    """The variable and the lag that such a name stands for. Any other has the lag 0."""
+    found = re.fullmatch(r"(.+):([1-9][0-9]{0,8})", name, re.DOTALL)
+    return (found[1], int(found[2])) if found else (name, 0)
