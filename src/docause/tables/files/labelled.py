@@ -33,24 +33,27 @@ def labelled_cells(path: FilePath, encoding: str) -> Cells:
     # These files state their encoding, so the option is only for one that is wrong about it.
     stated = {} if encoding == "utf-8" or reader == "read_por" else {"encoding": encoding}
 
-    def read(function: str, content: bytes, **options: bool) -> Any:
+    def read(function: str, file: FilePath, content: bytes, **options: bool) -> Any:
         try:
             given = io.BytesIO(content)
             return getattr(library, function)(given, output_format="dict", **stated, **options)
         except (library.ReadstatError, library.PyreadstatError, ValueError, OverflowError) as error:
-            raise InputError(f"{path}: not a whole file of {program} ({error})") from None
+            raise InputError(f"{file}: not a whole file of {program} ({error})") from None
 
-    _, about = read(reader, content, metadataonly=True)
+    _, about = read(reader, path, content, metadataonly=True)
     check_size(str(path), about.number_columns, about.number_rows or 0)
-    columns, about = read(reader, content)
+    columns, about = read(reader, path, content)
     for name, own in columns.items():  # as short floats again, so that 0.1 stays the state 0.1
         is_short = about.readstat_variable_types[name] == "float"
         if is_short and all(cell is None or isinstance(cell, float) for cell in own):
             columns[name] = np.array(own, np.float32)
     labels = about.variable_value_labels
     if program == "SAS" and (catalogue := _catalogue(Path(path))):
-        formats = read("read_sas7bcat", read_bytes(catalogue))[1].value_labels
-        labels = {name: formats.get(own, {}) for name, own in about.variable_to_label.items()}
+        formats = read("read_sas7bcat", catalogue, read_bytes(catalogue))[1].value_labels
+        labels = {  # a column states its format with a width, as in SEX6.
+            name: formats.get(own.rstrip("0123456789."), {})
+            for name, own in about.variable_to_label.items()
+        }
     cells, notes = frame_cells(columns, str(path)), list[str]()
     labelled = tuple(
         _with_labels(name, raw, labels[name], notes) if labels.get(name) else raw
