@@ -184,7 +184,7 @@ def test_a_constant_input_leaves_its_line_open():
         ("A <-> B", "hidden common cause"),
         ("kind: mag; A -> B", "a mag allows hidden"),
         ("A -> b", "unknown column 'b'; did you mean 'B'"),
-        ("A -> C", "'C' is blank in every row"),
+        ("A -> C", "'C' is missing in every row"),
     ],
 )
 def test_refusals(graph, message):

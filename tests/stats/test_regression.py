@@ -5,9 +5,10 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, log_softmax, softmax
 
+from docause.stats.regression.bases import Inputs, design
+from docause.stats.regression.forward_selection import select_glm_terms, select_terms
 from docause.stats.regression.glm import fit_glm, predicted
 from docause.stats.regression.least_squares import WeightedLeastSquares, solve_gram
-from docause.stats.regression.regressors import SplineClassifier, SplineRegressor
 
 
 def rows(count, seed=0):
@@ -95,10 +96,16 @@ def test_selection_finds_curves_and_interactions_and_nothing_in_noise():
     def truth(x):
         return np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2]
 
-    noise = generator.normal(size=3000)
-    assert np.std(SplineRegressor().fit(x, truth(x) + noise).predict(new) - truth(new)) < 0.15
-    assert len(SplineRegressor().fit(x, noise).terms) == 4
-    states = np.where(generator.random(3000) < expit(truth(x)), "b", "a")
-    chances = SplineClassifier().fit(x, states).predict_proba(new)
+    inputs = Inputs(x.copy(), list("abcd"))
+    offered = inputs.values, inputs.linear(), inputs.splines(range(4))
+    noise, scaled = generator.normal(size=3000), (new - inputs.centres) / inputs.scales
+    terms = select_terms(*offered, truth(x) + noise)
+    fit = WeightedLeastSquares(design(inputs.values, terms), truth(x) + noise)
+    assert np.std(design(scaled, terms) @ fit.coefficients - truth(new)) < 0.15
+    assert len(select_terms(*offered, noise)) == 4
+    states = np.eye(2)[1 * (generator.random(3000) < expit(truth(x)))]
+    terms, fit = select_glm_terms("multinomial", *offered, states)
+    chances = predicted("multinomial", design(scaled, terms), fit.coefficients)
     assert np.abs(chances[:, 1] - expit(truth(new))).mean() < 0.05
-    assert len(SplineClassifier().fit(x, generator.integers(3, size=3000)).terms) == 4
+    states = np.eye(3)[generator.integers(3, size=3000)]
+    assert len(select_glm_terms("multinomial", *offered, states)[0]) == 4

@@ -98,7 +98,8 @@ class Contraction:
         return make_plan(sizes, scopes, used, kept, table_cells=cells)
 
     def _propagated(self, plan: InferencePlan) -> Factor:
-        from docause.models.junction_tree.propagation import MULTIPLY, Tables, propagate
+        from docause.models.junction_tree.propagation import Tables, propagate
+        from docause.native.junction_tree.propagation import MULTIPLY
         from docause.native.junction_tree.sweeps import PRODUCT
 
         plan.check(MEMORY_LIMIT)

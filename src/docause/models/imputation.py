@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.graphs.nodesets import Relation, members, reverse, topological_order
 from docause.models.fitting.smoothed import fit_smoothed
 from docause.models.inverse_transform import states_at
 from docause.models.mechanisms import (
     CategoricalMechanism,
-    Floats,
     LinearGaussian,
     Mechanism,
     NumericMechanism,

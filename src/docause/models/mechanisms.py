@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError, suggestion
 from docause.tables.table import Categorical, Column
 
 MAX_STATES = 32_767
 
-Floats = NDArray[np.float64]
 Values = Mapping[str, NDArray[Any]]
 """Rows without missing cells: each variable's numbers, or the codes of its states."""
 

@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError
-from docause.models.mechanisms import Floats
 
 _TIED = 1e-10
 """The least rise between two knots, which stands for a tie."""

@@ -13,10 +13,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError
 from docause.models.mechanisms import (
     CategoricalMechanism,
-    Floats,
     Mechanism,
     NumericMechanism,
     Values,

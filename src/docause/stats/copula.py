@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
-from docause.stats.curves import lines_of, polynomials
+from docause.stats.curves import linear_terms, polynomials
 from docause.stats.subsampling import sampled
 from docause.tables.table import Continuous, Table
 
@@ -108,7 +108,7 @@ def departures(table: Table) -> Departures:
     seen = ~np.array([column.missing for column in table.columns])
     for place, column in enumerate(table.columns):
         if not isinstance(column, Continuous):
-            flags = lines_of(column)[:2]
+            flags = linear_terms(column)[:2]
             terms[place, 1 : 1 + len(flags)], terms[place, : len(flags[:1])] = flags, flags[:1]
             continue
         terms[place, 0] = scores = np.where(seen[place], normal_scores(column.values), 0)

@@ -34,7 +34,7 @@ def polynomials(ranks: Floats, degree: int) -> Floats:
     return np.asarray(legvander(ranks, degree).T[1:], np.float64)
 
 
-def lines_of(column: Column) -> Floats:
+def linear_terms(column: Column) -> Floats:
     """[term, row]: the standardised numbers, or a flag for each state but one. Missing is 0."""
     if isinstance(column, Continuous):
         return np.nan_to_num(standardised(column.values))[None]

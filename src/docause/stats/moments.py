@@ -1,4 +1,4 @@
-"""Second moments of continuous columns, and the linear-Gaussian score that needs only them."""
+"""Second moments of continuous columns, and Gaussian BIC (Schwarz 1978), which needs only them."""
 
 from collections.abc import Sequence
 

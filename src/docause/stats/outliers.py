@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
-from docause.stats.curves import lines_of
+from docause.stats.curves import linear_terms
 from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.table import Categorical, Column, Continuous, Table
 
@@ -24,7 +24,7 @@ def blanked_rows(table: Table, columns: Sequence[Column]) -> NDArray[np.bool_]:
 
 def unexplained(table: Table) -> dict[int, Floats]:
     """For each number, what a straight regression on all other columns leaves, up to scale."""
-    blocks = [lines_of(column) for column in table.columns]
+    blocks = [linear_terms(column) for column in table.columns]
     lines, starts = np.vstack(blocks), np.cumsum([0, *map(len, blocks)])
     if 4 * len(lines) > len(table):
         return {}

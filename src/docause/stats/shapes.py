@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.stats.copula import departures, normal_scores, ranks_of
-from docause.stats.curves import MOST_STATES, lines_of, orthonormal, polynomials
+from docause.stats.curves import MOST_STATES, linear_terms, orthonormal, polynomials
 from docause.stats.moments import standardised
 from docause.stats.outliers import blanked_rows, unexplained, without_outliers
 from docause.stats.subsampling import sampled
@@ -108,7 +108,10 @@ def is_gaussian(table: Table) -> bool:
     if not free or len(rows) < 2:
         return True
     given = [
-        terms for column in rows.columns if column.name not in free for terms in lines_of(column)
+        terms
+        for column in rows.columns
+        if column.name not in free
+        for terms in linear_terms(column)
     ]
     levels = np.array(given).reshape(len(given), len(rows))
     if 4 * len(levels) > len(rows):
@@ -149,7 +152,7 @@ def drop_outliers(table: Table) -> tuple[Table, list[int]]:
     """Straightened, and without rows that hold an outlier, unless those are many; and the places
     of the columns that are now normal scores.
 
-    With a typical value for an outlier, other columns would stand in for it. Where some errors lie
+    With a typical value for an outlier, other columns would be its proxies. Where some errors lie
     far out, others land among the usual values, and only the rest of their rows gives them away.
     """
     straight, places = _straightened(table)
@@ -180,7 +183,7 @@ def _better_as_scores(table: Table) -> list[int]:
     others explain clearly better, as with effects that multiply."""
     rivals, blocks = {}, []
     for place, column in enumerate(table.columns):
-        terms = lines_of(column)
+        terms = linear_terms(column)
         if isinstance(column, Continuous):
             scores = np.nan_to_num(normal_scores(column.values))
             rivals[place] = np.vstack([terms, standardised(scores)])

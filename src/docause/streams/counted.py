@@ -8,9 +8,10 @@ import numpy as np
 
 from docause.base.arrays import Floats, Integers
 from docause.graphs.nodesets import NodeSet, node_set
+from docause.native.scores.multinomial import MAX_CELLS
 from docause.stats.counts import Counts
 from docause.stats.protocols import Score
-from docause.stats.scores.multinomial import MAX_CELLS, MultinomialScore
+from docause.stats.scores.multinomial import MultinomialScore
 from docause.streams.ledger import Ledger
 
 

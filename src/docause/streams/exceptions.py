@@ -22,7 +22,7 @@ def exceptions(
     schema: Schema, passes: Passes, sample: Table, functions: Sequence[Determined]
 ) -> list[Table]:
     """A few rows that break each function, if any does, from one pass."""
-    kind = _Lookup if isinstance(sample.columns[0], Categorical) else _Line
+    kind = _Lookup if isinstance(sample.columns[0], Categorical) else _Linear
     rules = [kind.fitted(sample.take(~sample.rows_where_cut(f.variable)), f) for f in functions]
     found = passes.each("checking functions", partial(_breaking, schema, rules))
     return [table for table in found if len(table)]
@@ -48,7 +48,7 @@ class _Lookup:
 
 
 @dataclass(frozen=True)
-class _Line:
+class _Linear:
     """A linear formula, and how far rounding takes the sample's rows from it at most."""
 
     function: Determined
@@ -57,7 +57,7 @@ class _Line:
     slack: float
 
     @classmethod
-    def fitted(cls, rows: Table, function: Determined) -> "_Line":
+    def fitted(cls, rows: Table, function: Determined) -> "_Linear":
         values = _numbers(rows, function)
         centre = values.mean(axis=0)
         scale = abs(values - centre).max(axis=0)
@@ -69,7 +69,7 @@ class _Line:
         return abs((_numbers(rows, self.function) - self.centre) @ self.weights) > self.slack
 
 
-def _breaking(schema: Schema, rules: Sequence[_Lookup | _Line], piece: Partition) -> Table:
+def _breaking(schema: Schema, rules: Sequence[_Lookup | _Linear], piece: Partition) -> Table:
     table = tasks.kept_table(schema, piece)
     broken = (rule.broken(table) & ~table.rows_where_cut(rule.function.variable) for rule in rules)
     rows = [np.flatnonzero(own)[:_MOST_FROM_A_PIECE] for own in broken]

@@ -45,7 +45,7 @@ def learn_dataset(
     except NeedsRowsError as error:
         why = () if dataset.fits_in_memory else (f"{error}, so the rows were not streamed",)
     else:
-        return _holding(found, rows()) if with_rows else found
+        return _with_table(found, rows()) if with_rows else found
     found = learn_encoded(rows(), settings, progress=progress)
     return replace(found, notes=(*why, *found.notes))
 
@@ -74,7 +74,7 @@ def learn_in_passes(dataset: Dataset, settings: Settings, passes: Passes) -> Dis
     return amended(found, notes=[f"streamed all {dataset.rows:,} rows in {len(passes.log)} passes"])
 
 
-def _holding(found: Discovery, sample: Table) -> Discovery:
+def _with_table(found: Discovery, sample: Table) -> Discovery:
     table = sample.select(name for name in found.graph.nodes if name in sample)
     return replace(found, table=table, notes=(*found.notes, sample.notes[-1]))
 

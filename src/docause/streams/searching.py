@@ -98,14 +98,14 @@ class StreamEvidence(Evidence):
         """The best DAG that the method finds."""
         if isinstance(self.sums, StreamedCounts) and settings.method == "order":
             return _refined(self.sums, problem, settings).parents
-        return self._rehearsed(best_dag, problem, settings)
+        return self._after_dry_run(best_dag, problem, settings)
 
     def best_class(self, problem: Problem, settings: Settings, progress: Progress) -> Discovery:
         """Its class, with confidences and reasons."""
         if isinstance(self.sums, StreamedCounts) and settings.method == "order":
             searched = _refined(self.sums, problem, settings)
             return self.settled(partial(summarised, problem, searched))
-        return self._rehearsed(learn_by_score, problem, settings)
+        return self._after_dry_run(learn_by_score, problem, settings)
 
     def exceptions(self, sample: Table, functions: Sequence[Determined]) -> list[Table]:
         """A few rows that break each function, if any does, from one pass."""
@@ -120,7 +120,7 @@ class StreamEvidence(Evidence):
         note = f"{' and '.join(judged)} were judged on a sample of {len(sample):,} rows"
         return amended(found, notes=[note] * bool(judged))
 
-    def _rehearsed(
+    def _after_dry_run(
         self,
         search: Callable[[Problem, Settings, Progress], Result],
         problem: Problem,

@@ -39,10 +39,10 @@ class Spread(NamedTuple):
 
     def joined(self, other: "Spread") -> "Spread":
         """The spread of both sets of rows (Chan, Golub and LeVeque 1979)."""
-        rows, gap = self.rows + other.rows, other.means - self.means
+        rows, shift = self.rows + other.rows, other.means - self.means
         share = other.rows / max(rows, 1)
-        between = self.rows * share * np.outer(gap, gap)
-        return Spread(rows, self.means + share * gap, self.scatter + other.scatter + between)
+        between = self.rows * share * np.outer(shift, shift)
+        return Spread(rows, self.means + share * shift, self.scatter + other.scatter + between)
 
 
 class _Shelf:

@@ -49,21 +49,21 @@ class Votes:
             if (a, c) not in self._sets:
                 self._collect([(a, c)])
             sets, bit = self._sets[a, c], 1 << middle
-            holding = len([given for given in sets if given & bit])
-            tally = self._tallies[a, middle, c] = len(sets) - holding, holding
+            containing = len([given for given in sets if given & bit])
+            tally = self._tallies[a, middle, c] = len(sets) - containing, containing
         return tally
 
     def is_collider(self, a: int, middle: int, c: int) -> bool | None:
         """The verdict, or None if the vote is undecided."""
-        lacking, holding = self.tally(a, middle, c)
-        if lacking == holding or (self._rule == "conservative" and lacking and holding):
+        lacking, containing = self.tally(a, middle, c)
+        if lacking == containing or (self._rule == "conservative" and lacking and containing):
             return None
-        return lacking > holding
+        return lacking > containing
 
     def support(self, a: int, middle: int, c: int) -> float:
         """The share of the vote for a collider, drawn a little towards a half."""
-        lacking, holding = self.tally(a, middle, c)
-        return (lacking + 0.05) / (lacking + holding + 0.1)
+        lacking, containing = self.tally(a, middle, c)
+        return (lacking + 0.05) / (lacking + containing + 0.1)
 
     def _collect(self, pairs: list[Pair]) -> None:
         """If a search found a set, no smaller one works, so those are not asked."""

@@ -1,4 +1,6 @@
-"""The grounds for each edge that PC or FCI drew or left out: a confidence and a reason."""
+"""A confidence and a reason for each edge that PC or FCI drew or left out. A p-value counts as the
+bound of Sellke, Bayarri and Berger (2001) on its Bayes factor.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -42,7 +44,7 @@ _SENTENCES = {
 }
 
 
-class Ground(NamedTuple):
+class MarkEvidence(NamedTuple):
     """Why a mark is as it is: the rule, how far to trust it, and the nodes that it rests on."""
 
     rule: str
@@ -51,14 +53,14 @@ class Ground(NamedTuple):
     note: str = ""
 
     @classmethod
-    def of_experiment(cls, shown: Direction) -> "Ground":
+    def of_experiment(cls, shown: Direction) -> "MarkEvidence":
         """The ground that an experiment gives."""
         note = f"{shown.experiment} ({_p_text(shown.log_p)})"
         rule = "responds" if shown.causes else "still"
         return cls(rule, _belief(shown.log_p, 1.0), (shown.target, shown.other), note)
 
 
-class Grounds:
+class EdgeEvidence:
     """The tests, the votes and the knowledge behind one search."""
 
     def __init__(
@@ -68,7 +70,7 @@ class Grounds:
         self._allowed = allowed or [-1] * len(self._names)
         self._required = required or [0] * len(self._names)
         self._presence = cache(self._chance_of_edge)
-        self.marks: dict[Pair, Ground] = {}
+        self.marks: dict[Pair, MarkEvidence] = {}
         """For (node, other), the ground of the mark at node."""
 
     def required_arrows(self) -> list[Pair]:
@@ -80,22 +82,22 @@ class Grounds:
         barred = [around & ~own for around, own in zip(adjacent, self._allowed, strict=True)]
         return [(cause, node) for node, own in enumerate(barred) for cause in members(own)]
 
-    def of_triple(self, rule: str, a: int, middle: int, c: int) -> Ground:
+    def of_triple(self, rule: str, a: int, middle: int, c: int) -> MarkEvidence:
         """A verdict on a triple is as strong as its vote and as the weaker of its edges."""
         edges = min(self._presence(a, middle), self._presence(middle, c))
         support = self.votes.support(a, middle, c)
         against = rule == "no collider" or (rule != "collider" and support < 0.5)
-        return Ground(rule, edges * (1 - support if against else support), (a, c))
+        return MarkEvidence(rule, edges * (1 - support if against else support), (a, c))
 
-    def of_rule(self, rule: str, node: int, other: int, nodes: tuple[int, ...]) -> Ground:
+    def of_rule(self, rule: str, node: int, other: int, nodes: tuple[int, ...]) -> MarkEvidence:
         """The ground of the mark that one of Zhang's rules put at `node`, after those before it."""
         if rule == "collider":
             return self.of_triple(rule, nodes[0], node, nodes[1])
         if rule != "no collider":
-            return Ground(rule, _UNTRACED, nodes)
+            return MarkEvidence(rule, _UNTRACED, nodes)
         start, middle, end = nodes
         strength = self.of_triple(rule, start, middle, end).strength
-        return Ground(rule, min(strength, self.marks[middle, start].strength), nodes)
+        return MarkEvidence(rule, min(strength, self.marks[middle, start].strength), nodes)
 
     def discovery(self, graph: Graph, ceiling: float = 1.0) -> Discovery:
         """The graph with its reasons, and confidences that are scaled to stay below `ceiling`."""
@@ -187,9 +189,9 @@ class Grounds:
         rule, _, nodes, note = self.marks[node, other]
         if rule == "collider":
             node = other if node in nodes else node
-            lacking, holding = self.votes.tally(nodes[0], node, nodes[1])
-            note = f"{lacking} of the {lacking + holding} sets that separate them leave it out"
-            note = note if lacking > holding else "the search over orders found it"
+            lacking, containing = self.votes.tally(nodes[0], node, nodes[1])
+            note = f"{lacking} of the {lacking + containing} sets that separate them leave it out"
+            note = note if lacking > containing else "the search over orders found it"
         names = [self._names[member] for member in nodes]
         return _SENTENCES[rule].format(
             *names, node=self._names[node], other=self._names[other], note=note

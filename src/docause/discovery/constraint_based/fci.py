@@ -6,7 +6,7 @@ from itertools import combinations
 from docause.base.threads import Progress, silent
 from docause.discovery.constraint_based.colliders import VOTERS, ColliderRule, Votes
 from docause.discovery.constraint_based.directions import find_directions
-from docause.discovery.constraint_based.edge_confidence import Ground, Grounds
+from docause.discovery.constraint_based.edge_confidence import EdgeEvidence, MarkEvidence
 from docause.discovery.constraint_based.gfci import remove_spurious_edges
 from docause.discovery.constraint_based.possible_dsep import (
     check_colliders,
@@ -48,7 +48,7 @@ def learn_fci(
     skeleton = _skeleton(test, required, randomised, depth, progress)
     check_colliders(skeleton, depth)
     search_possible_d_sep(skeleton, depth)
-    grounds = Grounds(skeleton, Votes(skeleton, colliders, depth), allowed, required)
+    grounds = EdgeEvidence(skeleton, Votes(skeleton, colliders, depth), allowed, required)
     return grounds.discovery(
         _oriented(grounds, grounds.votes.is_collider, order, randomised).to_graph(test.names),
         _BY_TESTS_ALONE,
@@ -74,7 +74,7 @@ def learn_rfci(
     skeleton = _skeleton(test, required, randomised, depth, progress)
     while True:
         check_colliders(skeleton, depth)
-        grounds = Grounds(skeleton, Votes(skeleton, colliders, depth), allowed, required)
+        grounds = EdgeEvidence(skeleton, Votes(skeleton, colliders, depth), allowed, required)
         pag = _oriented(grounds, grounds.votes.is_collider, order, randomised)
         paths = sorted({ground.nodes for ground in grounds.marks.values() if ground.rule == "path"})
         claims = [
@@ -111,7 +111,7 @@ def learn_fci_from(
         skeleton.assume(a, c, members(parents[c if ancestors[c] >> a & 1 else a]))
     remove_spurious_edges(skeleton, parents, required, depth, progress)
     votes = Votes(skeleton, colliders, depth, _SLOW_VOTERS if skeleton.guide else VOTERS)
-    grounds = Grounds(skeleton, votes, allowed, required)
+    grounds = EdgeEvidence(skeleton, votes, allowed, required)
 
     def is_collider(a: int, middle: int, c: int) -> bool | None:
         if drawn[a] >> c & 1:
@@ -137,25 +137,25 @@ def _skeleton(
 
 
 def _oriented(
-    grounds: Grounds, is_collider: IsCollider, order: Relation, randomised: NodeSet
+    grounds: EdgeEvidence, is_collider: IsCollider, order: Relation, randomised: NodeSet
 ) -> Pag:
     """The marks from knowledge, then from experiments, then from colliders and Zhang's rules."""
     pag, marks = OrderedPag(grounds.skeleton.adjacent, order), grounds.marks
     for cause, effect in grounds.required_arrows():
         pag.add_arrow(cause, effect)
-        marks[cause, effect] = marks[effect, cause] = Ground("required", 1.0)
+        marks[cause, effect] = marks[effect, cause] = MarkEvidence("required", 1.0)
     for cause in members(randomised):
         for effect in members(pag.adjacent[cause]):
             if pag.add_arrow(cause, effect):
-                marks[cause, effect] = Ground("forbidden", 1.0, (effect, cause))
+                marks[cause, effect] = MarkEvidence("forbidden", 1.0, (effect, cause))
                 marks[effect, cause] = marks[cause, effect]
     for cause, effect in grounds.forbidden_arrows(pag.adjacent):
         if pag.add_head(effect, cause):
-            marks[cause, effect] = Ground("forbidden", 1.0, (cause, effect))
+            marks[cause, effect] = MarkEvidence("forbidden", 1.0, (cause, effect))
     for shown in find_directions(grounds.skeleton):
         x, y = shown.target, shown.other
         if pag.add_arrow(x, y) if shown.causes else pag.add_head(y, x):
-            marks[x, y] = Ground.of_experiment(shown)
+            marks[x, y] = MarkEvidence.of_experiment(shown)
             if shown.causes:
                 marks.setdefault((y, x), marks[x, y])
     orienter = Orienter(pag, is_collider)

@@ -9,7 +9,7 @@ import heapq
 from docause.base.threads import Progress, silent
 from docause.discovery.constraint_based.colliders import ColliderRule, Votes
 from docause.discovery.constraint_based.directions import find_directions
-from docause.discovery.constraint_based.edge_confidence import Ground, Grounds
+from docause.discovery.constraint_based.edge_confidence import EdgeEvidence, MarkEvidence
 from docause.discovery.constraint_based.resuming import skeleton_of
 from docause.discovery.knowledge.order import OrderedPag, orient_by_order
 from docause.discovery.result import Discovery
@@ -36,39 +36,39 @@ def learn_pc(
     `allowed` and `required` hold each node's parents. `depth` bounds the size of separating sets.
     """
     skeleton = skeleton_of(test, allowed, required, depth, progress)
-    grounds = Grounds(skeleton, Votes(skeleton, colliders, depth), allowed, required)
+    grounds = EdgeEvidence(skeleton, Votes(skeleton, colliders, depth), allowed, required)
     unsure = skeleton.unsure
     sure = [joined & ~thin for joined, thin in zip(skeleton.adjacent, unsure, strict=True)]
     arrows = OrderedPag(sure, order)
     _add_knowledge(arrows, grounds)
     for shown in find_directions(skeleton):
         ends = (shown.target, shown.other) if shown.causes else (shown.other, shown.target)
-        _add(arrows, grounds, *ends, Ground.of_experiment(shown))
+        _add(arrows, grounds, *ends, MarkEvidence.of_experiment(shown))
     _add_colliders(arrows, grounds)
     _spread(arrows, grounds, skeleton.adjacent)
     return grounds.discovery(Graph.from_pdag(test.names, completed(arrows, unsure, order)))
 
 
-def _add(arrows: Pag, grounds: Grounds, cause: int, effect: int, ground: Ground) -> bool:
+def _add(arrows: Pag, grounds: EdgeEvidence, cause: int, effect: int, ground: MarkEvidence) -> bool:
     if added := arrows.add_arrow(cause, effect):
         grounds.marks[cause, effect] = grounds.marks[effect, cause] = ground
     return added
 
 
-def _add_knowledge(arrows: Pag, grounds: Grounds) -> None:
+def _add_knowledge(arrows: Pag, grounds: EdgeEvidence) -> None:
     """An edge that may point only one way does, or goes if that way would close a cycle."""
     for cause, effect in grounds.required_arrows():
-        _add(arrows, grounds, cause, effect, Ground("required", 1.0))
+        _add(arrows, grounds, cause, effect, MarkEvidence("required", 1.0))
     forbidden = grounds.forbidden_arrows(arrows.adjacent)
     for effect, cause in sorted(forbidden, key=grounds.skeleton.log_p.__getitem__):
         if arrows.circles(cause) >> effect & 1 and not _add(
-            arrows, grounds, cause, effect, Ground("forbidden", 1.0, (effect, cause))
+            arrows, grounds, cause, effect, MarkEvidence("forbidden", 1.0, (effect, cause))
         ):
             arrows.adjacent[cause] ^= 1 << effect
             arrows.adjacent[effect] ^= 1 << cause
 
 
-def _add_colliders(arrows: Pag, grounds: Grounds) -> None:
+def _add_colliders(arrows: Pag, grounds: EdgeEvidence) -> None:
     votes, sure = grounds.votes, arrows.adjacent
     found = [
         (grounds.of_triple("collider", a, middle, c), middle)
@@ -81,7 +81,7 @@ def _add_colliders(arrows: Pag, grounds: Grounds) -> None:
                 _add(arrows, grounds, end, middle, ground)
 
 
-def _spread(arrows: Pag, grounds: Grounds, adjacent: Relation) -> None:
+def _spread(arrows: Pag, grounds: EdgeEvidence, adjacent: Relation) -> None:
     """Meek's first rule, from the surest arrows on, through triples voted to be no collider."""
     waiting = [
         (-grounds.marks[cause, effect].strength, cause, effect)
@@ -94,7 +94,9 @@ def _spread(arrows: Pag, grounds: Grounds, adjacent: Relation) -> None:
         for end in members(arrows.circles(middle) & ~adjacent[start]):
             if grounds.votes.is_collider(start, middle, end) is False:
                 strength = min(-weakness, grounds.of_triple("", start, middle, end).strength)
-                if _add(arrows, grounds, middle, end, Ground("no collider", strength, (start,))):
+                if _add(
+                    arrows, grounds, middle, end, MarkEvidence("no collider", strength, (start,))
+                ):
                     heapq.heappush(waiting, (-strength, middle, end))
 
 

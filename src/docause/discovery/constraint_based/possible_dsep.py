@@ -1,4 +1,6 @@
-"""Separating sets that PC's search among neighbours misses when there are hidden causes."""
+"""FCI's search of Possible-D-SEP (Spirtes, Glymour and Scheines 2000), for the sepsets that PC's
+search among neighbours misses when there are hidden causes.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The sets that a search for a separating set tries, and their order."""
+"""The sets that the search for a sepset tries, and their order."""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -13,9 +13,10 @@ import numpy as np
 
 from docause.base.threads import Progress, silent
 from docause.discovery.amending import amended, pair_of
+from docause.discovery.confidence.support import Pair
 from docause.discovery.constraint_based.colliders import ColliderRule
 from docause.discovery.constraint_based.directions import Direction
-from docause.discovery.constraint_based.edge_confidence import Ground
+from docause.discovery.constraint_based.edge_confidence import MarkEvidence
 from docause.discovery.constraint_based.pc import learn_pc
 from docause.discovery.constraint_based.sepset_candidates import (
     MOST_SETS,
@@ -23,7 +24,7 @@ from docause.discovery.constraint_based.sepset_candidates import (
     most_covered,
 )
 from docause.discovery.constraint_based.skeleton import Skeleton, find_skeleton
-from docause.discovery.result import Discovery, Pair
+from docause.discovery.result import Discovery
 from docause.discovery.settings import UNCADO_TOLERANCE
 from docause.graphs.nodesets import Relation, members, reach
 from docause.stats.protocols import Contrast, IndependenceTest
@@ -124,7 +125,7 @@ def _citing_experiments(found: Discovery, verdicts: _Verdicts) -> Discovery:
         ).lstrip()
     for (x, y), shown in verdicts.affirmed.items():
         said.pop(pair := pair_of(names, x, y), None)
-        confidences[pair] = Ground.of_experiment(shown).strength
+        confidences[pair] = MarkEvidence.of_experiment(shown).strength
         instead[pair] = (
             f"{names[x]} -> {names[y]}: the observed rows left it unsure, but under "
             f"{shown.experiment} no set of {names[y]}'s other neighbours separates them."

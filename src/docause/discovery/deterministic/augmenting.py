@@ -30,9 +30,10 @@ from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members
+from docause.native.screens import MOST_INPUTS
 from docause.stats.deterministic.equations import find_equations
 from docause.stats.deterministic.function import Function, Mask
-from docause.stats.deterministic.lookups import MOST_INPUTS, Lookups
+from docause.stats.deterministic.lookups import Lookups
 from docause.stats.protocols import IndependenceTest
 from docause.tables.table import Categorical, Table
 
@@ -238,8 +239,8 @@ def _usable(names: Sequence[str], known: Functions) -> Mask:
 
 
 def _solved_each_way(lookups: Lookups, found: Sequence[Function]) -> list[Function]:
-    ways = []
+    solved = []
     for names in dict.fromkeys(one.members for one in found):
         inside = np.array([name in names for name in lookups.names])
-        ways += lookups.tables(np.outer(inside, inside), len(names) - 1, len(names) - 1)
-    return ways
+        solved += lookups.tables(np.outer(inside, inside), len(names) - 1, len(names) - 1)
+    return solved

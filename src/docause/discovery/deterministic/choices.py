@@ -95,13 +95,13 @@ def choose_copies(rules: Rules, functions: Sequence[Function], table: Table) -> 
     """Of columns that are one to one, the original is the fullest, then one that the knowledge
     names, then the finest, and then the first by name."""
     copies = [function for function in functions if function.kind == "copy"]
-    ways = {(one.variable, one.by[0]) for one in copies if rules.admit(one)}
+    solved = {(one.variable, one.by[0]) for one in copies if rules.admit(one)}
     named = reduce(or_, (causes | effects for _, causes, effects in rules.constraints.sources), 0)
 
     def rank(function: Function) -> tuple[object, ...]:
         original = table[function.by[0]]
-        mirrored = (original.name, function.variable) in ways
-        extended = any(other in original.name for other, own in ways if own == original.name)
+        mirrored = (original.name, function.variable) in solved
+        extended = any(other in original.name for other, own in solved if own == original.name)
         levels = len(np.unique(_values(table, original.name)))
         use = original.missing.sum(), not named & rules.nodes(function.by)
         form = not isinstance(original, Categorical), -levels, extended
@@ -111,7 +111,7 @@ def choose_copies(rules: Rules, functions: Sequence[Function], table: Table) -> 
     for function in sorted(copies, key=rank):
         made = {choice.function.variable for choice in rules.choices}
         if function.variable not in originals and function.by[0] not in made:
-            mirrored = (function.by[0], function.variable) in ways
+            mirrored = (function.by[0], function.variable) in solved
             reason = "" if mirrored else "the experiments or the knowledge leave no other way"
             rules.add(FunctionChoice(function, function.by * mirrored, reason))
             originals.update(function.by * (len(rules.choices) > len(made)))
@@ -135,20 +135,20 @@ def choose_tables(
         return not code, min(one.bits for one in group), sorted(group[0].members)
 
     for group in sorted(groups.values(), key=rank):
-        if ways := [function for function in group if rules.admit(function)]:
-            rules.add(_direction(ways, table, graph))
+        if solved := [function for function in group if rules.admit(function)]:
+            rules.add(_direction(solved, table, graph))
 
 
-def _direction(ways: Sequence[Function], table: Table, graph: Graph | None) -> FunctionChoice:
+def _direction(solved: Sequence[Function], table: Table, graph: Graph | None) -> FunctionChoice:
     """The result is the most varied member, which leaves the inputs most nearly independent.
 
     Of several, it is one that has no other cause, and then the last by name.
     """
-    if len(ways) == 1:
-        return FunctionChoice(ways[0])
-    table = _complete(table, sorted(ways[0].members))
-    bits = {one.variable: _bits(table, [one.variable]) for one in ways}
-    tied = [one for one in ways if bits[one.variable] > max(bits.values()) - OPERATION]
+    if len(solved) == 1:
+        return FunctionChoice(solved[0])
+    table = _complete(table, sorted(solved[0].members))
+    bits = {one.variable: _bits(table, [one.variable]) for one in solved}
+    tied = [one for one in solved if bits[one.variable] > max(bits.values()) - OPERATION]
 
     if graph:
         tied = [one for one in tied if set(graph.parents(one.variable)) <= set(one.by)] or tied

@@ -1,4 +1,4 @@
-"""The sets that could stand in for a learned graph's edges, and by how much they lose."""
+"""The sets that could replace a learned graph's edges, and by how much they lose."""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce

@@ -8,9 +8,10 @@ from functools import partial
 from typing import cast
 
 from docause.discovery.amending import amended, pair_of
+from docause.discovery.confidence.support import Pair
 from docause.discovery.deterministic.choices import FunctionChoice
 from docause.discovery.relations import Equivalence
-from docause.discovery.result import Discovery, Pair
+from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 
 

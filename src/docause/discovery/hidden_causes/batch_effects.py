@@ -1,4 +1,4 @@
-"""Telling what an experiment did from the way in which any two batches of rows differ.
+"""Telling what an experiment did from a batch effect, by negative controls.
 
 Rows that were taken together share the day, the plate or the instrument, so with enough of them
 every variable's law differs a little between batches. The variables that the targets should have
@@ -21,7 +21,7 @@ _STANDING_OUT = 12
 """Times the controls' mean excess: three and a half standard deviations of the drift."""
 
 
-class Referee:
+class BatchEffects:
     """Says which differences are clear, given a DAG that is roughly right."""
 
     def __init__(self, judge: Judge, parents: Relation) -> None:

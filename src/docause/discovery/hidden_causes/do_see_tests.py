@@ -1,4 +1,5 @@
-"""Where experiments contradict "no hidden causes": seeing a parent and setting it disagree.
+"""Do-see tests (Kocaoglu, Shanmugam and Bareinboim 2017): where seeing a parent and setting it
+disagree, experiments contradict "no hidden causes".
 
 Without hidden causes, a variable's law given its parents is the same in all rows that leave it
 alone. A parent that the search missed would break that too, so the disagreement must outlast the
@@ -14,12 +15,13 @@ from itertools import combinations
 
 from docause.base.errors import InputError
 from docause.discovery.amending import amended, pair_of
-from docause.discovery.hidden_causes.batch_effects import Referee
+from docause.discovery.confidence.support import Pair
+from docause.discovery.hidden_causes.batch_effects import BatchEffects
 from docause.discovery.hidden_causes.computed import computed_inputs
 from docause.discovery.hidden_causes.establishing import Judge, Verdict
 from docause.discovery.hidden_causes.semi_markov import evidence_text
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.result import Discovery, Pair
+from docause.discovery.result import Discovery
 from docause.graphs.checks import Check, Trial, baselines
 from docause.graphs.graph import Graph
 from docause.graphs.marks import Edge
@@ -50,7 +52,7 @@ def heeding_responses(graph: Graph, judge: Judge, constraints: Constraints) -> C
     touched = [x for trial in judge.trials for x in members(trial.targets)]
     size, targets = len(graph.nodes), node_set(touched)
     arrows = sum(graph.links.parents[x].bit_count() for x in touched)
-    strict = _referee(judge, graph, _FALSE_TURNS / max(arrows, 1))
+    strict = _batch_effects(judge, graph, _FALSE_TURNS / max(arrows, 1))
 
     @cache
     def are_clean() -> bool:
@@ -80,10 +82,10 @@ def citing_responses(found: Discovery, before: Constraints, heeding: Constraints
     return amended(found, said=said)
 
 
-def _referee(judge: Judge, graph: Graph, level: float) -> Referee:
+def _batch_effects(judge: Judge, graph: Graph, level: float) -> BatchEffects:
     parents = graph.to_pdag().extension()
     assert parents is not None
-    return Referee(replace(judge, level=level), parents)
+    return BatchEffects(replace(judge, level=level), parents)
 
 
 def _targets(trials: Sequence[Trial]) -> NodeSet:
@@ -98,8 +100,8 @@ def _inside(x: int, y: int, trials: Sequence[Trial]) -> Iterator[Check]:
             yield Check(trial, None, x, y, trial.cut & ~(1 << x))
 
 
-def _varies(x: int, y: int, referee: Referee) -> bool:
-    return any(map(referee.is_clear, _inside(x, y, referee.judge.trials)))
+def _varies(x: int, y: int, batches: BatchEffects) -> bool:
+    return any(map(batches.is_clear, _inside(x, y, batches.judge.trials)))
 
 
 def _moves(x: int, y: int, judge: Judge, differs: Callable[[Check], bool]) -> bool:
@@ -123,7 +125,7 @@ def with_disagreements(found: Discovery, judge: Judge, constraints: Constraints)
     checks = list(_checks(parents, _near_misses(found, judge.trials), judge.trials))
     computed = computed_inputs(found)
     checks = [check for check in checks if check.a not in computed and check.b not in computed]
-    strict = _referee(judge, graph, _FALSE_ALARMS / max(len(checks), 1))
+    strict = _batch_effects(judge, graph, _FALSE_ALARMS / max(len(checks), 1))
     alarms = [alarm for check in checks if (alarm := _alarm(check, parents, strict))]
     if not (alarms := _unexplained(alarms, parents)):
         return found
@@ -176,19 +178,19 @@ def _checks(parents: Relation, missed: Relation, trials: Sequence[Trial]) -> Ite
             later = missed[x] & ~reach(1 << x, parents)
             for y in members((children[x] | later) & ~trial.targets):
                 needed = parents[y] | 1 << x | 1 << y
-                holding = [other for other in trials if not needed & ~other.measured]
-                for baseline in baselines(trial, 1 << x | 1 << y, holding)[:1]:
-                    if trial in holding:
+                measuring = [other for other in trials if not needed & ~other.measured]
+                for baseline in baselines(trial, 1 << x | 1 << y, measuring)[:1]:
+                    if trial in measuring:
                         yield Check(trial, baseline, x, y, needed & ~(1 << y))
 
 
-def _alarm(check: Check, parents: Relation, referee: Referee) -> Verdict | None:
+def _alarm(check: Check, parents: Relation, batches: BatchEffects) -> Verdict | None:
     assert check.baseline is not None
     changed = (check.trial.targets | check.baseline.targets) & check.given
     more = step(changed, parents) & check.trial.measured & check.baseline.measured
     more &= ~reach(1 << check.b, reverse(parents))
-    if referee.is_clear(check) and referee.is_clear(check._replace(given=check.given | more)):
-        return Verdict(check, True, math.exp(referee.judge.read(check).log_p))
+    if batches.is_clear(check) and batches.is_clear(check._replace(given=check.given | more)):
+        return Verdict(check, True, math.exp(batches.judge.read(check).log_p))
     return None
 
 

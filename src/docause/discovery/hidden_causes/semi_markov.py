@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from docause.discovery.amending import amended
+from docause.discovery.confidence.support import Pair
 from docause.discovery.hidden_causes.computed import add_functions, computed_inputs
 from docause.discovery.hidden_causes.establishing import (
     Judge,
@@ -16,7 +17,7 @@ from docause.discovery.hidden_causes.establishing import (
 )
 from docause.discovery.knowledge.order import OrderedPag
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.result import Discovery, Pair
+from docause.discovery.result import Discovery
 from docause.graphs.checks import Check, Trial, known_from
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, reach

@@ -31,6 +31,8 @@ _FEWEST_OBSERVED_ROWS = 30
 _UNFORESEEN = 3.0
 """The nats against a response that is unlike the one that the observed rows foretell."""
 _OVERRULING = 100.0
+"""The nats against an arrow that an experiment decisively reversed. It stands for a ban, and is
+finite so that a search may start from a DAG that has the arrow."""
 
 Rows = NDArray[np.intp]
 Arrow = tuple[int, int]
@@ -38,7 +40,7 @@ Worth = tuple[Arrow, float]
 """An arrow, and the nats that it gains."""
 
 
-class Narrow(NamedTuple):
+class PartialExperiment(NamedTuple):
     """Rows that set the same targets and hold the same few columns."""
 
     targets: NodeSet
@@ -48,7 +50,7 @@ class Narrow(NamedTuple):
     """The rows that were left alone and hold these columns."""
 
 
-def split_off_narrow(table: Table) -> tuple[Table, list[Narrow]]:
+def split_off_narrow(table: Table) -> tuple[Table, list[PartialExperiment]]:
     """The other rows, and the experiments that measured at most half of the columns."""
     if not any(regime.cut for regime in table.regimes):
         return table, []
@@ -62,7 +64,7 @@ def split_off_narrow(table: Table) -> tuple[Table, list[Narrow]]:
         for held, rows in _alike(present, np.flatnonzero(few & (table.regime_codes == code))):
             observed = np.flatnonzero(alone & present[held].all(axis=0))
             if len(observed) >= _FEWEST_OBSERVED_ROWS and not targets & ~node_set(held):
-                found.append(Narrow(targets, node_set(held), rows, observed))
+                found.append(PartialExperiment(targets, node_set(held), rows, observed))
                 kept[rows] = False
     if not found or not (present & kept).any(axis=1).all():
         return table, []
@@ -82,7 +84,7 @@ def _alike(present: NDArray[np.bool_], rows: Rows) -> Iterator[tuple[Rows, Rows]
 def with_narrow_evidence(
     problem: Problem,
     table: Table,
-    experiments: Sequence[Narrow],
+    experiments: Sequence[PartialExperiment],
     scorer: Scorer,
     settings: Settings,
     progress: Progress,
@@ -95,12 +97,12 @@ def with_narrow_evidence(
     score, dag = searched.score, searched.parents
     assert isinstance(score, CompiledScore)
     opened = essential(dag, problem.targets, problem.known).neighbours
-    witnesses = [_Witness(table, experiment, scorer) for experiment in experiments]
-    responses = _summed((worth for one in witnesses for worth in one.responses()), opened)
+    scores = [_ExperimentScore(table, experiment, scorer) for experiment in experiments]
+    responses = _summed((worth for one in scores for worth in one.responses()), opened)
     problem = replace(problem, score=with_edge_priors(score, responses), start=dag, recipe=None)
     short = replace(settings, effort=0 if settings.effort == 0 else 1)
     dag = search_of(problem, short, silent).parents
-    worths = _summed((worth for one in witnesses for worth in one.worths(dag, opened)), opened)
+    worths = _summed((worth for one in scores for worth in one.worths(dag, opened)), opened)
     targets, shown = experiments_shown(table, gappy=True)
     return replace(
         problem, score=with_edge_priors(score, worths), targets=targets, shown=shown, start=dag
@@ -119,10 +121,10 @@ def _summed(worths: Iterable[Worth], opened: Relation) -> dict[Arrow, float]:
     return sums
 
 
-class _Witness:
+class _ExperimentScore:
     """One experiment's rows, on their own and after the observed ones."""
 
-    def __init__(self, table: Table, experiment: Narrow, scorer: Scorer) -> None:
+    def __init__(self, table: Table, experiment: PartialExperiment, scorer: Scorer) -> None:
         self._targets, self._measured, rows, observed = experiment
         self._free = self._measured & ~self._targets
         self._place = {node: place for place, node in enumerate(members(self._measured))}

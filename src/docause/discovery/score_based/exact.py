@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
 from docause.base.threads import Progress, map_in_threads, silent
 from docause.discovery.knowledge.rules import Constraints
@@ -21,7 +22,6 @@ USUAL_FAMILIES = 400_000
 """Unless told otherwise, sets of parents are as large as this many families allow."""
 MAX_FAMILIES = 12_000_000
 
-Floats = NDArray[np.float64]
 Families = tuple[NDArray[np.int64], Floats]
 """One child's sets of parents, and the score of each."""
 

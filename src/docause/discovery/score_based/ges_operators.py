@@ -1,4 +1,4 @@
-"""Moving from one class of DAGs to a neighbouring one, at the cost of what changes alone.
+"""GES's operators (Chickering 2002; Hauser and Bühlmann 2012), at the cost of what changes alone.
 
 Chickering's Insert and Delete, and Hauser and Bühlmann's Turn, are one operator here: pick a member
 of the class by fixing the parents of one or two nodes, and change those parents by one arrow.

@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats, Integers
 from docause.models.junction_tree.engine import NOTHING, Engine
 from docause.models.junction_tree.plans import InferencePlan, Scopes, make_plan
-from docause.models.junction_tree.propagation import COLLECT, MULTIPLY, Tables, propagate
+from docause.models.junction_tree.propagation import Tables, propagate
 from docause.models.mechanisms import ConditionalTable
 from docause.models.model import MEMORY_LIMIT
+from docause.native.junction_tree.propagation import COLLECT, MULTIPLY
 from docause.native.junction_tree.sweeps import SUM
 from docause.tables.table import Categorical, Table
 

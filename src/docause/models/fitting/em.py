@@ -5,7 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from docause.models.mechanisms import Floats, Mechanism
+from docause.base.arrays import Floats
+from docause.models.mechanisms import Mechanism
 
 MOST_ROUNDS = 500
 _SETTLED = 1e-9

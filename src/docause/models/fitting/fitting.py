@@ -12,7 +12,7 @@ from docause.base.names import in_order
 from docause.graphs.graph import Graph
 from docause.models.fitting.categorical_em import IncompleteTables
 from docause.models.fitting.em import fit_by_em
-from docause.models.fitting.linear_gaussian import IncompleteLines, fit_lines
+from docause.models.fitting.linear_gaussian import IncompleteGaussians, fit_linear_gaussian
 from docause.models.fitting.regressions import fit_logistic, fit_numeric
 from docause.models.fitting.switching import IncompleteSwitches
 from docause.models.imputation import Imputer
@@ -64,7 +64,7 @@ def _from_complete_families(dag: Graph, data: Table, prior: float, linear: bool)
 def _regressed(dag: Graph, data: Table, name: str, linear: bool) -> Mechanism:
     lines, most = None, MAX_PARAMETERS if linear else MAX_PARAMETERS / len(data.columns)
     if isinstance(data[name], Continuous) and _parameters(dag, data, name) <= most:
-        lines = fit_lines(dag, data, name)
+        lines = fit_linear_gaussian(dag, data, name)
         if linear:
             return lines
     family = [data[own] for own in (name, *dag.parents(name))]
@@ -106,7 +106,9 @@ def _completed(
         found = zip(imputed(curved=not linear), first, strict=True)
         return [_with_counts(dag, data, new, old) for new, old in found]
     tables = [own for own in first if isinstance(own, ConditionalTable)]
-    lines = [fit_lines(dag, data, c.name) for c in data.columns if isinstance(c, Continuous)]
+    lines = [
+        fit_linear_gaussian(dag, data, c.name) for c in data.columns if isinstance(c, Continuous)
+    ]
     if any(data[name].missing.any() for own in lines for name in own.switches):
         return [*fit_by_em(IncompleteSwitches(dag, tables, lines, data, prior))]
     parts: list[Sequence[Mechanism]] = [tables, lines]
@@ -115,7 +117,7 @@ def _completed(
             IncompleteTables(tables, data.select(t.variable for t in tables), prior)
         )
     if any(data[own.variable].missing.any() for own in lines):
-        parts[1] = fit_by_em(IncompleteLines(dag, data, lines))
+        parts[1] = fit_by_em(IncompleteGaussians(dag, data, lines))
     return [*parts[0], *parts[1]]
 
 
@@ -124,7 +126,7 @@ def _with_counts(dag: Graph, data: Table, new: Mechanism, old: Mechanism) -> Mec
     if isinstance(new, Regression):
         return new.resting_on(old.fitted_rows)
     if isinstance(new, LinearGaussian):
-        whole = fit_lines(dag, data, new.variable)
+        whole = fit_linear_gaussian(dag, data, new.variable)
         return replace(new, counts=whole.counts, centres=whole.centres, scatter=whole.scatter)
     assert isinstance(new, ConditionalTable)
     assert old.counts is not None
@@ -154,7 +156,7 @@ def _check_columns(dag: Graph, data: Table, linear: bool) -> None:
     parameters = {}
     for column in data.columns:
         if column.take(slice(1)).missing[0] and column.missing.all():
-            raise InputError(f"{data.source}: column {column.name!r} is blank in every row")
+            raise InputError(f"{data.source}: column {column.name!r} is missing in every row")
         if isinstance(column, Continuous):
             size = max(np.fmax.reduce(column.values), -np.fmin.reduce(column.values))
             if size and not 1 / MAX_MAGNITUDE < size < MAX_MAGNITUDE:

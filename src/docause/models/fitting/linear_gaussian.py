@@ -20,7 +20,7 @@ _LEAST_NOISE = 1e-10
 """As a share of the variable's variance."""
 
 
-def fit_lines(dag: Graph, data: Table, variable: str) -> LinearGaussian:
+def fit_linear_gaussian(dag: Graph, data: Table, variable: str) -> LinearGaussian:
     """A line for each combination of the variable's switches, from rows that show its family."""
     family = _Family(dag, data, variable)
     return family.fit({name: np.asarray(data[name]) for name in family.names})
@@ -91,7 +91,7 @@ def _moments(
     return np.bincount(lines, masses, size).astype(float), centres, scatter
 
 
-class IncompleteLines:
+class IncompleteGaussians:
     """The steps of EM, over the rows that show every switch.
 
     It starts from lines fitted to the rows that show a whole family, and keeps their counts.

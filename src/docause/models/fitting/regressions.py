@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from docause.models.mechanisms import Floats, LinearGaussian, Values, values_of
+from docause.base.arrays import Floats
+from docause.models.mechanisms import LinearGaussian, Values, values_of
 from docause.models.noise_shapes import NoiseShape, NumericSupport
 from docause.models.regressions import (
     AdditiveNoise,

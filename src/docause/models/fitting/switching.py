@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from docause.base.arrays import Integers
+from docause.base.arrays import Floats, Integers
 from docause.graphs.graph import Graph
 from docause.models.fitting.categorical_em import IncompleteTables
-from docause.models.fitting.linear_gaussian import IncompleteLines
-from docause.models.mechanisms import ConditionalTable, Floats, LinearGaussian, Mechanism
+from docause.models.fitting.linear_gaussian import IncompleteGaussians
+from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
 from docause.tables.table import Categorical, Continuous, Table
 
 MAX_COPIES = 500_000
@@ -34,7 +34,7 @@ class IncompleteSwitches:
     ) -> None:
         copies, self._origins = _copied(data, sorted({v for own in lines for v in own.switches}))
         self._tables = IncompleteTables(tables, copies.select(t.variable for t in tables), prior)
-        self._lines, self._cut = IncompleteLines(dag, copies, lines), len(self._tables.start)
+        self._lines, self._cut = IncompleteGaussians(dag, copies, lines), len(self._tables.start)
         self._firsts = np.flatnonzero(np.diff(self._origins, prepend=-1))
         self.start = np.append(self._tables.start, self._lines.start)
 
@@ -64,11 +64,13 @@ class IncompleteSwitches:
 def _copied(data: Table, switches: Sequence[str]) -> tuple[Table, Integers]:
     """The rows with their missing switches filled in every way, and the row that each came from."""
     columns = {c.name: c for c in data.columns if c.name in switches and isinstance(c, Categorical)}
-    ways = np.prod([np.where(c.missing, len(c.states), 1.0) for c in columns.values()], axis=0)
-    ways[np.all([c.missing for c in data.columns if isinstance(c, Continuous)], axis=0)] = 1
-    ordered = np.sort(ways)
+    completions = np.prod(
+        [np.where(c.missing, len(c.states), 1.0) for c in columns.values()], axis=0
+    )
+    completions[np.all([c.missing for c in data.columns if isinstance(c, Continuous)], axis=0)] = 1
+    ordered = np.sort(completions)
     beyond = ordered[np.cumsum(ordered - 1) > max(MAX_COPIES, 4 * len(data))]
-    counts = np.where(ways < beyond.min(initial=np.inf), ways, 1).astype(np.int64)
+    counts = np.where(completions < beyond.min(initial=np.inf), completions, 1).astype(np.int64)
     origins = np.repeat(np.arange(len(data)), counts)
     rest, copies = np.arange(len(origins)) - (counts.cumsum() - counts)[origins], data.take(origins)
     for name, column in columns.items():

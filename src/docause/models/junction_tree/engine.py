@@ -24,7 +24,7 @@ _CELLS_FOR_A_QUESTION = 300_000
 
 
 @dataclass(eq=False)
-class Case:
+class IndexedQuery:
     """The evidence and interventions of one question, by the variables' indices."""
 
     fixed: Integers
@@ -85,7 +85,7 @@ class Engine:
         spans = starmap(slice, pairwise(accumulate(self.sizes.tolist(), initial=0)))
         self.spans = dict(zip(self.names, spans, strict=True))
         """Where each variable's states lie in the marginals of all."""
-        self.has_gaps = any(t.counts is not None and t.unseen.any() for t in self.tables)
+        self.has_unseen = any(t.counts is not None and t.unseen.any() for t in self.tables)
         self._free = np.full(len(self.names), -1, np.int64)
 
     def shares(self, cells: Floats) -> Floats:
@@ -93,9 +93,9 @@ class Engine:
         sums: Floats = np.add.reduceat(cells, self.widths.cumsum() - self.widths)
         return cells / sums.repeat(self.widths)
 
-    def case(self, memory_limit: float) -> Case:
+    def case(self, memory_limit: float) -> IndexedQuery:
         """A question without evidence, for the caller to fill in."""
-        return Case(self._free.copy(), memory_limit)
+        return IndexedQuery(self._free.copy(), memory_limit)
 
     @cached_property
     def shared_plan(self) -> InferencePlan:
@@ -108,7 +108,7 @@ class Engine:
         as cliques, and each message is over one variable: lambda to a parent, pi to a child."""
         return self._plan_all(0)
 
-    def all_roles(self, case: Case) -> Integers:
+    def all_roles(self, case: IndexedQuery) -> Integers:
         """The roles in which every table that the case leaves in force is multiplied."""
         roles = np.zeros(len(self.lengths), np.int64)
         roles[: self.alone] = MULTIPLY
@@ -118,7 +118,7 @@ class Engine:
             roles[self.alone + variable] = MULTIPLY
         return roles
 
-    def needed_roles(self, case: Case, targets: Integers, suspects: Integers) -> Integers:
+    def needed_roles(self, case: IndexedQuery, targets: Integers, suspects: Integers) -> Integers:
         """Only the tables that bear on `targets`, or on `suspects` that bear on the evidence."""
         roles = self.all_roles(case)
         mark_needed(self.scopes.starts, self.scopes.axes, case.fixed, targets, suspects, roles)
@@ -126,7 +126,7 @@ class Engine:
 
     def plan(
         self,
-        case: Case,
+        case: IndexedQuery,
         roles: Integers,
         keep: Integers = NOTHING,
         *,
@@ -140,20 +140,20 @@ class Engine:
             sizes, self.scopes, roles, keep, table_cells=cells, passes=passes, uses=uses
         )
 
-    def is_heavy(self, plan: InferencePlan, case: Case) -> bool:
+    def is_heavy(self, plan: InferencePlan, case: IndexedQuery) -> bool:
         """Whether a pruned question for each variable may well be quicker than this one plan."""
         return plan.work > _CELLS_FOR_A_QUESTION * len(self.names) or not plan.fits(
             case.memory_limit
         )
 
-    def whole_plan(self, case: Case, roles: Integers) -> InferencePlan:
+    def whole_plan(self, case: IndexedQuery, roles: Integers) -> InferencePlan:
         """The shared tree, or where that is too large, one that the evidence makes smaller."""
         if self.shared_plan.fits(case.memory_limit):
             return self.shared_plan
         return self.plan(case, roles, passes=2)
 
     def posteriors(
-        self, case: Case, roles: Integers, plan: InferencePlan, values: Floats | None = None
+        self, case: IndexedQuery, roles: Integers, plan: InferencePlan, values: Floats | None = None
     ) -> tuple[float, Floats]:
         """The log of the total, and the posteriors of the collected tables, one after another."""
         size = int(self.lengths @ (roles >= COLLECT)) + 1
@@ -161,7 +161,12 @@ class Engine:
         return total, cells[:-1]
 
     def _run(
-        self, case: Case, roles: Integers, plan: InferencePlan, cells: int, values: Floats | None
+        self,
+        case: IndexedQuery,
+        roles: Integers,
+        plan: InferencePlan,
+        cells: int,
+        values: Floats | None,
     ) -> tuple[float, Floats]:
         plan.check(case.memory_limit, ADVICE)
         out, mode = np.zeros((1, cells)), LOG_SUM if self.logs else SUM
@@ -185,7 +190,7 @@ class Engine:
 
     def joint(
         self,
-        case: Case,
+        case: IndexedQuery,
         targets: Sequence[int],
         roles: Integers,
         values: Floats | None = None,
@@ -207,15 +212,17 @@ class Engine:
         posterior[place] = free.reshape(self.sizes[keep])
         return total, posterior
 
-    def evidence_roles(self, case: Case) -> Integers:
+    def evidence_roles(self, case: IndexedQuery) -> Integers:
         """Only the tables that bear on the evidence."""
         return self.needed_roles(case, NOTHING, np.ones(len(self.names), np.int64))
 
-    def log_probability(self, case: Case, values: Floats | None = None) -> float:
+    def log_probability(self, case: IndexedQuery, values: Floats | None = None) -> float:
         """Of the case's evidence."""
         return self.joint(case, [], self.evidence_roles(case), values)[0]
 
-    def most_probable(self, case: Case, values: Floats | None = None) -> tuple[float, Integers]:
+    def most_probable(
+        self, case: IndexedQuery, values: Floats | None = None
+    ) -> tuple[float, Integers]:
         """The log-probability of the best states of all variables with the evidence, and those."""
         roles = self.all_roles(case)
         roles[self.alone :] |= COLLECT
@@ -232,7 +239,7 @@ class Engine:
             self.sizes, self.scopes, every, NOTHING, table_cells=cells, passes=2, uses=uses
         )
 
-    def _weighed(self, case: Case, values: Floats | None) -> Floats:
+    def _weighed(self, case: IndexedQuery, values: Floats | None) -> Floats:
         values = self.values if values is None else values
         if case.soft:
             values = values.copy()

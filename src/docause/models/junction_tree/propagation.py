@@ -6,12 +6,8 @@ import numpy as np
 
 from docause.base.arrays import Floats, Integers
 from docause.models.junction_tree.plans import InferencePlan
-from docause.native.junction_tree.propagation import COLLECT as COLLECT
-from docause.native.junction_tree.propagation import MULTIPLY as MULTIPLY
 from docause.native.junction_tree.propagation import pass_messages
-from docause.native.junction_tree.sweeps import (
-    sweep,
-)
+from docause.native.junction_tree.sweeps import sweep
 
 
 class Tables(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from docause.base.errors import InputError, LimitError
-from docause.models.junction_tree.engine import Case, Engine
+from docause.models.junction_tree.engine import Engine, IndexedQuery
 from docause.models.mechanisms import CategoricalMechanism
 from docause.models.model import (
     MEMORY_LIMIT,
@@ -23,7 +23,7 @@ _MOST_BLAMED = 8
 
 def read_case(
     model: Model, engine: Engine, evidence: Assignments, do: Assignments, memory_limit: float
-) -> Case:
+) -> IndexedQuery:
     """`do` holds states and numbers alone."""
     case = engine.case(memory_limit)
     for name, value in do.items():

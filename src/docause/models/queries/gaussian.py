@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats, Integers
 from docause.base.errors import InputError, LimitError
 from docause.graphs.nodesets import NodeSet, components, reach
-from docause.models.junction_tree.engine import ADVICE, Case, Engine
+from docause.models.junction_tree.engine import ADVICE, Engine, IndexedQuery
 from docause.models.junction_tree.plans import in_bytes
 from docause.models.mechanisms import LinearGaussian
 from docause.models.model import Model, normal
@@ -79,14 +79,14 @@ class Conditioned:
         return Mixture(weights[some], self.means[np.ix_(some, places)], covariances)
 
 
-def ancestry(model: Model, case: Case, names: Iterable[str]) -> NodeSet:
+def ancestry(model: Model, case: IndexedQuery, names: Iterable[str]) -> NodeSet:
     """These continuous variables and those that lead to them, less the ones that were set."""
     graph = model.graph
     within = graph.node_set(model.lines) & ~graph.node_set(case.set_numbers)
     return reach(graph.node_set(names) & within, graph.links.parents, within)
 
 
-def groups(model: Model, case: Case, targets: Iterable[str]) -> list[list[str]]:
+def groups(model: Model, case: IndexedQuery, targets: Iterable[str]) -> list[list[str]]:
     """The variables that bear on the targets or the evidence, in independent groups."""
     graph, links = model.graph, model.graph.links
     nodes = ancestry(model, case, [*targets, *case.numbers])
@@ -98,7 +98,9 @@ def groups(model: Model, case: Case, targets: Iterable[str]) -> list[list[str]]:
     return [graph.names(part) for part in components(nodes, joined)]
 
 
-def condition(model: Model, engine: Engine, case: Case, names: Sequence[str]) -> Conditioned:
+def condition(
+    model: Model, engine: Engine, case: IndexedQuery, names: Sequence[str]
+) -> Conditioned:
     """Condition one group on its evidence. Variables in it that were set keep their values."""
     lines = [
         normal(name, case.numbers[name], 0) if name in case.set_numbers else model.lines[name]

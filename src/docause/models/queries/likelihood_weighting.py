@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
-from docause.models.mechanisms import CategoricalMechanism, Floats, Values, flat_index
+from docause.models.mechanisms import CategoricalMechanism, Values, flat_index
 from docause.models.model import Assignments, Model, is_single, state_weights
 from docause.models.results import Estimate, SampledMixture, Unknown
 from docause.models.sampling import check_whole, draw, extrapolated, passed_down

@@ -14,7 +14,6 @@ from docause.base.errors import InputError, LimitError
 from docause.graphs.nodesets import NodeSet
 from docause.models.junction_tree.engine import ADVICE, NOTHING, Engine
 from docause.models.junction_tree.plans import InferencePlan, in_bytes
-from docause.models.junction_tree.propagation import COLLECT
 from docause.models.mechanisms import CategoricalMechanism
 from docause.models.model import Assignments, Model
 from docause.models.queries.cases import impossible, read_case
@@ -22,6 +21,7 @@ from docause.models.queries.gaussian import Conditioned, ancestry, condition, gr
 from docause.models.queries.unseen_bounds import UnseenBounds
 from docause.models.results import Explanation, Mixture, Unknown
 from docause.models.unseen import outweighs, sampling_error
+from docause.native.junction_tree.propagation import COLLECT
 
 Marginal = dict[str, float] | Mixture | Unknown
 
@@ -34,7 +34,7 @@ class Asker:
 
     def __init__(self, model: Model) -> None:
         self.model, self.engine = model, Engine(model.tables)
-        self.unseen = UnseenBounds(self.engine) if self.engine.has_gaps else None
+        self.unseen = UnseenBounds(self.engine) if self.engine.has_unseen else None
 
     def ask(self, evidence: Assignments, do: Assignments, memory_limit: float) -> "NetworkQuery":
         """`do` holds states and numbers alone: other interventions make another network first."""

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats, Integers
 from docause.base.errors import InputError, LimitError, located
 from docause.graphs.nodesets import reach
-from docause.models.junction_tree.engine import NOTHING, Case
+from docause.models.junction_tree.engine import NOTHING, IndexedQuery
 from docause.models.junction_tree.plans import in_bytes
-from docause.models.junction_tree.propagation import COLLECT
 from docause.models.mechanisms import CategoricalMechanism, NumericMechanism, values_of
 from docause.models.model import Assignments, Model, normal
 from docause.models.queries.gaussian import alike_rows, normal_laws, observe
 from docause.models.queries.questions import NetworkQuery
 from docause.models.queries.sampled import SampledQuery
 from docause.models.results import Mixture
+from docause.native.junction_tree.propagation import COLLECT
 from docause.tables.table import Categorical, Continuous, Table
 
 _FEW_VARIABLES = 5
@@ -174,7 +174,12 @@ def _switched(model: Model, table: Table, rows: Integers) -> NDArray[np.bool_]:
 
 
 def _continuous(
-    model: Model, case: Case, table: Table, rows: Integers, totals: Floats, found: dict[str, Floats]
+    model: Model,
+    case: IndexedQuery,
+    table: Table,
+    rows: Integers,
+    totals: Floats,
+    found: dict[str, Floats],
 ) -> None:
     """Add the continuous part of rows that show every switch, by pattern of missing cells."""
     names, absent = list(model.lines), np.full(len(table), np.nan)

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats, Integers
-from docause.models.junction_tree.engine import NOTHING, Case, Engine, logarithms
-from docause.models.junction_tree.propagation import COLLECT
+from docause.models.junction_tree.engine import NOTHING, Engine, IndexedQuery, logarithms
 from docause.models.results import Unknown
 from docause.models.unseen import (
     LARGEST_ERROR,
@@ -18,6 +17,7 @@ from docause.models.unseen import (
     share_bound,
     with_unseen,
 )
+from docause.native.junction_tree.propagation import COLLECT
 
 _BOTH: tuple[Side, Side] = ("low", "high")
 
@@ -40,12 +40,12 @@ class UnseenBounds:
         self.negligible = sampling_error(max(own.sum() for own in supports if own[0] < np.inf))
         """A weight that is below the sampling error of every answer."""
 
-    def generous(self, case: Case) -> Floats:
+    def generous(self, case: IndexedQuery) -> Floats:
         """The engine's values with 1 in each unseen row that the evidence depends on."""
         above = self._engine.evidence_roles(case)[self._owners] > 0
         return self._with((self._support == 0) & above, "high")
 
-    def suspects(self, case: Case, targets: Iterable[int]) -> list[int]:
+    def suspects(self, case: IndexedQuery, targets: Iterable[int]) -> list[int]:
         """The targets whose marginals may lean too far, by one pass over the whole tree."""
         engine, free = self._engine, [target for target in targets if case.fixed[target] < 0]
         if engine.is_heavy(engine.shared_plan, case):
@@ -60,7 +60,7 @@ class UnseenBounds:
 
         return list(filter(leans, free))
 
-    def bounds(self, case: Case, targets: Sequence[int]) -> list[float] | None:
+    def bounds(self, case: IndexedQuery, targets: Sequence[int]) -> list[float] | None:
         """The targets' joint as unknowns, or None if the unseen rows weigh too little to matter."""
         engine = self._engine
         roles = engine.needed_roles(case, np.array(targets, np.int64), NOTHING)
@@ -81,7 +81,7 @@ class UnseenBounds:
             for low, high, may in zip(lows, highs, possible, strict=True)
         ]
 
-    def log_probability(self, case: Case, filled: float) -> float:
+    def log_probability(self, case: IndexedQuery, filled: float) -> float:
         """The evidence's log-probability with the fillers, or an unknown in its place."""
         most, _, errors = self._leaning(case, self._engine.evidence_roles(case))
         least = self._engine.log_probability(case, self.known)
@@ -89,7 +89,7 @@ class UnseenBounds:
             return filled
         return Unknown(least, most if self._engine.logs else min(most, 0.0))
 
-    def first_used(self, case: Case, states: Integers) -> str:
+    def first_used(self, case: IndexedQuery, states: Integers) -> str:
         """An unseen combination among these states of all variables, in words."""
         engine = self._engine
         variable, parents = next(
@@ -108,7 +108,7 @@ class UnseenBounds:
         return np.append(logarithms(own) if self._engine.logs else own, values[len(unseen) :])
 
     def _leaning(
-        self, case: Case, roles: Integers, *, whole: bool = False
+        self, case: IndexedQuery, roles: Integers, *, whole: bool = False
     ) -> tuple[float, Floats, Floats]:
         """The log of the generous total, and each table's unseen weight and sampling error.
 

@@ -68,9 +68,9 @@ def allowance(form: Form, numbers: Numbers) -> Floats:
 def slopes(predict: Callable[[Floats], Floats], inputs: Floats) -> Floats:
     """The derivative with respect to each input, in each row."""
     nudges = 1e-6 * (np.abs(inputs) + 1e-6 * inputs.std(axis=1, keepdims=True))
-    ways = (unit[:, None] * nudges for unit in np.eye(len(inputs)))
+    steps = (unit[:, None] * nudges for unit in np.eye(len(inputs)))
     with np.errstate(all="ignore"):
-        rises = np.array([predict(inputs + way) - predict(inputs - way) for way in ways])
+        rises = np.array([predict(inputs + step) - predict(inputs - step) for step in steps])
         return np.asarray(np.nan_to_num(rises / (2 * nudges), posinf=0, neginf=0))
 
 

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Codes, Floats, Integers
 from docause.base.names import in_order
-from docause.native.screens import MOST_INPUTS as MOST_INPUTS
-from docause.native.screens import MOST_SURVIVORS, SLOT, list_survivors
+from docause.native.screens import MOST_INPUTS, MOST_SURVIVORS, SLOT, list_survivors
 from docause.stats.deterministic.function import (
     OPERATION,
     Function,

@@ -1,4 +1,4 @@
-"""Chi-squared statistics of independence, from count tables or covariances that come from anywhere.
+"""G², Pearson's χ² and Fisher's z, from count tables or covariances that come from anywhere.
 
 Statistics are arrays with a row for each question: the value, its degrees of freedom, and the
 number of rows behind it. All three add up over separate groups of rows, such as experiments or

@@ -70,7 +70,7 @@ class Comparisons:
 
     def __init__(self, table: Table) -> None:
         self._table, self._columns = table, Columns(table)
-        self._gaps = [column.missing for column in table.columns]
+        self._missing = [column.missing for column in table.columns]
         self._rows = [np.flatnonzero(table.regime_codes == c) for c in range(len(table.regimes))]
         self._read: dict[tuple[int, ...], EffectBound] = {}
         self.trials = trials_in(table)
@@ -85,7 +85,7 @@ class Comparisons:
         """The rows of a trial that hold all these variables."""
         rows = self._rows[trial.regime]
         for node in members(variables):
-            rows = rows[~self._gaps[node][rows]]
+            rows = rows[~self._missing[node][rows]]
         return rows
 
     def _within(self, check: Check) -> EffectBound:
@@ -145,7 +145,7 @@ class Comparisons:
         if isinstance(column := self._table.columns[node], Categorical):
             ideal = 1 - 1 / max(len(column.states), 2)
         else:
-            natural = ~self._table.rows_where_cut(column.name) & ~self._gaps[node]
+            natural = ~self._table.rows_where_cut(column.name) & ~self._missing[node]
             ideal = float(self._columns.values[node][natural].var()) if natural.any() else 1.0
         return min(float((left**2).sum()) / len(rows) / max(ideal, DETERMINED), 1.0)
 

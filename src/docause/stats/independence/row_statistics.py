@@ -79,9 +79,9 @@ def mixed(table: Table) -> Statistic:
 
     def statistic(questions: Questions) -> Floats:
         numbers = continuous[questions]
-        ways = np.where(numbers[:, :2].any(axis=1), 0, 1 + np.minimum(numbers.sum(axis=1), 4))
+        routes = np.where(numbers[:, :2].any(axis=1), 0, 1 + np.minimum(numbers.sum(axis=1), 4))
         binning = [partial(between_categories, count) for count in range(5)]
-        return _routed(questions, ways, [regression, *binning])
+        return _routed(questions, routes, [regression, *binning])
 
     return statistic
 
@@ -143,11 +143,11 @@ def _levene(one: Floats, first: int, other: Floats, second: int) -> float:
     return float((sizes[0].mean() - sizes[1].mean()) ** 2 / (variance + DETERMINED))
 
 
-def _routed(questions: Questions, ways: ArrayLike, handlers: Sequence[Statistic]) -> Floats:
-    """Each question's statistic, from the handler that `ways` names for it."""
+def _routed(questions: Questions, routes: ArrayLike, handlers: Sequence[Statistic]) -> Floats:
+    """Each question's statistic, from the handler that `routes` names for it."""
     out = np.zeros((len(questions), 3))
-    for way, handler in enumerate(handlers):
-        if (chosen := np.equal(ways, way)).any():
+    for route, handler in enumerate(handlers):
+        if (chosen := np.equal(routes, route)).any():
             out[chosen] = handler(questions[chosen])
     return out
 

@@ -24,6 +24,32 @@ _FIRM = 7.0
 """The least squared t statistic of a chosen term, with each row's own error."""
 
 
+def select_columns(
+    given: Floats, columns: Floats, target: Floats, needed: float, most: int
+) -> list[int]:
+    """At most so many columns, each explaining the share `needed` of what those before it leave.
+
+    The `given` columns are in the regression from the start.
+    """
+    fit, across = WeightedLeastSquares(given, target), given.T @ columns
+    sizes, total = np.einsum("ij,ij->j", columns, columns), fit.residuals @ fit.residuals
+    # What the regression leaves of each column: its square, and its product with the target.
+    own, shared = sizes - (across * (fit.inverse @ across)).sum(axis=0), fit.residuals @ columns
+    chosen, taken_out = list[int](), list[Floats]()
+    while len(chosen) < most and total > 1e-12 * (target @ target):
+        fresh = own > 1e-7 * sizes
+        gains = fresh * shared**2 / np.where(fresh, own, 1)
+        if gains[best := _first_best(gains)] <= needed * total:
+            break
+        chosen.append(best)
+        parts = columns[:, best] @ columns - across[:, best] @ fit.inverse @ across
+        parts = (parts - sum(one[best] * one for one in taken_out)) / math.sqrt(own[best])
+        shared = shared - parts * (shared[best] / parts[best])
+        own, total = own - parts**2, total - gains[best]
+        taken_out.append(parts)
+    return chosen
+
+
 def select_terms(
     inputs: Floats,
     base: Sequence[BasisTerm],
@@ -147,37 +173,19 @@ class _ForwardSelection:
     def forward(self, base: list[BasisTerm], offered: Sequence[BasisTerm]) -> list[BasisTerm]:
         if not offered:
             return base
-        terms, roots = list(base), self.roots[:, None]
+        roots = self.roots[:, None]
         known, columns = design(self.inputs, base) * roots, design(self.inputs, offered)[:, 1:]
         columns *= roots
-        line, across = WeightedLeastSquares(known, self.target * self.roots), known.T @ columns
-        sizes, total = np.einsum("ij,ij->j", columns, columns), line.residuals @ line.residuals
-        # What the terms leave of each column: its square, and its product with the target.
-        own, shared = (
-            sizes - (across * (line.inverse @ across)).sum(axis=0),
-            line.residuals @ columns,
-        )
-        most = min(len(base) + _MOST_CHOSEN, len(self.target) // 10 + len(base) // 2)
-        taken_out: list[Floats] = []
-        while len(terms) < most and total > 1e-12 * (line.target @ line.target):
-            fresh = own > 1e-7 * sizes
-            gains = fresh * shared**2 / np.where(fresh, own, 1)
-            if gains[best := _first_best(gains)] <= self.needed * total:
-                break
-            terms.append(offered[best])
-            parts = columns[:, best] @ columns - across[:, best] @ line.inverse @ across
-            parts = (parts - sum(one[best] * one for one in taken_out)) / math.sqrt(own[best])
-            shared = shared - parts * (shared[best] / parts[best])
-            own, total = own - parts**2, total - gains[best]
-            taken_out.append(parts)
-        return self._firm(terms, len(base))
+        most = min(_MOST_CHOSEN, len(self.target) // 10 + len(base) // 2 - len(base))
+        chosen = select_columns(known, columns, self.target * self.roots, self.needed, most)
+        return self._firm([*base, *(offered[place] for place in chosen)], len(base))
 
     def _firm(self, terms: list[BasisTerm], fixed: int) -> list[BasisTerm]:
         """Without the new terms that owe their place to a few rows with much noise."""
         while len(terms) > fixed:
-            line = WeightedLeastSquares(design(self.inputs, terms), self.target, self.roots**2)
-            parts = line.influence(slice(fixed + 1, None))
-            firmness = line.coefficients[fixed + 1 :] ** 2 / ((parts**2).sum(axis=1) + 1e-100)
+            fit = WeightedLeastSquares(design(self.inputs, terms), self.target, self.roots**2)
+            parts = fit.influence(slice(fixed + 1, None))
+            firmness = fit.coefficients[fixed + 1 :] ** 2 / ((parts**2).sum(axis=1) + 1e-100)
             if firmness.min() >= _FIRM:
                 break
             del terms[fixed + int(firmness.argmin())]

@@ -1,4 +1,6 @@
-"""The default score for categorical tables, and the other forms in which a search uses it."""
+"""The default score for categorical tables, a mixture of Dirichlet marginal likelihoods (Cooper and
+Herskovits 1992), and the other forms in which a search uses it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +12,7 @@ import numpy as np
 
 from docause.base.arrays import Floats, Integers
 from docause.graphs.nodesets import Relation, members
+from docause.native.scores.multinomial import MAX_CELLS
 from docause.stats.protocols import Score
 from docause.stats.scores import multinomial
 from docause.stats.scores.multinomial import or_additive
@@ -123,7 +126,7 @@ class AdaptiveScore:
         """Pearson's statistic of regime against child given parents, and its degrees of freedom."""
         family = [*members(parents), child]
         shape = [self._counts.regimes, *(self._counts.sizes[v] for v in family)]
-        if np.prod(shape, dtype=float) > 4 * multinomial.MAX_CELLS:
+        if np.prod(shape, dtype=float) > 4 * MAX_CELLS:
             return 0.0, 0
         seen = self._counts.by_regime(family).reshape(shape[0], -1, shape[-1])
         if (seen.any(axis=1).sum(axis=1) <= 1).all():

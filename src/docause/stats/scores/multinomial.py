@@ -1,4 +1,6 @@
-"""The scores of a count table: BDeu, K2, BIC, qNML and a mixture of Dirichlet priors."""
+"""The scores of a count table: BDeu (Heckerman, Geiger and Chickering 1995), K2 (Cooper and
+Herskovits 1992), BIC (Schwarz 1978), qNML (Silander et al. 2018) and a mixture of Dirichlet priors.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from docause.native.scores.additive import Either, of_either
 from docause.native.scores.multinomial import (
     FLAT_WEIGHTS,
     GRAIN,
+    MAX_CELLS,
     PRIORS,
     SCRATCH_SIZE,
     TABULATED,
@@ -23,7 +26,6 @@ from docause.native.scores.multinomial import (
     penalised,
     tabulate_rising,
 )
-from docause.native.scores.multinomial import MAX_CELLS as MAX_CELLS
 
 _CENTRED_WEIGHTS = (0.5, 2.5, 10.0, 40.0)
 """The same on average, for the priors that are centred on the child's margin."""

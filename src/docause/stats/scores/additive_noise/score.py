@@ -1,4 +1,6 @@
-"""Scores that regress each variable on its parents, as a number or as a category."""
+"""Scores that regress each variable on its parents: the additive noise model (Hoyer et al. 2009),
+the nonparanormal (Liu, Lafferty and Wasserman 2009) and logistic regression.
+"""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -31,7 +33,7 @@ _ROUGH_ROWS = 2000
 MISFIT = 0.001
 """The nats for each row that an edge costs, about what a partial correlation of 0.045 gains.
 
-No fitted curve is exact, and with enough rows some other column would stand in for the rest. An
+No fitted curve is exact, and with enough rows some other column would explain the remainder. An
 edge of a category that is nearly always the same, such as a small experiment's, pays for fewer."""
 
 
