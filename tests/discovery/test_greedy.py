@@ -16,7 +16,7 @@ from docause.discovery.pipeline import learn_from
 from docause.discovery.score_based.exact import search_exactly
 from docause.discovery.score_based.ges import search_classes
 from docause.discovery.score_based.ges_operators import DagClass
-from docause.discovery.score_based.hill_climbing import climb, grow_in_order, order_within
+from docause.discovery.score_based.hill_climbing import climb, grow_in_order
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import essential, extensions
@@ -182,9 +182,8 @@ def test_k2_keeps_to_its_order_and_finds_every_true_parent():
         dag = random_dag(generator, 7)
         score = PopulationScore(dag, generator)
         tiers = Knowledge.of(tiers=[[dag.nodes[node]] for node in dag.order]).constraints(dag.nodes)
-        order = order_within(tiers, range(7))
+        order = list(dag.order)
         found = grow_in_order(score, tiers, order)
-        assert tuple(order) == dag.order
         assert obeys(found, tiers)
         assert all(not true & ~own for true, own in zip(dag.links.parents, found, strict=True))
         limited = grow_in_order(score, tiers, order, max_parents=1)

@@ -1,4 +1,6 @@
+import networkx
 import numpy as np
+import pyagrum
 import pytest
 
 from docause.base.errors import InputError
@@ -28,13 +30,11 @@ def with_a_filler(network):
 
 
 def test_networkx_keeps_kind_and_marks():
-    pytest.importorskip("networkx")
     for graph in graphs():
         assert as_model(to_networkx(graph)) == graph
 
 
 def test_plain_networkx_graphs():
-    networkx = pytest.importorskip("networkx")
     assert as_model(networkx.DiGraph([(1, 2)])) == Graph.parse("1 -> 2")
     assert as_model(networkx.Graph([("A", "B")])) == Graph.parse("A -- B")
     confounded = networkx.DiGraph([("U", "A"), ("U", "B")])
@@ -52,7 +52,6 @@ def test_other_things_are_no_models():
 
 
 def test_pyagrum_objects():
-    pyagrum = pytest.importorskip("pyagrum")
     network = random_network(3)
     theirs = to_pyagrum(network)
     for axis, name in enumerate(network.variables):
@@ -65,7 +64,6 @@ def test_pyagrum_objects():
 
 @pytest.mark.parametrize("ending", [".bif", ".bifxml", ".net", ".xdsl", ".uai"])
 def test_files_to_and_from_pyagrum(tmp_path, ending):
-    pyagrum = pytest.importorskip("pyagrum")
     network, path = with_a_filler(random_network(4)), tmp_path / f"file{ending}"
     save(network, path)
     theirs = as_model(pyagrum.loadBN(str(path)))
@@ -76,7 +74,6 @@ def test_files_to_and_from_pyagrum(tmp_path, ending):
 
 
 def test_pgmpy_objects():
-    pytest.importorskip("pgmpy")
     network = random_network(3)
     theirs = to_pgmpy(network)
     first = dict.fromkeys(network.variables, "s1") | {"B": "s2", "C": "s0"}
@@ -98,7 +95,8 @@ def test_pgmpy_objects():
     ("ending", "tool"), [(".bif", "BIF"), (".xmlbif", "XMLBIF"), (".net", "NET"), (".xdsl", "XDSL")]
 )
 def test_files_to_and_from_pgmpy(tmp_path, ending, tool):
-    readwrite = pytest.importorskip("pgmpy.readwrite")
+    from pgmpy import readwrite
+
     network, path = with_a_filler(random_network(4)), tmp_path / f"file{ending}"
     save(network, path)
     theirs = getattr(readwrite, f"{tool}Reader")(str(path)).get_model()

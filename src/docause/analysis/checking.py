@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from numbers import Real
 
 from docause.analysis.implications import Implications
-from docause.analysis.local_tests import Failure, LocalTests
+from docause.analysis.local_tests import FailedTest, LocalTests
 from docause.analysis.verdict import GraphCheck, Repair, Violation
 from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError, LimitError, suggestion
@@ -85,7 +85,7 @@ def _arrows(graph: Graph, factors: Sequence[Sequence[str]]) -> Adjacency:
 
 
 def _remarks(
-    graph: Graph, tests: LocalTests, selected: Sequence[Failure], weak: Sequence[Failure]
+    graph: Graph, tests: LocalTests, selected: Sequence[FailedTest], weak: Sequence[FailedTest]
 ) -> Iterator[str]:
     if unmeasured := graph.names(tests.implications.hidden):
         yield f"taken as unmeasured, having no values in the table: {_some(unmeasured)}"
@@ -121,9 +121,9 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _worst_of_each_pair(failures: Sequence[Failure]) -> list[Failure]:
+def _worst_of_each_pair(failures: Sequence[FailedTest]) -> list[FailedTest]:
     """The largest first."""
-    worst: dict[NodeSet, Failure] = {}
+    worst: dict[NodeSet, FailedTest] = {}
     for one in sorted(failures, key=lambda one: -round(one.size, 9)):
         worst.setdefault(1 << one.node | 1 << one.other, one)
     return list(worst.values())
@@ -137,8 +137,8 @@ class _RepairSearch:
         self._graph, self._tests, self._now = graph, tests, tests.implications
         self._threshold, self._tolerance = threshold, tolerance
 
-    def repairs(self, failures: Sequence[Failure]) -> dict[Failure, Repair]:
-        found: dict[Failure, Repair] = {}
+    def repairs(self, failures: Sequence[FailedTest]) -> dict[FailedTest, Repair]:
+        found: dict[FailedTest, Repair] = {}
         searched = 0
         for worst in failures:
             if worst in found:
@@ -157,7 +157,7 @@ class _RepairSearch:
         return found
 
     def _candidates(
-        self, failure: Failure, *, thorough: bool
+        self, failure: FailedTest, *, thorough: bool
     ) -> Iterator[tuple[Repair, Implications]]:
         """Reversals that break nothing come first, as they add no edge."""
         graph, now, names = self._graph, self._now, self._tests.names
@@ -187,7 +187,7 @@ class _RepairSearch:
             return "->"
         return "--" if graph.kind in ("cpdag", "pdag") else "o-o"
 
-    def _gone(self, graph: Implications, failures: Sequence[Failure]) -> list[Failure]:
+    def _gone(self, graph: Implications, failures: Sequence[FailedTest]) -> list[FailedTest]:
         asked: dict[int, NodeSet] = {}
         for one in failures:
             asked[one.node] = asked.get(one.node, 0) | 1 << one.other

@@ -24,7 +24,7 @@ _SCREEN = 10.0
 _SELECTION_LEVEL = 0.001
 
 
-class Failure(NamedTuple):
+class FailedTest(NamedTuple):
     """The node depends on the other, although `given` should separate them."""
 
     node: int
@@ -47,9 +47,9 @@ class LocalTests:
         added = list(_indicators(table, names))
         self.targets = {at: own for at, (_, own) in enumerate(added, len(names))}
         """For each indicator, the nodes whose mechanisms it may change."""
-        blank = np.zeros(len(table), np.int16)
+        constant = np.zeros(len(table), np.int16)
         columns = [
-            table[name] if name in table else Categorical(name, ("",), blank) for name in names
+            table[name] if name in table else Categorical(name, ("",), constant) for name in names
         ]
         columns += [column for column, _ in added]
         self.names = [column.name for column in columns]
@@ -83,7 +83,7 @@ class LocalTests:
 
     def failures(
         self, graph: Implications, node: int, threshold: float, others: NodeSet = -1
-    ) -> list[Failure]:
+    ) -> list[FailedTest]:
         """The node's implications whose p-values lie below the threshold."""
         failures = []
         for given, group in graph.sepsets(node, others).items():
@@ -91,10 +91,10 @@ class LocalTests:
                 self._test(node, new, given, threshold)
             for other in members(group):
                 if (found := self._known[node, other, given]) and found.p_value < threshold:
-                    failures.append(Failure(node, other, given, *found))
+                    failures.append(FailedTest(node, other, given, *found))
         return failures
 
-    def may_be_selection(self, failure: Failure) -> bool:
+    def may_be_selection(self, failure: FailedTest) -> bool:
         """Whether the rows that lack either of the two differ in both, or in effects of both.
 
         Leaving them out then conditions on a collider, which makes a dependence by itself.

@@ -2,8 +2,14 @@
 
 from typing import Unpack
 
-from docause.api.sources import Source, open_graph, open_table
+from docause.api.models import rows_with
+from docause.api.sources import Opened, Source, open_graph, open_source, open_table
+from docause.base.errors import InputError
+from docause.discovery.confidence.posterior import oriented, sequence
+from docause.discovery.result import Discovery, as_discovery
 from docause.estimation.confounded_network import ConfoundedNetwork, fit_confounded
+from docause.graphs.graph import Graph
+from docause.models.class_network import ClassNetwork
 from docause.models.fitting import fitting
 from docause.models.network import Network
 from docause.tables.options import TableKeywords, TableOptions
@@ -16,15 +22,32 @@ def fit(
     prior: float = 0.0,
     linear: bool = False,
     **reading: Unpack[TableKeywords],
-) -> Network | ConfoundedNetwork:
+) -> Network | ClassNetwork | ConfoundedNetwork:
     """A network with the graph's structure and parameters estimated from the rows.
 
     With no `prior` these are the maximum-likelihood ones; otherwise that many imagined rows are
     spread evenly over each table (a Dirichlet prior). A continuous variable gets the curve and the
-    noise that its rows show, unless all are to be `linear` with normal noise.
+    noise that its rows show, unless all are to be `linear` with normal noise. A graph with
+    undirected edges gives a `ClassNetwork`, which sets only the variables whose parents are known.
     """
-    graph = open_graph(dag)
-    table = open_table(data, TableOptions(**reading), graph.nodes)
+    graph, model = open_graph(dag), open_source(dag, TableOptions()).model
+    assert model is not None
+    table = rows_with(model, Opened(data=open_table(data, TableOptions(**reading), graph.nodes)))
+    assert table is not None
     if graph.kind == "admg":
         return fit_confounded(graph, table, prior=prior)
-    return fitting.fit(graph, table, prior=prior, linear=linear)
+    if not any(graph.links.neighbours) or any(m not in ("->", "--") for _, m, _ in graph.edges):
+        return fitting.fit(graph, table, prior=prior, linear=linear)
+    member = _member(graph, as_discovery(model))
+    return ClassNetwork(graph, fitting.fit(member, table, prior=prior, linear=linear))
+
+
+def _member(graph: Graph, found: Discovery) -> Graph:
+    """A DAG with the graph's arrows, whose other edges follow the class that fits best."""
+    best = found.support.best if found.support else found.graph
+    if (parents := best.to_pdag().extension()) is None:
+        raise InputError("no DAG has this graph's arrows and colliders, so none can be fitted")
+    dag = Graph.from_parents(best.nodes, parents)
+    rank = {dag.nodes[node]: place for place, node in enumerate(dag.order)}
+    order = sequence(graph.links.parents, (rank.get(name, -1) for name in graph.nodes).__next__)
+    return Graph.from_parents(graph.nodes, oriented(graph.to_pdag(), order))

@@ -32,11 +32,12 @@ def simulate(
     """
     from docause.estimation.confounded_network import ConfoundedNetwork
     from docause.formats.files import load
+    from docause.models.class_network import ClassNetwork
     from docause.models.network import Network
     from docause.tables.export import columns_of, delimited, write_table
 
     model = load(network)
-    if not isinstance(model, Network | ConfoundedNetwork):
+    if not isinstance(model, Network | ClassNetwork | ConfoundedNetwork):
         raise InputError(f"{network}: holds a graph without probabilities, so it can't give rows")
     table = model.sample(rows, do=_settings(do or [], model.variables), seed=seed)
     if output is None:
@@ -46,7 +47,7 @@ def simulate(
 
 
 @writes("target")
-def convert(source: Path, target: Path, /) -> None:
+def convert(source: str, target: Path, /) -> None:
     """Write a graph or a network in another format, or draw it as .svg, .png or .pdf.
 
     Args:

@@ -18,6 +18,7 @@ from docause.identification.identify import identify
 from docause.identification.query import Query, parse_query
 
 if TYPE_CHECKING:
+    from docause.models.class_network import ClassNetwork
     from docause.models.network import Network
     from docause.tables.table import Table
 
@@ -35,7 +36,7 @@ class FittedSemiMarkovian(Protocol):
 
 
 def answer(
-    model: Graph | Network | FittedSemiMarkovian,
+    model: Graph | Network | ClassNetwork | FittedSemiMarkovian,
     query: Query | str,
     *,
     table: Table | None = None,
@@ -69,15 +70,21 @@ def answer(
 
 
 def _from_network(
-    model: Network | FittedSemiMarkovian, query: Query, seed: int, confidence: float
+    model: Network | ClassNetwork | FittedSemiMarkovian, query: Query, seed: int, confidence: float
 ) -> Answer:
     from docause.estimation.fitted import estimate_network
     from docause.estimation.from_rows import with_numbers
     from docause.estimation.question import Question
+    from docause.models.class_network import ClassNetwork
     from docause.models.network import Network
 
     if query.compliers:
         raise InputError("'among compliers' needs a table of rows")
+    if isinstance(model, ClassNetwork):  # what the class identifies, all its members agree on
+        verdict = answer(model.graph, query)
+        if not verdict.identified:
+            return verdict
+        return _from_network(model.observed, query, seed, confidence)
     graph, found = model.graph, identify(model.graph, query)
     states = {graph.index[name]: own for name, own in model.states.items()}
     question = Question.resolved(graph, query, states, confidence)

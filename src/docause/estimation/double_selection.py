@@ -12,6 +12,7 @@ import numpy as np
 from docause.base.arrays import Floats
 from docause.estimation.positivity import LEAST_UNEXPLAINED
 from docause.stats.regression.bases import Mask
+from docause.stats.regression.forward_selection import select_columns
 from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.table import Categorical, Column, Continuous
 
@@ -110,31 +111,13 @@ def _predictive(
     """The columns with an input that predicts some target. Other states are merged into one."""
     inputs = [(at, level) for at, one in enumerate(candidates) for level in _levels(one, rows)]
     matrix, kept = _matrix(candidates, rows)[:, 1:], dict[int, list[int]]()
-    scales, matrix = (matrix**2).sum(axis=0), _net(matrix, given)
-    targets = _net(targets, given)
-    most = min(len(matrix) // _ROWS_FOR_EACH_INPUT, _MOST_INPUTS)
+    most = max(min(len(matrix) // _ROWS_FOR_EACH_INPUT, _MOST_INPUTS) // targets.shape[1], 1)
+    # The best squared t statistic must be more than noise would give.
+    needed = 2 * np.log(max(matrix.shape[1], 2)) / len(matrix)
     for target in targets.T:
-        for place in _forward(matrix, scales, target, max(most // targets.shape[1], 1)):
+        for place in select_columns(given, matrix, target, needed, most):
             kept.setdefault(inputs[place][0], []).append(inputs[place][1])
     return [_merged(candidates[at], kept[at]) for at in sorted(kept)]
-
-
-def _forward(matrix: Floats, scales: Floats, target: Floats, most: int) -> list[int]:
-    """Forward selection, while the best squared t statistic is more than noise would give."""
-    sizes, shared, total = (matrix**2).sum(axis=0), target @ matrix, float(target @ target)
-    needed = 2 * np.log(max(matrix.shape[1], 2)) / len(matrix)
-    chosen, taken_out = list[int](), list[Floats]()
-    while len(chosen) < most:
-        gains = np.where(sizes > 1e-9 * scales, shared**2 / np.maximum(sizes, 1e-300), 0)
-        if gains[best := int(gains.argmax())] <= needed * total + 1e-12 * (target @ target):
-            break
-        parts = matrix[:, best] @ matrix - sum(one[best] * one for one in taken_out)
-        parts /= np.sqrt(sizes[best])
-        shared, sizes = shared - parts * (shared[best] / parts[best]), sizes - parts**2
-        total -= gains[best]
-        chosen.append(best)
-        taken_out.append(parts)
-    return chosen
 
 
 def _merged(column: Column, levels: list[int]) -> Column:

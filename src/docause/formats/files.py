@@ -120,8 +120,8 @@ def _written(model: Model, form: _Format) -> str:
         return str(_module(form).write(graph_of(model) if form.holds == "graph" else model))
     if is_confounded(model):
         raise InputError(
-            "this format has no hidden common causes, so the model's extra arrows would be read "
-            "as causes; save it as .json"
+            "this format has no hidden common causes or undirected edges, so arrows that only "
+            "store the distribution would be read as causes; save it as .json"
         )
     if not is_network(model):
         raise InputError(

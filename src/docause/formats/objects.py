@@ -14,11 +14,12 @@ from docause.graphs.graph import Graph
 if TYPE_CHECKING:
     from docause.discovery.result import Discovery
     from docause.estimation.confounded_network import ConfoundedNetwork
+    from docause.models.class_network import ClassNetwork
     from docause.models.network import Network
 
-Model: TypeAlias = "Graph | Discovery | Network | ConfoundedNetwork"
+Model: TypeAlias = "Graph | Discovery | Network | ClassNetwork | ConfoundedNetwork"
 
-_OURS = {"docause.Graph", "docause.Discovery", "docause.Network", "docause.ConfoundedNetwork"}
+_OURS = {"Graph", "Discovery", "Network", "ClassNetwork", "ConfoundedNetwork"}
 _LIBRARIES = ("networkx", "pgmpy", "pyagrum")
 
 
@@ -51,7 +52,7 @@ def is_network(model: Model) -> bool:
 
 
 def is_confounded(model: Model) -> bool:
-    """Whether a model is fitted to a graph with hidden common causes, which only JSON can hold."""
+    """Whether a model is fitted to a graph that is no DAG, which only JSON can hold."""
     return hasattr(model, "observed")
 
 
@@ -83,6 +84,6 @@ def _adapter(library: str) -> ModuleType:
 def _library(thing: object) -> str | None:
     for kind in type(thing).__mro__:
         library = kind.__module__.partition(".")[0].lower()
-        if library in _LIBRARIES or f"{library}.{kind.__name__}" in _OURS:
+        if library in _LIBRARIES or (library == "docause" and kind.__name__ in _OURS):
             return library
     return None

@@ -7,7 +7,7 @@ from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, product
+from itertools import chain
 
 from docause.base.threads import Progress, silent
 from docause.discovery.knowledge.rules import Constraints
@@ -128,20 +128,3 @@ def grow_in_order(
                 break
             parents[child] |= 1 << additions[0][1]
     return parents
-
-
-def order_within(constraints: Constraints, preferred: Sequence[int]) -> list[int]:
-    """The order nearest to `preferred` in which required parents and earlier tiers come first."""
-    before = list(constraints.required)
-    for rule, own, earlier in constraints.sources:
-        for node in members(own if rule.kind == "tier" else 0):
-            before[node] |= earlier
-    order, waiting, placed = [], list(preferred), 0
-    while waiting:
-        # Where two sets of tiers disagree, only the required arrows can still be put in order.
-        needs = product((before, constraints.required), waiting)
-        node = next(node for earlier, node in needs if not earlier[node] & ~placed)
-        waiting.remove(node)
-        order.append(node)
-        placed |= 1 << node
-    return order

@@ -17,6 +17,7 @@ from docause.formats.networks.draft import Draft
 from docause.formats.networks.probabilities import Numbers
 from docause.formats.scanner import line_finder
 from docause.graphs.graph import Graph
+from docause.models.class_network import ClassNetwork
 from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
 from docause.models.network import Network
 from docause.models.noise_shapes import NoiseShape, NumericSupport
@@ -173,7 +174,9 @@ def _stored(own: Mechanism) -> Any:
     )
 
 
-def read_network(record: Record, graph: Graph, text: str) -> Network | ConfoundedNetwork:
+def read_network(
+    record: Record, graph: Graph, text: str
+) -> Network | ClassNetwork | ConfoundedNetwork:
     """The network in our JSON, which must agree with the graph beside it."""
     stored = typed(record, StoredNetwork)
     names = [entry.variable for entry in stored.mechanisms]
@@ -187,6 +190,8 @@ def read_network(record: Record, graph: Graph, text: str) -> Network | Confounde
     if graph.kind == "admg":
         network.check_conditional_gaussian("a graph with hidden causes", "it needs tables")
         return ConfoundedNetwork(graph, network)
+    if any(graph.links.neighbours) and all(mark in ("->", "--") for _, mark, _ in graph.edges):
+        return ClassNetwork(graph, network)
     _check_agreement(network, graph.nodes, [(a, b) for a, _, b in graph.edges])
     return network
 
