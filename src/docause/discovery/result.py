@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from docause.base.errors import InputError
 from docause.base.shown import Shown
-from docause.discovery.confidence.support import Basis, EdgeSupport, Support
+from docause.discovery.confidence.support import Basis, EdgeSupport, Strength, Support
 from docause.discovery.confidence.support import Pair as Pair
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.relations import Determined, Equivalence, Factor, separated_by_functions
@@ -52,6 +52,9 @@ class Discovery(Shown):
     """From a method with a test, the chance that each edge is there, whichever way."""
     support: Support | None = field(default=None, repr=False)
     """How far it can be trusted. None for a graph that was given, and while it is being learned."""
+    strengths: Mapping[Pair, Strength] = field(default_factory=dict, repr=False)
+    lags: int = 0
+    """For rows in time order, how many steps back the graph looks."""
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -85,6 +88,12 @@ class Discovery(Shown):
         """What the arrow between a and b comes from. None if there is no arrow."""
         edge = self._edge(a, b)
         return None if edge is None else edge.basis
+
+    def strength(self, a: str, b: str) -> float | None:
+        """The edge's size from 0 to 1, like a partial correlation, and negative if one end falls as
+        the other rises. None if there is no edge, or if no rows measured it."""
+        pair = self._kept_pair(a, b)
+        return self.strengths[pair].value if pair and pair in self.strengths else None
 
     def why(self, a: str, b: str) -> str:
         """Why the edge between a and b is there and points as it does, or why there is none."""

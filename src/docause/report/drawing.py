@@ -53,6 +53,7 @@ _LOOKS: dict[Mark, str] = {
 _BASES = {
     "knowledge": ("solid head", "directed by knowledge", "normal"),
     "experiment": ("double head", "directed by an experiment", "normalnormal"),
+    "noise": ("half-filled head", "directed by the shape of the noise", "lnormalornormal"),
     "observation": ("hollow head", "directed by observation alone", "empty"),
 }
 """For each grade of evidence: how its arrows look, what that means, and Graphviz's name for it."""

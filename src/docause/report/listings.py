@@ -28,6 +28,13 @@ class Chance(float):
     """A number that is shown to two decimals, since more would claim too much."""
 
 
+class Signed(Chance):
+    """The same, shown with its sign."""
+
+    def __format__(self, spec: str) -> str:
+        return super().__format__(f"+{spec}")
+
+
 class Within(float):
     """A number that is shown with enough digits to tell the ends of a span apart."""
 
@@ -51,17 +58,23 @@ class Listing(NamedTuple):
 
 def edge_listing(found: Discovery) -> Listing:
     """Each edge with its confidence and, if it was learned, what that is made of."""
-    header = ("from", "mark", "to", "confidence", "presence", "direction", "basis")
+    header = ("from", "mark", "to", "confidence", "presence", "direction", "basis", "strength")
     rows: list[tuple[Cell, ...]] = [
         (
             *(a, mark, b),
             *map(_chance, (found.confidence(a, b), found.presence(a, b), found.direction(a, b))),
             found.basis(a, b),
+            _strength(found, a, b),
         )
         for a, mark, b in found.graph.edges
     ]
     width = len(header) if found.support else 4
     return Listing(header[:width], [row[:width] for row in rows])
+
+
+def _strength(found: Discovery, a: str, b: str) -> Chance | None:
+    strength = found.strengths.get((a, b)) or found.strengths.get((b, a))
+    return strength and (Signed if strength.signed else Chance)(strength.value)
 
 
 def _chance(chance: float | None) -> Chance | None:

@@ -17,11 +17,21 @@ from docause.discovery.amending import amended, pair_of
 from docause.discovery.confidence.decisive import DECISIVE, FEWEST_ROWS, Weigh
 from docause.discovery.confidence.faithfulness import Faithfulness, faithfulness
 from docause.discovery.confidence.model_averaging import agreement
+from docause.discovery.confidence.noise_directions import with_noise_directions
 from docause.discovery.confidence.residual_dependence import (
     residual_dependences,
     tested_dependences,
 )
-from docause.discovery.confidence.support import LEAST_TRUST, Basis, EdgeSupport, Pair, Support
+from docause.discovery.confidence.strength import Strengths
+from docause.discovery.confidence.support import (
+    DRAWN_FROM,
+    LEAST_TRUST,
+    Arrow,
+    Basis,
+    EdgeSupport,
+    Pair,
+    Support,
+)
 from docause.discovery.knowledge.order import closure, is_acyclic, joined
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.result import Discovery
@@ -31,11 +41,6 @@ from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach,
 from docause.graphs.separation import representative
 from docause.stats.protocols import IndependenceTest
 from docause.tables.table import Continuous, Regime, Table
-
-Arrow = tuple[int, int]
-
-DRAWN_FROM = 2 / 3
-"""An arrow that the evidence favours by no more than two to one is drawn without its head."""
 
 _RAMP = (0.35, 0.85)
 """The chances of faithfulness between which trust rises from its least to 1. The model's posterior
@@ -87,7 +92,11 @@ def calibrated(
             confidences[a, b] = edges[a, b].presence
     missed = round((1 - rise) * verdict.missed, 4) if graph.kind in ("cpdag", "pag") else 0.0
     support = Support(graph, trust, edges, known, certain, found.plausible, missed)
-    return replace(amended(found, said=said, confidences=confidences), graph=drawn, support=support)
+    found = replace(
+        amended(found, said=said, confidences=confidences), graph=drawn, support=support
+    )
+    found = with_noise_directions(found)
+    return replace(found, strengths=Strengths(found))
 
 
 @one_blas_thread()

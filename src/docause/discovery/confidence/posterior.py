@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from docause.discovery.amending import pair_of
-from docause.discovery.confidence.support import Support
+from docause.discovery.confidence.support import Arrow, Support
 from docause.discovery.knowledge.order import class_of, joined, orient_by_order
 from docause.graphs.markov_equivalence import draw
 from docause.graphs.nodesets import NodeSet, Relation, members, reach, reverse, step
@@ -18,6 +18,8 @@ _DRAWS = 64
 """From the plausible classes. Three times as many are drawn where any order may hold."""
 
 _LEVELS = 8
+_GOLDEN = (math.sqrt(5) - 1) / 2
+"""Its multiples fill the unit interval evenly."""
 
 
 class Ordering(NamedTuple):
@@ -93,8 +95,41 @@ def oriented(graph: Pdag, order: Sequence[int]) -> list[NodeSet]:
     return parents
 
 
+def add_arrow(graph: Pdag, arrow: Arrow, known: Relation) -> bool:
+    """Orient an open edge and all that follows from it. False if the graph rules that way out."""
+    a, b = arrow
+    if graph.neighbours[a] >> b & 1:
+        if reach(1 << a, joined(graph.parents, known)) >> b & 1:
+            return False
+        graph.orient(a, b)
+        graph.apply_meek_rules(1 << a | 1 << b)
+        if graph.colliders_known and any(known):
+            orient_by_order(graph, known)
+    return not graph.parents[a] >> b & 1
+
+
 def _partial_graphs(support: Support) -> Iterator[tuple[Pdag, float]]:
-    """The parts of the mixture, each with the arrows that it fixes, and their weights."""
+    """The parts of the mixture, each with the arrows that it fixes, and their weights.
+
+    An arrow from the noise with the chance p is fixed in a share 2p - 1 of each part, and is left
+    to a coin in the rest. The weakest fail first.
+    """
+    arrows = sorted(support.noise, key=support.noise.__getitem__, reverse=True)
+    margins, turn = [2 * support.noise[arrow] - 1 for arrow in arrows], 0
+    for graph, weight in _without_noise(support):
+        slices = math.ceil(weight * _DRAWS)
+        levels, turn = [(0.5 + (turn + at) * _GOLDEN) % 1 for at in range(slices)], turn + slices
+        held = Counter(sum(margin > level for margin in margins) for level in levels)
+        done = 0
+        for count, times in sorted(held.items()):
+            graph = graph.copy() if count else graph
+            for arrow in arrows[done:count]:
+                add_arrow(graph, arrow, support.known)
+            done = count
+            yield graph, weight * (times / slices)
+
+
+def _without_noise(support: Support) -> Iterator[tuple[Pdag, float]]:
     best, known = support.best, support.known if any(support.known) else ()
     if best.kind == "cpdag" and support.plausible:
         shown, classes = joined(support.certain, known), dict[tuple[NodeSet, ...], Pdag]()
@@ -134,7 +169,8 @@ def _keeping(support: Support, level: float) -> Pdag:
             pdag.neighbours[one] |= 1 << other
             pdag.adjacent[one] |= 1 << other
         if mark in ("->", "o->"):
-            margin = abs(2 * support.edges[pair_of(best.nodes, a, b)].forward - 1)
+            edge = support.edges[pair_of(best.nodes, a, b)]
+            margin = 0 if edge.basis == "noise" else abs(2 * edge.forward - 1)
             if support.certain[b] >> a & 1 or margin >= level:
                 pdag.orient(a, b)
             else:

@@ -1,7 +1,7 @@
 """How far a learned graph can be trusted, edge by edge and as a whole."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from docause.graphs.graph import Graph
@@ -10,7 +10,13 @@ from docause.graphs.nodesets import Relation
 Pair = tuple[str, str]
 """Two names, in the order of the graph's nodes."""
 
-Basis = Literal["knowledge", "experiment", "observation"]
+Basis = Literal["knowledge", "experiment", "noise", "observation"]
+
+Arrow = tuple[int, int]
+"""A cause and its effect."""
+
+DRAWN_FROM = 2 / 3
+"""An arrow that the evidence favours by no more than two to one is drawn without its head."""
 
 LEAST_TRUST = 0.3
 """Where faithfulness fails, about two learned arrows in three still point the right way."""
@@ -29,6 +35,14 @@ class EdgeSupport(NamedTuple):
     """What its arrow comes from, if it is drawn with one."""
 
 
+class Strength(NamedTuple):
+    """An edge's size, like a partial correlation."""
+
+    value: float
+    signed: bool
+    """If not, as for a curve that turns or a category of several states, the value is positive."""
+
+
 @dataclass(frozen=True, eq=False)
 class Support:
     """A mixture: with the chance `trust` the graph is one of the plausible DAGs, and otherwise
@@ -45,6 +59,8 @@ class Support:
     plausible: Sequence[Relation] = ()
     missed: float = 0.0
     """The chance that a pair without an edge has one that is too weak to see yet."""
+    noise: Mapping[Arrow, float] = field(default_factory=dict)
+    """The arrows that the noise shows, each with its chance wherever the mixture leaves it open."""
 
     @property
     def caveats(self) -> tuple[str, ...]:

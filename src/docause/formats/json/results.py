@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from msgspec import Meta, Struct, field
 
 from docause.base.errors import InputError, located
-from docause.discovery.confidence.support import Basis, EdgeSupport, Support
+from docause.discovery.confidence.support import Basis, EdgeSupport, Strength, Support
 from docause.discovery.relations import Determined, Equivalence, Factor
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import Relation, members, node_set
@@ -30,6 +30,8 @@ class _Edge(Struct, rename=_ENDS):
     direction: Chance | None = None
     """The chance that it leads from a to b, if it is there."""
     basis: Basis | None = None
+    strength: Annotated[float, Meta(ge=-1, le=1)] | None = None
+    signed: bool | None = None
 
 
 class _Support(Struct, omit_defaults=True):
@@ -39,6 +41,8 @@ class _Support(Struct, omit_defaults=True):
     """The graph with every learned arrow, if that is not the one drawn."""
     known: list[list[int]] = []
     certain: list[list[int]] = []
+    noise: list[tuple[str, str, Chance]] = []
+    """Each cause and effect that the noise shows, with that chance."""
 
 
 class _Arrow(Struct, rename=_ENDS):
@@ -84,6 +88,7 @@ class StoredResult(Struct, kw_only=True, omit_defaults=True):
     arrows: list[_Arrow] = []
     pag: str | None = None
     tolerance: float | None = None
+    lags: Annotated[int, Meta(ge=0)] = 0
     plausible: list[list[list[int]]] = []
     support: _Support | None = None
     caveats: list[str] = []
@@ -118,6 +123,7 @@ def stored_result(found: "Graph | Discovery") -> StoredResult:
         arrows=[_Arrow(a, b, chance) for (a, b), chance in found.arrows.items()],
         pag=None if found.pag is None else str(found.pag),
         tolerance=found.tolerance,
+        lags=found.lags,
         plausible=list(map(_listed, found.plausible)),
         support=None if found.support is None else _stored_support(found.support, graph),
         caveats=list(found.caveats),
@@ -129,13 +135,16 @@ def _stored_edge(found: "Discovery", a: str, mark: str, b: str) -> _Edge:
     if found.support is not None:
         edge.presence, edge.direction = found.presence(a, b), found.direction(a, b)
         edge.basis = found.basis(a, b)
+    if (strength := found.strengths.get(_pair(found.graph, a, b))) is not None:
+        edge.strength, edge.signed = strength
     return edge
 
 
 def _stored_support(support: Support, drawn: Graph) -> _Support:
     best = None if support.best == drawn else str(support.best)
     known, certain = (_listed(own) if any(own) else [] for own in (support.known, support.certain))
-    return _Support(support.trust, support.missed, best, known, certain)
+    noise = [(drawn.nodes[a], drawn.nodes[b], chance) for (a, b), chance in support.noise.items()]
+    return _Support(support.trust, support.missed, best, known, certain, noise)
 
 
 def _listed(relation: Relation) -> list[list[int]]:
@@ -168,6 +177,12 @@ def read_result(stored: StoredResult) -> "Graph | Discovery":
         "arrows": _chances(graph, "arrows", stored.arrows),
         "pag": None if stored.pag is None else _pag(graph, stored.pag),
         "tolerance": stored.tolerance,
+        "lags": stored.lags,
+        "strengths": {
+            _pair(graph, edge.a, edge.b): Strength(edge.strength, bool(edge.signed))
+            for edge in stored.edges
+            if edge.strength is not None
+        },
         "plausible": tuple(_dag(graph, own, 'an item of "plausible"') for own in stored.plausible),
     }
     if stored.support is not None:
@@ -243,6 +258,7 @@ def _support(
         pairs = [{_pair(own, a, b) for a, _, b in own.edges} for own in (best, graph)]
         if best.nodes != graph.nodes or pairs[0] != pairs[1]:
             raise InputError('"best" should join the same variables as the graph')
+        noise = {(graph.place(a), graph.place(b)): chance for a, b, chance in stored.noise}
     weighed = {}
     for place, edge in _numbered("edges", edges):
         if edge.presence is None or edge.direction is None:
@@ -254,7 +270,7 @@ def _support(
         _dag(graph, own or [[]] * len(graph.nodes), f'"{key}"')
         for key, own in (("known", stored.known), ("certain", stored.certain))
     )
-    return Support(best, stored.trust, weighed, known, certain, plausible, stored.missed)
+    return Support(best, stored.trust, weighed, known, certain, plausible, stored.missed, noise)
 
 
 def _dag(graph: Graph, parents: list[list[int]], place: str) -> Relation:

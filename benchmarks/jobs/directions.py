@@ -1,0 +1,86 @@
+"""Directions from the noise, on other people's sets with a known truth.
+
+Options: `tuebingen`, `csuite`, `netsim`, `syntren`, or `tables` for real tables with a known order.
+The constants were chosen on the Tübingen pairs 1, 5, 9 and so on; 3, 7, 11 and so on were held out.
+"""
+
+import json
+from functools import partial
+
+import numpy as np
+
+import docause
+from benchmarks.harness import data_folder, print_table
+
+
+def main(options):
+    for part in options or PARTS:
+        print(f"\n{part}")
+        PARTS[part]()
+
+
+def _arrows(found):
+    return [(a, b) for a, mark, b in found.graph.edges if mark == "->"]
+
+
+def _tuebingen():
+    folder, halves = data_folder() / "benchmarks" / "tuebingen", {1: [], 3: []}
+    for name, pair in json.loads((folder / "truth.json").read_text()).items():
+        found = docause.learn(folder / f"{name}.csv.gz", jobs=1)
+        (cause, effect), *_ = _arrows(found) or [(None, None)]
+        chance = found.direction(cause, effect) if cause else 0
+        cells = pair["weight"], bool(cause), cause == pair["cause"], chance
+        halves[int(name[-4:]) % 4].append(cells)
+
+    def row(label, pairs):
+        weights, *cells = np.array(pairs).T
+        decided, right, chance = (weights @ own for own in cells)
+        return [label, len(pairs), decided / weights.sum(), right / decided, chance / decided]
+
+    header = ["half", "pairs", "decided", "right", "mean chance"]
+    print_table(header, [row("chosen on", halves[1]), row("held out", halves[3])])
+
+
+def _graphs(name):
+    rows = []
+    for path in sorted((data_folder() / "benchmarks" / name).glob("*.csv.gz")):
+        label = path.name.removesuffix(".csv.gz")
+        lines = path.with_name(f"{label}.truth.graph").read_text().splitlines()
+        truth = {tuple(line.split(" -> ")) for line in lines if "->" in line}  # some have cycles
+        found = docause.learn(path, jobs=1)
+        arrows = set(_arrows(found))
+        pairs = {frozenset(edge[::2]) for edge in found.graph.edges} | set(map(frozenset, truth))
+        noise = {own for own in arrows if found.basis(*own) == "noise"}
+        sure = {own for own in arrows if found.confidence(*own) >= 0.9}
+        counts = (truth, arrows & truth, noise, noise & truth, sure, sure & truth)
+        rows.append([label, *map(len, counts), len(pairs) - len(arrows & truth)])
+    header = ["set", "true", "found", "noise", "right", "at 0.9", "right", "wrong or open"]
+    print_table(header, [*rows, ["all", *np.sum([row[1:] for row in rows], axis=0).tolist()]])
+
+
+def _tables():
+    folder, judged = data_folder() / "tables", []
+    for name, groups in json.loads((folder / "order.json").read_text()).items():
+        if name != "about":
+            found = docause.learn(folder / name, jobs=1)
+            place = {column: at for at, group in enumerate(groups) for column in group}
+            judged += [
+                (found.basis(a, b), found.confidence(a, b), place[a] < place[b])
+                for a, b in _arrows(found)
+                if {a, b} <= place.keys() and place[a] != place[b]
+            ]
+
+    def row(label, arrows):
+        means = np.mean([own[1:] for own in arrows], axis=0).tolist() if arrows else ["", ""]
+        return [label, len(arrows), *means]
+
+    kinds = {"all": judged, "noise": [own for own in judged if own[0] == "noise"]}
+    kinds["at 0.9"] = [own for own in judged if own[1] >= 0.9]
+    print_table(["arrows", "count", "confidence", "right"], [row(*own) for own in kinds.items()])
+
+
+PARTS = {
+    "tuebingen": _tuebingen,
+    **{name: partial(_graphs, name) for name in ("csuite", "netsim", "syntren")},
+    "tables": _tables,
+}
