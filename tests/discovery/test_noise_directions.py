@@ -15,7 +15,7 @@ ROWS = 1500
 
 EFFECTS = {
     "uniform": lambda g: (x := g.uniform(-1, 1, ROWS), x + g.uniform(-1, 1, ROWS)),
-    "skewed": lambda g: (x := g.exponential(size=ROWS), g.exponential(size=ROWS) - 0.7 * x),
+    "skewed": lambda g: (x := g.exponential(size=ROWS), g.exponential(size=ROWS) + 0.7 * x),
     "curve": lambda g: (x := g.normal(size=ROWS), np.sin(1.5 * x) + 0.4 * g.normal(size=ROWS)),
     "spread": lambda g: (
         x := g.normal(size=ROWS),
@@ -51,10 +51,23 @@ def test_gaussian_noise_shows_no_direction_on_any_scale(scale):
         assert found.graph.edges == [("x", "--", "y")]
 
 
+def test_a_pair_that_fits_both_ways_gets_no_sure_arrow():
+    """The exponential has no memory, so given this effect the cause has additive noise too."""
+    for seed in range(4):
+        x, noise = np.random.default_rng(seed).exponential(size=(2, ROWS))
+        assert docause.learn({"x": x, "y": noise - 0.7 * x}, jobs=1).direction("y", "x") < 0.8
+
+
+def test_a_column_with_a_point_mass_is_not_taken_for_a_cause():
+    x, noise = np.random.default_rng(0).normal(size=(2, ROWS))
+    found = docause.learn({"cold": x, "snow": np.maximum(x + noise, 0) ** 2}, jobs=1)
+    assert found.graph.edges == [("cold", "--", "snow")]
+
+
 def test_knowledge_outranks_the_noise_and_hidden_causes_silence_it():
     assert docause.learn(chain(), jobs=1).graph.edges == [("a", "->", "b"), ("b", "->", "c")]
-    told = docause.learn(chain(), knowledge="c before a", jobs=1)
-    assert ("b", "->", "c") not in told.graph.edges
+    told = docause.learn(chain(), knowledge="b before a", jobs=1)
+    assert (told.direction("b", "a"), told.basis("a", "b")) == (1, "knowledge")
     assert not docause.learn(chain(), hidden_causes=True, jobs=1).support.noise
 
 

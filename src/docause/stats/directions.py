@@ -207,7 +207,12 @@ def _residuals(design: Floats, target: Floats, weights: Floats | None = None) ->
 
 
 def _log_density(values: Floats) -> Floats:
-    """A binned kernel estimate at each value, on a scale that draws in heavy tails."""
+    """[estimate, row]: by a binned kernel, on a scale that draws in heavy tails; and the same with
+    the mean that the spacings give.
+
+    The first blurs a sharp edge, such as an exponential's, and the second dwells on narrow heaps.
+    Either flaw can turn an arrow round, so a direction has to lead by both.
+    """
     rows, centred = len(values), values - np.median(values)
     scale = 1.5 * abs(centred).mean()
     drawn_in = np.arcsinh(centred / scale)
@@ -218,11 +223,22 @@ def _log_density(values: Floats) -> Floats:
     counts = np.bincount(bins, 1 - shares, size) + np.bincount(bins + 1, shares, size)
     smooth = np.convolve(counts, _KERNEL)[middle:-middle]
     heights = smooth[bins] * (1 - shares) + smooth[bins + 1] * shares - _KERNEL[middle] / 2
-    return np.asarray(np.log(heights / (rows * width * np.hypot(scale, centred))))
+    logs = np.log(heights / (rows * width * np.hypot(scale, centred)))
+    return np.array([logs, logs - logs.mean() - _entropy(values)])
+
+
+def _entropy(values: Floats) -> float:
+    """From the spacings of the sorted values (Vasicek 1976; Ebrahimi et al. 1994)."""
+    rows, ordered = np.arange(len(values)), np.sort(values)
+    window = max(math.isqrt(len(values)) // 2, 2)
+    low, high = np.maximum(rows - window, 0), np.minimum(rows + window, len(values) - 1)
+    return float(np.log((ordered[high] - ordered[low] + 1e-9) * len(values) / (high - low)).mean())
 
 
 def _vuong(differences: Floats) -> float:
-    return float(differences.mean() / (differences.std() + 1e-9) * math.sqrt(len(differences)))
+    """The lead in standard errors on which both estimates agree: the one nearer to 0, or else 0."""
+    errors = differences.std(axis=1) / math.sqrt(differences.shape[1]) + 1e-12
+    return float(np.median([0, *differences.mean(axis=1) / errors]))
 
 
 def _dequantised(values: Floats) -> Floats:

@@ -26,7 +26,7 @@ from docause.tables.table import Continuous, Table
 
 _LOG_ODDS = 0.8
 """For each standard error of a direction's lead. It and the two ceilings were set on half of the
-Tübingen pairs and on simulations, and checked on the other half."""
+Tübingen pairs and on simulations."""
 
 _SUREST = {True: 0.99, False: 0.85}
 """By whether the noise passes for independent. If not, more rows only magnify a model's flaws."""
@@ -34,7 +34,11 @@ _SUREST = {True: 0.99, False: 0.85}
 _LEVEL = 0.01
 """For all of a table's open edges together: the chance of looking at one of a Gaussian copula."""
 
-_FEWEST_ROWS, _FEWEST_VALUES = 100, 10
+_MOST_TIED = 0.2
+"""The share of the rows that one value may hold. Past it, such as the zeros of rainfall, a column
+has no density, and comes out as the cause of anything."""
+
+_FEWEST_ROWS = 100
 _ROWS = (500, 2_000)
 _MOST_CELLS = 20_000
 """Rows times open edges."""
@@ -83,8 +87,8 @@ def _log_odds(found: Discovery, table: Table, support: Support) -> Iterator[tupl
     rows = Table((*table.select(graph.nodes).columns, *factors), table.regimes, table.regime_codes)
     rows = _one_regime(rows)
     ends = sorted({name for pair in pairs for name in pair})
-    if len(rows) < _FEWEST_ROWS or is_gaussian(sampled(rows.select(ends), _ROWS[1])):
-        return
+    if len(rows) * len(pairs) > _ROWS[1] and is_gaussian(sampled(rows.select(ends), _ROWS[1])):
+        return  # a short cut, which few rows neither need nor can be trusted with
     best, most = support.best.to_pdag(), int(np.clip(_MOST_CELLS // len(pairs), *_ROWS))
     common = [factor.name for factor in factors]
     for first, second in map(sorted, pairs):
@@ -107,11 +111,12 @@ def _conditioning_sets(best: Pdag, a: int, b: int) -> list[NodeSet]:
 def _verdict(
     table: Table, a: str, b: str, givens: list[list[str]], most: int, level: float
 ) -> NoiseVerdict:
-    """On the complete rows of these columns, if those are enough and the two take enough values."""
+    """On the complete rows of these columns, if those are enough and neither end has a point mass."""
     rows = table.select([a, b, *givens[-1]])
     rows = sampled(rows.take(~np.any([column.missing for column in rows.columns], axis=0)), most)
-    values = [len(np.unique(c.values)) for c in rows.columns if isinstance(c, Continuous)]
-    if len(rows) < _FEWEST_ROWS or min(values[:2]) < _FEWEST_VALUES:
+    ends = [column.values for column in rows.columns[:2] if isinstance(column, Continuous)]
+    ties = (np.unique(values, return_counts=True)[1].max() for values in ends)
+    if len(rows) < _FEWEST_ROWS or max(ties) > _MOST_TIED * len(rows):
         return NoiseVerdict(0.0, False)
     regressor = cache(lambda name: Regressor(rows[name]))
     sets = [list(map(regressor, given)) for given in givens]

@@ -25,6 +25,8 @@ _MOST_CELLS = 500_000
 """Rows times edges."""
 
 _ROWS_FOR_A_TERM = 10
+_CLEARLY_MORE = 1.25
+"""What a curve must explain against a line, so that most edges keep the familiar number."""
 
 
 class Strengths(Mapping[Pair, Strength]):
@@ -107,7 +109,7 @@ def _strength(columns: Sequence[Column]) -> Strength | None:
         return None
     curved = max(_canonical(ends[0], lines[1]) or 0, _canonical(lines[0], ends[1]) or 0)
     pays = rows * (curved**2 - straight**2) > len(_KNOTS) * np.log(rows) * (1 - curved**2)
-    size = curved if pays else straight
+    size = curved if pays and curved**2 > _CLEARLY_MORE * straight**2 else straight
     signed = len(lines[0]) == len(lines[1]) == 1 and 2 * straight**2 >= size**2
     negative = signed and lines[0][0] @ lines[1][0] < 0
     return Strength(round(-size if negative else size, 6), signed)
