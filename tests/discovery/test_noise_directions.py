@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import docause
+from docause.design.bayesian.posterior_dags import PosteriorDags
 from docause.discovery.confidence.noise_directions import _consistent
 from docause.discovery.confidence.posterior import drawn_dags
 from docause.discovery.confidence.support import EdgeSupport, Support
@@ -101,6 +102,14 @@ def test_ask_gives_a_value_by_a_sure_arrow_and_readings_by_a_doubtful_one():
     answer = docause.ask(doubted, query)
     assert answer.value is None
     assert answer.interval[0] <= 0 < 0.8 <= answer.interval[1]
+
+
+def test_plan_would_test_a_doubtful_arrow():
+    found = docause.learn(chain(), jobs=1)
+    doubted = replace(found, support=replace(found.support, noise={(0, 1): 0.7}))
+    dags = PosteriorDags(doubted, found.table, seed=0).dags
+    assert 0.3 < np.mean([dag[0] >> 1 & 1 for dag in dags]) < 0.55  # 0.6 of two members in three
+    assert docause.plan(doubted).experiments
 
 
 def test_a_saved_result_keeps_the_arrows_chances(tmp_path):

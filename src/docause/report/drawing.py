@@ -16,6 +16,7 @@ from docause.discovery.relations import Equivalence
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.marks import CONFOUNDING, Edge, Mark
+from docause.report.listings import strength_cell
 from docause.report.text import cell_text, meanings
 
 FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf"}
@@ -53,13 +54,15 @@ _LOOKS: dict[Mark, str] = {
 _BASES = {
     "knowledge": ("solid head", "directed by knowledge", "normal"),
     "experiment": ("double head", "directed by an experiment", "normalnormal"),
-    "noise": ("half-filled head", "directed by the shape of the noise", "lnormalornormal"),
+    "noise": ("two hollow heads", "directed by the shape of the noise", "onormalonormal"),
     "observation": ("hollow head", "directed by observation alone", "empty"),
 }
 """For each grade of evidence: how its arrows look, what that means, and Graphviz's name for it."""
 _FACTOR = {"shape": "ellipse", "style": "dashed"}
 _LOADING = {"color": "#8c8c8c", "arrowhead": "vee", "penwidth": "0.7"}
 _MOST_LOADINGS_DRAWN = 30
+_STRENGTH = {"fontsize": "9", "fontname": "Helvetica", "fontcolor": "#555555"}
+_MOST_STRENGTHS_DRAWN = 30
 _DETERMINED = {"peripheries": "2"}
 _FUNCTION = {"style": "dashed", "arrowhead": "vee", "penwidth": "0.7"}
 _EQUIVALENCE = {"style": "dashed", "dir": "none", "penwidth": "0.7"}
@@ -127,6 +130,11 @@ def key(found: Discovery) -> list[Sign]:
     chances = (found.confidence(a, b) for a, _, b in graph.edges)
     if any(chance is not None and chance < 0.9 for chance in chances):
         signs.append(Sign("thinner line", "lower confidence", {"dir": "none", "penwidth": "0.5"}))
+    if _shows_strengths(found):
+        meaning = "its strength, like a partial correlation"
+        signs.append(
+            Sign("number by a line", meaning, _STRENGTH | {"dir": "none", "label": "+0.50"})
+        )
     if found.determined:
         signs.append(Sign("double border", "determined by other variables", _DETERMINED))
     if found.factors:
@@ -239,9 +247,15 @@ def _edges(found: Discovery) -> Iterator[tuple[str, str, dict[str, Any]]]:
         confidence = found.confidence(a, b)
         weight = 1.2 if confidence is None else 0.4 + 1.6 * confidence**2
         style = _style(mark, _basis(found, (a, mark, b)))
+        if _shows_strengths(found) and (strength := strength_cell(found, a, b)) is not None:
+            style |= _STRENGTH | {"label": f" {strength:.2f}"}
         if mark in CONFOUNDING:  # Graphviz keeps a pair's edges side by side if they run one way
             a, _, b = graph.edges_between(a, b)[0]
         yield a, b, {**style, "id": f"edge-{number}", "penwidth": f"{weight:.2f}"}
+
+
+def _shows_strengths(found: Discovery) -> bool:
+    return len(found.graph.edges) <= _MOST_STRENGTHS_DRAWN and bool(found.strengths)
 
 
 def _basis(found: Discovery, edge: Edge) -> str | None:

@@ -64,7 +64,7 @@ def edge_listing(found: Discovery) -> Listing:
             *(a, mark, b),
             *map(_chance, (found.confidence(a, b), found.presence(a, b), found.direction(a, b))),
             found.basis(a, b),
-            _strength(found, a, b),
+            strength_cell(found, a, b),
         )
         for a, mark, b in found.graph.edges
     ]
@@ -72,7 +72,8 @@ def edge_listing(found: Discovery) -> Listing:
     return Listing(header[:width], [row[:width] for row in rows])
 
 
-def _strength(found: Discovery, a: str, b: str) -> Chance | None:
+def strength_cell(found: Discovery, a: str, b: str) -> Chance | None:
+    """An edge's strength, which shows its sign if it has one."""
     strength = found.strengths.get((a, b)) or found.strengths.get((b, a))
     return strength and (Signed if strength.signed else Chance)(strength.value)
 

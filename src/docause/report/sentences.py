@@ -11,7 +11,12 @@ from docause.identification.query import Mention, Query, Term, parse_query
 from docause.report.text import answer_verdict, cell_text, counted
 
 _SIGNS = {"=": "is", ">": "is above", ">=": "is at least", "<": "is below", "<=": "is at most"}
-_BASES = {"knowledge": "knowledge", "experiment": "experiments", "observation": "observation alone"}
+_BASES = {
+    "knowledge": "knowledge",
+    "experiment": "experiments",
+    "noise": "the shape of the noise",
+    "observation": "observation alone",
+}
 _REASONS: dict[Reason | None, str] = {
     "graph": "The evidence leaves several graphs, and they give different answers.",
     "hidden cause": "A hidden common cause could account for some or all of the association.",

@@ -94,7 +94,11 @@ class PosteriorDags:
         support = found.support or Support(graph, 1.0, {}, nothing, nothing, found.plausible)
         self.reported, best = graph.to_pdag(), support.best.to_pdag()
         self.dag = dag = best.extension() or nothing
-        self._shown = joined(_shown(self.reported, dag, table), support.certain)
+        shown = _shown(self.reported, dag, table)
+        for pair in (pair for pair, edge in support.edges.items() if edge.basis == "noise"):
+            for name in pair:  # the draws hold it with its chance
+                shown[graph.index[name]] &= ~graph.node_set(pair)
+        self._shown = joined(shown, support.certain)
         self._best, unsure = essential(dag, (), self._shown), graph.links.unsure
         plausible = support.plausible or [dag]
         support = replace(

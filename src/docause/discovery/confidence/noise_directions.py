@@ -31,6 +31,10 @@ Tübingen pairs and on simulations."""
 _SUREST = {True: 0.99, False: 0.85}
 """By whether the noise passes for independent. If not, more rows only magnify a model's flaws."""
 
+_SHARED_CAUSES = 2.0
+"""The lead that counts for nothing where the two may have other causes in the graph: a regression
+that misses some of those, or that was picked from several, makes as much from nothing."""
+
 _LEVEL = 0.01
 """For all of a table's open edges together: the chance of looking at one of a Gaussian copula."""
 
@@ -64,7 +68,7 @@ def with_noise_directions(found: Discovery) -> Discovery:
         if pair in found.confidences:
             confidences[pair] = edges[pair].presence * chance
         cause, effect = (graph.nodes[node] for node in source)
-        shown = f"The noise is more nearly independent if {cause} causes {effect}"
+        shown = f"But the noise fits better if {cause} causes {effect}"
         said[pair] = f"{shown}, so {' -> '.join(names)} has a chance of {chance:.2f}."
     rest = [edge for edge in graph.edges if edge[1] not in ("->", "--")]
     arrows = [edge for edge in Graph.from_pdag(graph.nodes, drawn).edges if edge[1] in ("->", "--")]
@@ -95,7 +99,8 @@ def _log_odds(found: Discovery, table: Table, support: Support) -> Iterator[tupl
         a, b = graph.index[first], graph.index[second]
         givens = [[*sorted(graph.names(own)), *common] for own in _conditioning_sets(best, a, b)]
         verdict = _verdict(rows, first, second, givens, most, _LEVEL / 2 / len(pairs))
-        odds = min(_LOG_ODDS * abs(verdict.lead), _logit(_SUREST[verdict.independent]))
+        lead = abs(verdict.lead) - _SHARED_CAUSES * (len(givens) > 1)
+        odds = min(_LOG_ODDS * lead, _logit(_SUREST[verdict.independent]))
         # Where all variables are related, any two share causes that no regression here holds.
         if (odds := odds * support.trust) > _logit(DRAWN_FROM):
             yield (a, b) if verdict.lead > 0 else (b, a), odds
@@ -105,13 +110,14 @@ def _conditioning_sets(best: Pdag, a: int, b: int) -> list[NodeSet]:
     """Nothing; the parents of either; and those with the variables that may be parents of both."""
     parents = (best.parents[a] | best.parents[b]) & ~(1 << a | 1 << b)
     shared = best.adjacent[a] & best.adjacent[b] & ~(best.children[a] & best.children[b])
-    return [own for own in sorted({0, parents, parents | shared}) if own.bit_count() <= _MOST_GIVEN]
+    return sorted({0, parents, parents | shared})
 
 
 def _verdict(
     table: Table, a: str, b: str, givens: list[list[str]], most: int, level: float
 ) -> NoiseVerdict:
-    """On the complete rows of these columns, if those are enough and neither end has a point mass."""
+    """On the complete rows, if those are enough and neither end has a point mass."""
+    givens = [given for at, given in enumerate(givens) if not at or len(given) <= _MOST_GIVEN]
     rows = table.select([a, b, *givens[-1]])
     rows = sampled(rows.take(~np.any([column.missing for column in rows.columns], axis=0)), most)
     ends = [column.values for column in rows.columns[:2] if isinstance(column, Continuous)]
