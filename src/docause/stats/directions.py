@@ -8,7 +8,7 @@ hold its own against the Gaussian copula, under which a direction shows only the
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.stats.copula import normal_scores
-from docause.stats.curves import centred_ranks, lines_of, polynomials
+from docause.stats.curves import linear_terms, polynomials
 from docause.stats.moments import standardised
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import gram_inverse, solve_gram
@@ -56,7 +56,7 @@ class Regressor:
         self.column, self.numeric = column, isinstance(column, Continuous)
         if isinstance(column, Continuous):
             self.column = Continuous(column.name, _dequantised(column.values))
-        self.lines = lines_of(self.column)
+        self.lines = linear_terms(self.column)
 
     @cached_property
     def hinges(self) -> Floats:
@@ -76,21 +76,29 @@ class Regressor:
 
 
 def noise_verdict(
-    a: Regressor, b: Regressor, givens: Sequence[Sequence[Regressor]], level: float
+    a: Regressor,
+    b: Regressor,
+    givens: Sequence[Sequence[Regressor]],
+    level: float,
+    *,
+    scales: bool = True,
 ) -> NoiseVerdict:
     """The verdict given whichever of `givens` leaves the most nearly independent noise.
 
     There is none unless a test at this `level` rejects the Gaussian copula given that set.
+    Without `scales` there is none either unless additive noise fits, which is quicker to tell.
     """
     from scipy.special import chdtri
 
-    critical = chdtri(_FREEDOM, level)
-    departs = [_departure(a, b, given) > critical for given in givens]
-    if not any(departs):
-        return NoiseVerdict(0.0, False)
-    pairs = [(_Direction(a, b, given), _Direction(b, a, given)) for given in givens]
-    at = min(range(len(pairs)), key=lambda at: min(own.unexplained for own in pairs[at]))
-    forward, backward = pairs[at]
+    critical, nothing = chdtri(_FREEDOM, level), NoiseVerdict(0.0, False)
+    fits = [(_Direction(a, b, given), _Direction(b, a, given), given) for given in givens]
+    if len(fits) > 1:
+        fits.sort(key=lambda own: min(own[0].unexplained, own[1].unexplained))
+    forward, backward, given = fits[0]
+    if not scales and min(forward.effect.dependence, backward.effect.dependence) >= _INDEPENDENT:
+        return nothing
+    if _departure(a, b, given) <= critical:
+        return nothing
     lead = _vuong(forward.additive - backward.additive)
     best = forward if lead > 0 else backward
     gains, independent = best.additive, best.effect.dependence < _INDEPENDENT
@@ -101,7 +109,7 @@ def noise_verdict(
         best = forward if lead > 0 else backward
         gains, independent = best.either, best.dependence < _INDEPENDENT
     size = min(abs(lead), _vuong(gains - best.copula) + _COPULA_LEAD)
-    return NoiseVerdict(math.copysign(max(size, 0) * departs[at], lead), independent)
+    return NoiseVerdict(math.copysign(max(size, 0), lead), independent)
 
 
 class _Fit:
@@ -155,7 +163,14 @@ class _Direction:
 
     def __init__(self, cause: Regressor, effect: Regressor, given: Sequence[Regressor]) -> None:
         self._cause, self._variables = cause, (effect, cause, *given)
-        self.effect, self._without = _Fit(effect, [cause, *given]), _Fit(effect, given)
+
+    @cached_property
+    def effect(self) -> _Fit:
+        return _Fit(self._variables[0], self._variables[1:])
+
+    @cached_property
+    def _without(self) -> _Fit:
+        return _Fit(self._variables[0], self._variables[2:])
 
     @cached_property
     def additive(self) -> Floats:
@@ -179,9 +194,9 @@ class _Direction:
 
     @property
     def unexplained(self) -> float:
-        """The same as a share of the dependence that there was to explain."""
+        """What additive noise still has, as a share of the dependence that there was to explain."""
         before = _dependence(self._without.residuals, self._cause.bounded)
-        return max(self.dependence, _FREEDOM) / max(before, _FREEDOM)
+        return max(self.effect.dependence, _FREEDOM) / max(before, _FREEDOM)
 
 
 def _departure(a: Regressor, b: Regressor, given: Sequence[Regressor]) -> float:
@@ -197,8 +212,16 @@ def _dependence(noise: Floats, terms: Floats) -> float:
 
 
 def _rank_terms(values: Floats) -> Floats:
-    scales = np.sqrt(2 * np.arange(1, _DEGREE + 1) + 1)
-    return np.asarray(polynomials(centred_ranks(values), _DEGREE) * scales[:, None])
+    ranks = np.empty(len(values), np.intp)
+    ranks[values.argsort()] = np.arange(len(values))
+    return _legendre(len(values)).take(ranks, axis=1)
+
+
+@lru_cache(maxsize=4)
+def _legendre(rows: int) -> Floats:
+    """[degree, rank], with a mean square of 1."""
+    scales = np.sqrt(2 * np.arange(1, _DEGREE + 1) + 1)[:, None]
+    return np.ascontiguousarray(polynomials((2 * np.arange(rows) + 1) / rows - 1, _DEGREE) * scales)
 
 
 def _residuals(design: Floats, target: Floats, weights: Floats | None = None) -> Floats:

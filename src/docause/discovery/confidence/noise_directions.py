@@ -94,11 +94,12 @@ def _log_odds(found: Discovery, table: Table, support: Support) -> Iterator[tupl
     if len(rows) * len(pairs) > _ROWS[1] and is_gaussian(sampled(rows.select(ends), _ROWS[1])):
         return  # a short cut, which few rows neither need nor can be trusted with
     best, most = support.best.to_pdag(), int(np.clip(_MOST_CELLS // len(pairs), *_ROWS))
+    scales = _logit(_SUREST[False]) * support.trust > _logit(DRAWN_FROM)
     common = [factor.name for factor in factors]
     for first, second in map(sorted, pairs):
         a, b = graph.index[first], graph.index[second]
         givens = [[*sorted(graph.names(own)), *common] for own in _conditioning_sets(best, a, b)]
-        verdict = _verdict(rows, first, second, givens, most, _LEVEL / 2 / len(pairs))
+        verdict = _verdict(rows, first, second, givens, most, _LEVEL / 2 / len(pairs), scales)
         lead = abs(verdict.lead) - _SHARED_CAUSES * (len(givens) > 1)
         odds = min(_LOG_ODDS * lead, _logit(_SUREST[verdict.independent]))
         # Where all variables are related, any two share causes that no regression here holds.
@@ -114,7 +115,7 @@ def _conditioning_sets(best: Pdag, a: int, b: int) -> list[NodeSet]:
 
 
 def _verdict(
-    table: Table, a: str, b: str, givens: list[list[str]], most: int, level: float
+    table: Table, a: str, b: str, givens: list[list[str]], most: int, level: float, scales: bool
 ) -> NoiseVerdict:
     """On the complete rows, if those are enough and neither end has a point mass."""
     givens = [given for at, given in enumerate(givens) if not at or len(given) <= _MOST_GIVEN]
@@ -126,7 +127,7 @@ def _verdict(
         return NoiseVerdict(0.0, False)
     regressor = cache(lambda name: Regressor(rows[name]))
     sets = [list(map(regressor, given)) for given in givens]
-    return noise_verdict(regressor(a), regressor(b), sets, level)
+    return noise_verdict(regressor(a), regressor(b), sets, level, scales=scales)
 
 
 def _one_regime(rows: Table) -> Table:

@@ -13,7 +13,7 @@ from docause.discovery.amending import pair_of
 from docause.discovery.confidence.support import Pair, Strength
 from docause.discovery.result import Discovery
 from docause.graphs.nodesets import members
-from docause.stats.curves import lines_of, orthonormal
+from docause.stats.curves import linear_terms, orthonormal
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import gram_inverse
 from docause.stats.subsampling import sampled
@@ -117,7 +117,7 @@ def _strength(columns: Sequence[Column]) -> Strength | None:
 
 def _states(column: Column) -> Floats:
     """Of two states the second is flagged, which fixes the sign. Of many, the rarest are joined."""
-    return column_basis(column) if len(getattr(column, "states", ())) == 2 else lines_of(column)
+    return column_basis(column) if len(getattr(column, "states", ())) == 2 else linear_terms(column)
 
 
 def _canonical(these: Floats, those: Floats) -> float | None:

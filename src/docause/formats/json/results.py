@@ -21,7 +21,7 @@ Names = Annotated[list[str], Meta(min_length=1)]
 _ENDS = {"a": "from", "b": "to"}
 
 
-class _Edge(Struct, rename=_ENDS):
+class _Edge(Struct, rename=_ENDS, omit_defaults=True):
     a: str
     mark: str
     b: str
