@@ -12,10 +12,15 @@ def found():
     a, b, x, *noise = generator.normal(size=(8, 5000))
     flag, group = generator.random(5000) < 0.5, generator.integers(3, size=5000)
     columns = {
-        **{"a": a, "b": b, "sum": a - 2 * b + noise[0]},
-        **{"x": x, "bowl": np.abs(x) + 0.6 * noise[1]},
-        **{"flag": np.where(flag, "yes", "no"), "lower": noise[2] - 2 * flag},
-        **{"group": np.array(["p", "q", "r"])[group], "level": 2 * (group == 1) + noise[3]},
+        "a": a,
+        "b": b,
+        "sum": a - 2 * b + noise[0],
+        "x": x,
+        "bowl": np.abs(x) + 0.6 * noise[1],
+        "flag": np.where(flag, "yes", "no"),
+        "lower": noise[2] - 2 * flag,
+        "group": np.array(["p", "q", "r"])[group],
+        "level": 2 * (group == 1) + noise[3],
     }
     return docause.learn(columns, jobs=1)
 
