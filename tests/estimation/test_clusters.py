@@ -150,9 +150,14 @@ def test_absorbing_equals_a_regression_on_indicators_in_an_unbalanced_panel(grap
     x += z + np.sin(units)
     y = 2 * x + z + 3 * np.sin(units) + noise
     absorbed = [indicators(units), *[indicators(times)] * (graph == TWO_WAY)]
-    slope = np.linalg.lstsq(np.column_stack([x, z, *absorbed]), y)[0][0]
+    matrix = np.column_stack([x, z, *absorbed])
+    slope = np.linalg.lstsq(matrix, y)[0][0]
     found = ask(graph + "; z -> x; z -> y", table(units, times, x=x, y=y, z=z))
     assert found.value == pytest.approx(slope)
+    left = (y - matrix @ np.linalg.lstsq(matrix, y)[0], np.linalg.pinv(matrix)[0])
+    squared = (slope / np.prod(np.linalg.norm(left, axis=1))) ** 2
+    robustness = (np.sqrt(squared**2 + 4 * squared) - squared) / 2
+    assert found.sensitivity.robustness_value == pytest.approx(robustness)
 
 
 def test_more_units_than_a_column_can_hold_get_the_cluster_robust_interval():
@@ -203,6 +208,8 @@ def test_a_roll_out_is_imputed_from_the_untreated_rows(among):
     assert found.value == pytest.approx(truth, abs=0.2)
     assert abs(np.linalg.lstsq(np.column_stack([on, matrix]), y)[0][0] - truth) > 0.5
     assert found.query == EFFECT + " among x=1"
+    assert "not identified" not in str(found)
+    assert ask(ONE_WAY, rows, EFFECT + among).value == pytest.approx(found.value)
     periods = {period: value for period, value, *_ in found.diagnostics.event_study.rows()}
     assert [periods[at] for at in (-2, -1, 8)] == pytest.approx([0, 0, 9], abs=0.3)
 

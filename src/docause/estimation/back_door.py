@@ -115,8 +115,13 @@ def overlapping_units(terms: Sequence[TermRows], at: Ranging) -> tuple[Mask, flo
     return within, share, f"with overlap, whose means differ from everyone's: {most}"
 
 
-def comparison(terms: Sequence[TermRows], at: Ranging) -> Callable[[], Comparison] | None:
-    """A way to the rows behind two terms that differ in the values of their causes alone."""
+def comparison(
+    terms: Sequence[TermRows], at: Ranging, covariates: NodeSet | None = None
+) -> Callable[[], Comparison] | None:
+    """A way to the rows behind two terms that differ in the values of their causes alone.
+
+    The `covariates` are those of the adjustment set, unless they are given.
+    """
     one, other = sorted(terms, key=lambda term: not term.estimand.causes)
     estimand, sample, (first, second) = one.estimand, one.sample, one.question.query.terms
     doses = estimand.causes & sample.continuous
@@ -130,9 +135,10 @@ def comparison(terms: Sequence[TermRows], at: Ranging) -> Callable[[], Compariso
         return None
     if one.unit != 1 or estimand.variables & one.source.unmeasured:
         return None
-    if (found := adjustment_set(one, estimand)) is None:
-        return None
-    covariates = with_offered(one, found)
+    if covariates is None:
+        if (found := adjustment_set(one, estimand)) is None:
+            return None
+        covariates = with_offered(one, found)
     rows, masses = one.weighed_rows(estimand.outcomes, covariates, at)
     arms = {
         ", ".join(map(str, own.do)): term.matching(estimand.causes, at)[rows]

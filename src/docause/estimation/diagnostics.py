@@ -32,6 +32,8 @@ class Comparison(NamedTuple):
     """1 and 0 in the two arms and NaN elsewhere, or the dose in steps of the contrast."""
     places: np.typing.NDArray[np.intp]
     """Each row's number in the table."""
+    net: Callable[[Floats], Floats] = np.asarray
+    """What is left of a column once the units' intercepts are taken out, if they have any."""
 
 
 class Diagnostics:

@@ -146,7 +146,7 @@ def estimate_in_member(problem: EstimationProblem) -> EffectEstimate:
                 if question.query.compliers and not estimate.provenance.compliers:
                     continue
                 method = estimator.method + _BY_CLUSTERS * (sample.clusters is not None)
-                estimate = estimate.traced(method=method, absorbs=estimator.absorbs)
+                estimate = estimate.traced(method=method, estimator=estimator.name)
                 if (best := estimate if best is None else best.improved(estimate)).settled:
                     break
         except LimitError as error:

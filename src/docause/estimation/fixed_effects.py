@@ -4,16 +4,19 @@ Least squares gives more weight to the units whose cause varies more. Where thei
 from the others', each unit is weighted back (Gibbons, Suárez Serrato and Urbancic 2019).
 """
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from docause.base.arrays import Floats
+from docause.estimation import back_door
 from docause.estimation.absorbing import FixedEffects, is_estimable
 from docause.estimation.adjustment_design import AdjustmentDesign
 from docause.estimation.back_door import adjustment_set, with_offered
 from docause.estimation.clusters import FEW_CLUSTERS, count_of, held_out, numbered, varies_within
+from docause.estimation.diagnostics import Comparison
 from docause.estimation.influence import Mean, with_rare_rows
 from docause.estimation.positivity import FEW_UNITS, LEAST_UNEXPLAINED, Mask, is_surrounded
 from docause.estimation.term_rows import ONE_CLUSTER, Ranging, TermEstimator, TermRows
@@ -56,10 +59,11 @@ class _Fit(NamedTuple):
     reweighted: bool = False
 
 
-def panel_of(term: TermRows) -> Panel | None:
+def panel_of(term: TermRows, *, with_periods: bool = False) -> Panel | None:
     """The factors and covariates, if the graph makes the unit a confounder or can't rule that out.
 
     A learned graph has no node for the unit or the period, and nor has an experiment's.
+    `with_periods` asks for them even where the graph doesn't.
     """
     sample, estimand, table = term.sample, term.estimand, term.sample.table
     if table.units is None or table.unit in term.question.query.variables or not estimand.causes:
@@ -74,7 +78,7 @@ def panel_of(term: TermRows) -> Panel | None:
         levels[table.time or "period"] = periods  # times that rows don't share are a covariate
     for name, codes in levels.items():
         if name in drawn or (unsure and all(varies_within(cause, codes) for cause in causes)):
-            factors[name] = codes
+            factors[name], unsure = codes, unsure or with_periods
     if (table.unit or "unit") not in factors:
         return None
     found &= ~term.graph.node_set([name for name in factors if name in drawn])
@@ -107,6 +111,23 @@ def estimator(term: TermRows) -> TermEstimator | None:
     if len(panel.factors) > 1 and causes.bit_count() == 1 and adoptions(term, *members(causes)):
         return None
     return partial(_mean, term, panel)
+
+
+def comparison(terms: Sequence[TermRows], at: Ranging) -> Callable[[], Comparison] | None:
+    """A way to the rows behind a contrast of two doses or the only two states, within units."""
+    term = max(terms, key=lambda one: one.estimand.causes)
+    states = sum(len(term.sample.states.get(node, ())) for node in members(term.estimand.causes))
+    if states > 2 or (panel := panel_of(term)) is None:
+        return None
+    if (plain := back_door.comparison(terms, at, panel.covariates)) is None:
+        return None
+
+    def within() -> Comparison:
+        rows = plain()
+        factors = [codes[rows.places] for codes in panel.factors.values()]
+        return rows._replace(net=FixedEffects(factors, rows.adjustment.layout.masses).net)
+
+    return within
 
 
 def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:

@@ -8,7 +8,7 @@ import numpy as np
 
 from docause.base.errors import InputError
 from docause.base.names import in_order
-from docause.estimation import back_door
+from docause.estimation import back_door, fixed_effects
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.assumptions import graph_assumptions
 from docause.estimation.clusters import is_constant_within, numbered
@@ -27,7 +27,7 @@ from docause.identification.estimand import estimands_of
 from docause.identification.id_algorithm import Source
 from docause.identification.ida import deciding_member, distinct_members
 from docause.identification.identify import Identification, identify
-from docause.identification.query import Query
+from docause.identification.query import Mention, Query
 from docause.tables.table import Table
 
 
@@ -56,10 +56,13 @@ def answer_from_rows(
     found = identify(graph, asked, sample.sources or [Source(0, sample.hidden)])
     problem = found.member and EstimationProblem(question, sample, found.member, decides=True)
     estimate = _estimate(question, sample, problem).remarked(notes=notes)
+    if treated := estimate.provenance.treated:
+        query, asked = (_among(one, treated) for one in (query, asked))
+        found = identify(graph, asked, sample.sources)
     answer = with_numbers(question, found, estimate, query)
     if problem is None or answer.value is None:
         return answer
-    answer = answer if estimate.provenance.absorbs else _with_checks(answer, problem)
+    answer = _with_checks(answer, problem, estimate.provenance.estimator)
     term = query.terms[0]
     if len(term.do) > 1 or not question.estimands[0].causes & sample.continuous:
         return answer
@@ -72,13 +75,15 @@ def answer_from_rows(
     return replace(answer, diagnostics=DoseDiagnostics(doses, mean_at))
 
 
+def _among(query: Query, treated: Mention) -> Query:
+    return replace(query, terms=tuple(replace(term, among=(treated,)) for term in query.terms))
+
+
 def with_numbers(
     question: Question, found: Identification, estimate: EffectEstimate, query: Query
 ) -> Answer:
     """The answer as users see it."""
-    method, errors, rows_used, compliers, subpopulation, treated, *_ = estimate.provenance
-    if treated:
-        query = replace(query, terms=tuple(replace(t, among=(treated,)) for t in query.terms))
+    method, errors, rows_used, compliers, subpopulation, *_ = estimate.provenance
     assumptions = [*graph_assumptions(question.graph, query), *estimate.assumptions]
     notes = [found.obstacle] if found.obstacle and not estimate.settled else []
     notes += [*estimate.notes, *[f"the answer is {subpopulation}"] * bool(subpopulation)]
@@ -87,7 +92,7 @@ def with_numbers(
     return Answer(
         str(replace(query, compliers=compliers or query.compliers)),
         estimate.settled,
-        None if treated else found.formula,
+        found.formula,
         rows,
         list(dict.fromkeys(assumptions)),
         list(dict.fromkeys(notes)),
@@ -103,13 +108,17 @@ def with_numbers(
     )
 
 
-def _with_checks(answer: Answer, problem: EstimationProblem) -> Answer:
+def _with_checks(answer: Answer, problem: EstimationProblem, estimator: str) -> Answer:
     """Diagnostics and sensitivity, for a contrast of two treatments that adjustment can give."""
     question, sources = problem.question, problem.sources
     if len(question.parts) != 2 or question.query.added or not sources or answer.interval is None:
         return answer
+    if estimator in ("iv", "front-door", "imputation"):  # these rest on something else
+        return answer
     terms = [TermRows(question, part, problem.pool, sources[0]) for part in question.parts]
-    if (comparison := back_door.comparison(terms, next(question.combinations()))) is None:
+    within = estimator == "fixed-effects"
+    compared = fixed_effects.comparison if within else back_door.comparison
+    if (comparison := compared(terms, next(question.combinations()))) is None:
         return answer
     assert answer.value is not None
     causes = terms[0].estimand.causes | terms[1].estimand.causes
@@ -118,7 +127,9 @@ def _with_checks(answer: Answer, problem: EstimationProblem) -> Answer:
     checked = partial(Sensitivity, comparison, answer.value, answer.interval)
     return replace(
         answer,
-        diagnostics=None if causes & problem.sample.continuous else Diagnostics(comparison),
+        diagnostics=None
+        if within or causes & problem.sample.continuous
+        else Diagnostics(comparison),
         sensitivity=None if randomised else checked(chances=chances, ratio=question.query.ratio),
     )
 

@@ -76,8 +76,8 @@ class Provenance(NamedTuple):
     treated: Mention | None = None
     """If the values are those of the treated rows, what these have."""
     diagnostics: object = None
-    absorbs: bool = False
-    """Whether each unit had its own intercept."""
+    estimator: str = ""
+    """Its name in the table of estimators."""
 
 
 @dataclass(frozen=True, eq=False)

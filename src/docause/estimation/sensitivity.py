@@ -114,11 +114,14 @@ class Sensitivity:
         """The regression on ones, the treatment and the covariates, with each input's column."""
         rows = self._comparison()
         kept, inputs = ~np.isnan(rows.treatment), list(rows.adjustment.layout.named_inputs())
-        columns = [np.ones(len(kept)), rows.treatment, *(values for _, _, values in inputs)]
+        columns = [
+            np.ones(len(kept)),
+            *map(rows.net, (rows.treatment, *(one[2] for one in inputs))),
+        ]
         matrix = np.transpose([column[kept] for column in columns])
         matrix[:, 2:] -= matrix[:, 2:].mean(axis=0)
         roots = np.sqrt(rows.adjustment.layout.masses[kept])
-        line = WeightedLeastSquares(matrix * roots[:, None], rows.outcome[kept] * roots)
+        line = WeightedLeastSquares(matrix * roots[:, None], rows.net(rows.outcome)[kept] * roots)
         return line, [name for name, _, _ in inputs]
 
     @cached_property

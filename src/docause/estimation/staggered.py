@@ -47,7 +47,7 @@ def estimator(term: TermRows) -> TermEstimator | None:
     if (adopted := adoptions(term, first(cause))) is None:
         return None
     inner.estimand = Estimand(outcomes, cause, term.part.estimand.given & ~cause)
-    if (panel := panel_of(inner)) is None:
+    if (panel := panel_of(inner, with_periods=True)) is None:
         return None
     return partial(_mean, term, inner, panel, *adopted)
 

@@ -133,7 +133,7 @@ def _event_study(answer: Answer) -> Chart:
     periods = [row[0] for row in rows]
     span = [min(periods, default=0) - 1, max(periods, default=0) + 1]
     canvas = _Canvas(span, [0, *(end for row in rows for end in row[2:])])
-    canvas.line(span, [0, 0], "#222", 1)
+    canvas.line([canvas.across.ticks[0], canvas.across.ticks[-1]], [0, 0], "#222", 1)
     for period, value, low, high in rows:
         colour = _FIRST if period < 0 else _SECOND
         canvas.line([period] * 2, [low, high], colour)
