@@ -187,9 +187,9 @@ def test_bad_input_gets_one_message(query, settings, message):
 def test_the_compliers_effect_carries_no_checks_of_an_adjustment():
     z, coin, noise = np.random.default_rng(0).random((3, 1000))
     x = coin < 0.2 + 0.6 * (z < 0.5)
-    rows = {"z": (z < 0.5) * 1, "x": x * 1, "y": x + noise}
+    rows, graph = table_of(z=z < 0.5, x=x, y=x + noise), Graph.parse("z -> x -> y")
     query = "E(y | do(x=1)) - E(y | do(x=0))"
-    assert docause.ask("z -> x -> y", query, data=rows).sensitivity is not None
-    found = docause.ask("z -> x -> y", query + " among compliers", data=rows)
+    assert answer(graph, query, table=rows).sensitivity is not None
+    found = answer(graph, query + " among compliers", table=rows)
     assert found.value == pytest.approx(1, abs=0.1)
     assert (found.sensitivity, found.diagnostics) == (None, None)

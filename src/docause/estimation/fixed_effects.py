@@ -68,7 +68,7 @@ def panel_of(term: TermRows, *, with_periods: bool = False) -> Panel | None:
     sample, estimand, table = term.sample, term.estimand, term.sample.table
     if table.units is None or table.unit in term.question.query.variables or not estimand.causes:
         return None
-    if estimand.given & sample.continuous or (found := adjustment_set(term, estimand)) is None:
+    if (found := adjustment_set(term, estimand)) is None:
         return None
     drawn, factors = term.graph.names(found), {}
     unsure = sample.offered is not None or bool(sample.factors)
@@ -104,11 +104,11 @@ def adoptions(term: TermRows, cause: int) -> tuple[int, Clusters] | None:
 
 
 def estimator(term: TermRows) -> TermEstimator | None:
-    """The estimator, unless two-way fixed effects would compare adopters with earlier ones."""
+    """The estimator, unless it would compare a roll-out's adopters with earlier ones."""
     causes = term.estimand.causes
     if term.sample.factors or (panel := panel_of(term)) is None:
         return None
-    if len(panel.factors) > 1 and causes.bit_count() == 1 and adoptions(term, *members(causes)):
+    if causes.bit_count() == 1 and adoptions(term, *members(causes)):
         return None
     return partial(_mean, term, panel)
 
@@ -133,7 +133,10 @@ def comparison(terms: Sequence[TermRows], at: Ranging) -> Callable[[], Compariso
 def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
     estimand, names = term.estimand, " and ".join(panel.factors)
     rows, masses = term.weighed_rows(estimand.outcomes, panel.covariates, at)
-    arm, held = term.matching(estimand.causes, at)[rows], term.doses(estimand.causes)
+    arm, held = (
+        term.matching(estimand.causes, at)[rows],
+        term.doses(estimand.causes | estimand.given),
+    )
     if not arm.any():
         return term.unknown(1.0)
     if term.has_one_cluster(rows, arm):
@@ -144,8 +147,11 @@ def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
     fit = term.sample.remembered(key, partial(_fitted, layout, factors, outcome))
     if not is_surrounded(layout.offsets(held)[arm]) or not (target := term.target(rows)).any():
         return term.unknown(1.0)
-    shares = masses * target / (masses @ target)
     moves = design(layout.set_to(arm, held), fit.terms) - design(layout.values, fit.terms)
+    predicted = outcome + moves @ fit.line.coefficients
+    shares = masses * target / (masses @ target)
+    if layout.conditions:
+        shares = layout.shares(predicted, target, held)[0]
     if not is_estimable(fit.line, direction := shares @ moves):
         cause = term.listed(estimand.causes)
         term.notes.append(f"{cause} doesn't vary once {names} and the covariates are held fixed")
@@ -153,7 +159,6 @@ def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
     errors = fit.errors
     if not term.part.unbounded:
         errors = with_rare_rows(errors, layout.arms, np.ptp(term.limits) ** 2)
-    predicted = outcome + moves @ fit.line.coefficients
     value = float(shares @ predicted)
     influence = shares * (predicted - value) + fit.line.row_weights(direction) * errors
     _remark(term, fit, panel.described(term, layout))
@@ -177,7 +182,12 @@ def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) 
     """The terms that predict a cause are kept too, as in double selection."""
     inputs, values, masses, units = layout.inputs, layout.values, layout.masses, factors[0]
     effects, terms = FixedEffects(factors, masses), inputs.linear() + layout.arm_terms
-    causes = [*layout.held, *(one.input for one in layout.arm_terms)]
+    causes = [*layout.places(list(layout.doses[0])), *(one.input for one in layout.arm_terms)]
+    terms += [
+        BasisTerm("power", cause, 1, times=condition)
+        for cause in causes
+        for condition in inputs.linear(layout.places(layout.conditions))
+    ]
     for place in causes if layout.others else ():
         others, splines = inputs.linear(layout.others), inputs.splines(layout.others)
         found = effects.selected(values, others, splines, values[:, place])[0]
@@ -201,7 +211,7 @@ def _differ(one: _Fit, other: _Fit, place: int, layout: AdjustmentDesign) -> boo
     """Hausman's test of the two fits' mean slopes in the cause."""
     own = layout.values.mean(axis=0, keepdims=True)
     ends = np.tile(own, (2, 1))
-    ends[:, place] = (-0.5, 0.5) if layout.held else (0, 1)
+    ends[:, place] = (-0.5, 0.5) if layout.doses[0] else (0, 1)
     direction = np.diff(design(ends, one.terms), axis=0)[0]
     gap = float(direction @ (one.line.coefficients - other.line.coefficients))
     first, second = (fit.line.row_weights(direction) * fit.errors for fit in (one, other))

@@ -47,6 +47,8 @@ def estimator(term: TermRows) -> TermEstimator | None:
     if (adopted := adoptions(term, first(cause))) is None:
         return None
     inner.estimand = Estimand(outcomes, cause, term.part.estimand.given & ~cause)
+    if inner.estimand.given & term.sample.continuous:
+        return None
     if (panel := panel_of(inner, with_periods=True)) is None:
         return None
     return partial(_mean, term, inner, panel, *adopted)
@@ -88,7 +90,7 @@ def _mean(
     )
     if lost := int((on & ~target).sum()):
         term.notes.append(f"{lost:,} treated rows have no untreated row of their unit or period")
-    if not _trends_hold(term, fit, means):
+    if not sample.factors and not _trends_hold(term, fit, means):  # a trial's hold by design
         term.failure = "hidden cause"
         return term.unknown()
     return means[term.value(cause, at) == state].spread_over(rows)
