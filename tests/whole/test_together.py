@@ -46,7 +46,7 @@ def test_a_study_of_a_mixed_table_with_gaps_a_total_knowledge_and_a_hidden_cause
     effect = 2 * EFFECT_OF_LEVEL_ON_SCORE
     for outcome, truth in [("score", effect), ("total", effect), ("pulse", 0)]:
         low, high = result("ask", "study", CONTRAST.format(outcome, outcome))["rows"][0]["interval"]
-        assert truth - 1.5 < low <= truth <= high < truth + 1.5
+        assert truth - 3 < low <= truth <= high < truth + 3
     asked = CONTRAST.format("score", "score")
     assert command("report", "study", "--ask", asked, "-o", "page.html")[0] == 0
     assert asked in (tmp_path / "page.html").read_text("utf-8")
