@@ -115,3 +115,31 @@ def test_real_tables_get_few_impossible_sure_arrows(data):
         ]
         assert found.caveats or name == "college_plans.tsv"
     assert judged.count(False) <= len(judged) / 10
+
+
+@pytest.mark.parametrize("seed", [1, 2, 6])
+def test_a_graph_that_lacks_clear_dependences_is_trusted_less(seed):
+    """Paths nearly cancel given some sets, so PC drops edges that a score keeps."""
+    generator = np.random.default_rng(seed)
+    signs = generator.choice([-1, 0, 1], (12, 12), p=[0.14, 0.72, 0.14])
+    weights = np.tril(signs * generator.uniform(0.4, 1, (12, 12)), -1)
+    values = generator.normal(size=(12, 4000))
+    for node in range(1, 12):
+        values[node] += weights[node] @ values
+        values[node] /= values[node].std()
+    rows = {f"x{node:02}": own for node, own in enumerate(values)}
+    tested, scored = (docause.learn(rows, method=one, factors=0) for one in ("pc", "order"))
+    assert len(tested.graph.edges) < np.count_nonzero(weights)
+    assert tested.support.trust < 0.95 < scored.support.trust
+
+
+def test_noisy_measurement_costs_a_screen_no_trust():
+    generator = np.random.default_rng(1)
+    names = [f"g{at:02}" for at in range(40)]
+    targets = np.array([""] * 1500 + names[:3] * 100)
+    genes = generator.normal(size=(40, len(targets))) - 2 * (targets == np.c_[names])
+    for gene in range(4, 40):
+        genes[gene] += 0.7 * genes[generator.integers(min(gene, 12))]
+    measured = dict(zip(names, genes + generator.normal(size=genes.shape), strict=True))
+    found = docause.learn(measured | {"target": targets}, shifted="target", factors=0)
+    assert found.support.trust > 0.95

@@ -136,8 +136,10 @@ def reading_listing(answer: Answer) -> Listing:
             replace(r, interval=None) if r.interval == (r.value,) * 2 else r for r in reading.rows
         ]
         own = shown_answer(replace(answer, rows=exact)).rows or [(None,) * len(header)]
-        rows += [(Chance(reading.weight), reading.condition, *row) for row in own]
-    return Listing(("weight", "reading", *header), rows)
+        formula = None if reading.rows else str(reading.formula or "not identified")
+        rows.append((Chance(reading.weight), reading.condition, formula, *own[0]))
+        rows += [(None, None, None, *row) for row in own[1:]]
+    return Listing(("weight", "reading", "formula", *header), rows)
 
 
 def _within(cell: Any, span: float) -> Any:

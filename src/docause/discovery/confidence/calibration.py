@@ -104,7 +104,9 @@ def _faithfulness(found: Discovery, dag: Relation, test: IndependenceTest | None
     graph = found.graph
     computed = {one.variable for one in found.determined}
     nodes = [node for node, name in enumerate(graph.nodes) if name not in computed]
-    nodes = nodes[:: -(-len(nodes) // _MOST_NODES) or 1]
+    regimes = found.table.regimes if found.table else ()
+    is_screen = len({name for one in regimes for name in one.shifted}) > 1
+    nodes = nodes[:: -(-len(nodes) // (_MOST_NODES * (1 + is_screen))) or 1]
     if len(nodes) < 3:
         return Faithfulness(1.0, 0.0)
     dag = _acyclic(dag)
@@ -118,10 +120,16 @@ def _faithfulness(found: Discovery, dag: Relation, test: IndependenceTest | None
     children, above = reverse(dag), {node: reach(1 << node, dag) for node in nodes}
 
     def siblings(a: int, b: int) -> bool:
-        lineal = above[a] >> b & 1 or above[b] >> a & 1
-        return bool(above[a] & above[b]) and not lineal and not children[a] & children[b]
+        if above[a] >> b & 1 or above[b] >> a & 1:
+            return is_screen and not (dag[a] >> b | dag[b] >> a) & 1
+        return bool(above[a] & above[b]) and not children[a] & children[b]
 
-    return faithfulness(dependences, np.array([[siblings(a, b) for a in nodes] for b in nodes]))
+    apart = np.array([[siblings(a, b) for a in nodes] for b in nodes])
+    edges = np.array([[(dag[a] >> b | dag[b] >> a) & 1 for a in nodes] for b in nodes], bool)
+    # A screen measures its regulators noisily, so what they relate stays dependent given them.
+    dependences.freedom[apart & is_screen] = 0
+    whole = graph.kind == "cpdag" and not graph.has_hidden_causes and not any(graph.links.unsure)
+    return faithfulness(dependences, apart, edges if whole else None)
 
 
 def _acyclic(parents: Relation) -> Relation:

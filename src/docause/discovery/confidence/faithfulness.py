@@ -29,6 +29,9 @@ _MISSED_FROM = 1.0
 _TOLERATED = 0.15
 """The share of the absent edges that may be missed ones before colliders mean little."""
 
+_CLEAR_FROM = 4.5
+"""The normal deviate that chance gives to none of some hundreds of pairs."""
+
 _ALL_RELATED = 0.3
 """The prior chance that every pair has some dependence."""
 
@@ -46,8 +49,14 @@ class Faithfulness(NamedTuple):
     """The expected share that are."""
 
 
-def faithfulness(found: Dependences, siblings: NDArray[np.bool_]) -> Faithfulness:
-    """The posterior. `siblings` marks the pairs that only a common cause relates."""
+def faithfulness(
+    found: Dependences, siblings: NDArray[np.bool_], joined: NDArray[np.bool_] | None = None
+) -> Faithfulness:
+    """The posterior. `siblings` marks the pairs whose dependence no collider denies.
+
+    Where a graph calls all others independent, `joined` marks its edges. A clear dependence that
+    it lacks, as when two paths cancel in a test, then counts against it too.
+    """
     pairs = np.triu(found.freedom > 0, 1)
     apart = siblings[pairs]
     likelihoods = _likelihoods(found.statistics[pairs], found.freedom[pairs])
@@ -58,7 +67,19 @@ def faithfulness(found: Dependences, siblings: NDArray[np.bool_]) -> Faithfulnes
     posterior = prior + others + np.logaddexp(own, alone)
     weights = np.exp(posterior - posterior.max())
     weights /= weights.sum()
-    return Faithfulness(float(weights[missed < _TOLERATED].sum()), float(weights @ missed))
+    chance = float(weights[missed < _TOLERATED].sum())
+    if joined is not None and (edges := joined[pairs].sum()):
+        refuted = (_is_clear(found)[pairs] & ~joined[pairs] & ~apart).sum()
+        chance *= float(edges / (edges + refuted))
+    return Faithfulness(chance, float(weights @ missed))
+
+
+def _is_clear(found: Dependences) -> NDArray[np.bool_]:
+    """By Wilson and Hilferty's (1931) normal approximation."""
+    freedom = np.maximum(found.freedom, 1)
+    variance = 2 / (9 * freedom)
+    deviates = (np.cbrt(found.statistics / freedom) - 1 + variance) / np.sqrt(variance)
+    return np.asarray(deviates > _CLEAR_FROM)
 
 
 def _likelihoods(statistics: Floats, freedom: Floats) -> Floats:
