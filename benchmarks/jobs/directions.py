@@ -1,7 +1,8 @@
 """Directions from the noise, on other people's sets with a known truth.
 
 Options: `tuebingen`, `csuite`, `netsim`, `syntren`, or `tables` for real tables with a known order.
-The constants were chosen on the Tübingen pairs 1, 5, 9 and so on; 3, 7, 11 and so on were held out.
+The constants were chosen on the Tübingen pairs 1, 5, 9 and so on. The other half is no clean test:
+its failures led to the rule on point masses.
 """
 
 import json
@@ -38,7 +39,7 @@ def _tuebingen():
         return [label, len(pairs), decided / weights.sum(), right / decided, chance / decided]
 
     header = ["half", "pairs", "decided", "right", "mean chance"]
-    print_table(header, [row("chosen on", halves[1]), row("held out", halves[3])])
+    print_table(header, [row("chosen on", halves[1]), row("other", halves[3])])
 
 
 def _graphs(name):
