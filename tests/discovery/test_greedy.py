@@ -115,7 +115,7 @@ def test_ges_goes_on_to_the_true_class_where_its_own_moves_stop_short():
         truth = essential(dag.links.parents, targets)
         if essential(search_classes(score, free, targets), targets) != truth:
             found = learn_from(GivenEvidence(score=score, targets=targets), Settings(method="gies"))
-            assert found.graph == Graph.from_pdag(dag.nodes, truth)
+            assert found.support.best == Graph.from_pdag(dag.nodes, truth)
             short += 1
     assert short >= 3
 
