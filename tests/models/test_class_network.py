@@ -52,3 +52,16 @@ def test_real_tables_are_fitted_as_they_were_learned(data, name):
     for variable in set(model.variables) - set(model.states):
         seen = np.asarray(table[variable])
         assert abs(np.mean(drawn[variable].values) - np.nanmean(seen)) < 0.2 * np.nanstd(seen)
+
+
+def test_hidden_factors_keep_their_correlations():
+    generator = np.random.default_rng(0)
+    cells = generator.normal(size=(40, 2)) @ generator.normal(size=(2, 2000))
+    cells += generator.normal(size=cells.shape)
+    cells[1] += cells[0]
+    rows = {f"v{place}": column for place, column in enumerate(cells)}
+    found = docause.learn(rows, jobs=1)
+    assert len(found.factors) == 2
+    drawn = docause.fit(found, rows).sample(5000)
+    misses = np.corrcoef([drawn[name].values for name in rows]) - np.corrcoef(cells)
+    assert np.abs(misses).mean() < 0.05

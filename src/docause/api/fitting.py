@@ -1,5 +1,6 @@
 """The verb `fit`."""
 
+from dataclasses import replace
 from typing import Unpack
 
 from docause.api.models import rows_with
@@ -13,6 +14,7 @@ from docause.models.class_network import ClassNetwork
 from docause.models.fitting import fitting
 from docause.models.network import Network
 from docause.tables.options import TableKeywords, TableOptions
+from docause.tables.table import Column, Continuous, Table
 
 
 def fit(
@@ -34,12 +36,36 @@ def fit(
     assert model is not None
     table = rows_with(model, Opened(data=open_table(data, TableOptions(**reading), graph.nodes)))
     assert table is not None
+    found = as_discovery(model)
+    if found.factors:
+        graph, table = _with_factors(found, table)
     if graph.kind == "admg":
         return fit_confounded(graph, table, prior=prior)
     if not any(graph.links.neighbours) or any(m not in ("->", "--") for _, m, _ in graph.edges):
         return fitting.fit(graph, table, prior=prior, linear=linear)
-    member = _member(graph, as_discovery(model))
+    member = _member(graph, found)
     return ClassNetwork(graph, fitting.fit(member, table, prior=prior, linear=linear))
+
+
+def _with_factors(found: Discovery, table: Table) -> tuple[Graph, Table]:
+    """The graph and the rows with each hidden factor as a variable, since the edges assume them."""
+    names, learned = found.graph.nodes, found.table
+    if learned is None or not all(_agree(learned[name], table[name]) for name in names):
+        raise InputError(
+            "this result has hidden factors, whose scores belong to the rows that it was learned "
+            "from; learn from these rows, or learn with factors=0"
+        )
+    edges = [(one.name, "->", name) for one in found.factors for name in one.columns]
+    kind = "pdag" if any(found.graph.links.neighbours) else found.graph.kind
+    scores = [Continuous(one.name, one.scores) for one in found.factors]
+    graph = Graph([*found.graph.edges, *edges], nodes=names, kind=kind)
+    return graph, replace(table, columns=(*table.columns, *scores))
+
+
+def _agree(learned: Column, given: Column) -> bool:
+    """Learning may have dropped a column's outliers."""
+    a, b = (c.values if isinstance(c, Continuous) else c.codes for c in (learned, given))
+    return len(a) == len(b) and bool(((a == b) | learned.missing).all())
 
 
 def _member(graph: Graph, found: Discovery) -> Graph:
