@@ -179,7 +179,7 @@ def test_a_newer_or_damaged_study_gets_a_message(study):
     good = json.loads(file.read_text())
     elsewhere = [good["tables"][0] | {"file": "../../observed.csv"}]
     for record, message in (
-        ({"format": 2}, "is in format 2.*upgrade"),
+        ({"format": 3}, "is in format 3.*upgrade"),
         (good | {"tables": elsewhere}, "damaged"),
         (good | {"budget": "much"}, "budget"),
         (good | {"learning": {"speed": 1}}, "damaged"),

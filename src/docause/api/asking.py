@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from docause.api.answers import answer_model as answer_model
+from docause.api.goals import ask_best
 from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
+from docause.design.goals.goal import Goal, parse_question
 from docause.estimation.answer import Answer
 from docause.estimation.settings import AskSettings
-from docause.identification.query import parse_query
 
 
 def ask(
@@ -33,9 +34,11 @@ def ask(
     scikit-learn estimators for its models. The keywords are the fields of `TableOptions` and
     `Settings`.
     """
-    options, parsed = Options.of(keywords), parse_query(query)
+    options, parsed = Options.of(keywords), parse_question(query)
     settings = AskSettings(confidence, row_weights, estimator, regressor, classifier)
     opened = open_source(source, options.reading, data=data)
+    if isinstance(parsed, Goal):
+        return ask_best(opened, parsed, costs, options, settings)
     if opened.sites is not None:
         from docause.api.sites import ask_sites
 

@@ -3,9 +3,12 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+from docause.api.goals import with_all_rows
 from docause.api.models import costs_for, learned_or_given
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
+from docause.base.errors import InputError
+from docause.design.goals.goal import parse_goal
 from docause.design.plan import Plan
 from docause.design.planning import plan_model
 from docause.design.problem import INFORMATION, Request
@@ -16,6 +19,7 @@ def plan(
     source: Source,
     *,
     costs: Any = None,
+    run_cost: float | None = None,
     question: str | None = None,
     criterion: str | None = None,
     budget: float | None = None,
@@ -24,13 +28,16 @@ def plan(
     weights: tuple[float, float] | None = None,
     rows: int | None = None,
     chance: float | None = None,
+    precision: float | None = None,
     **keywords: Unpack[Keywords],
 ) -> Plan:
     """The experiments that would settle what is open, best first.
 
     A source with rows is planned for over the posterior of graphs. A graph alone, a
     named `criterion`, or a plan fixed in advance (`batch`, `max_targets`, `soft`) takes the graph
-    as right. The other keywords are the fields of `TableOptions` and `Settings`.
+    as right. The `question` is a query, an outcome whose drivers are wanted, or a best setting such
+    as `max E(Y | do(A, B))`; `precision` is the width that its interval should reach.
+    The other keywords are the fields of `TableOptions` and `Settings`.
     """
     options = Options.of(keywords)
     request = Request(
@@ -42,21 +49,32 @@ def plan(
         soft=options.reading.soft,
         rows=rows,
         chance=chance,
+        precision=precision,
         seed=options.settings.seed,
     )
     opened = open_source(source, options.reading, but=("soft",))
     if opened.sites is not None:
         from docause.api.sites import plan_sites
 
+        if run_cost is not None or precision is not None or parse_goal(question):
+            raise InputError(
+                "run_cost, precision and goals need the rows in one place, and sites keep theirs"
+            )
         return plan_sites(opened.sites, costs, weights, request, options)
-    needs_rows = criterion == INFORMATION or chance is not None
+    if (record := opened.record) is not None:
+        request = request.within(record)
+        run_cost = record.costs.per_run if run_cost is None else run_cost
+    goal = parse_goal(request.question)
+    needs_rows = criterion == INFORMATION or chance is not None or precision or goal
     model = learned_or_given(opened, options, streams=not needs_rows)
-    prices = costs_for(model, costs, opened.record)
-    if opened.record is not None:
-        request = request.within(opened.record)
-    found = as_discovery(model)
+    if goal:
+        found, prices = with_all_rows(model, opened, costs)
+    else:
+        found, prices = as_discovery(model), costs_for(model, costs, record)
+    prices = prices.with_run_cost(run_cost)
     options.progress("planning", 0, 0)
     made = plan_model(found, prices.with_weights(weights), request)
+    made = replace(made, study=record.mark if record else "")
     if found.table is None and opened.dataset is not None:
         note = "the rows were streamed, so the plan takes the learned graph as right"
         return replace(made, notes=(*made.notes, note))

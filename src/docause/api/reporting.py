@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from docause.api.answers import answer_model
+from docause.api.goals import best_of, with_all_rows
 from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
 from docause.base.errors import InputError
 from docause.base.files import FilePath, extension, write_atomically
 from docause.base.outputs import writes
+from docause.design.goals.goal import Goal, parse_goal, parse_question
 from docause.design.planning import plan_model
 from docause.design.problem import Request
 from docause.design.studies.record import StudyRecord
 from docause.discovery.result import Discovery, as_discovery
-from docause.identification.query import parse_query
 from docause.report.page import Report, StudyStep, page
 
 
@@ -44,14 +45,21 @@ def write_report(
     request = Request(question=question, seed=options.settings.seed)
     request = request.within(record) if record else request
     asked = [request.question, *([queries] if isinstance(queries, str) else queries)]
-    parsed = [parse_query(query) for query in dict.fromkeys(asked) if query]
+    goal = parse_goal(request.question)
+    asked = asked[1:] if goal and not goal.sign else asked
+    parsed = [parse_question(str(query)) for query in dict.fromkeys(asked) if query]
     model = learned_or_given(opened, options)
     table, prices = rows_with(model, opened), costs_for(model, costs, record)
     found = as_discovery(model)
     options.progress("estimating", 0, 0)
-    answers = [answer_model(model, query, table, prices, request.seed) for query in parsed]
+    answers = [
+        best_of(model, opened, query, costs, request.seed)
+        if isinstance(query, Goal)
+        else answer_model(model, query, table, prices, request.seed)
+        for query in parsed
+    ]
     options.progress("planning", 0, 0)
-    plan = plan_model(found, prices, request)
+    plan = plan_model(*(with_all_rows(model, opened, costs) if goal else (found, prices)), request)
     options.progress("drawing", 0, 0)
     report = Report(
         title or (Path(source).name if isinstance(source, str | os.PathLike) else "Causal report"),

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+Level = float | str
+"""What a variable is set to in one run: a number, or a state."""
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -35,6 +38,12 @@ class Experiment:
     """Whether the targets are only nudged, each on its own, and not set."""
     rows: int | None = None
     """The number of rows that the cost pays for, where that is known."""
+    runs: dict[str, list[Level]] = field(default_factory=dict, repr=False, compare=False)
+    """Each target's value in each run, in the order to run them. Empty where that isn't known."""
+    blocks: list[int] = field(default_factory=list, repr=False, compare=False)
+    """Each run's block, from 1. A block is to be run under like conditions, such as on one day."""
+    controls: list[int] = field(default_factory=list, repr=False, compare=False)
+    """The places of the runs that hold every target at its usual value."""
 
     def to_json(self) -> dict[str, Any]:
         """The JSON form, in which a pair is a list."""

@@ -32,6 +32,7 @@ def init(
     /,
     *,
     costs: Path | None = None,
+    run_cost: float | None = None,
     question: Question = None,
     budget: float | None = None,
     json: Json = False,
@@ -43,8 +44,9 @@ def init(
     Args:
         folder: Where to keep it.
         table: The rows so far.
-        costs: A table with the columns variable, intervene and measure.
-        question: The query that the experiments are for.
+        costs: A table with the columns variable, intervene, measure, and low and high or levels.
+        run_cost: The price of one run, however many variables it sets.
+        question: What the experiments are for: a query, an outcome, or "max E(Y | do(A, B))".
         budget: The most that all experiments together may cost.
     """
     from docause.design.studies.study import Study
@@ -54,6 +56,7 @@ def init(
             folder,
             table,
             costs=costs,
+            run_cost=run_cost,
             question=question,
             budget=budget,
             progress=progress,
@@ -77,7 +80,7 @@ def add(
     json: Json = False,
     reading: Reading = AS_FOUND,
 ) -> None:
-    """Add the rows of an experiment, whose targets --do names, and learn from all rows.
+    """Add a run sheet, or the rows of an experiment whose targets --do names, and learn.
 
     Args:
         folder: The study.
@@ -129,6 +132,7 @@ def amend(
     /,
     *,
     costs: Path | None = None,
+    run_cost: float | None = None,
     question: Question = None,
     budget: float | None = None,
     json: Json = False,
@@ -137,14 +141,15 @@ def amend(
 
     Args:
         folder: The study.
-        costs: A table that replaces all prices.
+        costs: A table that replaces all prices and ranges.
+        run_cost: The new price of one run.
         question: The new query, or "" for the whole graph.
         budget: The new total, or inf for no limit.
     """
     from docause.design.studies.study import Study
 
     opened = Study(folder)
-    opened.amend(costs=costs, question=question, budget=budget)
+    opened.amend(costs=costs, run_cost=run_cost, question=question, budget=budget)
     _report(opened.status(), folder, json)
 
 

@@ -79,11 +79,14 @@ def learn(
         show("\n\n".join([text.discovery_text(found), *(str(r["reason"]) for r in reasons)]))
 
 
+@writes("output")
 def plan(
     sources: list[str],
     /,
     *,
+    output: Output | None = None,
     costs: Path | None = None,
+    run_cost: float | None = None,
     question: Annotated[str | None, Parameter(name="--for")] = None,
     criterion: str | None = None,
     budget: float | None = None,
@@ -92,6 +95,7 @@ def plan(
     weights: Annotated[tuple[float, float] | None, Parameter(metavar="SET MEASURE")] = None,
     rows: int | None = None,
     chance: float | None = None,
+    precision: float | None = None,
     json: Json = False,
     learning: Learning = USUAL,
     reading: Reading = AS_FOUND,
@@ -100,8 +104,10 @@ def plan(
 
     Args:
         sources: A table, a graph or a study.
-        costs: A table with the columns variable, intervene and measure.
-        question: Plan only what this query needs.
+        output: Also write the first experiment's run sheet, as .csv or .xlsx.
+        costs: A table with the columns variable, intervene, measure, and low and high or levels.
+        run_cost: The price of one run, however many variables it sets.
+        question: A query to answer, an outcome Y whose drivers to find, or "max E(Y | do(A, B))".
         criterion: information (the default with rows), optimal (the default for a graph),
             expected, maximin, maximax, entropy or random.
         budget: The best set of experiments for this much.
@@ -110,14 +116,20 @@ def plan(
         weights: How much the costs of setting and of measuring count.
         rows: The size of every experiment.
         chance: Propose only what has more than this chance of changing the graph or the answer.
+        precision: Plan until the question's interval is no wider than this.
     """
     from docause.api.planning import plan
 
+    if output is not None:
+        from docause.design.run_sheets import check_sheet_name
+
+        check_sheet_name(output)
     source = _opened(sources, reading, but=("soft",))
     with progress_bar() as progress:
         found = plan(
             source,
             costs=costs,
+            run_cost=run_cost,
             question=question,
             criterion=criterion,
             budget=budget,
@@ -126,11 +138,16 @@ def plan(
             weights=weights,
             rows=rows,
             chance=chance,
+            precision=precision,
             soft=reading.soft,
             progress=progress,
             **learning.keywords(),
         )
     tell(found.notes)
+    if output is not None and found:
+        found.write_run_sheet(output)
+    elif output is not None:
+        tell([f"no experiment is proposed, so {output} was not written"])
     show_json(found.to_json()) if json else show(text.plan_text(found))
 
 
@@ -152,7 +169,8 @@ def ask(
 
     Args:
         source: A table, a graph, a network or a study.
-        query: Such as "P(Y | do(X=1), Z=a)" or "E(Y | do(X=1)) - E(Y | do(X=0))".
+        query: Such as "P(Y | do(X=1), Z=a)" or "E(Y | do(X=1)) - E(Y | do(X=0))", or
+            "max E(Y | do(A, B))" for the best setting.
         data: Rows to go with a graph. May be repeated.
         costs: Costs that rank the experiments which would settle an open answer.
         confidence: The level of the intervals, such as 0.9.
@@ -160,9 +178,9 @@ def ask(
         estimator: The one estimator to use, such as aipw or plug-in.
     """
     from docause.api.asking import ask
-    from docause.identification.query import parse_query
+    from docause.design.goals.goal import parse_question
 
-    parse_query(query)  # a slip in the query shows before any learning
+    parse_question(query)  # a slip in the query shows before any learning
     opened = _opened([source], reading, data=data)
     with progress_bar() as progress:
         found = ask(

@@ -7,10 +7,11 @@ from typing import Any, Protocol
 from docause.base.errors import InputError
 from docause.base.experiment import Experiment
 from docause.design.costs import Costs, read_costs
+from docause.design.goals.goal import parse_goal
 from docause.design.labs import Lab
 from docause.design.planning import plan_model
 from docause.design.problem import Request, check_budget, check_count
-from docause.design.studies.conforming import inherited, read_alike
+from docause.design.studies.conforming import as_numbers, inherited, ranged, read_alike
 from docause.design.studies.storage import is_study
 from docause.design.studies.study import Study
 from docause.discovery.pipeline import learn_table
@@ -49,10 +50,12 @@ def run_campaign(
     lab: Lab,
     *,
     costs: Any = None,
+    run_cost: float | None = None,
     question: str | None = None,
     budget: float | None = None,
     rows: int | None = None,
     chance: float | None = None,
+    precision: float | None = None,
     most_experiments: int = 100,
     on_step: Callable[[Step], None] | None = None,
     **keywords: Any,
@@ -64,12 +67,25 @@ def run_campaign(
     """
     check_count("most_experiments", most_experiments)
     store, costs, question, budget = _opened(source, keywords, costs, question, budget)
+    run_cost = store.run_cost if run_cost is None else run_cost
+    request = Request(
+        question=question,
+        rows=rows,
+        chance=chance,
+        precision=precision,
+        seed=store.seed,
+        unattended=True,
+    )
     found, steps, spent, repeats = store.learn(), list[Step](), 0.0, 0
-    request = Request(question=question, rows=rows, chance=chance, seed=store.seed, unattended=True)
     while len(steps) < most_experiments:
-        prices = read_costs(costs, found.graph.nodes, ignored=found.set_aside)
+        known, names = found, found.graph.nodes
+        if parse_goal(question):  # a column that never moved is no node, yet can be a factor
+            known, names = replace(found, table=(table := store.table())), table.sorted().names
+        prices = read_costs(costs, names, ignored=found.set_aside).with_run_cost(run_cost)
         left = None if budget is None else max(budget - spent, 0.0)
-        if not (plan := plan_model(found, prices, replace(request, budget=left))):
+        if not (
+            plan := plan_model(known, prices, replace(request, budget=left, blocks=store.blocks()))
+        ):
             why = "; ".join(plan.notes) or "no possible experiment adds anything"
             return Campaign(found, tuple(steps), spent, why)
         experiment = _sized(plan[0], rows)
@@ -92,8 +108,13 @@ class _RowStore(Protocol):
     """Where a campaign keeps its rows."""
 
     seed: int
+    run_cost: float | None
 
     def learn(self) -> Discovery: ...
+
+    def table(self) -> Table: ...
+
+    def blocks(self) -> tuple[int, ...]: ...
 
     def add(self, rows: Any, experiment: Experiment) -> bool: ...
 
@@ -101,25 +122,40 @@ class _RowStore(Protocol):
 class _InMemory:
     def __init__(self, table: Table, reading: TableOptions, settings: Settings) -> None:
         self._table, self._reading, self._settings = table, reading, settings
-        self.seed = settings.seed
+        self.seed, self._blocks = settings.seed, [len(table)]
+        self.run_cost: float | None = None
 
     def learn(self) -> Discovery:
         return learn_table(self._table, self._settings)
+
+    def table(self) -> Table:
+        return self._table
+
+    def blocks(self) -> tuple[int, ...]:
+        return tuple(self._blocks)
 
     def add(self, rows: Any, experiment: Experiment) -> bool:
         options = TableOptions(do=experiment.targets, soft=experiment.soft)
         options = inherited(rows, options, self._reading, self._table, ())
         more = read_alike(rows, options, self._table, new_states=True)
         self._table = replace(concat([self._table, more]), source=self._table.source)
+        self._blocks.append(len(more))
         return True
 
 
 class _InStudy:
     def __init__(self, study: Study) -> None:
         self._study, self.seed = study, study.status().settings.seed
+        self.run_cost: float | None = study.status().costs.per_run or None
 
     def learn(self) -> Discovery:
         return self._study.learn()
+
+    def table(self) -> Table:
+        return self._study.table()
+
+    def blocks(self) -> tuple[int, ...]:
+        return self._study.status().blocks
 
     def add(self, rows: Any, experiment: Experiment) -> bool:
         return self._study.add(
@@ -134,7 +170,10 @@ def _opened(
     reading, settings = split_keywords(keywords)
     check_budget(budget)
     if not (isinstance(source, str) or hasattr(source, "__fspath__")) or not is_study(source):
-        return _InMemory(read_sources(source, reading), reading, settings), costs, question, budget
+        table = read_sources(source, reading)
+        prices = read_costs(costs, table.names, ignored=table.set_aside)
+        table = as_numbers(table, ranged(prices, table))
+        return _InMemory(table, reading, settings), costs, question, budget
     if keywords:
         raise InputError(f"a study keeps its own settings, so {next(iter(keywords))} can't apply")
     study = source if isinstance(source, Study) else Study(source)

@@ -1,4 +1,4 @@
-"""What it costs to set and to measure each variable."""
+"""What it costs to set and to measure each variable, and what it may be set to."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from docause.base.errors import InputError, LimitError, located, suggestion, unknown_name
 from docause.base.names import matching
@@ -22,11 +22,23 @@ DEFAULTS = {"intervene": 1.0, "measure": 1.0, "per_row": 0.0}
 
 MAX_PRICE = 1e18
 _INFINITIES = ("inf", "infinity", "infinite", "impossible", "\u221e")
+_DECIMAL_COMMA = re.compile(r"(?<![^; ])(-?\d+),(\d{1,2})(?![^; ])")
 _NEARLY_FREE = 1e-3
 """For its utility, a free experiment is taken to cost this share of the least price."""
 
 Entry = tuple[str, str, Mapping[str, object]]
 """One variable's place in the source, its name, and its prices by column."""
+
+
+class SettingRange(NamedTuple):
+    """What a variable may be set to. Whatever isn't stated is as the rows show it."""
+
+    low: float | None = None
+    high: float | None = None
+    levels: tuple[str, ...] = ()
+
+
+_COLUMNS = (*DEFAULTS, *SettingRange._fields)
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,11 @@ class Costs:
     """The least price above zero."""
     priced: frozenset[str] = field(default=frozenset(), compare=False)
     """The variables whose price of setting was stated. Any other is only assumed to be settable."""
+    ranges: Mapping[str, SettingRange] = field(default_factory=dict, hash=False)
+    per_run: float = 0.0
+    """What each row adds to an experiment, however many variables it sets."""
+    shared: float = 0.0
+    """The part of each price of setting that an experiment pays only once."""
 
     @cached_property
     def settable(self) -> NodeSet:
@@ -66,7 +83,11 @@ class Costs:
 
     def of(self, targets: NodeSet, measured: NodeSet, rows: int = 0) -> float:
         """What it costs to set `targets` and to record the other variables in `measured`."""
-        return sum(self._bills(targets, measured)) + rows * _total(self.per_row, targets)
+        return sum(self._bills(targets, measured)) + rows * self.of_run(targets)
+
+    def of_run(self, targets: NodeSet) -> float:
+        """What each row adds to an experiment that sets these variables."""
+        return _total(self.per_row, targets) + self.per_run * bool(targets)
 
     def weighted(self, targets: NodeSet, measured: NodeSet) -> float:
         """The cost by which a possible experiment is compared with others."""
@@ -88,8 +109,17 @@ class Costs:
     def for_rows(self, rows: int) -> "Costs":
         """The costs with this many rows paid for in the price of setting."""
         both = zip(self.intervene, self.per_row, strict=True)
-        setting = tuple(fixed + rows * each for fixed, each in both)
-        return replace(self, intervene=setting, per_row=(0.0,) * len(setting))
+        setting = tuple(fixed + rows * (each + self.per_run) for fixed, each in both)
+        shared, free = self.shared + rows * self.per_run, (0.0,) * len(setting)
+        return replace(self, intervene=setting, per_row=free, per_run=0.0, shared=shared)
+
+    def with_run_cost(self, run_cost: float | None) -> "Costs":
+        """The costs with this price of one run, if it is given."""
+        if run_cost is None:
+            return self
+        if checked_amount("the cost of a run", run_cost) > MAX_PRICE:
+            raise LimitError("the cost of a run is past the limit of 1e18")
+        return replace(self, per_run=float(run_cost))
 
     def with_weights(self, weights: tuple[float, float] | None) -> "Costs":
         """The costs with these weights of setting and of measuring, if any are given."""
@@ -106,18 +136,20 @@ class Costs:
         return replace(self, weights=(float(intervene), float(measure)))
 
     def _bills(self, targets: NodeSet, measured: NodeSet) -> tuple[float, float]:
-        return _total(self.intervene, targets), _total(self.measure, measured & ~targets)
+        setting = _total(self.intervene, targets) - self.shared * max(targets.bit_count() - 1, 0)
+        return setting, _total(self.measure, measured & ~targets)
 
 
 def read_costs(source: Any, variables: Sequence[str], *, ignored: Collection[str] = ()) -> Costs:
     """The costs of `variables` from a file, a frame, a dictionary, other `Costs` or None.
 
     A dictionary holds columns, or gives a variable its price of setting, a pair (intervene,
-    measure) or prices by column name. A listed variable must be in `variables` or in `ignored`.
+    measure) or cells by column name. A listed variable must be in `variables` or in `ignored`.
     """
     known = dict.fromkeys([*variables, *ignored])
     listed: dict[str, dict[str, float]] = {}
-    for place, given, prices in _entries(source):
+    ranges = dict(source.ranges) if isinstance(source, Costs) else {}
+    for place, given, cells in _entries(source):
         with located(place):
             if not given:
                 raise InputError("the variable's name is blank")
@@ -125,15 +157,17 @@ def read_costs(source: Any, variables: Sequence[str], *, ignored: Collection[str
                 raise unknown_name("variable", given, variables)
             if name in listed:
                 raise InputError(f"{name} is listed twice")
-            listed[name] = {key: _price(name, key, value) for key, value in prices.items()}
+            listed[name] = {key: _price(name, key, cells[key]) for key in DEFAULTS if key in cells}
+            if (stated := _setting_range(name, cells)) != SettingRange():
+                ranges[name] = stated
     intervene, measure, per_row = (
         tuple(listed.get(name, {}).get(key, default) for name in variables)
         for key, default in DEFAULTS.items()
     )
     least = min((price for price in intervene + measure if 0 < price < math.inf), default=1.0)
-    costs = Costs(tuple(variables), intervene, measure, per_row, least=least)
+    costs = Costs(tuple(variables), intervene, measure, per_row, least=least, ranges=ranges)
     if isinstance(source, Costs):
-        return replace(costs, weights=source.weights, priced=source.priced)
+        return replace(costs, weights=source.weights, priced=source.priced, per_run=source.per_run)
     return replace(costs, priced=frozenset(n for n, own in listed.items() if "intervene" in own))
 
 
@@ -161,6 +195,22 @@ def _price(name: str, column: str, value: object) -> float:
     if value not in (0, math.inf) and (value < 1 / MAX_PRICE or not value <= MAX_PRICE):
         raise LimitError(f"{what} is past the limits of 1e-18 and 1e18; it may also be 0 or inf")
     return float(value)
+
+
+def _setting_range(name: str, cells: Mapping[str, Any]) -> SettingRange:
+    low, high, levels = (cells.get(key) for key in SettingRange._fields)
+    for column, end in (("low", low), ("high", high)):
+        if end is not None and not (isinstance(end, Real) and -1e150 < float(end) < 1e150):
+            raise InputError(f"the {column!r} of {name} must be a finite number, but is {end!r}")
+    if low is not None and high is not None and low > high:
+        raise InputError(f"the low of {name}, {low:g}, is above its high, {high:g}")
+    if isinstance(levels, str) or not isinstance(levels, Iterable):
+        levels = () if levels is None else str(levels).split(";")
+    texts = tuple(dict.fromkeys(filter(None, (str(level).strip() for level in levels))))
+    if texts and (low, high) != (None, None):
+        raise InputError(f"{name} has both levels and a range; give one of them")
+    low, high = (None if end is None else float(end) for end in (low, high))
+    return SettingRange(low, high, texts)
 
 
 def _entries(source: Any) -> Iterable[Entry]:
@@ -199,7 +249,7 @@ def _plain(heading: str) -> str:
     return heading.casefold().replace(" ", "_").replace("-", "_")
 
 
-def _column(heading: str, known: Collection[str] = DEFAULTS) -> str:
+def _column(heading: str, known: Collection[str] = _COLUMNS) -> str:
     if (column := _plain(heading)) not in known:
         raise InputError(f"unknown column {heading!r}{suggestion(heading, known)}")
     return column
@@ -208,12 +258,15 @@ def _column(heading: str, known: Collection[str] = DEFAULTS) -> str:
 def _table_entries(cells: "Cells") -> Iterable[Entry]:
     cells = _without_remarks(cells)
     with located(cells.source):
-        header = [_column(heading, ["variable", *DEFAULTS]) for heading in cells.header]
+        header = [_column(heading, ["variable", *_COLUMNS]) for heading in cells.header]
         if "variable" not in header or len(header) < 2 or len(set(header)) < len(header):
             raise InputError("a table of costs has the columns variable, intervene and measure")
     rows = [(place, dict(zip(header, texts, strict=True))) for place, texts in cells.rows()]
     names = [row.pop("variable") for _, row in rows]
-    numbers = _numbers({text: place for place, row in rows for text in row.values()}, cells)
+    for _, row in rows:
+        row["levels"] = _DECIMAL_COMMA.sub(r"\1.\2", row.get("levels", ""))
+    places = {text: place for place, row in rows for key, text in row.items() if key != "levels"}
+    numbers = _numbers(places, cells)
     return [
         (place, name, {key: numbers.get(text, text) for key, text in row.items() if text})
         for name, (place, row) in zip(names, rows, strict=True)
@@ -229,7 +282,7 @@ def _without_remarks(cells: "Cells") -> "Cells":
         (heading, column)
         for place, (heading, column) in enumerate(zip(cells.header, cells.columns, strict=True))
         if place == 0
-        or _plain(heading) in ("variable", *DEFAULTS)
+        or _plain(heading) in ("variable", *_COLUMNS)
         or any(re.match(price, label) for label in as_text(column).labels)
     ]
     return replace(cells, header=tuple(h for h, _ in kept), columns=tuple(c for _, c in kept))

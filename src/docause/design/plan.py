@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, overload
 
+from docause.base.errors import InputError
 from docause.base.experiment import Experiment
+from docause.base.outputs import FilePath, writes
 from docause.base.shown import Shown
 
 _MOST_PAIRS_NAMED = 8
@@ -29,6 +31,10 @@ class Plan(Sequence[Experiment], Shown):
     """The edges that no experiment can examine, but that some outcomes may force."""
     questions: tuple[tuple[str, str], ...] = ()
     """Pairs of which to ask a person "which comes first?" before any experiment, best first."""
+    explanation: tuple[str, ...] = ()
+    """Plain sentences on what the first experiment is for or, if there is none, what is settled."""
+    study: str = ""
+    """The mark of the study that it is for, which its run sheet carries."""
 
     @overload
     def __getitem__(self, index: int) -> Experiment: ...
@@ -62,12 +68,22 @@ class Plan(Sequence[Experiment], Shown):
         note = f"A budget of {budget:g} pays for {len(kept) or 'none'} of {len(self)} proposals."
         return replace(self, experiments=tuple(kept), notes=(*self.notes, note))
 
+    @writes("path")
+    def write_run_sheet(self, path: FilePath) -> None:
+        """Write the first experiment's runs as .csv, .tsv or .xlsx, with columns to fill in."""
+        from docause.design.run_sheets import write_run_sheet
+
+        if not self:
+            raise InputError(f"{path}: no experiment is proposed, so there is no run sheet")
+        write_run_sheet(self[0], path, self.study)
+
     def to_json(self) -> dict[str, Any]:
         """The JSON form. It holds no infinity and no NaN."""
         return {
             **vars(self),
             "experiments": [experiment.to_json() for experiment in self.experiments],
             "notes": list(self.notes),
+            "explanation": list(self.explanation),
             "unorientable": list(map(list, self.unorientable)),
             "at_risk": list(map(list, self.at_risk)),
             "questions": list(map(list, self.questions)),

@@ -1,10 +1,11 @@
 """The table of planners. The first that applies to a problem plans it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from docause.base.errors import InputError
+from docause.base.experiment import Experiment
 from docause.design.costs import Costs, read_costs
 from docause.design.hidden_causes.hidden import needs_hidden_plan, plan_hidden
 from docause.design.hidden_causes.settling import has_values
@@ -12,7 +13,7 @@ from docause.design.orientation.adaptive import plan_adaptively
 from docause.design.orientation.fixed import plan_batch, plan_budget
 from docause.design.orientation.uncado import plan_edge_by_edge
 from docause.design.plan import Plan
-from docause.design.problem import INFORMATION, DesignProblem, Request
+from docause.design.problem import INFORMATION, DesignProblem, Request, known_settable
 from docause.design.ties import with_ties
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
@@ -61,9 +62,33 @@ def _plan_by_information(problem: DesignProblem) -> Plan:
     return plan_by_information(problem)
 
 
+def _plan_for_goal(problem: DesignProblem) -> Plan:
+    from docause.design.goals.optimal_design import plan_for_goal
+
+    return plan_for_goal(problem)
+
+
+def _plan_for_precision(problem: DesignProblem) -> Plan:
+    from docause.design.precision import plan_for_precision
+
+    return plan_for_precision(problem)
+
+
 _FIXED = ("batch", "max_targets", "soft")
 
 PLANNERS = (
+    Planner(
+        lambda problem: problem.goal is not None,
+        _plan_for_goal,
+        ("budget", "precision"),
+        "a plan for drivers or a best setting sets all its factors at once, and takes no option {}",
+    ),
+    Planner(
+        lambda problem: problem.request.precision is not None,
+        _plan_for_precision,
+        ("budget", "precision"),
+        "a plan for a precision is the question's own trial, and takes no option {}",
+    ),
     Planner(_needs_direct_experiment, _plan_direct_experiment),
     Planner(
         needs_hidden_plan,
@@ -113,7 +138,12 @@ def plan_model(found: Discovery, costs: Costs, request: Request) -> Plan:
     """The plan for a model, with its rows if it has any, and with what to ask a person first."""
     problem = DesignProblem(found, costs, request)
     plan = _planned(problem)
-    if found.support is None or request.unattended:
+    if any(one.rows for one in plan):
+        from docause.design.levels import with_runs
+
+        runs = (with_runs(one, costs, found.table, request.seed) for one in plan)
+        plan = replace(plan, experiments=tuple(runs))
+    if found.support is None or request.unattended or problem.goal:
         return plan
     from docause.design.questions import order_questions
 
@@ -154,13 +184,12 @@ def _planned(problem: DesignProblem) -> Plan:
         )
     if request.at_hand is not None:
         plan = plan.within(request.at_hand)
-    return replace(plan, notes=(*plan.notes, *_assumed_settable(plan, problem)))
+    known = known_settable(problem.found, problem.costs)
+    return replace(plan, notes=(*plan.notes, *assumed_settable(plan, known)))
 
 
-def _assumed_settable(plan: Plan, problem: DesignProblem) -> list[str]:
-    """A note on the targets that have no price of their own, and that no row shows to be set."""
-    table = problem.found.table
-    known = problem.costs.priced.union(*(own.cut for own in table.regimes) if table else ())
+def assumed_settable(plan: Iterable[Experiment], known: Collection[str]) -> list[str]:
+    """A note on the targets that aren't `known` to be settable."""
     names = list(dict.fromkeys(name for one in plan for name in one.targets if name not in known))
     named = ", ".join(names[:_MOST_TARGETS_NAMED])
     if len(names) > _MOST_TARGETS_NAMED:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 from docause.base.errors import InputError, unknown_name
 from docause.base.experiment import Experiment
 from docause.design.costs import Costs, checked_amount
+from docause.design.goals.goal import Goal, parse_goal
 from docause.design.hidden_causes.settling import is_answered, settling_experiments
 from docause.design.orientation.criteria import CRITERIA
 from docause.design.plan import Plan, listed
@@ -18,6 +20,7 @@ from docause.design.ties import ties_that_matter
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.marks import CONFOUNDING
+from docause.graphs.nodesets import NodeSet
 from docause.identification.identify import is_identified
 from docause.identification.query import Query, parse_query
 
@@ -40,7 +43,10 @@ class Request:
     soft: bool = False
     rows: int | None = None
     chance: float | None = None
+    precision: float | None = None
     seed: int = 0
+    blocks: tuple[int, ...] = ()
+    """The sizes of the stretches of rows that were each taken under like conditions, if known."""
     at_hand: float | None = None
     """What is left of a study's budget, where the planner itself takes none."""
     unattended: bool = False
@@ -52,6 +58,11 @@ class Request:
         check_count("max_targets", self.max_targets)
         check_count("rows", self.rows)
         check_budget(self.budget)
+        if (
+            self.precision is not None
+            and not checked_amount("the precision", self.precision) > 1e-100
+        ):
+            raise InputError("the precision is the width of an interval, so it must be above 0")
         chance = 0 if self.chance is None else self.chance
         if not (isinstance(chance, Real) and 0 <= float(chance) < 1):
             raise InputError(f"the chance must be at least 0 and below 1, not {chance!r}")
@@ -67,6 +78,7 @@ class Request:
             "batch": self.batch,
             "max_targets": (self.max_targets or 1) > 1,
             "soft": self.soft,
+            "precision": self.precision is not None,
         }
         return [name for name, is_given in given.items() if is_given]
 
@@ -83,11 +95,12 @@ class Request:
     def within(self, study: StudyRecord) -> Request:
         """The request with a study's question and remaining budget, where it has none itself."""
         question = study.question if self.question is None else self.question or None
+        own = replace(self, question=question, blocks=study.blocks)
         if self.budget is not None:
-            return replace(self, question=question)
+            return own
         if self.trusts_graph:
-            return replace(self, question=question, at_hand=study.remaining)
-        return replace(self, question=question, budget=study.remaining)
+            return replace(own, at_hand=study.remaining)
+        return replace(own, budget=study.remaining)
 
 
 @dataclass(frozen=True)
@@ -101,9 +114,15 @@ class DesignProblem:
     """Why `ask` has left the question's answer open, if it has."""
 
     @cached_property
+    def goal(self) -> Goal | None:
+        """The question, if it asks for an outcome's drivers or for its best setting."""
+        return parse_goal(self.request.question)
+
+    @cached_property
     def query(self) -> Query | None:
-        """The question."""
-        return None if self.request.question is None else parse_query(self.request.question)
+        """Any other question."""
+        question = self.request.question
+        return None if question is None or self.goal else parse_query(question)
 
     @cached_property
     def graph(self) -> Graph:
@@ -143,6 +162,8 @@ class DesignProblem:
     @cached_property
     def has_ties(self) -> bool:
         """Whether equivalent variables leave more to decide than the graph shows."""
+        if self.goal or self.request.precision:
+            return False
         return self.reason in (None, "graph") and bool(ties_that_matter(self.found, self.query))
 
     def all_done(self, note: str) -> tuple[str, ...]:
@@ -168,10 +189,38 @@ class DesignProblem:
             yield f"Only some outcomes would orient {listed(plan.at_risk)}: {reason}."
         if self.query is not None and blocked:
             yield f"{self.query} {'may stay' if plan else 'stays'} unidentified."
-        if plan and any(self.sized_costs.per_row):
+        if plan and (any(self.sized_costs.per_row) or self.sized_costs.per_run):
             yield "The prices for each row are left out; give the number of rows to count them."
         if not (plan or plan.notes or blocked) and plan.expected_cost == 0:
             yield from self.all_done("Every edge is oriented, so no experiment is needed.")
+
+
+def known_settable(found: Discovery, costs: Costs) -> frozenset[str]:
+    """The variables that have a stated price of setting or a range, or that some row has set."""
+    cuts = (own.cut for own in found.table.regimes) if found.table is not None else ()
+    return costs.priced.union(costs.ranges, *cuts)
+
+
+def affordable_runs(
+    problem: DesignProblem, targets: NodeSet, measured: NodeSet, wanted: int
+) -> int:
+    """So many runs, or as many as the budget pays for. A rest too small for a batch joins them.
+
+    A budget below one run is a mistake, unless experiments have used it up.
+    """
+    request, costs, table = problem.request, problem.costs, problem.found.table
+    if (budget := request.budget) is None or budget == math.inf:
+        return wanted
+    fixed, each = costs.of(targets, measured), costs.of_run(targets)
+    if fixed + each > budget * (1 + 1e-12):
+        if table is not None and any(regime.cut for regime in table.regimes):
+            return 0
+        raise InputError(f"a budget of {budget:g} is below one run, which costs {fixed + each:g}")
+    if not each:
+        return wanted
+    most = int((budget * (1 + 1e-12) - fixed) / each)
+    is_last = request.rows is None and (most - wanted) * each < fixed + wanted * each / 2
+    return most if is_last else min(wanted, most)
 
 
 def check_count(name: str, value: object) -> None:

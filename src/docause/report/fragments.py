@@ -89,6 +89,7 @@ def experiments_html(plan: Plan) -> str:
     if plan and not plan.batch and plan[0].outcomes:
         advice += table(outcome_listing(plan[0]))
     most = _MOST_ROWS if plan.batch else MOST_EXPERIMENTS
+    advice += bullets(plan.explanation)
     ranked = table(experiment_listing(plan), most=most) if plan else ""
     return ranked + advice + bullets(plan.notes, "Notes:")
 

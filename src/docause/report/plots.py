@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
+from docause.design.goals.goal import Goal, parse_question
 from docause.estimation.answer import Answer, Row
-from docause.identification.query import parse_query
 from docause.report.fragments import text
 
 _MOST_ROWS = 40
@@ -58,9 +58,11 @@ def plotted_rows(answer: Answer) -> tuple[list[tuple[str, Row]], list[float], li
     whole = "over all readings" * bool(answer.readings)
     groups = [(whole, answer.rows), *((one.condition, one.rows) for one in answer.readings)]
     every = ((_row_label(row, rows, name), row) for name, rows in groups for row in rows)
-    lines, query = list(islice(every, _MOST_ROWS)), parse_query(answer.query)
+    lines, query = list(islice(every, _MOST_ROWS)), parse_question(answer.query)
     spans = [(row.value, *(row.interval or ()), *(row.bounds or ())) for _, row in lines]
     values = [end for span in spans for end in span if end is not None and math.isfinite(end)]
+    if isinstance(query, Goal):
+        return lines, values, []
     return lines, values, [1.0] if query.ratio else [0.0] * (sum(query.signs) == 0)
 
 

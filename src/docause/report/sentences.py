@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from docause.design.goals.goal import Goal, parse_question
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer, Reason, Span
-from docause.identification.query import Mention, Query, Term, parse_query
+from docause.identification.query import Mention, Query, Term
 from docause.report.text import answer_verdict, cell_text, counted
 
 _SIGNS = {"=": "is", ">": "is above", ">=": "is at least", "<": "is below", "<=": "is at most"}
@@ -33,7 +34,10 @@ def reason_sentence(answer: Answer) -> str:
 
 def answer_sentence(answer: Answer) -> str:
     """What was asked, in words, and its value or its bounds."""
-    query = parse_query(answer.query)
+    query = parse_question(answer.query)
+    if isinstance(query, Goal):
+        at = ", ".join(f"{name}={level}" for name, level in answer.rows[0].at.items())
+        return f"The best setting is {at}, which gives {cell_text(answer.value)}."
     subject = _subject(query)
     if not answer.rows:
         formula = "follows from the graph, but a number needs rows"

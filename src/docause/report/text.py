@@ -140,6 +140,7 @@ def plan_text(plan: Plan) -> str:
     advice = plan_advice(plan)
     advice[1:1] = _outcome_lines(plan[0]) if plan and not plan.batch else []
     asking = [*_asking(plan.questions)[1:], ""] * bool(plan.questions)
+    advice += ["", *map(_wrapped, plan.explanation)] * bool(plan.explanation)
     return "\n".join(asking + lines + [""] * bool(plan) + advice)
 
 
@@ -165,6 +166,10 @@ def answer_verdict(answer: Answer) -> str:
         return f"= {answer.formula}" + (
             "" if answer.identified else ", which these rows leave open"
         )
+    if answer.identified and answer.rows:
+        return "is reached at this setting"
+    if answer.readings and answer.questions and answer.reason == "graph":
+        return "depends on what comes first"
     if answer.reason in (None, "graph", "hidden cause"):
         return "is not identified"
     return f"has no value ({answer.reason})"
@@ -183,15 +188,18 @@ def answer_text(answer: Answer) -> str:
     if answer.readings:
         lead = "The readings agree:" if answer.identified else "It depends on the reading:"
         lines += ["", lead, aligned(reading_listing(answer))]
+    settable = [note for note in answer.notes if note.startswith("This assumes that")]
+    notes = [note for note in answer.notes if note not in settable]
     checks = [str(answer.sensitivity)] if answer.sensitivity is not None else []
     for title, texts in (
         ("Assumes", answer.assumptions),
-        ("Notes", [*answer.caveats, *answer.notes, *filter(None, checks)]),
+        ("Notes", [*answer.caveats, *notes, *filter(None, checks)]),
     ):
         lines += ["", f"{title}:", *(_wrapped(text, "  ") for text in texts)] * bool(texts)
     if answer.settled_by:
         lines += ["", "Experiments that would settle it, best first:"]
         lines.append(aligned(experiment_listing(answer.settled_by[:MOST_EXPERIMENTS])))
+    lines += map(_wrapped, settable)
     if answer.formula is not None and answer.rows:
         lines += ["", "Formula:", f"  {answer.formula}"]
     return "\n".join(lines)

@@ -16,6 +16,8 @@ FEATHER = (".feather", ".arrow", ".ipc")
 
 def read_cells(source: Any, *, encoding: str = "utf-8", sheet: str | None = None) -> Cells:
     """The header and the untyped cells of a file or a frame."""
+    if isinstance(source, Cells):
+        return source
     if not isinstance(source, str | os.PathLike):
         return frame_cells(source)
     kind = extension(source)

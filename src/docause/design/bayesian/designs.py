@@ -117,7 +117,7 @@ class Designer:
             return None
         available = _TargetTests(tests, target, loss, self.costs)
         designs = [self._grown(available, rows, budget) for rows in self._sizes(available)]
-        if not any(designs) and self.rows is None and (each := self.costs.per_row[target]):
+        if not any(designs) and self.rows is None and (each := self.costs.of_run(1 << target)):
             fixed = self.costs.intervene[target] + (available.needs @ available.prices).min()
             if (rows := min((budget - fixed) / each, self.most_rows)) >= FEWEST_ROWS:
                 designs = [self._grown(available, int(rows), budget)]
@@ -180,7 +180,7 @@ class Designer:
 
     def _weighted_cost(self, target: int, measuring: Amount, rows: int) -> Amount:
         """The cost by which designs are compared, given the price of what they measure."""
-        costs, each = self.costs, self.costs.per_row[target]
+        costs, each = self.costs, self.costs.of_run(1 << target)
         fixed = costs.weights[0] * costs.intervene[target] + costs.weights[1] * measuring
         if each or self.rows is not None:
             return fixed + costs.weights[0] * rows * each

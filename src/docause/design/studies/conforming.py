@@ -9,6 +9,8 @@ import numpy as np
 
 from docause.base.errors import InputError, located, suggestion, unknown_name
 from docause.base.names import in_order, matching
+from docause.design.costs import Costs
+from docause.design.levels import design_factor
 from docause.tables.cells import read_cells
 from docause.tables.combining import with_states
 from docause.tables.numbers import number_text
@@ -71,6 +73,42 @@ def read_alike(
         _check_targets(table, like)
         columns = tuple(_typed(column, like[column.name], new_states) for column in table.columns)
     return replace(table, columns=columns)
+
+
+def as_numbers(table: Table, names: Collection[str]) -> Table:
+    """The table with these columns as numbers, where their states are such."""
+    return replace(
+        table,
+        columns=tuple(
+            _typed(own, Continuous(own.name, np.empty(0)), False)
+            if own.name in names and are_numbers(getattr(own, "states", ()))
+            else own
+            for own in table.columns
+        ),
+    )
+
+
+def ranged(costs: Costs, table: Table) -> list[str]:
+    """The variables that may be set to numbers which the table has no states for."""
+    return [
+        name
+        for name, (low, high, levels) in costs.ranges.items()
+        if name in table
+        and are_numbers(states := getattr(table[name], "states", ()))
+        and are_numbers(levels)
+        and ((low, high) != (None, None) or not {*map(float, levels)} <= {*map(float, states)})
+    ]
+
+
+def with_levels(like: Table, costs: Costs) -> Table:
+    """The table with the levels that the costs state among its states, so that none is new."""
+    columns = list(like.columns)
+    for place, own in enumerate(columns):
+        if isinstance(own, Categorical) and own.name in costs.ranges:
+            levels = design_factor(own.name, costs, like).levels
+            new = [one for one in levels if isinstance(one, str) and one not in own.states]
+            columns[place] = with_states(own, [*own.states, *new])
+    return replace(like, columns=tuple(columns))
 
 
 def _is_mixed(column: Categorical) -> bool:

@@ -87,6 +87,11 @@ def check_no_overlap(record: StudyRecord, earlier: Table, rows: Table) -> None:
     start = 0
     for entry in record.entries:
         shared = min(entry.rows, len(rows))
+        if entry.blocks and _holds(rows, earlier.take(slice(start, start + entry.rows))):
+            raise InputError(
+                f"{rows.source}: {entry.rows:,} of its runs are in the study already, from "
+                f"{entry.name}; take that back with `study undo`, and add the whole sheet"
+            )
         if shared >= _FEWEST_TELLING_ROWS and all(
             np.array_equal(
                 _cells(earlier[own.name])[start : start + shared], _cells(own)[:shared], True
@@ -99,6 +104,19 @@ def check_no_overlap(record: StudyRecord, earlier: Table, rows: Table) -> None:
                 "If they really are new, use --again"
             )
         start += entry.rows
+
+
+def _holds(rows: Table, runs: Table) -> bool:
+    """Whether each of these runs is among the rows, with results that chance wouldn't repeat."""
+    names = [name for name in rows.names if not runs[name].missing.all()]
+    results = (runs[name] for name in names if not runs.rows_where_cut(name).any())
+    if all(isinstance(column, Categorical) for column in results):
+        return False
+    new, old = (
+        {*zip(*(np.nan_to_num(_cells(own[name])).tolist() for name in names), strict=True)}
+        for own in (rows, runs)
+    )
+    return old <= new
 
 
 def _cells(column: Column) -> np.ndarray:

@@ -3,17 +3,18 @@
 import json
 import math
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from docause.base import json_values
 from docause.base.errors import InputError, located
-from docause.design.costs import DEFAULTS, Costs, checked_amount, read_costs
+from docause.base.names import in_order
+from docause.design.costs import DEFAULTS, Costs, SettingRange, checked_amount, read_costs
 from docause.discovery.knowledge.rules import Knowledge, Rule
 from docause.discovery.settings import Settings
 from docause.tables.options import TableOptions
 
-FORMAT = 1
+FORMAT = 2
 
 Edge = tuple[str, str, str]
 
@@ -40,6 +41,8 @@ class StudyEntry:
     """The time, in UTC."""
     graph: tuple[Edge, ...]
     """What was learned from this table and all before it."""
+    blocks: tuple[int, ...] = ()
+    """If the file is a run sheet, the number of runs in each of its blocks."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,18 @@ class StudyRecord:
     """The first table's columns that are not variables, such as one that numbers the rows."""
     undone: tuple[StudyEntry, ...] = ()
     """Tables that were taken back. Their files stay."""
+    numeric: tuple[str, ...] = ()
+    """The variables that are numbers, however few values the first table shows of them."""
+
+    @property
+    def mark(self) -> str:
+        """What tells this study's run sheets from another's."""
+        return f"study-{self.entries[0].content[:8]}"
+
+    @property
+    def blocks(self) -> tuple[int, ...]:
+        """The sizes of the stretches of rows that were each taken under like conditions."""
+        return tuple(size for entry in self.entries for size in entry.blocks or [entry.rows])
 
     @property
     def spent(self) -> float:
@@ -90,6 +105,11 @@ class _StoredStudy:
     ignored: tuple[str, ...]
     tables: tuple[StudyEntry, ...]
     undone: tuple[StudyEntry, ...]
+    run_cost: float = 0.0
+    ranges: dict[str, SettingRange] = field(default_factory=dict)
+    numeric: tuple[str, ...] = ()
+    priced: tuple[str, ...] | None = None
+    """Format 1 doesn't say, so there they are those with any price but the default."""
 
 
 def record_text(record: StudyRecord) -> str:
@@ -110,6 +130,10 @@ def record_text(record: StudyRecord) -> str:
         record.ignored,
         record.entries,
         record.undone,
+        costs.per_run,
+        dict(costs.ranges),
+        record.numeric,
+        in_order(costs.priced),
     )
     data = json_values.plain(stored)
     readings = [entry["reading"] for entry in (*data["tables"], *data["undone"])]
@@ -137,11 +161,18 @@ def _record(stored: _StoredStudy) -> StudyRecord:
         checked_amount("a cost", entry.cost)
         if not _FILE_NAME.fullmatch(entry.file):
             raise InputError(f"{entry.file!r} is not the name of a study's table")
-    prices = {
+        if entry.blocks and (min(entry.blocks) < 1 or sum(entry.blocks) != entry.rows):
+            raise InputError(f"the blocks of {entry.name} don't add up to its rows")
+    prices: dict[str, dict[str, Any]] = {
         name: {key: math.inf if price is None else price for key, price in own.items()}
         for name, own in stored.costs.items()
         if own != DEFAULTS
     }
+    for name, own in stored.ranges.items():
+        prices[name] = prices.get(name, {}) | own._asdict()
+    costs = read_costs(prices, list(stored.costs)).with_run_cost(stored.run_cost)
+    if stored.priced is not None:
+        costs = replace(costs, priced=frozenset(stored.priced))
     try:
         knowledge = Knowledge(stored.knowledge) if stored.knowledge else None
         settings = Settings(**stored.learning, knowledge=knowledge)
@@ -149,10 +180,11 @@ def _record(stored: _StoredStudy) -> StudyRecord:
         raise InputError(str(error)) from None
     return StudyRecord(
         stored.tables,
-        read_costs(prices, list(stored.costs)),
+        costs,
         settings,
         stored.question,
         None if stored.budget is None else checked_amount("the budget", stored.budget),
         stored.ignored,
         stored.undone,
+        stored.numeric,
     )

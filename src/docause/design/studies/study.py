@@ -15,8 +15,11 @@ from docause.base.names import in_order, matching
 from docause.base.outputs import check_outside_studies
 from docause.base.threads import Progress, silent
 from docause.design.costs import checked_amount, read_costs
+from docause.design.goals.goal import parse_goal
+from docause.design.levels import design_factor
+from docause.design.run_sheets import FilledSheet, filled_sheet
 from docause.design.studies import storage
-from docause.design.studies.conforming import inherited, read_alike
+from docause.design.studies.conforming import as_numbers, inherited, ranged, read_alike, with_levels
 from docause.design.studies.entries import (
     check_no_overlap,
     find_twin,
@@ -36,6 +39,7 @@ from docause.tables.export import write_table
 from docause.tables.options import TableKeywords, TableOptions
 from docause.tables.raw import Cells, as_text
 from docause.tables.reading import read_sources
+from docause.tables.states import are_numbers
 from docause.tables.table import Categorical, Regime, Table
 
 
@@ -70,6 +74,7 @@ class Study:
         table: Any,
         *,
         costs: Any = None,
+        run_cost: float | None = None,
         question: str | None = None,
         budget: float | None = None,
         progress: Progress = silent,
@@ -89,13 +94,13 @@ class Study:
         rows = rows.select(variables)
         entry = new_entry(file, content, reading, rows, 0.0, found.graph)
         record = StudyRecord((entry,), read_costs(None, variables), settings, ignored=ignored)
-        record = _amended(record, costs, question, budget)
+        record = _amended(record, rows, costs, run_cost, question, budget)
         folder.mkdir(parents=True, exist_ok=True)
         with storage.writing(folder):
             _check_free(folder)
             storage.commit(folder, record, content)
         study = cls(folder)
-        if not ignored:
+        if not ignored and not record.numeric:
             study._last = _basis(record), found
         return study
 
@@ -129,7 +134,7 @@ class Study:
         progress: Progress = silent,
         **reading: Unpack[TableKeywords],
     ) -> Addition:
-        """Add an experiment's rows, such as `add("run.csv", do="Raf")`, and learn from all rows.
+        """Add a run sheet, or rows such as `add("run.csv", do="Raf")`, and learn from all rows.
 
         `cost` is what it really cost, if the prices don't say. `new_states` accepts states that
         the study hasn't seen. `again` counts rows that equal an earlier table's.
@@ -137,7 +142,7 @@ class Study:
         with storage.writing(self.folder):
             record = self.status()
             earlier = self._rows(record)
-            file, content, options, rows = _read(
+            file, content, options, rows, blocks = _read(
                 table, TableOptions(**reading), record, earlier, new_states
             )
             if not again and (twin := find_twin(record, content, options.sheet, rows)):
@@ -150,6 +155,7 @@ class Study:
             whole = replace(concat([earlier, rows]), source=earlier.source, notes=())
             found = learn_table(whole, record.settings, progress=progress)
             entry = new_entry(file, content, options, rows, paid, found.graph)
+            entry = replace(entry, blocks=blocks)
             undone = tuple(one for one in record.undone if one.file != entry.file)
             record = replace(record, entries=(*record.entries, entry), undone=undone)
             storage.commit(self.folder, record, content)
@@ -174,20 +180,30 @@ class Study:
         return last
 
     def amend(
-        self, *, costs: Any = None, question: str | None = None, budget: float | None = None
+        self,
+        *,
+        costs: Any = None,
+        run_cost: float | None = None,
+        question: str | None = None,
+        budget: float | None = None,
     ) -> None:
         """Replace those given. What was spent stays; "" drops the question, and inf the budget."""
         with storage.writing(self.folder):
-            storage.commit(self.folder, _amended(self.status(), costs, question, budget))
+            record = self.status()
+            amended = _amended(record, self._rows(record), costs, run_cost, question, budget)
+            storage.commit(self.folder, amended)
 
     def _rows(self, record: StudyRecord) -> Table:
         first, *others = record.entries
         table = read_sources(storage.stored_file(self.folder, first), first.reading)
-        parts = [table.select(name for name in table.names if name not in record.ignored)]
+        table = table.select(name for name in table.names if name not in record.ignored)
+        parts = [as_numbers(table, record.numeric)]
         like = parts[0].take(slice(0))
         for entry in others:
             file = storage.stored_file(self.folder, entry)
-            parts.append(read_alike(file, entry.reading, like, new_states=True))
+            sheet = _sheet(file, entry.reading, like) if entry.blocks else None
+            source = sheet.cells if sheet else file
+            parts.append(read_alike(source, entry.reading, like, new_states=True))
             like = concat([like, parts[-1].take(slice(0))])
         _check_described(parts, record, self.folder / storage.RECORD)
         return replace(concat(parts), source=str(self.folder), notes=())
@@ -222,7 +238,8 @@ def _is_path(source: Any) -> bool:
 def _basis(record: StudyRecord) -> object:
     """All that a result depends on."""
     settings = replace(record.settings, jobs=None, knowledge=record.settings.known)
-    return settings, record.ignored, [(entry.sha256, entry.reading) for entry in record.entries]
+    tables = [(entry.sha256, entry.reading) for entry in record.entries]
+    return settings, record.ignored, record.numeric, tables
 
 
 @contextmanager
@@ -247,13 +264,31 @@ def _as_file(source: Any, options: TableOptions) -> Iterator[tuple[Path, bytes, 
 
 def _read(
     source: Any, options: TableOptions, record: StudyRecord, like: Table, new_states: bool
-) -> tuple[Path, bytes, TableOptions, Table]:
-    """The file to keep, its bytes, the options that read it, and its rows."""
-    options = inherited(source, options, record.entries[0].reading, like, record.ignored)
+) -> tuple[Path, bytes, TableOptions, Table, tuple[int, ...]]:
+    """The file to keep, its bytes, the options that read it, its rows, and a sheet's blocks."""
+    sheet = None if isinstance(source, Table) else _sheet(source, options, like)
+    first, held = record.entries[0].reading, sheet.cells if sheet else source
+    if sheet and sheet.study not in ("", record.mark):
+        raise InputError(
+            f"{held.source}: this run sheet was planned for another study ({sheet.study}; this "
+            f"is {record.mark}). If its runs belong here, delete its column `study`"
+        )
+    if sheet:  # its own column names the targets
+        first = replace(first, intervened=None)
+    like = with_levels(like, record.costs)
+    options = inherited(held, options, first, like, record.ignored)
     if not _is_path(source):
-        source = read_alike(source, options, like, ignored=record.ignored, new_states=new_states)
+        source = read_alike(held, options, like, ignored=record.ignored, new_states=new_states)
+        sheet = None
     with _as_file(source, options) as (file, content, options):
-        return file, content, options, read_alike(file, options, like, new_states=new_states)
+        rows = read_alike(sheet.cells if sheet else file, options, like, new_states=new_states)
+        return file, content, options, rows, sheet.blocks if sheet else ()
+
+
+def _sheet(source: Any, options: TableOptions, like: Table) -> FilledSheet | None:
+    cells = read_cells(source, encoding=options.encoding, sheet=options.sheet)
+    numeric = [own.name for own in like.columns if are_numbers(getattr(own, "states", ()))]
+    return filled_sheet(cells, like.names, numeric)
 
 
 def _ignored(rows: Table, found: Discovery, cells: Cells, reading: TableOptions) -> tuple[str, ...]:
@@ -272,12 +307,28 @@ def _varies(cells: Cells, name: str) -> bool:
 
 
 def _amended(
-    record: StudyRecord, costs: Any, question: str | None, budget: float | None
+    record: StudyRecord,
+    rows: Table,
+    costs: Any,
+    run_cost: float | None,
+    question: str | None,
+    budget: float | None,
 ) -> StudyRecord:
     variables = record.costs.variables
     if costs is not None:
-        record = replace(record, costs=read_costs(costs, variables, ignored=record.ignored))
-    if question:
+        prices = read_costs(costs, variables, ignored=record.ignored)
+        for name in prices.ranges.keys() & variables:
+            design_factor(name, prices, rows)
+        prices = replace(
+            prices.with_run_cost(prices.per_run or record.costs.per_run),
+            ranges={name: own for name, own in prices.ranges.items() if name in variables},
+        )
+        few = (name for name in ranged(prices, rows) if isinstance(rows[name], Categorical))
+        record = replace(record, costs=prices, numeric=in_order({*record.numeric, *few}))
+    record = replace(record, costs=record.costs.with_run_cost(run_cost))
+    if goal := parse_goal(question):
+        Graph(nodes=variables).node_set(goal.variables)
+    elif question:
         estimands_of(Graph(nodes=variables), parse_query(question))
     if question is not None:
         record = replace(record, question=str(question) or None)
