@@ -5,7 +5,9 @@ import polars as pl
 import pytest
 
 import docause
+from docause.discovery.factors.adjusting import factors_in
 from docause.discovery.factors.model import FactorModel
+from tests.oracles.measurements import factor_table, graded
 
 ROWS, SIZE = 1000, 40
 CHAINS = {frozenset((f"v{n}", f"v{n + 1}")) for n in range(0, SIZE, 4)}
@@ -106,3 +108,35 @@ def test_the_posterior_is_that_of_the_joint_gaussian():
     assert weights == pytest.approx(np.linalg.solve(columns, across))
     assert covariance == pytest.approx(np.eye(2) - across.T @ weights)
     assert model.precision() == pytest.approx(np.linalg.inv(columns))
+
+
+def test_measured_hubs_stay_hubs_beside_a_factor():
+    causes = hidden(3)
+    causes[:, 1] += 0.6 * causes[:, 0]
+    found = docause.learn(named(system(causes)) | {"a": causes[:, 0], "b": causes[:, 1]}, effort=0)
+    assert len(found.factors) == 1
+    assert all(sum(hub in pair for pair in pairs(found)) > SIZE / 2 for hub in "ab")
+
+
+def test_a_column_with_its_effects_is_no_further_factor():
+    rows, true = factor_table(200, "gaussian", 3, 0)
+    found = docause.learn(rows, effort=0)
+    assert len(found.factors) == 3
+    assert graded(found, true).false <= 3
+
+
+def test_answers_in_words_show_the_factors_that_their_codes_show():
+    codes = SHAPES["likert"](system(hidden(2)))
+    words = np.array(["never", "rarely", "sometimes", "often", "always"])
+    found = docause.learn(named(words[codes]), jobs=1)
+    assert len(found.factors) == 2
+    assert found.graph == docause.learn(named(codes), jobs=1).graph
+
+
+def test_a_few_new_rows_get_the_same_factors():
+    found = docause.learn(named(system(truth := hidden(2))), effort=0)
+    blend = np.linalg.lstsq(truth, np.array([one.scores for one in found.factors]).T)[0]
+    table = docause.read_table(named(system(new := hidden(2, 9, 100), seed=3)))
+    for one, expected in zip(factors_in(found, table), (new @ blend).T, strict=True):
+        assert np.corrcoef(one.scores, expected)[0, 1] > 0.85
+    assert factors_in(found, table.select(["v0", "v1"]))[0].scores is None

@@ -15,15 +15,20 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.blas import one_blas_thread
 from docause.discovery.factors.model import (
+    FEWEST_EACH,
     FEWEST_MOVED,
     FactorModel,
     count_candidates,
     edge_cost,
     fit_factors,
+    refit_factors,
 )
+from docause.discovery.factors.rating_scales import with_rating_scales
 from docause.discovery.missing_values.structural_em import has_missing_cells
 from docause.discovery.relations import Factor
-from docause.graphs.nodesets import NodeSet, members
+from docause.discovery.result import Discovery
+from docause.graphs.nodesets import NodeSet, members, node_set
+from docause.graphs.separation import representative
 from docause.stats.copula import normal_scores
 from docause.stats.curves import centred_ranks
 from docause.stats.moments import standardised
@@ -57,6 +62,7 @@ def adjust_for_factors(
     table: Table, causeless: NodeSet, computed: Collection[str], most: int, seed: int
 ) -> Adjusted | None:
     """None if there is no factor. None moves the `causeless`, and the `computed` show none."""
+    given, table = table, with_rating_scales(table, FEWEST_MOVED)
     movable = [c for n, c in enumerate(table.columns) if not causeless >> n & 1 and _is_ordered(c)]
     names = [c.name for c in movable if c.name not in computed]
     if len(names) < FEWEST_MOVED or len(table) < _FEWEST_ROWS:
@@ -76,15 +82,46 @@ def adjust_for_factors(
         count = count_candidates(correlations, len(sample), most)
         if not count or not (model := fit_factors(correlations, len(sample), count, most, fewest)):
             return None
-        if (hub := _measured_hub(sample, cells, model, hubs)) is None:
+        if (hub := _measured_hub(sample, names, cells, model, hubs)) is None:
             order, generator = sampled_rows(table, len(table)), np.random.default_rng(seed)
             scores = np.empty((model.count, len(table)))
             if sample is not table or len(table.regimes) > 1:
                 cells = _cells(table, names, hubs, ranked=True, centred=False)
             scores[:, order] = _drawn(model, cells[:, order], generator)
-            return _adjusted(table, movable, scores)
+            signs = np.sign((model.loadings**3).sum(axis=0))
+            return _adjusted(given, movable, signs[:, None] * scores)
         hubs, names = [*hubs, hub], [name for name in names if name != hub]
     return None
+
+
+@one_blas_thread()
+def factors_in(found: Discovery, table: Table, seed: int = 0) -> tuple[Factor, ...]:
+    """A result's factors with scores for these rows, or with none if the rows can't show them.
+
+    The model is fitted again with the result's DAG, and turned to agree with its loadings.
+    """
+    graph = found.support.best if found.support else found.graph
+    table = with_rating_scales(table, FEWEST_MOVED)
+    computed = {one.variable for one in found.determined}
+    present = [name for name in graph.nodes if name in table and name not in computed]
+    names = [n for n in present if _is_ordered(table[n]) and not table.rows_where_cut(n).all()]
+    names = [name for name in names if np.nan_to_num(_normal_scores(table[name])).any()]
+    loadings = np.array([[one.loadings.get(n, 0.0) for one in found.factors] for n in names])
+    if len(table) < _FEWEST_ROWS or not names or np.count_nonzero(loadings, 0).min() < FEWEST_EACH:
+        return tuple(replace(one, scores=None) for one in found.factors)
+    dag, places = representative(graph).parents, [graph.index[name] for name in names]
+    hubs = [
+        n for n in present if n not in names and any(dag[p] >> graph.index[n] & 1 for p in places)
+    ]
+    parents = [node_set(i for i, p in enumerate(places) if dag[n] >> p & 1) for n in places]
+    sample, order = sampled(table, _MOST_ROWS), sampled_rows(table, len(table))
+    model = refit_factors(
+        _correlations(_cells(sample, names, hubs, ranked=True)), parents, loadings
+    )
+    cells = _cells(table, names, hubs, ranked=True, centred=False)
+    scores = np.empty((model.count, len(table)))
+    scores[:, order] = _drawn(model, cells[:, order], np.random.default_rng(seed))
+    return tuple(replace(one, scores=own) for one, own in zip(found.factors, scores, strict=True))
 
 
 def _is_ordered(column: Column) -> bool:
@@ -177,21 +214,25 @@ def _draw_missing(
 
 
 def _measured_hub(
-    table: Table, cells: Floats, model: FactorModel, hubs: Sequence[str]
+    table: Table, names: list[str], cells: Floats, model: FactorModel, hubs: Sequence[str]
 ) -> str | None:
-    """A column that measures some factor, or along a curve leaves half of what a line leaves."""
+    """A column that measures some factor or blend of them, or along a curve leaves half of what a
+    line leaves. The factors are only known up to a rotation."""
     weights, covariance = model.posterior()
-    means = weights.T @ np.nan_to_num(cells)
-    means /= np.linalg.norm(means, axis=1, keepdims=True)
-    best, least, reliable = None, 1.0, 1 - covariance.diagonal()
+    factors, best, least = weights.T @ np.nan_to_num(cells), None, 1.0
     for column in (own for own in table.columns if own.name not in hubs):
         groups = np.unique(_bins(column), return_inverse=True)[1]
-        sums = np.array([np.bincount(groups, own) for own in means])
-        binned = (sums**2 / np.bincount(groups)).sum(axis=1) - groups.max() / len(groups)
+        sums = np.array([np.bincount(groups, own) for own in factors]) / np.bincount(groups) ** 0.5
+        blends = np.c_[np.eye(model.count), np.linalg.svd(sums, full_matrices=False)[0][:, 0]].T
+        reliable = 1 - np.einsum("ij,jk,ik->i", blends, covariance, blends)
+        means = blends @ factors
+        lengths = np.linalg.norm(means, axis=1, keepdims=True)
+        binned = ((blends @ sums / lengths) ** 2).sum(axis=1) - groups.max() / len(groups)
         if binned.max() < reliable.min() / 2:
             continue
-        line = np.nan_to_num(_normal_scores(column)) * _is_ordered(column)
-        straight = (means @ line) ** 2 / max(float(line @ line), 1e-9)
+        own = cells[names.index(column.name)] if column.name in names else _normal_scores(column)
+        line = np.nan_to_num(own) * _is_ordered(column)  # less what the hubs so far explain
+        straight = (means / lengths @ line) ** 2 / max(float(line @ line), 1e-9)
         left = np.minimum(1 - binned / reliable, 1 - straight * reliable)
         curved = (binned > straight + _HUB_LEAVES) & (2 * left < 1 - straight / reliable)
         if (share := left[curved | (straight * reliable > 1 - _HUB_LEAVES)].min(initial=1)) < least:
@@ -205,9 +246,8 @@ def _drawn(model: FactorModel, cells: Floats, generator: np.random.Generator) ->
     for precision in [model.precision()] * _GIBBS_SWEEPS if gone.any() else ():
         _draw_missing(cells, gone, precision, generator)
     weights, covariance = model.posterior()
-    signs = np.sign((model.loadings**3).sum(axis=0))
-    noise = np.linalg.cholesky(covariance) @ generator.normal(size=(len(signs), cells.shape[1]))
-    return np.asarray(signs[:, None] * (weights.T @ cells + noise))
+    noise = np.linalg.cholesky(covariance) @ generator.normal(size=(model.count, cells.shape[1]))
+    return np.asarray(weights.T @ cells + noise)
 
 
 def _adjusted(table: Table, movable: Sequence[Column], scores: Floats) -> Adjusted:

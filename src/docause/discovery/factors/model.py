@@ -63,12 +63,18 @@ class FactorModel:
         """[column, factor]: about the nats that each loading is worth, if factors may correlate."""
         return np.asarray(rows / 2 * np.log1p(_promax(self.loadings) ** 2 / self.noise[:, None]))
 
-    def score(self, rows: int) -> float:
-        """BIC, in which a loading costs as much as an edge, or else what it gains."""
+    def fit(self, rows: int) -> float:
+        """BIC, but for the price of the loadings."""
         cost, edges = edge_cost(rows, len(self.noise)), sum(map(int.bit_count, self.parents))
         log_det = np.log(self.noise).sum() - np.linalg.slogdet(self.posterior()[1])[1]
         edges += math.comb(self.count, 2)
-        return float(-rows / 2 * log_det - cost * edges - self.gains(rows).clip(max=cost).sum())
+        return float(-rows / 2 * log_det - cost * edges)
+
+    def score(self, rows: int) -> float:
+        """BIC, in which a loading costs as much as an edge, or else what it gains."""
+        return self.fit(rows) - float(
+            self.gains(rows).clip(max=edge_cost(rows, len(self.noise))).sum()
+        )
 
 
 def edge_cost(rows: int, columns: int) -> float:
@@ -109,6 +115,7 @@ def fit_factors(
         if other.count <= model.count or score(other) <= score(model):
             break
         model = other
+    model = _without_subtrees(model, correlations, rows, fewest)
     if (moved := int((model.gains(rows) > cost).any(axis=1).sum())) < FEWEST_MOVED:
         return None
     parents = model.parents
@@ -120,6 +127,13 @@ def fit_factors(
         if not 0 < lead < cost * size:  # a longer search won't save an edge for every column
             break
     return model if lead > 0 else None
+
+
+def refit_factors(correlations: Floats, parents: Relation, totals: Floats) -> FactorModel:
+    """The model with this DAG, in the rotation whose total effects are nearest to these."""
+    model = _refitted(replace(_plain(totals), parents=parents), correlations, 2 * _EM_STEPS)
+    left, _, right = np.linalg.svd(_totals(model).T @ totals)
+    return replace(model, loadings=model.loadings @ left @ right)
 
 
 def _components(correlations: Floats, rows: int, most: int) -> Floats:
@@ -150,6 +164,27 @@ def _narrower(model: FactorModel, correlations: Floats, rows: int, fewest: int) 
     turn = np.linalg.svd(model.loadings / np.sqrt(model.noise)[:, None], full_matrices=False)[2]
     narrow = replace(model, loadings=model.loadings @ turn[:-1].T)
     return _with_dag(narrow, correlations, rows, fewest)
+
+
+def _without_subtrees(
+    model: FactorModel, correlations: Floats, rows: int, fewest: int
+) -> FactorModel:
+    """Without all the narrow factors, unless they pay: a column with its effects looks like one.
+
+    Only their own loadings are priced, since the price of the others' varies with the rotation.
+    """
+    size, cost = len(correlations), edge_cost(rows, len(correlations))
+    moved = (model.gains(rows) > cost).sum(axis=0)
+    if not 0 < (narrow := moved < max(FEWEST_MOVED, moved.max(initial=0) / 4)).sum() < model.count:
+        return model
+    rest = _with_dag(_plain(_totals(model)[:, ~narrow]), correlations, rows, fewest)
+    price = (1 + _MARGIN) * cost * moved[narrow].sum() + size / 2 * narrow.sum()
+    return model if model.fit(rows) - price > rest.fit(rows) else rest
+
+
+def _totals(model: FactorModel) -> Floats:
+    """[column, factor]: the effects along all paths."""
+    return np.asarray(np.linalg.solve(model.unmixing, model.loadings))
 
 
 def _plain(loadings: Floats) -> FactorModel:
