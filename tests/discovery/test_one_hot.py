@@ -45,6 +45,7 @@ def test_knowledge_and_further_rows_may_use_the_columns():
         (["day[a]", "day[b]", "day[c]"], "day", ("a", "b", "c")),
         (["dayMon", "dayTue", "dayWed"], "day", ("Mon", "Tue", "Wed")),
         (["my_day_10", "my_day_1", "my_day_11"], "my_day", ("1", "10", "11")),
+        (["is_a", "is_b", "is_c"], "is_a_or_is_b_or_is_c", ("is_a", "is_b", "is_c")),
         (["cat", "dog", "emu"], "cat_or_dog_or_emu", ("cat", "dog", "emu")),
     ],
 )
@@ -68,3 +69,33 @@ def test_rare_or_overlapping_flags_stay_apart():
 def test_dummies_beside_their_own_column_stay_functions_of_it():
     rows = plain(4)
     assert not groups(rows.to_dummies("kind").with_columns(rows["kind"]))
+
+
+@pytest.mark.parametrize(
+    "names", [["is_male", "is_pregnant"], ["patient_died", "patient_moved", "patient_returned"]]
+)
+def test_flags_that_exclude_each_other_for_a_cause_stay_apart(names):
+    flags = np.arange(400) % 4 == np.c_[: len(names)]
+    assert not groups(dict(zip(names, flags, strict=True), patient_age=np.arange(400) % 71 / 3))
+
+
+@pytest.mark.parametrize("known", ["kind_k0 -> kind_k1", "kind_k0 -> x; forbid kind_k1 -> x"])
+def test_columns_that_the_knowledge_tells_apart_stay_apart(known):
+    found = docause.learn(plain(3).to_dummies("kind"), knowledge=known)
+    assert tuple(known.split(";")[0].split()) in found.graph.edges
+
+
+def test_a_query_may_name_the_columns():
+    rows = plain(4)
+    means = dict(rows.group_by("kind").agg(pl.mean("x")).iter_rows())
+    dummies = rows.to_dummies("kind").drop("kind_k0")
+    found = docause.learn(dummies, knowledge="kind_* -> x")
+    effect = docause.ask(found, "E(x | do(kind_k2=1)) - E(x | do(kind_k2=0))")
+    assert effect.value == pytest.approx(means["k2"] - means["k0"], abs=0.03)
+    share = docause.ask(found, "E(kind_k1)").value
+    assert share == pytest.approx(dummies["kind_k1"].mean(), abs=0.005)
+    with pytest.raises(docause.InputError, match="no one state of 'kind'"):
+        docause.ask(found, "E(x | kind_k2=0)")
+    drawn = docause.Graph.parse("kind_k1 -> x; kind_k2 -> x; kind_k3 -> x")
+    given = docause.ask(drawn, "E(x | do(kind_k1=1, kind_k2=0, kind_k3=0))", data=dummies)
+    assert given.value == pytest.approx(means["k1"], abs=0.03)

@@ -37,6 +37,10 @@ def answer_model(
 ) -> Answer:
     """The answer, with the experiments that would settle it if it is open."""
     known, settings = _with_rows(as_discovery(model), table), settings or AskSettings()
+    if table is not None and not known.set_aside.keys().isdisjoint(query.variables):
+        from docause.api.indicators import in_states
+
+        query = in_states(query, known.set_aside, table)
     if isinstance(model, Discovery):
         found = _across_ties(known, query, seed, settings)
     else:

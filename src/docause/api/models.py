@@ -39,12 +39,9 @@ def rows_with(model: Model, opened: Opened) -> Table | None:
     """The rows that were given to go with a model, or else those that it was learned from."""
     if opened.data is None:
         return model.table if isinstance(model, Discovery) else None
-    if not (lacking := set(graph_of(model).nodes).difference(opened.data.names)):
-        return opened.data
-    from docause.discovery.preparing.one_hot import find_one_hot, with_one_hot
+    from docause.discovery.preparing.one_hot import with_variables
 
-    groups = [one for one in find_one_hot(opened.data) if one.column.name in lacking]
-    return with_one_hot(opened.data, groups)
+    return with_variables(opened.data, graph_of(model).nodes)
 
 
 def costs_for(model: Model, costs: Any, record: StudyRecord | None = None) -> Costs:

@@ -159,6 +159,27 @@ class Knowledge:
         order = [own & everything for own in _closed_order(named, demands + timed)[: len(names)]]
         return Constraints(allowed, required, sources, order).carrying_order(required)
 
+    def tells_apart(self, names: Sequence[str], parts: Sequence[str]) -> bool:
+        """Whether it relates some of these columns to each other, or forbids an arrow of only
+        some. Neither can be said of one variable that they make up."""
+        index = {name: place for place, name in enumerate(names)}
+        whole = node_set(index[name] for name in parts)
+
+        @cache
+        def named(name: str) -> NodeSet:
+            try:
+                return _named(name, index) & whole
+            except InputError:
+                return 0
+
+        for rule in self.rules:
+            sides = [_union(map(named, side)) for side in (rule.causes, rule.effects)]
+            partly = any(0 != side != whole for side in sides)
+            related = all(sides) and "*" not in (*rule.causes, *rule.effects)
+            if partly and (related or rule.kind == "forbidden"):
+                return True
+        return False
+
     def renamed(self, names: Sequence[str], wholes: Mapping[str, str]) -> "Knowledge":
         """With what it says of a column said of the variable that the column is part of."""
         index = {name: place for place, name in enumerate([*names, *set(wholes.values())])}

@@ -1,8 +1,8 @@
 """One-hot columns, taken as the one categorical variable that they encode."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os.path import commonprefix
 from typing import NamedTuple
@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.names import in_order
+from docause.discovery.knowledge.rules import Knowledge
 from docause.tables.states import ordered_states
 from docause.tables.table import MISSING, Categorical, Table
 
 _TWO_STATES = (("0", "1"), ("false", "true"))
 _SEPARATORS = "_ .:=-[/"
 _STEM_END = re.compile(rf"(?<=.)[{re.escape(_SEPARATORS)}]|(?<=[a-z])(?=[A-Z])")
+_FLAG_WORDS = ("is", "has", "was", "had", "in", "flag", "dummy")
+"""Stems that name no variable."""
 _EXPECTED_CLASHES = 10
 """The rows in which independent columns would hold two ones. None then has a chance of e^-10."""
 _FIRST_ROWS = 256
@@ -28,9 +31,12 @@ class OneHot(NamedTuple):
     states: dict[str, str]
 
 
-def find_one_hot(table: Table) -> list[OneHot]:
-    """The groups of 0/1 columns of which no row has two ones, and whose names share a stem or of
-    which every row has one. An experiment's target is left as it is."""
+def find_one_hot(table: Table, known: Knowledge | None = None) -> list[OneHot]:
+    """The groups of 0/1 columns of which every row has exactly one 1, or else at most one, if they
+    are three or more and alone have their names' stem: two often exclude each other for a cause.
+
+    Experiments' targets, and columns that the knowledge tells apart, are left as they are.
+    """
     targets = {name for regime in table.regimes for name in regime.cut + regime.shifted}
     free = {
         name: column
@@ -47,13 +53,16 @@ def find_one_hot(table: Table) -> list[OneHot]:
     def take(group: Sequence[Categorical]) -> None:
         if len(group) > 1 and all(c.name in free for c in group) and _are_exclusive(group):
             one = _joined(group)
-            if one.column.name not in (*table.names, *(other.column.name for other in found)):
+            taken = one.column.name in (*table.names, *(other.column.name for other in found))
+            if not taken and not (known and known.tells_apart(table.names, list(one.states))):
                 found.append(one)
             for column in group:
                 del free[column.name]
 
+    uses = Counter(name[: end.start()] for name in table.names for end in _STEM_END.finditer(name))
     for stem in sorted(stems, key=len):
-        take(stems[stem])
+        if 2 < len(stems[stem]) == uses[stem] or _cover_all_rows(stems[stem]):
+            take(stems[stem])
     for group in list(_partitions(list(free.values()))):
         take(group)
     return found
@@ -63,10 +72,7 @@ def with_one_hot(table: Table, groups: Sequence[OneHot]) -> Table:
     """The table with these variables in place of their indicator columns."""
     parts = {name: one for one in groups for name in one.states}
     kept = [column for column in table.columns if column.name not in parts]
-    set_aside = {
-        name: f"the state {one.states[name]!r} of the variable {one.column.name!r}"
-        for name, one in parts.items()
-    }
+    set_aside = {name: _described(one.column.name, one.states[name]) for name, one in parts.items()}
     notes = [
         f"took the {len(one.states):,} one-hot columns {min(one.states)!r} to {max(one.states)!r} "
         f"as one variable, {one.column.name!r}"
@@ -78,6 +84,34 @@ def with_one_hot(table: Table, groups: Sequence[OneHot]) -> Table:
         set_aside={**table.set_aside, **set_aside},
         notes=(*table.notes, *notes),
     )
+
+
+def with_variables(table: Table, names: Collection[str]) -> Table:
+    """The table in which those of these variables that are one-hot columns have been joined."""
+    lacking = set(names).difference(table.names)
+    groups = [one for one in find_one_hot(table) if one.column.name in lacking] if lacking else []
+    return with_one_hot(table, groups) if groups else table
+
+
+def indicators(set_aside: Mapping[str, str], table: Table) -> dict[str, tuple[Categorical, str]]:
+    """For each column that was set aside as one-hot, its variable and the state it stands for."""
+    names = {reason: name for name, reason in set_aside.items()}
+    return {
+        names[reason]: (column, state)
+        for column in table.columns
+        if isinstance(column, Categorical)
+        for state in column.states
+        if (reason := _described(column.name, state)) in names
+    }
+
+
+def _described(variable: str, state: str) -> str:
+    """What `set_aside` holds for an indicator column, in saved results too."""
+    return f"the state {state!r} of the variable {variable!r}"
+
+
+def _cover_all_rows(group: Sequence[Categorical]) -> bool:
+    return bool(np.any([column.codes != 0 for column in group], axis=0).all())
 
 
 def _are_exclusive(group: Sequence[Categorical]) -> bool:
@@ -113,7 +147,7 @@ def _joined(group: Sequence[Categorical]) -> OneHot:
     shared = len(commonprefix(names))  # noqa: RUF071
     ends = [end for end in _STEM_END.finditer(names[0]) if end.end() <= shared]
     ends = [end for end in ends if all(len(name) > end.end() for name in names)]
-    if ends:
+    if ends and names[0][: ends[-1].start()].lower() not in _FLAG_WORDS:
         name = names[0][: ends[-1].start()].rstrip(_SEPARATORS) or names[0][: ends[-1].end()]
         labels = [own[ends[-1].end() :] for own in names]
         labels = [own.removesuffix("]") for own in labels] if ends[-1][0] == "[" else labels
