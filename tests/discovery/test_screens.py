@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import docause
+from docause.discovery.measurement_error import ErrorModel, Measurements
 from docause.discovery.preparing.problems import _counts_as_numbers
 from docause.tables.table import Categorical, Regime
+from tests.oracles.measurements import graded, screen
 
 
 def test_what_moves_decides_against_the_scores_collider():
@@ -77,3 +79,38 @@ def test_a_low_count_is_a_number_to_the_score_and_a_code_is_not():
     scored = _counts_as_numbers(table, table)
     assert list(scored["low"]) == [float(state) for state in table["low"]]
     assert scored["plate"] is table["plate"]
+
+
+@pytest.mark.parametrize("raw", [False, True])
+def test_targets_of_a_noisy_regulator_are_not_joined(raw):
+    rows, true = screen(45, 0, raw=raw)
+    found, plain = (docause.learn(rows, jobs=1, score=score) for score in (None, "copula"))
+    ours, theirs = graded(found, true), graded(plain, true)
+    assert ours.false <= theirs.false / 2
+    assert ours.right >= theirs.right
+    assert any("measured with error" in note for note in found.notes)
+    gone = [(a, b) for a, _, b in plain.graph.edges if not found.graph.edges_between(a, b)]
+    assert any("errors of measurement" in found.why(*pair) for pair in gone)
+
+
+def test_exact_levels_get_no_errors_and_knowledge_binds_the_true_levels():
+    found = docause.learn(screen(30, 1, exact=True)[0], jobs=1)
+    assert not any("measured with error" in note for note in found.notes)
+    rows, true = screen(30, 1)
+    (a, b), (c, d) = sorted(true)[:2]
+    known = f"v28 -> v29; forbid {a} -> {b}; {d} before {c}"
+    found = docause.learn(rows | {"plate": list("abcd") * 400}, jobs=1, knowledge=known)
+    assert any("measured with error" in note for note in found.notes)
+    assert ("v28", "->", "v29") in found.graph.edges
+    assert not {(a, "->", b), (c, "->", d)} & set(found.graph.edges)
+
+
+def test_the_error_models_gradient_is_that_of_its_score():
+    chance = np.random.default_rng(0)
+    rows = Measurements(np.corrcoef(chance.normal(size=(5, 30))), 30, 4, 1.0)
+    arrows, values = np.array([[1, 2, 3, 3, 0], [0, 0, 1, 2, 4]]), chance.normal(-0.5, 0.3, 13)
+    scores = [
+        [ErrorModel(rows, arrows, values + s * h).score for s in (1, -1)] for h in np.eye(13) / 1e5
+    ]
+    slopes = np.subtract(*np.transpose(scores)) * 5e4
+    assert ErrorModel(rows, arrows, values).quadratic(arrows)[0] == pytest.approx(slopes, abs=1e-4)

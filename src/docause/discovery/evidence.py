@@ -11,6 +11,7 @@ from docause.discovery.confidence.decisive import Weigh
 from docause.discovery.deterministic.augmenting import Functions
 from docause.discovery.factors.adjusting import Adjusted
 from docause.discovery.knowledge.rules import Constraints
+from docause.discovery.measurement_error import DependencesAmong
 from docause.discovery.methods import Problem, best_dag, learn_by_score
 from docause.discovery.missing_values.measured import Measured
 from docause.discovery.preparing.jci import Context
@@ -36,6 +37,8 @@ class Prepared(NamedTuple):
     measured: Measured | None = None
     """The cells that were really measured, if others were filled."""
     notes: tuple[str, ...] = ()
+    linear: Table | None = None
+    """The rows that the score sees, if it fits straight lines to them."""
 
 
 class Evidence(ABC):
@@ -136,6 +139,8 @@ class Learning:
     targets: Mapping[str, tuple[str, ...]]
     """For a test, the conditions' targets as a score found them."""
     found: Discovery
+    dependences: DependencesAmong | None = None
+    """What the graph leaves unexplained, if it is among levels that are measured with error."""
     checked: Sequence[Determined] = ()
     """The functions that have been checked against all rows."""
     judge: "Judge | None" = None

@@ -58,6 +58,7 @@ GRAPH = (
     Stage(stages.find_factors, _has_rows),
     Stage(stages.prepare_score),
     Stage(stages.search_by_score, _by_score),
+    Stage(stages.allow_for_measurement_error, _by_score),
     Stage(stages.heed_measured_cells, _by_score),
     Stage(stages.open_thin_arrows, _by_score),
     Stage(stages.allow_for_filled_cells, _by_score),
@@ -99,7 +100,7 @@ def learn_table(table: Table, settings: Settings, *, progress: Progress = silent
 def learn_encoded(table: Table, settings: Settings, *, progress: Progress = silent) -> Discovery:
     """The same for a user's table, in which one variable may be spread over one-hot columns."""
     check_size(table.source, len(table), len(table.columns))
-    if groups := find_one_hot(table):
+    if groups := find_one_hot(table, settings.known):
         wholes = {name: one.column.name for one in groups for name in one.states}
         settings = replace(settings, knowledge=settings.known.renamed(table.names, wholes))
         table = with_one_hot(table, groups)

@@ -11,6 +11,7 @@ from docause.discovery.deterministic import augmenting
 from docause.discovery.evidence import Learning
 from docause.discovery.factors.adjusting import MOST_FACTORS, adjust_for_factors
 from docause.discovery.knowledge.citations import Citations
+from docause.discovery.measurement_error import with_measurement_error
 from docause.discovery.methods import learn_by_test, redrawn
 from docause.discovery.missing_values import gaps
 from docause.discovery.missing_values.structural_em import has_missing_cells
@@ -18,7 +19,7 @@ from docause.discovery.preparing import jci
 from docause.discovery.score_based import exact
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import node_set
-from docause.stats.scores.scores import CATEGORICAL_SCORES
+from docause.stats.scores.scores import CATEGORICAL_SCORES, penalty_for
 from docause.tables.combining import concat
 
 
@@ -79,6 +80,21 @@ def search_by_score(run: Learning) -> None:
     assert run.prepared is not None
     found = run.evidence.best_class(run.prepared.problem, run.settings, run.progress)
     run.found = replace(found, notes=(*run.prepared.notes, *found.notes))
+
+
+def allow_for_measurement_error(run: Learning) -> None:
+    """In a screen, the edges among true levels. Those of a score that was named stay its own."""
+    assert run.prepared is not None
+    settings, table, run.dependences = run.settings, run.prepared.linear, None
+    if table is None or settings.method != "order" or settings.score or not run.contexts:
+        return
+    if any(regime.cut for regime in table.regimes) or (run.functions and run.functions.bound):
+        return
+    penalty = penalty_for(None, len(table.columns), settings.edge_penalty)
+    problem, contexts = run.prepared.problem, len(run.contexts)
+    run.found, run.dependences = with_measurement_error(
+        run.found, problem, table, contexts, penalty
+    )
 
 
 def heed_measured_cells(run: Learning) -> None:

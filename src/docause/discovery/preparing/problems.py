@@ -62,7 +62,8 @@ class TableEvidence(Evidence):
         problem = functions.scoring(problem, filled) if functions else problem
         if narrow:
             problem = with_narrow_evidence(problem, table, narrow, scorer, settings, run.progress)
-        return Prepared(problem, partial(evidence_in_rows, table, scorer), measured, notes)
+        linear = None if name == "nonlinear" else filled
+        return Prepared(problem, partial(evidence_in_rows, table, scorer), measured, notes, linear)
 
     def tested(self, run: Learning) -> tuple[IndependenceTest, tuple[str, ...]]:
         """The test that was named, or else the one that suits the columns."""
