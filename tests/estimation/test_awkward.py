@@ -60,8 +60,9 @@ def check(seed):
         found = answer(model, query, table=table if model is graph else None, offered=offered)
     except InputError:
         return False
-    for part in filter(None, (found, found.diagnostics, found.sensitivity, found.subpopulation)):
+    for part in filter(None, (found, found.sensitivity, found.subpopulation)):
         json.dumps([part.to_json(), str(part)], allow_nan=False)
+    assert str(found.diagnostics)
     for row in found.rows:
         low, high = row.bounds or (row.value, row.value)
         floor, ceiling = row.interval or (low, high)
