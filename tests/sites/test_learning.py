@@ -334,3 +334,16 @@ def test_a_graph_to_split_may_be_a_file_or_another_programs_text(tmp_path):
 def test_a_sites_columns_may_be_numbered():
     site = Site(np.random.default_rng(0).normal(size=(50, 3)), shared=[0], askable=2)
     assert docause.learn(Sites({"one": site})).graph.nodes == ("0", "2")
+
+
+@pytest.mark.parametrize("graph", ["A -- B", "A -> B; A <-> B"])
+def test_the_sites_plan_says_which_targets_it_only_assumes_can_be_set(graph):
+    rows = {"A": list("ny") * 20, "B": list("nnyy") * 10, "Own": list("nnnny") * 8}
+    sites = Sites({"one": Site(rows, shared="A,B", graph=f"{graph}; Own")})
+
+    def assumes(**costs):
+        plan = docause.plan(sites, question="P(B | do(A))", **costs)
+        return plan[0] and any("can be set" in note for note in plan.notes)
+
+    assert assumes()
+    assert not assumes(costs={"A": (2, 1), "B": (2, 1)})

@@ -9,6 +9,7 @@ from docause.base.names import in_order
 from docause.design.costs import Costs
 from docause.design.orientation.criteria import CRITERIA
 from docause.design.plan import Plan
+from docause.design.planning import assumed_settable
 from docause.identification.estimand import estimands_of
 from docause.identification.identify import helpful_experiments
 from docause.identification.query import Query
@@ -52,8 +53,12 @@ def plan_columns(
             experiments.append(SiteExperiment(targets, measure, one.cost, one.utility, site=site))
     experiments.sort(key=lambda experiment: -experiment.utility)
     hidden = any(PRIVATE in one.targets + one.measure for one in experiments)
-    notes = [f"{PRIVATE} stands for a site's own variables, which its log names"] * hidden
-    return Plan(tuple(experiments), tuple(notes), criterion)
+    note = f"{PRIVATE} stands for a site's own variables, which its log names"
+    return _with_assumption(Plan(tuple(experiments), (note,) * hidden, criterion), costs)
+
+
+def _with_assumption(plan: Plan, costs: Costs) -> Plan:
+    return replace(plan, notes=(*plan.notes, *assumed_settable(plan, {*costs.priced, PRIVATE})))
 
 
 def _request(
@@ -80,7 +85,7 @@ def _against_hidden_causes(overview: Overview, costs: Costs, query: Query) -> Pl
     if not is_blocked(overview, query):
         return Plan((), (f"{query} is identified already, so it needs no experiment.",))
     helps = helpful_experiments(graph, query, cost=lambda name: costs.intervene[graph.index[name]])
-    return _placed(overview, costs, helps or ())
+    return _with_assumption(_placed(overview, costs, helps or ()), costs)
 
 
 def direct_experiment(overview: Overview, costs: Costs, query: Query) -> Plan:
@@ -88,7 +93,8 @@ def direct_experiment(overview: Overview, costs: Costs, query: Query) -> Plan:
     causes = in_order(one.variable for term in query.terms for one in term.do)
     trial = list(causes), [name for name in query.variables if name not in causes]
     plan = _placed(overview, costs, [trial])
-    return replace(plan, experiments=tuple(one for one in plan if one.cost < math.inf))
+    possible = tuple(one for one in plan if one.cost < math.inf)
+    return _with_assumption(replace(plan, experiments=possible), costs)
 
 
 def _placed(
