@@ -74,7 +74,7 @@ def test_every_kind_of_input_is_guarded(refused, line):
 def test_a_parquet_folder_loses_and_gains_no_part(refused):
     Path("rows/year=1").mkdir(parents=True)
     docause.write_table("observed.csv", "rows/year=1/a.parquet")
-    docause.write_table("observed.csv", "outside.parquet")
+    docause.write_table(docause.load("greenhouse.bif").sample(5000, seed=99), "outside.parquet")
     Path("rows/year=1/b.parquet").symlink_to("../../outside.parquet")
     for output in ("rows/year=1/a.parquet", "rows/new.parquet"):
         assert "a part of the input rows" in refused("learn", "rows", "-o", output)
@@ -148,3 +148,8 @@ def test_a_review_goes_on_from_its_own_output_but_replaces_no_input(command, mon
     for output in (name, "observed.csv"):
         status, _, message = command("review", "observed.csv", "--knowledge", name, "-o", output)
         assert (status, "one of this run's inputs" in " ".join(message.split())) == (2, True)
+
+
+def test_a_run_sheet_replaces_neither_the_rows_nor_the_costs(refused):
+    for output in ("./observed.csv", "costs.csv"):
+        assert "inputs" in refused("plan", "observed.csv", "--costs", "costs.csv", "-o", output)
