@@ -8,9 +8,9 @@ import pytest
 from docause.base.errors import InputError, LimitError
 from docause.graphs.graph import Graph
 from docause.models.fitting.fitting import fit
-from docause.models.junction_tree import triangulation
 from docause.models.mechanisms import ConditionalTable, LinearGaussian
 from docause.models.network import Network
+from docause.native.junction_tree import triangulation
 from docause.tables.table import Categorical, Regime, Table
 from tests.oracles.networks import exact, network_on, random_network, weighed_table
 
