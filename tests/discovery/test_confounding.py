@@ -80,7 +80,7 @@ def test_a_halfway_result_says_what_is_open_and_why():
     assert "Z -> X is neither shown nor ruled out" in found.why("X", "Z")
     assert "ruled out: in do(X)" in found.why("Y", "Z")
     assert found.confidence("X", "Y") > 0.99
-    assert found.confidences["Y", "Z"] < 0.05
+    assert found.confidence("Y", "Z") < 0.05
 
 
 @pytest.mark.parametrize("extension", ["json", "graph", "dot"])
