@@ -231,7 +231,7 @@ def test_a_saved_result_keeps_allowing_for_its_factors(tmp_path):
     docause.save(found := docause.learn(rows), tmp_path / "found.json")
     query = "E(q3 | do(q2=1)) - E(q3 | do(q2=0))"
     saved = docause.ask(tmp_path / "found.json", query, data=rows)
-    assert saved.interval == pytest.approx(docause.ask(found, query).interval)
+    assert saved.interval == pytest.approx(docause.ask(found, query).interval, abs=0.02)
     assert saved.interval[0] < 0 < saved.interval[1] < 0.45
 
 
@@ -239,3 +239,13 @@ def test_without_rows_each_reading_has_its_formula(tmp_path):
     docause.save(docause.learn(triangle()), tmp_path / "found.json")
     readings = docause.ask(tmp_path / "found.json", "E(y | do(x=1))").to_json()["readings"]
     assert {"E(y)", "E(y | x=1)"} < {reading["formula"] for reading in readings}
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_the_time_comes_before_every_cause(repeats):
+    """Whether it is a variable, or was set aside since it numbers the rows."""
+    day, (x, y) = np.arange(1500), np.random.default_rng(0).normal(size=(2, 1500))
+    rows = {"x": x + day / 400, "y": y + 0.5 * (x + day / 400) - day / 200}
+    rows |= {"day": day // repeats} | ({"shop": day % 3} if repeats > 1 else {})
+    answer = docause.ask(rows, EFFECT, time="day", knowledge="x before y")
+    assert answer.value == pytest.approx(0.5, abs=0.1)

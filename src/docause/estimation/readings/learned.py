@@ -12,7 +12,6 @@ from docause.base.errors import InputError
 from docause.base.names import in_order
 from docause.discovery.confidence.posterior import sequence
 from docause.discovery.confidence.support import Support
-from docause.discovery.relations import Factor
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
 from docause.estimation.answering import answer
@@ -50,7 +49,7 @@ def learned_answer(found: Discovery, query: Query, seed: int, settings: AskSetti
     """The answer from a result with its support, and from its table if it has one."""
     assert found.support is not None
     table, graph = found.table, found.graph
-    direct, averaged = None, list[str]()
+    direct, averaged = None, tuple[str, ...]()
     causes = _causes(graph, query)
     if table is not None:
         earlier = -1 if causes else 0
@@ -63,8 +62,9 @@ def learned_answer(found: Discovery, query: Query, seed: int, settings: AskSetti
         design -= {one.variable for term in query.terms for one in term.outcomes if causes}
         design -= {*graph.names(causes)} if found.support.best.kind != "cpdag" else set()
         table, averaged = _as_roots(table, design), in_order(design - {*query.variables})
-        found = replace(found, table=table, factors=_with_scores(found, table, seed))
+        found = _with_scores(found, table, seed)
     factors = [Continuous(f.name, f.scores) for f in found.factors if f.scores is not None]
+    factors += _trend(table)
     rows = None if table is None else replace(table, columns=(*table.columns, *factors))
     confounding = [(f.name, "->", name) for f in found.factors for name in f.columns]
 
@@ -102,17 +102,22 @@ def _as_roots(table: Table, design: set[str]) -> Table:
     return replace(table, regimes=regimes, regime_codes=codes)
 
 
-def _with_scores(found: Discovery, table: Table, seed: int) -> tuple[Factor, ...]:
-    """The hidden factors. A saved result holds no scores, so they are drawn again."""
-    factors, nodes = found.factors, found.graph.nodes
-    if all(one.scores is not None for one in factors) or any(name not in table for name in nodes):
-        return factors
-    from docause.discovery.factors.adjusting import adjust_for_factors
+def _with_scores(found: Discovery, table: Table, seed: int) -> Discovery:
+    """The result with these rows. A saved one holds no factor scores, so they are drawn again."""
+    if all(one.scores is not None for one in found.factors):
+        return replace(found, table=table)
+    from docause.discovery.factors.adjusting import factors_in
 
-    unmoved = found.graph.node_set({*nodes} - {name for one in factors for name in one.columns})
-    computed = [one.variable for one in found.determined]
-    again = adjust_for_factors(table.select(nodes), unmoved, computed, len(factors), seed)
-    return again.factors if again and len(again.factors) == len(factors) else factors
+    return replace(found, table=table, factors=factors_in(found, table, seed))
+
+
+def _trend(table: Table | None) -> list[Continuous]:
+    """One series' time, if it was set aside as numbering the rows. It confounds all that drifts."""
+    if table is None or table.times is None or table.units is not None:
+        return []
+    if table.time is None or table.time in table:
+        return []
+    return [Continuous(table.time, table.times.astype(np.float64))]
 
 
 def across_readings(

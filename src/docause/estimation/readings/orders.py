@@ -17,6 +17,7 @@ from docause.estimation.readings.spanning import CLOSE, NEGLIGIBLE, Case, weight
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, node_set, reach, step
 from docause.identification.query import Query
+from docause.tables.clocks import clocks
 from docause.tables.table import Column, Table
 
 AnswerOn = Callable[[Graph, Sequence[str]], Answer]
@@ -48,6 +49,8 @@ class OrderReadings:
         self._drawn = orderings(support, self._causes, self._outcomes, seed)
         for one in found.determined:
             self._keep_with_outcome(one)
+        if table is not None and table.time is not None:
+            self._put_first(_clock_names(table))
         self._covariates = self._near(table) & ~self._restating(found.determined)
         self._asked = [
             (place, other)
@@ -93,6 +96,15 @@ class OrderReadings:
                 for cause, own, sure in zip(self._causes, one.before, later, strict=True)
             )
             self._drawn[at] = one._replace(before=before)
+
+    def _put_first(self, names: Sequence[str]) -> None:
+        """Those that the query doesn't name come before each cause, unless known to be later."""
+        graph, known = self._graph, self._support.known
+        nodes = graph.node_set([name for name in names if name in graph.index]) & ~self._named
+        first = node_set(n for n in members(nodes) if not known[n] & node_set(self._causes))
+        self._drawn = [
+            one._replace(before=tuple(own | first for own in one.before)) for one in self._drawn
+        ]
 
     def _restating(self, formulas: Sequence[Determined]) -> NodeSet:
         """The columns that the causes fix, which no estimator adjusts for."""
@@ -234,6 +246,13 @@ class OrderReadings:
         place, other = self._asked[question]
         pair = self._graph.nodes[self._causes[place]], self._graph.nodes[other]
         return pair[::-1] if other_first else pair
+
+
+def _clock_names(table: Table) -> Sequence[str]:
+    """The columns that say when a row was taken, such as a date and an hour. Nothing moves time."""
+    assert table.time is not None
+    parts = (clock.names for clock in clocks(table) if clock.names[0] == table.time)
+    return max(parts, key=len, default=[table.time])
 
 
 def _with_drawn_doubts(dag: Graph, drawn: Graph) -> Graph:

@@ -1,6 +1,7 @@
 """One answer from several readings: a value where they agree, and else bounds."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
@@ -59,7 +60,7 @@ def spanned(cases: Sequence[Case], query: Query) -> Answer:
         Reading(case.condition, case.weight / total, own, case.knowledge, case.answer.formula)
         for case, own in zip(cases, widened, strict=True)
     ]
-    assumed = _distinct(text for case in (central, *cases) for text in case.answer.assumptions)
+    assumed = _assumptions([case.answer for case in (central, *cases)])
     result = replace(
         central.answer, rows=rows, assumptions=assumed, readings=readings * (len(cases) > 1)
     )
@@ -184,6 +185,14 @@ def _clipped(span: Span, query: Query) -> Span:
 
 def _hull(spans: Sequence[Span]) -> Span:
     return min(low for low, _ in spans), max(high for _, high in spans)
+
+
+def _assumptions(answers: Sequence[Answer]) -> list[str]:
+    """Those of all, but for one that only repeats an earlier one with another share."""
+    kept: dict[str, str] = {}
+    for text in (text for answer in answers for text in answer.assumptions):
+        kept.setdefault(re.sub(r"[\d.]+%", "%", text), text)
+    return list(kept.values())
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:
