@@ -80,7 +80,7 @@ def test_a_parquet_folder_loses_and_gains_no_part(refused):
         assert "a part of the input rows" in refused("learn", "rows", "-o", output)
     assert "run's inputs" in refused("learn", "rows", "-o", "outside.parquet")
     docause.write_table("rows", "rows/all.csv")
-    assert len(docause.read_table("rows/all.csv")) == 10_000
+    assert len(docause.read_table("rows/all.csv", independent_rows=True)) == 10_000
 
 
 @pytest.mark.parametrize(

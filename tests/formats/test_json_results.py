@@ -1,6 +1,7 @@
 import json
 from dataclasses import fields
 
+from docause.discovery.confidence.support import Strength
 from docause.discovery.relations import Determined, Equivalence, Factor
 from docause.discovery.result import Discovery
 from docause.formats.files import load, save
@@ -25,6 +26,8 @@ def test_json_keeps_all_of_a_learned_result(tmp_path):
         "arrows": {("B", "A"): 0.9},
         "pag": Graph.parse("B o-> A; C o-> A"),
         "tolerance": 0.05,
+        "lags": 2,
+        "strengths": {("A", "C"): Strength(-0.4, signed=True)},
         "factors": (Factor("factor 1", {"A": 0.5, "C": -0.25}),),
     }
     save(Discovery(**kept), tmp_path / "saved.json")
