@@ -17,6 +17,7 @@ from docause.estimation.answer import Answer
 from docause.estimation.answering import answer
 from docause.estimation.readings.spanning import Case, spanned
 from docause.estimation.settings import AskSettings
+from docause.estimation.temporal.paths import takes_time
 from docause.graphs.graph import Graph
 from docause.identification.query import Query
 
@@ -34,6 +35,7 @@ def answer_model(
     costs: Costs,
     seed: int,
     settings: AskSettings | None = None,
+    horizon: int | None = None,
 ) -> Answer:
     """The answer, with the experiments that would settle it if it is open."""
     known, settings = _with_rows(as_discovery(model), table), settings or AskSettings()
@@ -41,18 +43,38 @@ def answer_model(
         from docause.api.indicators import in_states
 
         query = in_states(query, known.set_aside, table)
-    if isinstance(model, Discovery):
+    if (timed := _over_time(known, query, seed, settings, horizon)) is not None:
+        found = timed
+    elif isinstance(model, Discovery):
         found = _across_ties(known, query, seed, settings)
+    elif table is None:
+        found = answer(model, query, seed=seed, settings=settings)
     else:
-        found = answer(model, query, table=table, seed=seed, settings=settings)
-        found = _across_repairs(found, known, query, seed, settings)
+        from docause.estimation.temporal.confounding import with_curves_in_time
+
+        graph, rows = with_curves_in_time(known.graph, query, table)
+        found = answer(graph, query, table=rows, seed=seed, settings=settings)
+        found = _across_repairs(found, Discovery(graph, table=rows), query, seed, settings)
     if table is not None:
-        assumed, notes = [*found.assumptions, INDEPENDENT_ROWS], [*table.notes, *found.notes]
+        alone = [INDEPENDENT_ROWS] * (table.times is None and table.units is None)
+        assumed, notes = [*found.assumptions, *alone], [*table.notes, *found.notes]
+        if timed is horizon is None and table.times is not None and takes_time(known.graph, query):
+            notes.append("this is the effect within one step; more of it comes later")
         found = replace(found, assumptions=list(dict.fromkeys(assumed)), notes=notes)
     if found.identified:
         return found
     plan = plan_for_answer(known, query, costs, reason=found.reason or "graph", seed=seed)
     return replace(found, settled_by=list(plan), notes=[*found.notes, *plan.notes])
+
+
+def _over_time(
+    known: Discovery, query: Query, seed: int, settings: AskSettings, horizon: int | None
+) -> Answer | None:
+    if horizon is None and (known.table is None or not takes_time(known.graph, query)):
+        return None
+    from docause.estimation.temporal.answering import answer_over_time
+
+    return answer_over_time(known, query, seed, settings, horizon)
 
 
 def _with_rows(found: Discovery, table: Table | None) -> Discovery:

@@ -24,6 +24,7 @@ def ask(
     estimator: str | None = None,
     regressor: Any = None,
     classifier: Any = None,
+    horizon: int | None = None,
     **keywords: Unpack[Keywords],
 ) -> Answer:
     """The answer to a query such as `P(Y=1 | do(X=1))`, or bounds and what would settle it.
@@ -31,7 +32,8 @@ def ask(
     `data` holds rows to go with a graph; a graph alone gives the formula. `costs` rank the
     experiments in `settled_by`. `confidence` is the intervals' level, and `row_weights` names a
     column of survey weights. `estimator` names the method, and `regressor` and `classifier` take
-    scikit-learn estimators for its models. The keywords are the fields of `TableOptions` and
+    scikit-learn estimators for its models. In a series the causes are held from now on, and the
+    outcome is read `horizon` steps later. The keywords are the fields of `TableOptions` and
     `Settings`.
     """
     options, parsed = Options.of(keywords), parse_question(query)
@@ -50,4 +52,4 @@ def ask(
     model = learned_or_given(opened, options, streams=opened.data is not None)
     table, prices = rows_with(model, opened), costs_for(model, costs, opened.record)
     options.progress("estimating", 0, 0)
-    return answer_model(model, parsed, table, prices, options.settings.seed, settings)
+    return answer_model(model, parsed, table, prices, options.settings.seed, settings, horizon)

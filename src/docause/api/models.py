@@ -40,8 +40,10 @@ def rows_with(model: Model, opened: Opened) -> Table | None:
     if opened.data is None:
         return model.table if isinstance(model, Discovery) else None
     from docause.discovery.preparing.one_hot import with_variables
+    from docause.tables.lags import with_lags
 
-    return with_variables(opened.data, graph_of(model).nodes)
+    nodes = graph_of(model).nodes
+    return with_lags(with_variables(opened.data, nodes), nodes)
 
 
 def costs_for(model: Model, costs: Any, record: StudyRecord | None = None) -> Costs:

@@ -32,6 +32,7 @@ class Keywords(TableKeywords, total=False):
     depth: int | None
     tolerance: float | None
     factors: int | None
+    lags: int | None
     baseline: str | None
     bootstrap: int
     seed: int

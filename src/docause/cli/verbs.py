@@ -161,6 +161,7 @@ def ask(
     confidence: float = 0.95,
     row_weights: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
     estimator: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    horizon: int | None = None,
     json: Json = False,
     learning: Learning = USUAL,
     reading: Reading = AS_FOUND,
@@ -176,6 +177,7 @@ def ask(
         confidence: The level of the intervals, such as 0.9.
         row_weights: A column of survey weights.
         estimator: The one estimator to use, such as aipw or plug-in.
+        horizon: In a series, the cause is held from now on, and the outcome read so many steps on.
     """
     from docause.api.asking import ask
     from docause.design.goals.goal import parse_question
@@ -190,6 +192,7 @@ def ask(
             confidence=confidence,
             row_weights=row_weights,
             estimator=estimator,
+            horizon=horizon,
             progress=progress,
             **learning.keywords(),
         )

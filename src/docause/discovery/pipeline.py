@@ -14,6 +14,7 @@ from docause.discovery.preparing.problems import TableEvidence
 from docause.discovery.preparing.screening import check_size
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
+from docause.discovery.temporal import stages as temporal
 from docause.tables.table import Table
 
 Step = Callable[[Learning], bool | None]
@@ -76,6 +77,18 @@ GRAPH = (
 
 STAGES = (*GRAPH, Stage(_resample, lambda run: run.settings.bootstrap), Stage(stages.calibrate))
 
+FOR_DEPENDENT_ROWS = (
+    Stage(temporal.find_variables),
+    Stage(temporal.add_lags, temporal.has_time),
+    Stage(temporal.absorb),
+    Stage(temporal.read_innovations),
+    Stage(temporal.state_order),
+    *STAGES[: len(GRAPH)],
+    Stage(temporal.count_lags),
+    *STAGES[len(GRAPH) :],
+    Stage(temporal.restore_rows),
+)
+
 
 def learn_from(
     evidence: Evidence,
@@ -98,13 +111,15 @@ def learn_table(table: Table, settings: Settings, *, progress: Progress = silent
 
 
 def learn_encoded(table: Table, settings: Settings, *, progress: Progress = silent) -> Discovery:
-    """The same for a user's table, in which one variable may be spread over one-hot columns."""
+    """The same for a user's table, which may have one-hot columns, a time and a unit."""
     check_size(table.source, len(table), len(table.columns))
     if groups := find_one_hot(table, settings.known):
         wholes = {name: one.column.name for one in groups for name in one.states}
         settings = replace(settings, knowledge=settings.known.renamed(table.names, wholes))
         table = with_one_hot(table, groups)
-    return learn_table(table, settings, progress=progress)
+    if table.times is None and table.units is None and not settings.lags:
+        return learn_table(table, settings, progress=progress)
+    return learn_from(temporal.DependentRows(table), settings, progress, FOR_DEPENDENT_ROWS)
 
 
 def _learn_resample(gone: Mapping[str, str], table: Table, settings: Settings) -> Discovery:

@@ -15,6 +15,7 @@ from docause.discovery.knowledge.text import parse_knowledge, read_knowledge
 from docause.tables.options import TableOptions
 
 MAX_EFFORT = 5
+MAX_LAGS = 1000
 MAX_BOOTSTRAP = 100_000
 UNCADO_TOLERANCE = 0.1
 """The usual effect size, like a partial correlation, below which a pair counts as independent."""
@@ -76,6 +77,8 @@ class Settings:
 
     factors: int | None = None
     """The most hidden factors to look for: 10 by default, and 0 for none."""
+    lags: int | None = None
+    """In a series, how many steps back a cause may lie; chosen from the rows by default."""
     baseline: str | None = None
     """The condition with which the others are compared."""
     bootstrap: int = 0
@@ -149,7 +152,7 @@ class Settings:
 
     def _check_values(self) -> None:
         least = {"effort": 0, "max_parents": 0, "depth": 0, "bootstrap": 0, "seed": 0, "jobs": 1}
-        for option, floor in (least | {"factors": 0}).items():
+        for option, floor in (least | {"factors": 0, "lags": 0}).items():
             value = getattr(self, option)
             if value is None and option not in ("bootstrap", "seed"):
                 continue
@@ -161,6 +164,8 @@ class Settings:
                 raise InputError(f"{option} must be a name, not {value!r}")
         if (self.effort or 0) > MAX_EFFORT:
             raise InputError(f"effort goes from 0 to {MAX_EFFORT}, not {self.effort}")
+        if (self.lags or 0) > MAX_LAGS:
+            raise LimitError(f"lags is {self.lags:,}; the limit is {MAX_LAGS:,}")
         if self.bootstrap > MAX_BOOTSTRAP:
             raise LimitError(f"bootstrap is {self.bootstrap:,}; the limit is {MAX_BOOTSTRAP:,}")
         for option in ("level", "tolerance"):

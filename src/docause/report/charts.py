@@ -128,6 +128,17 @@ def _dose_response(answer: Answer) -> Chart:
     )
 
 
+def _response(answer: Answer) -> Chart:
+    steps, *curves = zip(*answer.diagnostics.response(), strict=True)
+    canvas = _Canvas(steps, [end for rows in curves for row in rows for end in row.interval])
+    for rows, colour in zip(curves, (_FIRST, _SECOND), strict=True):
+        lows, highs = zip(*(row.interval for row in rows), strict=True)
+        canvas.line([*steps, *steps[::-1]], [*lows, *highs[::-1]], colour, 0)
+        canvas.line(steps, [row.value for row in rows], colour)
+    title = f"The response over time, with {answer.confidence * 100:g}% intervals"
+    return canvas.chart(title, "steps since the cause was set", ["held there", "for one step"])
+
+
 def _event_study(answer: Answer) -> Chart:
     rows = answer.diagnostics.event_study.rows()
     periods = [row[0] for row in rows]
@@ -205,6 +216,11 @@ _KINDS: dict[str, tuple[Callable[[Answer], Chart], Callable[[Answer], bool], str
         _dose_response,
         lambda answer: hasattr(type(answer.diagnostics), "dose_response"),
         "one continuous cause, and rows",
+    ),
+    "response": (
+        _response,
+        lambda answer: hasattr(type(answer.diagnostics), "response"),
+        "an effect that takes time",
     ),
     "event-study": (
         _event_study,

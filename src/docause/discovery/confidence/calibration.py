@@ -13,6 +13,7 @@ import numpy as np
 
 from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError
+from docause.base.names import split_lag
 from docause.discovery.amending import amended, pair_of
 from docause.discovery.confidence.decisive import DECISIVE, FEWEST_ROWS, Weigh
 from docause.discovery.confidence.faithfulness import Faithfulness, faithfulness
@@ -103,6 +104,8 @@ def calibrated(
 def _faithfulness(found: Discovery, dag: Relation, test: IndependenceTest | None) -> Faithfulness:
     graph = found.graph
     computed = {one.variable for one in found.determined}
+    # Earlier values are related through a past that the graph leaves out.
+    computed |= {name for name in graph.nodes if found.lags and split_lag(name)[1]}
     nodes = [node for node, name in enumerate(graph.nodes) if name not in computed]
     regimes = found.table.regimes if found.table else ()
     is_screen = len({name for one in regimes for name in one.shifted}) > 1

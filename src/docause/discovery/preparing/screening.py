@@ -78,8 +78,11 @@ def unusable_columns(table: Table, wanted: Mapping[str, bool]) -> dict[str, str]
 
 
 def _wanted(table: Table, constraints: Constraints) -> dict[str, bool]:
-    """The experiments' targets and the ends of required edges, and which are the latter."""
+    """Targets, the time, the unit and what knowledge names; and which have a required edge."""
     wanted = {name: False for regime in table.regimes for name in regime.cut + regime.shifted}
+    wanted |= {name: False for name in (table.time, table.unit) if name is not None}
+    stated = (name for rule, _, _ in constraints.sources for name in rule.causes + rule.effects)
+    wanted |= dict.fromkeys(stated, False)
     effects = node_set(node for node, own in enumerate(constraints.required) if own)
     ends = effects | step(effects, constraints.required)
     return wanted | {table.names[node]: True for node in members(ends)}

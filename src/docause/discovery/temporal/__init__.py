@@ -1,0 +1,1 @@
+"""Learning from rows that belong together: series, clusters and panels."""

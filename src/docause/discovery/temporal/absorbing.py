@@ -1,0 +1,131 @@
+"""Taking out of the columns what their unit, their period, a trend or a season gives them.
+
+This is the within transformation (Frisch and Waugh 1933). A column that is constant within groups
+has as many observations as there are groups, so its edges must first pass a test among those.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.arrays import Floats
+from docause.discovery.relations import Factor
+from docause.stats.intervals import critical_value
+from docause.stats.regression.columns import column_basis
+from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
+from docause.tables.table import Continuous, Table
+from docause.tables.units import group_means
+
+Pairs = list[tuple[str, str]]
+
+_FALSE_ALARMS = 0.02
+_MOST_CURVES = 6
+
+
+def within(table: Table, groups: NDArray[np.integer]) -> tuple[Table, Pairs]:
+    """The numbers less their group's level, and the pairs that only the groups could join.
+
+    The part of a level that the groups' own columns explain stays. Categories can't be changed, so
+    their edges must pass a test within the groups.
+    """
+    groups = np.unique(groups, return_inverse=True)[1]
+    bases = [column_basis(column) for column in table.columns]
+    owners = np.repeat(np.arange(len(bases)), [len(own) for own in bases])
+    means = group_means(terms := np.concatenate(bases), groups)
+    terms -= means[:, groups]
+    constant = np.bincount(owners, np.abs(terms).max(axis=1) > 1e-9, len(bases)) == 0
+    for place, column in enumerate(table.columns):
+        if column.missing.any() and isinstance(column, Continuous):
+            seen = ~column.missing
+            constant[place] = np.nanstd(_less_levels(column.values, groups)[seen]) < 1e-12
+    numeric = np.array([isinstance(column, Continuous) for column in table.columns])
+    between = constant[:, None] | constant
+    tested = between | ~numeric[:, None] | ~numeric
+    level = 1 - _FALSE_ALARMS / max(tested[np.ix_(owners, owners)].sum() / 2, 1)
+    count = means.shape[1]
+    passed = np.where(
+        between[np.ix_(owners, owners)],
+        _related(means, count - 2, level) & _directly_related(means, constant[owners]),
+        _related(terms, len(table) - count - 1, level),
+    )
+    joined = np.zeros_like(tested)
+    np.logical_or.at(joined, (owners[:, None], owners), passed)
+    columns = list(table.columns)
+    for place in np.flatnonzero(numeric & ~constant):
+        values = np.asarray(columns[place])
+        inner = _less_levels(values, groups)
+        causes = means[(constant & joined[place])[owners]][:, groups]
+        columns[place] = Continuous(table.names[place], inner + _fitted(causes, values - inner))
+    apart = zip(*np.nonzero(np.triu(tested & ~joined, 1)), strict=True)
+    pairs = [(table.names[a], table.names[b]) for a, b in apart]
+    return replace(table, columns=tuple(columns)), pairs
+
+
+def without_terms(table: Table, terms: Floats, but: Collection[str]) -> Table:
+    """Each numeric column less its regression on the [term, row], about its own mean."""
+    columns = [
+        Continuous(own.name, own.values - _fitted(terms, own.values) + np.nanmean(own.values))
+        if isinstance(own, Continuous) and own.name not in but
+        else own
+        for own in table.columns
+    ]
+    return replace(table, columns=tuple(columns))
+
+
+def as_factors(table: Table, names: Sequence[str], terms: Floats, kind: str) -> list[Factor]:
+    """The few curves in the span of the [term, row] that these columns follow."""
+    if not len(terms) or not names:
+        return []
+    values = np.concatenate([column_basis(table[name]) for name in names])
+    values -= values.mean(axis=1, keepdims=True)
+    owners = np.repeat(names, [len(column_basis(table[name])) for name in names])
+    fitted = np.array([_fitted(terms, own) for own in values])
+    _, sizes, curves = np.linalg.svd(fitted, full_matrices=False)
+    noise = np.sqrt(len(terms)) + np.sqrt(len(values))
+    curves = curves[: np.clip((sizes > noise).sum(), 1, _MOST_CURVES)] * np.sqrt(len(table))
+    factors = []
+    for number, curve in enumerate(curves, start=1):
+        loadings = values @ curve / len(table) / np.maximum(values.std(axis=1), 1e-12)
+        sign = np.sign(loadings[np.abs(loadings).argmax()])
+        moved = np.abs(loadings) >= min(4 / np.sqrt(len(table)), np.abs(loadings).max())
+        shown = dict(zip(owners[moved].tolist(), (sign * loadings[moved]).tolist(), strict=True))
+        factors.append(Factor(f"{kind} {number}", shown, sign * curve))
+    return factors
+
+
+def _less_levels(values: Floats, groups: NDArray[np.intp]) -> Floats:
+    seen = ~np.isnan(values)
+    sums, sizes = np.bincount(groups, np.where(seen, values, 0)), np.bincount(groups, seen)
+    return np.asarray(values - (sums / np.maximum(sizes, 1))[groups])
+
+
+def _fitted(terms: Floats, values: Floats) -> Floats:
+    seen, matrix = ~np.isnan(values), np.column_stack([np.ones(len(values)), *terms])
+    return np.asarray(matrix @ WeightedLeastSquares(matrix[seen], values[seen]).coefficients)
+
+
+def _related(terms: Floats, freedom: int, level: float) -> NDArray[np.bool_]:
+    """For each pair of terms, whether Student's test finds them correlated."""
+    centred = terms - terms.mean(axis=1, keepdims=True)
+    return _beyond(centred @ centred.T, freedom, level)
+
+
+def _directly_related(means: Floats, given: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Whether each term and each of the `given` are still related given the rest of those."""
+    related, freedom = np.ones((len(means),) * 2, bool), means.shape[1] - int(given.sum()) - 1
+    if given.sum() > 1 and freedom > means.shape[1] / 2:
+        covariances = np.cov(means)
+        for term in range(len(means)):
+            places = np.union1d(np.flatnonzero(given), term)
+            precision = gram_inverse(covariances[np.ix_(places, places)])
+            own = _beyond(precision, freedom, 1 - _FALSE_ALARMS)[np.searchsorted(places, term)]
+            related[term, places] = related[places, term] = own
+    return related
+
+
+def _beyond(gram: Floats, freedom: int, level: float) -> NDArray[np.bool_]:
+    square = critical_value(level, max(freedom, 1)) ** 2
+    scale = np.outer(gram.diagonal(), gram.diagonal()) + 1e-18
+    return np.asarray(gram**2 > square / (square + max(freedom, 1)) * scale)

@@ -1,0 +1,319 @@
+"""The stages of `learn` that turn rows which belong together into independent ones, and back.
+
+Given its past, each step of a series is a fresh draw, so any learner can take the table with its
+lags, whose nodes have no causes (Entner and Hoyer 2010; Malinsky and Spirtes 2018).
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.arrays import Floats
+from docause.base.blas import one_blas_thread
+from docause.base.errors import InputError
+from docause.base.names import lagged, split_lag
+from docause.discovery.amending import amended
+from docause.discovery.evidence import Learning
+from docause.discovery.factors.adjusting import MOST_FACTORS
+from docause.discovery.knowledge.rules import Knowledge, Rule
+from docause.discovery.preparing.problems import TableEvidence
+from docause.discovery.preparing.screening import check_size, screen
+from docause.discovery.relations import Factor
+from docause.discovery.temporal.absorbing import Pairs, as_factors, within, without_terms
+from docause.discovery.temporal.innovations import innovations
+from docause.discovery.temporal.lag_selection import made_by_hand, select_lags
+from docause.graphs.nodesets import members
+from docause.stats.regression.columns import column_basis
+from docause.discovery.temporal.seasons import cycles, waves
+from docause.stats.shapes import suits_curves
+from docause.tables.clocks import is_calendar
+from docause.tables.lags import with_lags
+from docause.tables.table import Continuous, Table
+from docause.tables.units import MANY_UNITS, group_means, likeness, standard_numbers
+
+_ONLY_GROUPS = (
+    "These rows come in groups, and with each group counted once the two aren't clearly related."
+)
+_TREND_KNOTS = (1 / 3, 2 / 3)
+
+
+@dataclass
+class DependentRows(TableEvidence):
+    """Rows with a time or a unit. `table` is what the learner sees of them."""
+
+    measured: Table | None = None
+    """The rows with their lags, as they were measured."""
+    rows: NDArray[np.intp] | slice = field(default_factory=lambda: slice(None))
+    """The places in `measured` of the learner's rows."""
+    rules: list[Rule] = field(default_factory=list)
+    calendar: Sequence[str] = ()
+    """The columns that time or the unit alone fixes, which have no past and no other causes."""
+    past: Sequence[str] = ()
+    terms: Floats | None = None
+    """[term, row] of the trend and the seasons that are to be taken out."""
+    factors: list[Factor] = field(default_factory=list)
+    apart: Pairs = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        """Add to what the result says."""
+        self.table = replace(self.table, notes=(*self.table.notes, text))
+
+    def set_aside(self, name: str, why: str) -> None:
+        """Leave a column out of the graph."""
+        rest = self.table.select(other for other in self.table.names if other != name)
+        self.table = replace(rest, set_aside={**rest.set_aside, name: why})
+
+
+def _own(run: Learning) -> DependentRows:
+    assert isinstance(run.evidence, DependentRows)
+    return run.evidence
+
+
+def has_time(run: Learning) -> bool:
+    """Whether the rows are a series, or several."""
+    return _own(run).table.times is not None
+
+
+def find_variables(run: Learning) -> None:
+    """Set aside what can't be a variable, and spell out the knowledge before any lag has a name."""
+    own = _own(run)
+    table, stated = own.table, run.settings.known.rules
+    if run.settings.lags and table.times is None:
+        raise InputError(f"{table.source}: lags need a time; name its column with --time")
+    own.rules = [rule for rule in stated if _names_lags(rule, table)]
+    screened = screen(table, Knowledge(tuple(r for r in stated if r not in own.rules)))
+    assert screened.table is not None
+    own.table = replace(screened.table, set_aside=screened.set_aside)
+    own.table = replace(own.table, notes=tuple(n for n in screened.notes if "was set in" not in n))
+    names, known = own.table.names, screened.constraints
+    for rule, *sides in known.sources:
+        causes, effects = (tuple(names[node] for node in members(side)) for side in sides)
+        own.rules.append(replace(rule, causes=causes, effects=effects))
+    fixed = {
+        n for n in names if n == table.unit or (table.times is not None and is_calendar(table, n))
+    }
+    own.calendar = [
+        name
+        for node, name in enumerate(names)
+        if name in fixed and fixed.issuperset(names[n] for n in members(known.earlier[node]))
+    ]
+    if table.unit in names and _has_many_units(table) and len(names) > 1:
+        if _is_required(table.unit, own.rules):
+            own.note(f"{table.unit!r} has the edges that the knowledge requires, and no others")
+        else:
+            own.set_aside(str(table.unit), "the unit")
+
+
+@one_blas_thread()
+def add_lags(run: Learning) -> None:
+    """Find the trend, the seasons and the lags, and put the earlier values beside each row."""
+    own, stated = _own(run), run.settings.lags
+    table = own.table
+    assert table.times is not None
+    names = [name for name in table.names if name not in own.calendar]
+    if not (names := [name for name in names if _changes(table, name)]):
+        return
+    run.progress("choosing lags", 0, 0)
+    if stated is None and (copy := made_by_hand(table, names)):
+        own.note(f"{copy[0]!r} is the last value of {copy[1]!r}, so no more lags were added")
+        stated = 0
+    check_size(table.source, len(table), len(names) * (1 + (stated or 0)))
+    inner = table.select(names)
+    calendar = [name for name in own.calendar if name in table and name != table.unit]
+    fixed = np.concatenate([np.empty((0, len(table))), *(_basis(table, n) for n in calendar)])
+    trend, periods = fixed[:0], []
+    if set(calendar) <= {table.time} and not _has_many_units(table):
+        periods = cycles(standard_numbers(inner, but=[], most=len(names)), table.times)
+        fixed = waves(table.times, periods)
+        trend = _trend(table) if len({r.condition for r in table.regimes}) == 1 else trend
+    past = select_lags(inner, names, fixed, trend, [*_groups(table, few=True)], stated)
+    asked = [n for rule in own.rules for n in rule.causes + rule.effects if n not in table]
+    wanted = [lagged(name, lag) for name, lag in past.lags]
+    if taken := next((name for name in wanted if name in table), None):
+        raise InputError(f"{table.source}: the column {taken!r} has the name of a lag; rename it")
+    own.table = with_lags(table, [*wanted, *asked])
+    own.past = own.table.names[len(table.names) :]
+    if own.past:
+        last = max(split_lag(name)[1] for name in own.past)
+        own.note(
+            f"causes may lie up to {last} step{'s' * (last > 1)} back, where X:{last} stands for X "
+            f"then; {len(own.table):,} rows have that past (see --lags)"
+        )
+    _take_out_time(own, names, periods, past.trending)
+    if calendar == [table.time] and not _has_many_units(table):
+        _join_time(own, str(table.time), past.trending, run.settings.known)
+
+
+@one_blas_thread()
+def absorb(run: Learning) -> None:
+    """Take the trend, the seasons, the units' levels and the periods' out of the numbers."""
+    own = _own(run)
+    own.measured = table = own.table
+    if own.terms is not None:
+        own.table = without_terms(table, own.terms, but=own.calendar)
+    for groups in _groups(table, few=table.unit is None):
+        own.table, apart = within(own.table, groups)
+        own.apart += apart
+        kind = "unit" if groups is table.units else "period"
+        own.note(f"the edges are those that remain given each {kind}'s own level")
+    if table.units is not None and _has_many_units(table):
+        # Less its mean, one of a unit's rows follows from its others.
+        order = np.lexsort([*standard_numbers(table, but=[], most=2), table.units])
+        units, starts, sizes = np.unique(table.units[order], return_index=True, return_counts=True)
+        own.rows = np.sort(np.delete(order, starts + units % sizes))
+
+
+@one_blas_thread()
+def read_innovations(run: Learning) -> None:
+    """Find the hidden factors, and the score or the test, in what the past doesn't predict."""
+    own, settings = _own(run), run.settings
+    if not own.past:
+        return
+    table, known = own.table, {*own.past, *own.calendar}
+    given = np.concatenate([_basis(table, name) for name in table.names if name in known])
+    present = [c.name for c in table.columns if c.name not in known and isinstance(c, Continuous)]
+    run.settings = replace(settings, factors=0)
+    if not present or 2 * len(given) > len(table):
+        return
+    most = MOST_FACTORS if settings.factors is None else settings.factors
+    found = innovations(table, present, list(own.past), given, most, settings.seed)
+    own.table, own.factors = found.adjusted, own.factors + found.factors
+    if count := len(found.factors):
+        own.note(
+            f"found {count} hidden factor{'s' * (count > 1)} in what the past doesn't predict; "
+            "the edges are those that remain (see factors)"
+        )
+    numeric = all(isinstance(column, Continuous) for column in table.columns)
+    if numeric and (count or not found.curved):  # factors were taken out along straight lines
+        name = None if count else suits_curves(found.residuals, "score")[0]
+        score = settings.score or ((name or "gaussian") if settings.uses_score else None)
+        test = settings.test or ((name or "fisher") if settings.uses_test else None)
+        run.settings = replace(run.settings, score=score, test=test)
+
+
+def state_order(run: Learning) -> None:
+    """Time's own order joins the knowledge. An edge that is forbidden is so at every lag."""
+    own = _own(run)
+    names, past = own.table.names, tuple(own.past)
+    own.table = own.table.take(own.rows)
+    rules = [_with_past(rule, own) for rule in own.rules]
+    calendar = tuple(name for name in own.calendar if name in names)
+    rest = tuple(name for name in names if name not in {*past, *calendar})
+    place = "the order of time"
+    rules.append(Rule("before", rest, calendar + past, place))
+    rules.append(Rule("forbidden", names, past, place))
+    rules.append(Rule("forbidden", past, calendar, place))
+    required = {(a, b) for r in rules if r.kind == "required" for a in r.causes for b in r.effects}
+    own.apart = [(a, b) for a, b in own.apart if not {(a, b), (b, a)} & required]
+    if (unit := own.table.unit) in names and _has_many_units(own.table):
+        own.apart += [(str(unit), name) for name in rest if (unit, name) not in required]
+    for a, b in (*own.apart, *(pair[::-1] for pair in own.apart)):
+        rules.append(Rule("forbidden", (a,), (b,), "the test among groups"))
+    stated = Knowledge(tuple(rule for rule in rules if rule.causes and rule.effects))
+    run.settings = replace(run.settings, knowledge=stated)
+
+
+def count_lags(run: Learning) -> None:
+    """Say that the graph is a lagged one."""
+    lags = max((split_lag(name)[1] for name in _own(run).past), default=0)
+    run.found = replace(run.found, lags=lags)
+
+
+def restore_rows(run: Learning) -> None:
+    """The result with the rows as they were measured, for whatever is asked of it."""
+    own, found = _own(run), run.found
+    assert own.measured is not None
+    factors = list(own.factors)
+    for factor in found.factors:
+        scores = np.zeros(len(own.measured))
+        scores[own.rows] = factor.scores
+        factors.append(replace(factor, scores=scores))
+    index = found.graph.index
+    pairs = [pair for pair in own.apart if pair[0] in index and pair[1] in index]
+    pairs = [(a, b) if index[a] < index[b] else (b, a) for a, b in pairs]
+    found = replace(found, table=own.measured.select(found.graph.nodes), factors=tuple(factors))
+    instead, unknown = dict.fromkeys(pairs, _ONLY_GROUPS), dict.fromkeys(pairs)
+    run.found = amended(found, instead=instead, confidences=unknown)
+
+
+def _names_lags(rule: Rule, table: Table) -> bool:
+    names = rule.causes + rule.effects
+    return any(name not in table and split_lag(name)[0] in table for name in names)
+
+
+def _is_required(name: str | None, rules: Sequence[Rule]) -> bool:
+    return any(rule.kind == "required" and name in rule.causes + rule.effects for rule in rules)
+
+
+def _has_many_units(table: Table) -> bool:
+    return table.units is not None and np.count_nonzero(np.bincount(table.units)) >= MANY_UNITS
+
+
+def _groups(table: Table, *, few: bool) -> Iterator[NDArray[np.integer]]:
+    """The units, unless they are a few that have a node. Among many, also periods that differ."""
+    if table.units is not None and (few or _has_many_units(table)):
+        yield table.units
+    if table.times is not None and _has_many_units(table):
+        assert table.units is not None
+        values = standard_numbers(table, [n for n in table.names if is_calendar(table, n)])
+        values -= group_means(values, table.units)[:, table.units]
+        if (likeness(values, table.times) > 4).any():
+            yield table.times
+
+
+def _changes(table: Table, name: str) -> bool:
+    """Whether a column has more than one value in some unit."""
+    if table.units is None:
+        return True
+    seen = ~table[name].missing
+    values, units = column_basis(table[name])[:, seen], table.units[seen]
+    return bool(np.abs(values - group_means(values, units)[:, units]).max(initial=0) > 1e-9)
+
+
+def _basis(table: Table, name: str) -> Floats:
+    curved = name != table.time and is_calendar(table, name)
+    return column_basis(table[name], tuple(np.arange(1, 12) / 12) if curved else ())
+
+
+def _trend(table: Table) -> Floats:
+    assert table.times is not None
+    return column_basis(Continuous("", table.times.astype(np.float64)), _TREND_KNOTS)
+
+
+def _take_out_time(
+    own: DependentRows, names: Sequence[str], frequencies: list[float], trending: Sequence[str]
+) -> None:
+    table = own.table
+    assert table.times is not None
+    seasons, trend = waves(table.times, frequencies), _trend(table)[: None if trending else 0]
+    if len(terms := np.concatenate([seasons, trend])):
+        own.terms = terms
+        own.factors += as_factors(table, trending, trend, "trend")
+        own.factors += as_factors(table, names, seasons, "season")
+        lengths = ", ".join(f"{1 / frequency:.3g}" for frequency in sorted(frequencies)[:4])
+        found = ["a trend"] * bool(trending) + [f"cycles of {lengths} steps"] * bool(frequencies)
+        own.note(f"the edges are those that remain given {' and '.join(found)} (see factors)")
+
+
+def _join_time(own: DependentRows, time: str, trending: Sequence[str], known: Knowledge) -> None:
+    """A random walk drifts with any clock, so the time's edges are those of the test for trends."""
+    named = any(time in rule.causes + rule.effects for rule in known.rules)
+    if not trending and not named:
+        own.set_aside(time, "the time")
+        return
+    stated = [rule for rule in own.rules if time in rule.causes]
+    free = [n for n in own.table.names if not any(n in rule.effects for rule in stated)]
+    for kind, wanted in (("required", True), ("forbidden", False)):
+        effects = tuple(name for name in free if (name in trending) == wanted and name != time)
+        own.rules.append(Rule(kind, (time,), effects, "the test for a trend"))  # type: ignore[arg-type]
+
+
+def _with_past(rule: Rule, own: DependentRows) -> Rule:
+    if rule.kind != "forbidden":
+        return rule
+    parts = [(name, split_lag(name)[0]) for name in own.past]
+    # No rule speaks of a variable and itself, so a wildcard doesn't take away its memory.
+    earlier = [name for name, base in parts if base in rule.causes and base not in rule.effects]
+    return replace(rule, causes=(*rule.causes, *earlier))

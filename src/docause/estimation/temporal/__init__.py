@@ -1,0 +1,1 @@
+"""Answers from series: responses over time, and time as a confounder."""

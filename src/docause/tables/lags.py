@@ -1,0 +1,53 @@
+"""A table with its columns' earlier values beside them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.errors import InputError
+from docause.base.names import lagged, split_lag
+from docause.tables.table import Table
+
+FEWEST_ROWS = 10
+"""With their whole past, for a lag to be of any use."""
+
+
+def earlier_rows(table: Table, lags: Iterable[int]) -> NDArray[np.intp]:
+    """[lag, row]: the same unit's row so many steps earlier, or -1 if there is none."""
+    assert table.times is not None
+    span = 2 * (int(table.times.max()) + 1)
+    places = table.times + (0 if table.units is None else span * table.units.astype(np.int64))
+    order = np.argsort(places, kind="stable")
+    wanted = places - np.minimum(np.array([*lags], np.int64), span // 2)[:, None]
+    found = order[np.searchsorted(places[order], wanted).clip(max=len(order) - 1)]
+    return np.where(places[found] == wanted, found, -1)
+
+
+def with_lags(table: Table, names: Iterable[str]) -> Table:
+    """With each name such as `X:2` that it lacks as a column, in the rows whose past is there."""
+    pairs = [split_lag(name) for name in dict.fromkeys(names) if name not in table]
+    if not (pairs := [(name, lag) for name, lag in pairs if lag and name in table]):
+        return table
+    if table.times is None:
+        raise InputError(
+            f"{table.source}: {lagged(*pairs[0])!r} is an earlier value, but the rows have no "
+            "time; name its column with --time"
+        )
+    lags = sorted({lag for _, lag in pairs})
+    earlier = earlier_rows(table, lags)
+    whole = (earlier >= 0).all(axis=0)
+    check_past(table, lags[-1], int(whole.sum()))
+    rows, kept = dict(zip(lags, earlier[:, whole], strict=True)), table.take(whole)
+    past = [replace(table[name].take(rows[lag]), name=lagged(name, lag)) for name, lag in pairs]
+    return replace(kept, columns=(*kept.columns, *past))
+
+
+def check_past(table: Table, lag: int, rows: int) -> None:
+    """Refuse a lag for which only so many rows have their past."""
+    if rows < FEWEST_ROWS:
+        raise InputError(
+            f"{table.source}: a lag of {lag:,} is too long for this series: {max(rows, 0)} of its "
+            f"{len(table):,} rows have a past that reaches so far, and {FEWEST_ROWS} are needed"
+        )

@@ -1,0 +1,157 @@
+"""Graphs and answers from series, clusters and panels, against their simulators' truth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import docause
+from docause import InputError
+
+EFFECT = "E(y | do(x=1)) - E(y | do(x=0))"
+
+
+def feedback(seed, rows=1500):
+    """y pushes x down within a step, and x raises y two steps later through m."""
+    x, m, y = np.random.default_rng(seed).normal(size=(3, rows))
+    for t in range(2, rows):
+        m[t] += 0.8 * x[t - 1]
+        y[t] += 0.6 * y[t - 1] + 0.5 * m[t - 1]
+        x[t] += 0.3 * x[t - 1] - 0.5 * y[t]
+    return pd.DataFrame({"t": range(rows), "x": x, "m": m, "y": y})
+
+
+TRUTH = "x:1 -> m; y:1 -> y; m:1 -> y; x:1 -> x; y -> x"
+GRAPH = docause.Graph([edge.split() for edge in TRUTH.split("; ")])
+HELD = [0, 0, 0.4, 0.64, 0.784]
+
+
+def edges(found):
+    return {" ".join(edge) for edge in found.graph.edges}
+
+
+def covers(answer, truth):
+    return answer.interval[0] <= truth <= answer.interval[1]
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "pc"}, {"lags": 3}, {"bootstrap": 3}])
+def test_every_learner_finds_the_lags_and_the_feedback(options):
+    assert edges(docause.learn(feedback(0), **options)) == set(TRUTH.split("; "))
+
+
+def test_gaps_and_the_order_of_rows_and_columns_change_nothing():
+    rows = feedback(0).sample(frac=0.9, random_state=0).reset_index(drop=True)
+    assert edges(docause.learn(rows[["y", "t", "m", "x"]])) == set(TRUTH.split("; "))
+
+
+def test_units_are_pooled_each_at_its_own_level():
+    parts = [feedback(seed, 100) for seed in range(15)]
+    rows = pd.concat(p.assign(x=p.x + 3 * n, y=p.y - n, store_id=n) for n, p in enumerate(parts))
+    found = docause.learn(rows.reset_index(drop=True))
+    assert edges(found) == set(TRUTH.split("; "))
+    assert covers(docause.ask(found, "E(y | do(x=11)) - E(y | do(x=10))"), 1)
+
+
+def test_a_forbidden_edge_is_forbidden_at_every_lag_and_a_lag_can_be_required():
+    known = docause.Knowledge.of(forbidden=[("x", "m")], required=[("m:2", "x")])
+    found = edges(docause.learn(feedback(0), knowledge=known))
+    assert "m:2 -> x" in found
+    assert not any(edge.startswith("x") and edge.endswith("m") for edge in found)
+
+
+def test_a_curved_link_at_a_long_lag_is_found():
+    x, y = np.random.default_rng(0).normal(size=(2, 1000))
+    y[6:] += x[:-6] ** 2
+    assert edges(docause.learn({"step": range(1000), "x": x, "y": y})) == {"x:6 -> y"}
+
+
+def unrelated(kind, rng):
+    noise, steps = rng.normal(size=(500, 5)), np.arange(500)[:, None]
+    stores = steps[:, 0] // 20
+    values = {
+        "walks": noise.cumsum(axis=0),
+        "trends": noise + (steps / 100) * rng.uniform(1, 2, 5),
+        "seasons": noise + 2 * np.sin(steps * 2 * np.pi / 7 + rng.normal(size=5)) + steps % 30 / 9,
+        "clusters": noise * [1, 1, 1, 0, 0] + rng.normal(size=(25, 5))[stores],
+    }[kind]
+    frame = pd.DataFrame(values, columns=list("abcde"))
+    if kind == "clusters":
+        return frame.assign(store_id=stores, c=frame.c > 0)
+    return frame.assign(date=pd.date_range("2020-01-01", periods=500))
+
+
+@pytest.mark.parametrize("kind", ["walks", "trends", "seasons", "clusters"])
+def test_unrelated_columns_get_no_edges(kind):
+    tables = 0
+    for seed in range(6):
+        found = docause.learn(unrelated(kind, np.random.default_rng(seed)))
+        pairs = [(a, b) for a, _, b in found.graph.edges if a[0] != b[0] and a != "date"]
+        tables += any(found.confidence(a, b) >= 0.9 for a, b in pairs)
+    assert tables <= 1
+
+
+def test_edges_within_and_between_clusters_are_kept():
+    rng = np.random.default_rng(0)
+    rows = unrelated("clusters", rng)
+    found = docause.learn(rows.assign(f=rows.a + 3 * rows.d + rng.normal(size=500)))
+    assert {frozenset(edge[::2]) for edge in found.graph.edges} == {
+        frozenset("af"),
+        frozenset("df"),
+    }
+
+
+def test_lags_made_by_hand_are_left_as_they_are():
+    rows = feedback(0)
+    found = docause.learn(rows.assign(x_1=rows.x.shift(), y_1=rows.y.shift()).dropna())
+    assert found.lags == 0
+
+
+@pytest.mark.parametrize("source", [None, GRAPH])
+def test_a_held_setting_cuts_the_feedback(source):
+    rows = feedback(1)
+    given = {"source": source, "data": rows} if source else {"source": rows}
+    settled = docause.ask(query=EFFECT, **given)
+    assert covers(settled, 1)
+    assert settled.interval[1] - settled.interval[0] < 0.6
+    for steps, truth in list(enumerate(HELD))[2:]:
+        assert docause.ask(query=EFFECT, horizon=steps, **given).value == pytest.approx(truth, 0.15)
+    assert settled.diagnostics.pulse(3).value == pytest.approx(0.24, 0.2)
+    assert "held there" in str(settled.plot("response"))
+
+
+def test_intervals_over_time_cover():
+    answers = [docause.ask(GRAPH, EFFECT, data=feedback(seed, 300)) for seed in range(40)]
+    assert sum(covers(answer, 1) for answer in answers) >= 35
+    spread = np.std([answer.value for answer in answers])
+    assert np.mean([answer.standard_error for answer in answers]) == pytest.approx(spread, 0.3)
+
+
+def test_a_level_is_the_mean_under_the_setting():
+    assert covers(docause.ask(GRAPH, "E(y | do(x=2))", data=feedback(0).eval("y = y + 10")), 12)
+
+
+def test_a_saved_graph_answers_from_new_rows(tmp_path):
+    docause.save(docause.learn(feedback(0)), tmp_path / "found.json")
+    assert covers(docause.ask(tmp_path / "found.json", EFFECT, data=feedback(1)), 1)
+
+
+@pytest.mark.parametrize("graph", ["date -> x -> y; date -> y", None])
+def test_a_date_confounds_through_any_number_of_cycles(graph):
+    rng, days = np.random.default_rng(0), np.arange(1400)
+    season = np.sin(days * 2 * np.pi / 60) + (days % 7 > 4) + days / 700
+    x = season + 0.5 * rng.normal(size=1400)
+    y = 3 * season - x + 0.5 * rng.normal(size=1400)
+    rows = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=1400), "x": x, "y": y})
+    given = {"data": rows} if graph else {"knowledge": "date before x before y"}
+    assert docause.ask(graph or rows, EFFECT, **given).value == pytest.approx(-1, 0.1)
+
+
+def test_bad_input_names_the_cause():
+    shuffled = feedback(0, 60).drop(columns="t").sample(frac=1, random_state=0, ignore_index=True)
+    with pytest.raises(InputError, match="a lag of 70 is too long for this series"):
+        docause.learn(feedback(0, 60), lags=70)
+    with pytest.raises(InputError, match="lags need a time"):
+        docause.learn(shuffled, lags=1)
+    with pytest.raises(InputError, match="a horizon needs rows with a time"):
+        docause.ask(shuffled, EFFECT, horizon=3)
+    with pytest.raises(InputError, match="horizon must be a whole number"):
+        docause.ask(feedback(0, 60), EFFECT, horizon=-1)
