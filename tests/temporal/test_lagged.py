@@ -108,7 +108,9 @@ def test_lags_made_by_hand_are_left_as_they_are():
 @pytest.mark.parametrize("source", [None, GRAPH])
 def test_a_held_setting_cuts_the_feedback(source):
     rows = feedback(1)
-    given = {"source": source, "data": rows} if source else {"source": rows}
+    given = (
+        {"source": source, "data": rows} if source else {"source": rows, "knowledge": "y before x"}
+    )
     settled = docause.ask(query=EFFECT, **given)
     assert covers(settled, 1)
     assert settled.interval[1] - settled.interval[0] < 0.6

@@ -58,7 +58,8 @@ def answer_model(
     if table is not None:
         alone = [INDEPENDENT_ROWS] * (table.times is None and table.units is None)
         assumed, notes = [*found.assumptions, *alone], [*table.notes, *found.notes]
-        if timed is horizon is None and table.times is not None and takes_time(known.graph, query):
+        cut_short = timed is None and horizon is None and table.times is not None
+        if cut_short and takes_time(known.graph, query):
             notes.append("this is the effect within one step; more of it comes later")
         found = replace(found, assumptions=list(dict.fromkeys(assumed)), notes=notes)
     if found.identified:

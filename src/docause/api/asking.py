@@ -8,6 +8,7 @@ from docause.api.goals import ask_best
 from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
+from docause.base.errors import InputError
 from docause.design.goals.goal import Goal, parse_question
 from docause.estimation.answer import Answer
 from docause.estimation.settings import AskSettings
@@ -39,6 +40,8 @@ def ask(
     options, parsed = Options.of(keywords), parse_question(query)
     settings = AskSettings(confidence, row_weights, estimator, regressor, classifier)
     opened = open_source(source, options.reading, data=data)
+    if horizon is not None and (isinstance(parsed, Goal) or opened.sites is not None):
+        raise InputError("a horizon can't go with max, min or sites")
     if isinstance(parsed, Goal):
         return ask_best(opened, parsed, costs, options, settings)
     if opened.sites is not None:

@@ -37,8 +37,8 @@ def with_lags(table: Table, names: Iterable[str]) -> Table:
         )
     lags = sorted({lag for _, lag in pairs})
     earlier = earlier_rows(table, lags)
-    whole = (earlier >= 0).all(axis=0)
-    check_past(table, lags[-1], int(whole.sum()))
+    whole = np.flatnonzero((earlier >= 0).all(axis=0))
+    check_past(table, lags[-1], len(whole))
     rows, kept = dict(zip(lags, earlier[:, whole], strict=True)), table.take(whole)
     past = [replace(table[name].take(rows[lag]), name=lagged(name, lag)) for name, lag in pairs]
     return replace(kept, columns=(*kept.columns, *past))

@@ -53,7 +53,7 @@ def within(table: Table, groups: NDArray[np.integer]) -> tuple[Table, Pairs]:
     joined = np.zeros_like(tested)
     np.logical_or.at(joined, (owners[:, None], owners), passed)
     columns = list(table.columns)
-    for place in np.flatnonzero(numeric & ~constant):
+    for place in np.flatnonzero(numeric & ~constant).tolist():
         values = np.asarray(columns[place])
         inner = _less_levels(values, groups)
         causes = means[(constant & joined[place])[owners]][:, groups]

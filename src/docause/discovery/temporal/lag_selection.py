@@ -152,7 +152,7 @@ def _usable_past(table: Table, terms: int, stated: int | None) -> NDArray[np.int
     most = max(min(MOST_LAGS, _MOST_TERMS // terms, len(table) // 30), 1)
     earlier = earlier_rows(table, range(1, most + 1))
     left = np.logical_and.accumulate(earlier >= 0).sum(axis=1)
-    return earlier[(left >= 0.7 * left[0]) & (left >= max(len(table) / 3, FEWEST_ROWS))]
+    return earlier[: int((left >= max(0.7 * left[0], len(table) / 3, FEWEST_ROWS)).sum())]
 
 
 def _least_correlation(table: Table) -> float:

@@ -24,9 +24,9 @@ from docause.discovery.relations import Factor
 from docause.discovery.temporal.absorbing import Pairs, as_factors, within, without_terms
 from docause.discovery.temporal.innovations import innovations
 from docause.discovery.temporal.lag_selection import made_by_hand, select_lags
+from docause.discovery.temporal.seasons import cycles, waves
 from docause.graphs.nodesets import members
 from docause.stats.regression.columns import column_basis
-from docause.discovery.temporal.seasons import cycles, waves
 from docause.stats.shapes import suits_curves
 from docause.tables.clocks import is_calendar
 from docause.tables.lags import with_lags
@@ -248,7 +248,7 @@ def _is_required(name: str | None, rules: Sequence[Rule]) -> bool:
 
 
 def _has_many_units(table: Table) -> bool:
-    return table.units is not None and np.count_nonzero(np.bincount(table.units)) >= MANY_UNITS
+    return table.units is not None and len(np.unique(table.units)) >= MANY_UNITS
 
 
 def _groups(table: Table, *, few: bool) -> Iterator[NDArray[np.integer]]:

@@ -13,7 +13,7 @@ from docause.base.names import in_order, lagged, split_lag
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer, Row
 from docause.estimation.assumptions import graph_assumptions
-from docause.estimation.clusters import varies_within
+from docause.estimation.clusters import numbered, varies_within
 from docause.estimation.question import Question
 from docause.estimation.readings.learned import across_readings
 from docause.estimation.settings import AskSettings
@@ -60,6 +60,8 @@ def answer_over_time(
         return None
     if not (horizon or takes_time(graph, query)):
         return None
+    if found.support is None and not any(is_lag(graph, name) for name in graph.nodes):
+        raise InputError('a horizon needs a graph that says how long effects take: "X:1" -> Y')
     if obstacle := _obstacle(graph, query, table, settings):
         if horizon:
             raise InputError(f"a horizon can't go with {obstacle}")
@@ -102,7 +104,8 @@ def _obstacle(graph: Graph, query: Query, table: Table, settings: AskSettings) -
             return "conditions, or terms that differ in more than the causes' values"
     if any(name not in table or is_lag(graph, name) for name in query.variables):
         return "a variable that is unmeasured or has a lag of its own"
-    if table.units is not None and not all(varies_within(table[n], table.units) for n in causes):
+    units = None if table.units is None else numbered(table.units)
+    if units is not None and not all(varies_within(table[name], units) for name in causes):
         return "a cause that never changes within a unit"
     return ""
 
@@ -227,7 +230,7 @@ def _horizon(
 def _usual_spell(table: Table, column: Categorical, state: int) -> int:
     """For how many steps the middle one of the rows in this state has been in it."""
     assert table.times is not None
-    order = np.lexsort([table.times, *([] if table.units is None else [table.units])])
+    order = np.lexsort((table.times, table.times if table.units is None else table.units))
     codes, places = column.codes[order], np.arange(len(order))
     starts = np.append(True, (np.diff(codes) != 0) | (np.diff(table.times[order]) < 1))
     lasted = (places - np.maximum.accumulate(places * starts))[codes == state]

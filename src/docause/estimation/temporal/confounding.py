@@ -10,10 +10,10 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.discovery.temporal.absorbing import as_factors
+from docause.discovery.temporal.seasons import cycles, waves
 from docause.graphs.graph import Graph
 from docause.identification.query import Query
 from docause.stats.regression.least_squares import WeightedLeastSquares
-from docause.discovery.temporal.seasons import cycles, waves
 from docause.tables.clocks import is_clock
 from docause.tables.table import Continuous, Table
 from docause.tables.units import MANY_UNITS, standard_numbers
@@ -51,7 +51,7 @@ def _terms(times: Floats, values: Floats) -> Floats:
     most = int(min(_MOST_TURNS, len(np.unique(steps)) / 8, _MOST_CELLS / rows))
     share = (times - times.min()) / np.ptp(times)
     slow = np.concatenate([[share], np.cos(np.pi * np.outer(np.arange(most + 1), share))])
-    turns = [0, *(count for count in _SPLINE_TURNS * 2 ** np.arange(7) if count <= most)]
+    turns = [0, *(count for count in (_SPLINE_TURNS << k for k in range(7)) if count <= most)]
     misfits = []
     for count in turns:
         line = WeightedLeastSquares(np.concatenate([seasons, slow[: count + 2]]).T, values.T)

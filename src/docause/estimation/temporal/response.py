@@ -16,7 +16,7 @@ from docause.base.arrays import Floats
 from docause.base.errors import InputError
 from docause.base.names import split_lag
 from docause.estimation.answer import Row
-from docause.estimation.clusters import clusters_of, count_of, held_out
+from docause.estimation.clusters import clusters_of, held_out
 from docause.stats.intervals import by_cluster, upper_margin
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares
@@ -155,16 +155,16 @@ class Autoregression:
         places, equations = np.array(inputs, np.intp).reshape(-1, 2).T, []
         clusters = None if self.clusters is None else self.clusters[rows]
         for term, target in enumerate(self.places[name].tolist()):
-            own = np.concatenate([whole[term : term + 1], whole[size:]])
-            line = self._line(own, rows)
-            slopes = self._unbiased(line.coefficients, own, rows)[: len(inputs)]
+            both = np.concatenate([whole[term : term + 1], whole[size:]])
+            line = self._line(both, rows)
+            slopes = self._unbiased(line.coefficients, both, rows)[: len(inputs)]
             errors = held_out(line, np.ones(len(rows)), clusters)
             equations.append(_Equation(rows, line, errors, target, places, slopes))
         return equations
 
     @cached_property
     def _is_panel(self) -> bool:
-        return self.table.units is not None and count_of(self.table.units) >= MANY_UNITS
+        return self.table.units is not None and len(np.unique(self.table.units)) >= MANY_UNITS
 
     def _line(self, terms: Floats, rows: NDArray[np.intp]) -> WeightedLeastSquares:
         """The first term on the rest, with a level for each unit and, in a panel, each period."""
