@@ -249,3 +249,14 @@ def test_the_time_comes_before_every_cause(repeats):
     rows |= {"day": day // repeats} | ({"shop": day % 3} if repeats > 1 else {})
     answer = docause.ask(rows, EFFECT, time="day", knowledge="x before y")
     assert answer.value == pytest.approx(0.5, abs=0.1)
+
+
+def test_tied_graphs_with_the_same_numbers_are_listed_once():
+    from docause.estimation.answer import Answer, Row
+    from docause.estimation.readings.spanning import Case, spanned
+    from docause.identification.query import parse_query
+
+    answers = [Answer(EFFECT, True, rows=[Row({}, v, (v - 0.1, v + 0.1))]) for v in (0.0, 2.0)]
+    cases = [Case(f"graph {at}", 1.0, answers[at % 4 > 0]) for at in range(16)]
+    listed = [(one.condition, one.weight) for one in spanned(cases, parse_query(EFFECT)).readings]
+    assert listed == [("graph 1, and 11 more like it", 0.75), ("graph 0, and 3 more like it", 0.25)]

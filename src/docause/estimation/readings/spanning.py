@@ -18,6 +18,8 @@ NEGLIGIBLE = 0.045
 CLOSE = 1 / 3
 """Two effects agree, however precise, if the larger exceeds the smaller by this share of it."""
 
+_MOST_LISTED = 10
+
 
 class Case(NamedTuple):
     """A reading with its whole answer."""
@@ -61,9 +63,7 @@ def spanned(cases: Sequence[Case], query: Query) -> Answer:
         for case, own in zip(cases, widened, strict=True)
     ]
     assumed = _assumptions([case.answer for case in (central, *cases)])
-    result = replace(
-        central.answer, rows=rows, assumptions=assumed, readings=readings * (len(cases) > 1)
-    )
+    result = replace(central.answer, rows=rows, assumptions=assumed, readings=_listed(readings))
     if agreed or (len(cases) == 1 and not central.answer.identified):
         return result
     still_open = [case.answer for case in cases if not case.answer.identified]
@@ -102,6 +102,24 @@ def with_resolution(result: Result, association: Answer) -> Result:
         "too weak for these rows to show"
     )
     return replace(result, rows=rows, notes=[*result.notes, *[note] * (rows != result.rows)])
+
+
+def _listed(readings: Sequence[Reading]) -> list[Reading]:
+    """None if there is only one. Of very many, as ties give, those with equal numbers are one."""
+    if len(readings) <= _MOST_LISTED:
+        return list(readings) * (len(readings) > 1)
+    alike: dict[str, list[Reading]] = {}
+    for one in readings:
+        alike.setdefault(repr((one.knowledge, one.rows or str(one.formula))), []).append(one)
+    merged = [
+        replace(
+            first,
+            condition=first.condition + f", and {len(rest)} more like it" * bool(rest),
+            weight=first.weight + sum(one.weight for one in rest),
+        )
+        for first, *rest in alike.values()
+    ]
+    return sorted(merged, key=lambda one: -one.weight)
 
 
 def _central(cases: Sequence[Case]) -> Case:
