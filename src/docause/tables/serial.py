@@ -87,8 +87,9 @@ def _fading(values: Floats, joined: Mask, *, most: bool = False) -> Mask:
         return fading if 2 * fading.sum() >= len(fading) else none
     if fading.sum() < 2:
         return none
-    together = deviates[fading].sum() / np.sqrt(np.abs(np.corrcoef(rises[fading])).sum())
-    return fading if together > _SURE else none
+    own = _standardised(rises[fading])
+    variance = max(np.abs(own @ own.T).sum() / count, fading.sum())
+    return fading if deviates[fading].sum() > _SURE * np.sqrt(variance) else none
 
 
 def _standardised(values: Floats) -> Floats:
