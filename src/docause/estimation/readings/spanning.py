@@ -16,7 +16,10 @@ NEGLIGIBLE = 0.045
 """The weight of the readings that a 95% interval may leave out."""
 
 CLOSE = 1 / 3
-"""Two effects agree, however precise, if the larger exceeds the smaller by this share of it."""
+"""The share of a reading's effect by which its graphs may differ, however precise it is."""
+
+_MEETING = 0.15
+"""Two readings agree if their intervals come within this share of the smaller effect."""
 
 _MOST_LISTED = 10
 
@@ -146,8 +149,9 @@ def _spanning_row(
     intervals = [row.interval or end for row, end in zip(widened, ends, strict=True)]
     interval = _hull(intervals) if any(row.interval for row in widened) else None
     spreads = [sum(span) / 2 for span in spans]  # half holds most of a case's graphs
-    pairs = [*zip(own, own, spreads, strict=True), *product(own, own, [0.0])]
-    if all(_agree(*pair, query) for pair in pairs):
+    within = (_agree(r, r, spread, CLOSE, query) for r, spread in zip(own, spreads, strict=True))
+    between = (_agree(a, b, 0.0, _MEETING, query) for a, b in product(widened, repeat=2))
+    if all(within) and all(between):
         return replace(central, interval=interval)
     in_range = _hull([row.if_in_range or end for row, end in zip(widened, ends, strict=True)])
     limited = any(row.if_in_range for row in widened) and all(map(math.isfinite, in_range))
@@ -156,12 +160,12 @@ def _spanning_row(
     return Row(central.at, None, interval, bounds, in_range if limited else None)
 
 
-def _agree(lower: Row, upper: Row, spread: float, query: Query) -> bool:
+def _agree(lower: Row, upper: Row, spread: float, share: float, query: Query) -> bool:
     """Whether two values, moved `spread` further apart, have intervals that meet or nearly do."""
     if lower.value is None or upper.value is None:
         return False
     effect = min(abs(lower.value - query.ratio), abs(upper.value - query.ratio))
-    close = CLOSE * effect * (len(query.terms) > 1) + 1e-12 * abs(upper.value)
+    close = share * effect * (len(query.terms) > 1) + 1e-12 * abs(upper.value)
     return (
         upper.value - lower.value + spread <= _margin(lower, True) + _margin(upper, False) + close
     )
