@@ -278,7 +278,9 @@ def _plausible(model: ErrorModel, limits: Constraints, draws: int) -> Iterator[R
             own[child] &= ~(1 << parent) | limits.required[child]
             own[parent] &= ~(1 << child) | limits.required[parent]
         for candidates, chances in rivals:
-            own = _exchanged(own, candidates[0], generator.choice(candidates, p=chances), limits)
+            own = _exchanged(
+                own, candidates[0], int(generator.choice(candidates, p=chances)), limits
+            )
         yield own
 
 
@@ -302,12 +304,15 @@ def _exchanged(dag: list[int], a: int, b: int, limits: Constraints) -> list[int]
     """With each of two nodes in the other's place, if the limits allow that."""
     if a == b:
         return dag
-    both = 1 << a | 1 << int(b)
-    other = [own ^ both if (own & both).bit_count() == 1 else own for own in dag]
+    both = 1 << a | 1 << b
+    other, changed = list(dag), [n for n, own in enumerate(dag) if 0 != own & both != both]
+    for node in changed:
+        other[node] ^= both
     other[a], other[b] = other[b], other[a]
-    rules = zip(other, limits.allowed, limits.required, strict=True)
-    fits = all(own == own & may | must for own, may, must in rules)
-    return other if fits and honours(other, limits.order) else dag
+    fits = all(
+        other[n] == other[n] & limits.allowed[n] | limits.required[n] for n in (a, b, *changed)
+    )
+    return other if fits and (not limits.order or honours(other, limits.order)) else dag
 
 
 def search_with_errors(rows: Measurements, start: Relation, limits: Constraints) -> ErrorModel:
@@ -371,19 +376,27 @@ def _stepwise(model: ErrorModel, limits: Constraints) -> Iterator[ErrorModel]:
     swept, moments = _swept(information, gradient + information @ values, len(model.values))
     inside, tried = np.arange(len(values)) < len(model.values), np.arange(len(values)) < fixed
     tried[fixed:] = [limits.required[child] >> parent & 1 for child, parent in arrows.T.tolist()]
-    path = []
+    path, diagonal = [], swept.diagonal().copy()
+    updates, pivots = np.zeros((0, len(values))), np.zeros(0)
     while True:
-        worth = moments**2 / abs(swept.diagonal()).clip(1e-9) / 2 - model.rows.cost
+        worth = moments**2 / abs(diagonal).clip(1e-9) / 2 - model.rows.cost
         worth = np.where(tried, 0, np.where(inside, -worth, worth))
         if worth[place := int(worth.round(6).argmax())] <= 1e-6:
             break
         tried[place], (child, parent) = True, arrows[:, place - fixed].tolist()
-        if not inside[place] and reach(1 << parent, joined(dag, limits.order or dag)) >> child & 1:
+        if (
+            not inside[place]
+            and reach(1 << parent, joined(dag, limits.order) if limits.order else dag) >> child & 1
+        ):
             continue
         dag[child] ^= 1 << parent
-        _sweep(swept, moments, place, -1 if inside[place] else 1)
+        # Sweeping a place in or out is an update of rank one, and only one row is needed next.
+        row = swept[place] - updates[:, place] / pivots @ updates
+        pivot, row[place] = row[place], row[place] + (1 if inside[place] else -1)
+        moments, diagonal = moments - row * moments[place] / pivot, diagonal - row * row / pivot
+        updates, pivots = np.vstack([updates, row]), np.append(pivots, pivot)
         inside[place] ^= True
-        path.append((inside.copy(), moments.copy()))
+        path.append((inside.copy(), moments))
     while path:
         kept, values = path[-1]
         values[:fixed] = model.values[:fixed]
@@ -392,22 +405,12 @@ def _stepwise(model: ErrorModel, limits: Constraints) -> Iterator[ErrorModel]:
 
 
 def _swept(information: Floats, moments: Floats, count: int) -> tuple[Floats, Floats]:
-    """After `_sweep` of the first so many places."""
+    """With the first so many terms swept into a regression (Goodnight 1979)."""
     inverse = np.linalg.inv(information[:count, :count])
     slopes = inverse @ information[:count, count:]
     rest = information[count:, count:] - information[count:, :count] @ slopes
     solved = np.r_[inverse @ moments[:count], moments[count:] - slopes.T @ moments[:count]]
     return np.block([[-inverse, slopes], [slopes.T, rest]]), solved
-
-
-def _sweep(matrix: Floats, moments: Floats, place: int, sign: int) -> None:
-    """Take a term into a regression, or with a sign of -1 out of it (Goodnight 1979)."""
-    pivot, moment = matrix[place, place], moments[place]
-    ratios = matrix[place] / pivot
-    matrix -= np.outer(ratios, matrix[place])
-    moments -= ratios * moment
-    matrix[place] = matrix[:, place] = sign * ratios
-    matrix[place, place], moments[place] = -1 / pivot, sign * moment / pivot
 
 
 def _reordered(model: ErrorModel, limits: Constraints) -> Iterator[ErrorModel]:

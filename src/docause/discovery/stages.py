@@ -245,7 +245,9 @@ def calibrate(run: Learning) -> None:
     # The factors' scores go with the rows as they were given, and the filled rows are sorted.
     measured = run.prepared.measured if run.prepared and not run.adjusted else None
     filled = measured.filled if measured else None
-    run.found = run.evidence.settled(partial(calibrated, run.found, weigh, test, filled))
+    run.found = run.evidence.settled(
+        partial(calibrated, run.found, weigh, test, filled, run.dependences)
+    )
 
 
 def _searching(settings: Settings) -> Settings:

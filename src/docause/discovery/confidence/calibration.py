@@ -4,7 +4,7 @@ A learner's own confidence assumes that absent edges are independences. `faithfu
 chance of that, and each arrow that rests on it counts for so much. docs/trust.md has the method.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from docause.discovery.confidence.faithfulness import Faithfulness, faithfulness
 from docause.discovery.confidence.model_averaging import agreement
 from docause.discovery.confidence.noise_directions import with_noise_directions
 from docause.discovery.confidence.residual_dependence import (
+    Dependences,
     residual_dependences,
     tested_dependences,
 )
@@ -56,16 +57,20 @@ def calibrated(
     weigh: Weigh | None = None,
     test: IndependenceTest | None = None,
     filled: Table | None = None,
+    among: Callable[[Sequence[int]], Dependences] | None = None,
 ) -> Discovery:
     """The result with its support, and without the arrows that the evidence barely favours.
 
     `weigh` judges experiments' rows. The `test` stands in for the rows where there are none.
     Where cells were imputed, the `filled` table does, since complete rows may be a biased sample.
+    A model that is more than its DAG gives the dependences that it leaves `among` any nodes.
     """
     graph, size = found.graph, len(found.graph.nodes)
     rules = found.constraints or Constraints([~(1 << n) for n in range(size)], [0] * size)
     dag = representative(graph).parents
-    verdict = _faithfulness(found if filled is None else replace(found, table=filled), dag, test)
+    verdict = _faithfulness(
+        found if filled is None else replace(found, table=filled), dag, test, among
+    )
     rise = float(np.interp(round(verdict.chance, 6), _RAMP, (0, 1)))
     trust = LEAST_TRUST + (1 - LEAST_TRUST) * rise
     known = _known_order(rules, size)
@@ -101,19 +106,24 @@ def calibrated(
 
 
 @one_blas_thread()
-def _faithfulness(found: Discovery, dag: Relation, test: IndependenceTest | None) -> Faithfulness:
+def _faithfulness(
+    found: Discovery,
+    dag: Relation,
+    test: IndependenceTest | None,
+    among: Callable[[Sequence[int]], Dependences] | None,
+) -> Faithfulness:
     graph = found.graph
     computed = {one.variable for one in found.determined}
     # Earlier values are related through a past that the graph leaves out.
     computed |= {name for name in graph.nodes if found.lags and split_lag(name)[1]}
     nodes = [node for node, name in enumerate(graph.nodes) if name not in computed]
-    regimes = found.table.regimes if found.table else ()
-    is_screen = len({name for one in regimes for name in one.shifted}) > 1
-    nodes = nodes[:: -(-len(nodes) // (_MOST_NODES * (1 + is_screen))) or 1]
+    nodes = nodes[:: -(-len(nodes) // _MOST_NODES) or 1]
     if len(nodes) < 3:
         return Faithfulness(1.0, 0.0)
     dag = _acyclic(dag)
-    if found.table is not None:
+    if among is not None:
+        dependences = among(nodes)
+    elif found.table is not None:
         factors = [Continuous(one.name, one.scores) for one in found.factors]
         dependences = residual_dependences(found.table.select(graph.nodes), dag, nodes, factors)
     elif test is not None:
@@ -123,14 +133,11 @@ def _faithfulness(found: Discovery, dag: Relation, test: IndependenceTest | None
     children, above = reverse(dag), {node: reach(1 << node, dag) for node in nodes}
 
     def siblings(a: int, b: int) -> bool:
-        if above[a] >> b & 1 or above[b] >> a & 1:
-            return is_screen and not (dag[a] >> b | dag[b] >> a) & 1
-        return bool(above[a] & above[b]) and not children[a] & children[b]
+        lineal = above[a] >> b & 1 or above[b] >> a & 1
+        return bool(above[a] & above[b]) and not lineal and not children[a] & children[b]
 
     apart = np.array([[siblings(a, b) for a in nodes] for b in nodes])
     edges = np.array([[(dag[a] >> b | dag[b] >> a) & 1 for a in nodes] for b in nodes], bool)
-    # A screen measures its regulators noisily, so what they relate stays dependent given them.
-    dependences.freedom[apart & is_screen] = 0
     whole = graph.kind == "cpdag" and not graph.has_hidden_causes and not any(graph.links.unsure)
     return faithfulness(dependences, apart, edges if whole else None)
 
