@@ -30,7 +30,7 @@ def _screens() -> None:
     _timed(screen(20, 0)[0])
     for genes, raw, seeds in ((60, False, 5), (60, True, 5), (200, False, 1)):
         screens = [screen(genes, seed, raw=raw) for seed in range(seeds)]
-        for score in (None,) if raw else (None, "gaussian"):
+        for score in (None,) if raw or genes > 100 else (None, "gaussian"):
             runs = [(*_timed(rows, score=score), true) for rows, true in screens]
             means = np.mean([(len(true), *graded(f, true), took) for f, took, true in runs], axis=0)
             print(
