@@ -18,3 +18,14 @@ def test_past_the_limit_on_tied_graphs_the_bounds_hold_in_any_graph(monkeypatch)
     assert np.allclose(answer.bounds, manski, atol=0.01)
     assert answer.bounds[0] < low < high < answer.bounds[1]
     assert any("any graph" in note for note in answer.notes)
+
+
+def test_a_code_and_its_label_are_one_cause():
+    chance = np.random.default_rng(0)
+    code = chance.integers(2, size=4000)
+    effect = code ^ (chance.random(4000) < 0.2)
+    rows = {"code": code, "label": np.where(code, "on", "off"), "effect": effect}
+    for name, state in (("code", 1), ("label", "on")):
+        query = f"P(effect=1 | do({name}={state}))"
+        assert abs(docause.ask(rows, query).bounds[1] - 0.8) < 0.02
+        assert abs(docause.ask(rows, query, knowledge=f"{name} before effect").value - 0.8) < 0.02

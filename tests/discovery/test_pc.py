@@ -79,7 +79,7 @@ def test_knowledge_is_given_as_the_reason():
     known = Knowledge.of(required=[("D", "C")], forbidden=[("A", "B"), ("A", "D"), ("D", "A")])
     rules = known.constraints(test.names)
     found = learn_pc(test, allowed=rules.allowed, required=rules.required)
-    assert found.why("C", "D") == "D -> C: the knowledge requires it."
+    assert found.why("C", "D") == "D -> C: it is required."
     assert "forbids A -> B" in found.why("A", "B")
     assert "the knowledge" in found.why("A", "D")
 

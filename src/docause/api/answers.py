@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -43,6 +44,10 @@ def answer_model(
         from docause.api.indicators import in_states
 
         query = in_states(query, known.set_aside, table)
+    if table is not None and any(one.rivals for one in known.determined):
+        from docause.api.recodings import with_recodings_joined
+
+        known = with_recodings_joined(known, query)
     if (timed := _over_time(known, query, seed, settings, horizon)) is not None:
         found = timed
     elif isinstance(model, Discovery):
@@ -126,22 +131,29 @@ def _answered(found: Discovery, query: Query, seed: int, settings: AskSettings) 
 def _across_ties(known: Discovery, query: Query, seed: int, settings: AskSettings) -> Answer:
     """The drawn graph's answer, with a reading for each graph that ties with it."""
     found = _answered(known, query, seed, settings)
-    _, *others = tied_graphs(known, query)
+    best = known.graph if known.support is None else known.support.best
+    _, *others = tied_graphs(replace(known, graph=best), query)
     note = (
         f"equivalent variables tie, and the answer spans the {len(others) + 1} graphs that are left"
     )
     if len(others) >= MOST_GRAPHS:
         others = [_any_graph(known, query)]
         note = f"equivalent variables tie in over {MOST_GRAPHS} ways; the bounds hold in any graph"
-    if others:
+    unbounded = found.rows and all(row.bounds == (-math.inf, math.inf) for row in found.rows)
+    if others and not unbounded:
+        from docause.estimation.readings.ties import with_tied_graph
+
         cases = [Case("as drawn", 1.0, found)]
         for graph in others:
-            tied = answer(graph, query, table=known.table, seed=seed, settings=settings)
-            cases.append(Case(_difference(known.graph, graph), 1.0, tied))
+            tied = _answered(with_tied_graph(known, graph), query, seed, settings)
+            cases.append(Case(_difference(best, graph), 1.0, tied))
         if not (spanning := spanned(cases, query)).identified:
             spanning = replace(spanning, notes=[*spanning.notes, note])
         if (spanning.identified, spanning.rows) != (found.identified, found.rows):
-            found = replace(spanning, questions=found.questions, caveats=found.caveats)
+            readings = found.readings if found.questions else spanning.readings
+            found = replace(
+                spanning, readings=readings, questions=found.questions, caveats=found.caveats
+            )
     return replace(found, notes=[*found.notes, *_never_apart(known, query)])
 
 

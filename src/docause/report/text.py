@@ -167,7 +167,7 @@ def answer_verdict(answer: Answer) -> str:
             "" if answer.identified else ", which these rows leave open"
         )
     if answer.identified and answer.rows:
-        return "is reached at this setting"
+        return "is reached at this setting" * answer.query.startswith(("max ", "min "))
     if answer.readings and answer.questions and answer.reason == "graph":
         return "depends on what comes first"
     if answer.reason in (None, "graph", "hidden cause"):
@@ -179,7 +179,7 @@ def answer_text(answer: Answer) -> str:
     """The numbers, what they rest on, what would settle an open answer, and the formula last."""
     lines = [answer.query]
     if answer.formula is None or not answer.rows:
-        lines.append(answer_verdict(answer))
+        lines += filter(None, [answer_verdict(answer)])
     elif not answer.identified:
         lines.append(f"has no value ({answer.reason})")
     lines += _asking(answer.questions)

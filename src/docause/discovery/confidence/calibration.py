@@ -48,6 +48,8 @@ _RAMP = (0.35, 0.85)
 """The chances of faithfulness between which trust rises from its least to 1. The model's posterior
 is cautious both ways, so this was set on real and simulated tables whose order is known."""
 
+_SURE = 0.9
+
 _MOST_NODES = 36
 """Their 630 pairs tell what kind of table it is."""
 
@@ -75,6 +77,7 @@ def calibrated(
     trust = LEAST_TRUST + (1 - LEAST_TRUST) * rise
     known = _known_order(rules, size)
     grounds = dict(_grounds(found, rules, known, dag, weigh if trust < 1 else None))
+    grounds = dict(_responses(found, grounds)) | grounds
     certain = [0] * size
     for tail, head in grounds:
         certain[head] |= 1 << tail
@@ -195,6 +198,22 @@ def _grounds(
             yield (a, b), "experiment"
         elif (a, b) in computed:
             yield (a, b), "observation"
+
+
+def _responses(found: Discovery, grounds: Mapping[Arrow, Basis]) -> Iterator[tuple[Arrow, Basis]]:
+    """The sure arrows along which a target's effect goes on to a variable that it doesn't join.
+
+    A target is independent of all else, so no weak edge at it could hide a collider.
+    """
+    graph, adjacent = found.graph, found.graph.to_pdag().adjacent
+    targets = 0
+    for one in _experiments(found):
+        targets |= one.targets
+    for (target, middle), basis in grounds.items():
+        if basis == "experiment" and targets >> target & 1 and graph.kind == "cpdag":
+            for end in members(graph.links.children[middle] & ~adjacent[target]):
+                if found.confidences.get(pair_of(graph.nodes, middle, end), 0) >= _SURE:
+                    yield (middle, end), basis
 
 
 class _Experiment(NamedTuple):
