@@ -1,0 +1,101 @@
+"""Series: lagged graphs against tigramite's PCMCI+, on simulated and on public series.
+
+Options: `simulated [VARIABLES ...]` or `public`. The peer takes minutes from 100 variables on.
+"""
+
+import json
+from functools import partial
+
+import numpy as np
+import polars as pl
+from scipy.signal import lfilter
+
+import docause
+from benchmarks.harness import data_folder, print_table, timed
+from docause.base.names import split_lag
+
+LAGS, STEPS, SEEDS = 3, 1000, 3
+HEADER = ["wrong edges", "seconds", "PCMCI+ wrong edges", "PCMCI+ seconds"]
+
+
+def main(options):
+    parts = {part.__name__: part for part in (simulated, public)}
+    for name in options[:1] or parts:
+        parts[name](*map(int, options[1:]))
+
+
+def simulated(*sizes):
+    rows = []
+    for size in sizes or (10, 30):
+        for curved in (False, True):
+            runs = [_compared(*system(seed, size, curved)) for seed in range(SEEDS)]
+            rows.append([size, "curved" if curved else "linear", *np.mean(runs, axis=0)])
+    print_table(["variables", "links", *HEADER], rows)
+
+
+def public():
+    """Finance is judged by its lagged links, and the others by which variables are joined."""
+    folder, rows = data_folder() / "benchmarks", []
+    files = [folder / "finance/r20_1A.csv.gz", *sorted(folder.glob("it_monitoring/*.csv.gz"))]
+    for file in [*files, *(folder / f"netsim/sim{number}.csv.gz" for number in (1, 3, 11, 21))]:
+        frame, name = pl.read_csv(file, infer_schema_length=None), file.name.split(".")[0]
+        place = frame.columns.index
+        if file.parent.name == "finance":
+            links = json.loads((file.parent / "truth.json").read_text())[name]
+            truth, view = {(place(a), lag, place(b)) for a, b, lag in links}, _lagged
+        else:
+            edges = docause.load(file.with_name(f"{name}.truth.graph")).edges
+            truth, view = {(place(a), 0, place(b)) for a, _, b in edges}, _joined
+        rows.append([name, len(view(truth)), *_compared(frame.to_numpy() * 1.0, truth, view)])
+    print_table(["series", "true edges", *HEADER], rows)
+
+
+def system(seed, size, curved):
+    """[step, variable] and the (cause, lag, effect): each one's memory, and as many others."""
+    generator, links = np.random.default_rng(seed), set()
+    while len(links) < size:
+        cause, effect = sorted(generator.choice(size, 2, replace=False).tolist())
+        links.add((cause, int(generator.choice(LAGS + 1, p=[0.3, 0.3, 0.2, 0.2])), effect))
+    values = generator.normal(size=(size, STEPS + 100))
+    for node in range(size):
+        for cause, lag, _ in sorted(link for link in links if link[2] == node):
+            x = np.roll(values[cause], lag)
+            if curved and generator.random() < 0.5:
+                x = (x + 5 * x * x * np.exp(-x * x / 20)) / 3
+            values[node] += generator.uniform(0.3, 0.6) * generator.choice([-1, 1]) * x
+        values[node] = lfilter([1], [1, -generator.uniform(0.3, 0.8)], values[node])
+    return values[:, 100:].T, links | {(node, 1, node) for node in range(size)}
+
+
+def _unordered(links):
+    return {(a, lag, b) if lag else (min(a, b), 0, max(a, b)) for a, lag, b in links}
+
+
+def _lagged(links):
+    return {link for link in links if link[1]}
+
+
+def _joined(links):
+    return _unordered((a, 0, b) for a, _, b in links if a != b)
+
+
+def _compared(values, truth, view=_unordered):
+    numbers = []
+    for learner in (_ours, _pcmci):
+        links, seconds = timed(partial(learner, values))
+        numbers += [len(view(links) ^ view(truth)), seconds]
+    return numbers
+
+
+def _ours(values):
+    ends = ((*split_lag(a), b) for a, _, b in docause.learn(values, jobs=1).graph.edges)
+    return {(int(a), lag, int(b)) for a, lag, b in ends}
+
+
+def _pcmci(values):
+    from tigramite.data_processing import DataFrame
+    from tigramite.independence_tests.parcorr import ParCorr
+    from tigramite.pcmci import PCMCI
+
+    marks = PCMCI(DataFrame(values), ParCorr()).run_pcmciplus(tau_max=LAGS, pc_alpha=0.01)["graph"]
+    return {(a, lag, b) for a, b, lag in np.argwhere(marks != "").tolist()}
