@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from docause.base.errors import LimitError
 from docause.base.forks import free_after_fork
+from docause.base.names import split_lag
 from docause.discovery.relations import Equivalence
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
@@ -135,6 +136,8 @@ def key(found: Discovery) -> list[Sign]:
         signs.append(
             Sign("number by a line", meaning, _STRENGTH | {"dir": "none", "label": "+0.50"})
         )
+    if found.lags:
+        signs.append(Sign("lag 2", "the cause acts two steps later", {"label": "lag 2"}))
     if found.determined:
         signs.append(Sign("double border", "determined by other variables", _DETERMINED))
     if found.factors:
@@ -182,8 +185,14 @@ def _drawn(found: Discovery, form: str, lines: list[str]) -> bytes:
     determined = {function.variable for function in found.determined}
     for node, name in enumerate(graph.nodes):
         border = _DETERMINED if name in determined else {}
-        canvas.add_node(f"n{node}", label=_label(name), id=f"node-{node}", **border)
+        if not drawn_as(found, name)[1]:
+            canvas.add_node(f"n{node}", label=_label(name), id=f"node-{node}", **border)
     for a, b, style in (*_edges(found), *_functions(found), *_equivalences(found)):
+        (a, lag), (b, _) = drawn_as(found, a), drawn_as(found, b)
+        if lag:
+            style["label"] = f" lag {lag}" + (
+                f":{style['label']}" if "label" in style and a != b else ""
+            )
         canvas.add_edge(f"n{graph.index[a]}", f"n{graph.index[b]}", **style)
     for number, factor in enumerate(found.factors):
         drawn = [name for name in factor.columns if name in graph.index][:_MOST_LOADINGS_DRAWN]
@@ -201,6 +210,12 @@ def _drawn(found: Discovery, form: str, lines: list[str]) -> bytes:
         canvas.layout("sfdp")  # apart from drawing, which would print a warning about the size
         content = canvas.draw(format=form)
     return content
+
+
+def drawn_as(found: Discovery, name: str) -> tuple[str, int]:
+    """The variable whose node stands for this one, and the lag that its edges then carry."""
+    variable, lag = split_lag(name)
+    return (variable, lag) if found.lags and variable in found.graph.index else (name, 0)
 
 
 def _canvas(graph: Graph, form: str) -> Any:

@@ -99,6 +99,7 @@ for (const row of rows) {
 }
 
 nodes.forEach((node, number) => {
+  if (!node) return; // an earlier value, such as X:2, has no node of its own
   node.tabIndex = nodes.length <= MOST_TAB_STOPS || number === 0 ? 0 : -1;
   node.setAttribute("role", "button");
   node.setAttribute("aria-label", names[number]);
@@ -116,7 +117,7 @@ svg.addEventListener("click", (event) => {
 
 function find(takeFirst) {
   const wanted = search.value.trim().toLowerCase();
-  const found = nodes.filter((_, number) => wanted && names[number].toLowerCase().includes(wanted));
+  const found = nodes.filter((node, number) => node && wanted && names[number].toLowerCase().includes(wanted));
   const exact = nodes[names.indexOf(search.value)] ?? found.find((node) => names[nodes.indexOf(node)].toLowerCase() === wanted);
   const chosen = exact ?? (takeFirst || found.length === 1 ? found[0] : null);
   selectNode(chosen);

@@ -14,7 +14,7 @@ from docause.discovery.knowledge.text import quoted
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
 from docause.report import fragments
-from docause.report.drawing import can_draw, inline_svg, key, sample
+from docause.report.drawing import can_draw, drawn_as, inline_svg, key, sample
 from docause.report.fragments import bullets, paragraph, table, text
 from docause.report.listings import Listing, edge_listing
 from docause.report.plots import answer_plot, spending_plot
@@ -206,8 +206,9 @@ def _graph(found: Discovery) -> str:
     if not can_draw(found):
         lines = ["too large to draw; `docause learn -o FILE.csv` lists every edge"]
         return lead + bullets(graph_summary(found)[1:] + lines) + table(edge_listing(found))
+    places = {name: graph.index[drawn_as(found, name)[0]] for name in graph.nodes}
     attributes = [
-        f' data-edge="edge-{number}" data-ends="node-{graph.index[a]} node-{graph.index[b]}"'
+        f' data-edge="edge-{number}" data-ends="node-{places[a]} node-{places[b]}"'
         f' data-reason="{text(found.why(a, b) if found.explain else "")}"'
         for number, (a, _, b) in enumerate(graph.edges)
     ]
