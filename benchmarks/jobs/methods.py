@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.harness import geometric_mean, print_table, timed, wrong_edges
 from benchmarks.jobs.constraint import MARKS, sample
 from benchmarks.networks import named
-from docause.discovery.missing_values.gaps import experiments_shown
+from docause.discovery.missing_values.missingness import experiments_shown
 from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph

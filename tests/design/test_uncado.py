@@ -11,8 +11,9 @@ from docause.design.costs import read_costs
 from docause.design.orientation.uncado import rank_by_edges
 from docause.design.planning import plan_graph
 from docause.design.problem import DesignProblem, Request
-from docause.discovery.constraint_based.uncado import TOLERANCE, learn_uncado
+from docause.discovery.constraint_based.uncado import learn_uncado
 from docause.discovery.result import Discovery
+from docause.discovery.settings import UNCADO_TOLERANCE as TOLERANCE
 from docause.graphs.graph import Graph
 from docause.stats.independence.independence import make_test
 from docause.stats.independence.oracle import oracle_test

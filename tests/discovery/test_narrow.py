@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from docause.discovery.missing_values.partial_experiments import split_off_narrow
+from docause.discovery.missing_values.partial_experiments import split_off_partial
 from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
 from docause.graphs.markov_equivalence import cpdag
@@ -22,7 +22,7 @@ def test_a_few_columns_orient_their_edges_and_leave_the_rest_alone(make, held):
     observed = system.sample(2000, seed=1)
     value = ("yes" if make is binary else 2.0) if held else None
     rows = system.sample(2000, do={"B": value}, seed=2).select("ABC")
-    assert len(split_off_narrow(concat([observed, rows]))[1]) == 1
+    assert len(split_off_partial(concat([observed, rows]))[1]) == 1
     before, after = learned(observed), learned(observed, rows)
     assert before.support.best == cpdag(system.graph)
     assert after.support.best.edges == system.graph.edges

@@ -92,11 +92,11 @@ def test_an_instrument_gives_no_value_if_the_rows_refute_its_assumption():
 
 def test_an_instrument_that_needs_a_curved_covariate_is_seldom_refuted_and_covers():
     graph, inside = Graph.parse("Z -> X -> Y; X <-> Y; C -> Z; C -> Y"), []
-    for seed in range(30):
+    for seed in range(400):
         u, c, a, b, d = noises(seed, 1000)
         z = c**2 + a
         x = z + u + b
         table = table_of(C=c, Z=z, X=x, Y=x + c**2 + u + d * (1 + np.abs(c)))
         found = answer(graph, CONTRAST, table=table)
         inside.append(found.identified and found.interval[0] < 1 < found.interval[1])
-    assert sum(inside) >= 25
+    assert sum(inside) >= 368

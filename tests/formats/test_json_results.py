@@ -2,7 +2,7 @@ import json
 from dataclasses import fields
 
 from docause.discovery.confidence.support import Strength
-from docause.discovery.relations import Determined, Equivalence, Factor
+from docause.discovery.relations import Determined, Equivalence, HiddenFactor
 from docause.discovery.result import Discovery
 from docause.formats.files import load, save
 from docause.formats.json.document import to_json
@@ -28,7 +28,7 @@ def test_json_keeps_all_of_a_learned_result(tmp_path):
         "tolerance": 0.05,
         "lags": 2,
         "strengths": {("A", "C"): Strength(-0.4, signed=True)},
-        "factors": (Factor("factor 1", {"A": 0.5, "C": -0.25}),),
+        "factors": (HiddenFactor("factor 1", {"A": 0.5, "C": -0.25}),),
     }
     save(Discovery(**kept), tmp_path / "saved.json")
     loaded = load(tmp_path / "saved.json")

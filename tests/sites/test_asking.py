@@ -9,7 +9,7 @@ import docause
 from docause import Graph, InputError, SiteError, join_graphs, split_graph
 from docause.demo import sites as demo
 from docause.identification.identify import is_identified
-from docause.sites.inside.holding import Holding
+from docause.sites.inside.local_data import LocalData
 from tests.oracles.effects import World, column, random_admg, random_query
 from tests.oracles.graphs import random_dag
 from tests.oracles.networks import exact
@@ -40,7 +40,7 @@ def exactly(monkeypatch):
             assert set(names) <= set(holding.table.names)
             return np.rint(exact(world.network, list(names)) * 2.0**50).astype(np.int64)
 
-        monkeypatch.setattr(Holding, "counts", counts)
+        monkeypatch.setattr(LocalData, "counts", counts)
         rows = world.rows(12)
         for own in rows.columns:
             own.codes[:] = np.arange(12) % len(own.states)
@@ -155,9 +155,9 @@ def test_the_interval_is_as_wide_as_the_spread_and_holds_the_truth():
     truth = docause.ask(world.network, query).value
     answers = [
         docause.ask(group(world.rows(3000, seed=s), parts, "XY", least_rows=1)[0], query)
-        for s in range(40)
+        for s in range(400)
     ]
-    assert sum(one.interval[0] < truth < one.interval[1] for one in answers) >= 33
+    assert sum(one.interval[0] < truth < one.interval[1] for one in answers) >= 368
     width = np.mean([one.interval[1] - one.interval[0] for one in answers])
     assert width == pytest.approx(3.92 * np.std([one.value for one in answers]), rel=0.3)
 

@@ -130,7 +130,7 @@ def test_an_experiment_with_few_rows_orients_nothing():
 
 def test_thin_strata_still_give_intervals_that_cover():
     covered = 0
-    for seed in range(60):
+    for seed in range(400):
         generator = np.random.default_rng(seed)
         age = generator.integers(0, 8, 600)
         drug = generator.random(600) < 0.2 + 0.085 * age
@@ -140,7 +140,7 @@ def test_thin_strata_still_give_intervals_that_cover():
         site = Site(rows, shared="Stroke,Drug", graph=CONFOUNDED + "; Age")
         low, high = docause.ask(Sites({"one": site}), EFFECT).interval
         covered += low < -0.06 < high < low + 0.3
-    assert covered >= 54
+    assert covered >= 368
 
 
 def test_a_model_with_a_parameter_for_every_row_is_withheld():

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-from docause.api.answers import answer_model as answer_model
+from docause.api.answers import answer_model
 from docause.api.goals import ask_best
 from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options

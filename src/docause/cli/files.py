@@ -34,7 +34,8 @@ def simulate(
     from docause.formats.files import load
     from docause.models.class_network import ClassNetwork
     from docause.models.network import Network
-    from docause.tables.export import columns_of, delimited, write_table
+    from docause.tables.export import delimited, write_table
+    from docause.tables.table import columns_of
 
     model = load(network)
     if not isinstance(model, Network | ClassNetwork | ConfoundedNetwork):

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from docause.discovery.result import Discovery, Pair
+from docause.discovery.confidence.support import Pair
+from docause.discovery.result import Discovery
 
 SORTS_LAST = "\U0010ffff"
 """Opens the name of a variable that is no column, so that the columns' indices stay put."""

@@ -14,8 +14,9 @@ import numpy as np
 from docause.base.threads import Progress, map_in_threads
 from docause.discovery.amending import amended
 from docause.discovery.confidence.model_averaging import Confidences, agreement
+from docause.discovery.confidence.support import Pair
 from docause.discovery.preparing.screening import unusable_columns
-from docause.discovery.result import Discovery, Pair
+from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph
 from docause.graphs.marks import Edge

@@ -49,7 +49,7 @@ class Equivalence:
 
 
 @dataclass(frozen=True)
-class Factor:
+class HiddenFactor:
     """An unmeasured cause that moves many columns."""
 
     name: str

@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from docause.base.errors import InputError
 from docause.base.shown import Shown
-from docause.discovery.confidence.support import Basis, EdgeSupport, Strength, Support
-from docause.discovery.confidence.support import Pair as Pair
+from docause.discovery.confidence.support import Basis, EdgeSupport, Pair, Strength, Support
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.relations import Determined, Equivalence, Factor, separated_by_functions
+from docause.discovery.relations import (
+    Determined,
+    Equivalence,
+    HiddenFactor,
+    separated_by_functions,
+)
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import Relation
 from docause.graphs.separation import Names
@@ -46,7 +50,7 @@ class Discovery(Shown):
     """With hidden causes, the effect size below which experiments ruled a link out."""
     constraints: Constraints | None = field(default=None, repr=False)
     """What was known beforehand, over the graph's nodes. None where that isn't known."""
-    factors: tuple[Factor, ...] = ()
+    factors: tuple[HiddenFactor, ...] = ()
     """The hidden factors. They are no nodes of the graph, which was learned given them."""
     presences: Mapping[Pair, float] = field(default_factory=dict, repr=False)
     """From a method with a test, the chance that each edge is there, whichever way."""

@@ -13,7 +13,7 @@ from docause.discovery.factors.adjusting import MOST_FACTORS, adjust_for_factors
 from docause.discovery.knowledge.citations import Citations
 from docause.discovery.measurement_error import with_measurement_error
 from docause.discovery.methods import learn_by_test, redrawn
-from docause.discovery.missing_values import gaps
+from docause.discovery.missing_values import missingness
 from docause.discovery.missing_values.structural_em import has_missing_cells
 from docause.discovery.preparing import jci
 from docause.discovery.score_based import exact
@@ -37,8 +37,8 @@ def find_conditions(run: Learning) -> None:
     if run.settings.method == "exact":
         exact.check_size(len(run.rows.columns) + len(run.contexts))
     if has_missing_cells(run.rows):
-        run.apart = gaps.never_together(run.rows)
-        run.limits = gaps.without_pairs(run.limits, run.apart)
+        run.apart = missingness.never_together(run.rows)
+        run.limits = missingness.without_pairs(run.limits, run.apart)
 
 
 def find_functions(run: Learning) -> None:
@@ -101,7 +101,7 @@ def heed_measured_cells(run: Learning) -> None:
     """Take away the edges that only filled cells support, and add those that they hid."""
     assert run.prepared is not None
     problem, measured = run.prepared.problem, run.prepared.measured
-    if measured is not None and measured.patchy:
+    if measured is not None and measured.incomplete:
         dag = decisive.member_of(run.found.graph, problem.constraints)
         if (kept := measured.mended(dag, problem.constraints, adds=False)) != dag:
             mended = measured.mended(kept, problem.constraints, adds=True)
@@ -122,7 +122,9 @@ def allow_for_filled_cells(run: Learning) -> None:
     assert run.prepared is not None
     if run.prepared.measured is not None:
         constraints = run.prepared.problem.constraints
-        run.found = gaps.capped_by_measured_rows(run.found, run.prepared.measured, constraints)
+        run.found = missingness.capped_by_measured_rows(
+            run.found, run.prepared.measured, constraints
+        )
 
 
 def drop_contexts(run: Learning) -> None:
@@ -183,7 +185,7 @@ def check_functions(run: Learning) -> bool:
 
 def mark_unknown_pairs(run: Learning) -> None:
     """Draw `??` between columns that share no row."""
-    run.found = gaps.with_unknown_pairs(run.found, run.apart)
+    run.found = missingness.with_unknown_pairs(run.found, run.apart)
 
 
 @one_blas_thread()

@@ -50,7 +50,7 @@ class Panel(NamedTuple):
         )
 
 
-class _Fit(NamedTuple):
+class _FixedEffectsFit(NamedTuple):
     terms: list[BasisTerm]
     line: WeightedLeastSquares
     errors: Floats
@@ -165,7 +165,7 @@ def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
     return Mean.exact(value, influence).spread_over(rows)
 
 
-def _remark(term: TermRows, fit: _Fit, described: str) -> None:
+def _remark(term: TermRows, fit: _FixedEffectsFit, described: str) -> None:
     cause = term.listed(term.estimand.causes)
     term.notes.append(f"by regression with {described}")
     term.assumptions.append("the regression of the outcome is right")
@@ -178,7 +178,7 @@ def _remark(term: TermRows, fit: _Fit, described: str) -> None:
         )
 
 
-def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) -> _Fit:
+def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) -> _FixedEffectsFit:
     """The terms that predict a cause are kept too, as in double selection."""
     inputs, values, masses, units = layout.inputs, layout.values, layout.masses, factors[0]
     effects, terms = FixedEffects(factors, masses), inputs.linear() + layout.arm_terms
@@ -198,16 +198,18 @@ def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) 
     spreads = squares[units] / sizes[units]
     changing: Mask = spreads > LEAST_UNEXPLAINED**2 * spreads.mean()
     unchanged = float(np.average(~changing, weights=masses))
-    plain = _Fit(terms, line, held_out(line, masses, layout.clusters), unchanged)
+    plain = _FixedEffectsFit(terms, line, held_out(line, masses, layout.clusters), unchanged)
     if len(causes) != 1 or count_of(units[changing]) < FEW_CLUSTERS or layout.clusters is None:
         return plain
     weights = masses * changing / np.where(changing, spreads, 1)
     even = FixedEffects(factors, weights).fitted(values, terms, outcome)
-    other = _Fit(terms, even, held_out(even, weights, layout.clusters), unchanged, True)
+    other = _FixedEffectsFit(terms, even, held_out(even, weights, layout.clusters), unchanged, True)
     return other if _differ(plain, other, causes[0], layout) else plain
 
 
-def _differ(one: _Fit, other: _Fit, place: int, layout: AdjustmentDesign) -> bool:
+def _differ(
+    one: _FixedEffectsFit, other: _FixedEffectsFit, place: int, layout: AdjustmentDesign
+) -> bool:
     """Hausman's test of the two fits' mean slopes in the cause."""
     own = layout.values.mean(axis=0, keepdims=True)
     ends = np.tile(own, (2, 1))

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from docause.base.errors import InputError, unknown_name
 from docause.base.names import as_names
 from docause.formats.files import model_from
-from docause.formats.graphs.sketch import GraphDraft
+from docause.formats.graphs.draft import GraphDraft
 from docause.formats.objects import graph_of
-from docause.graphs.graph import MAX_NODES, Graph, check_edge_count
+from docause.graphs.graph import MAX_NODES, Graph
 from docause.graphs.marks import ANCESTRAL
+from docause.graphs.text import check_edge_count
 
 Convention = Literal["from-to", "to-from", "pcalg-pag", "causal-learn"]
 

@@ -30,7 +30,7 @@ from docause.graphs.nodesets import (
     topological_order,
 )
 from docause.graphs.pdag import Pdag
-from docause.graphs.text import check_edge_count as check_edge_count
+from docause.graphs.text import check_edge_count
 
 MAX_NODES = 20_000
 

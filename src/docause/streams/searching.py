@@ -22,7 +22,7 @@ from docause.discovery.methods import (
     search_of,
     summarised,
 )
-from docause.discovery.missing_values.gaps import experiments_shown
+from docause.discovery.missing_values.missingness import experiments_shown
 from docause.discovery.order_search.search import Searched
 from docause.discovery.preparing.screening import Screened
 from docause.discovery.relations import Determined
@@ -66,7 +66,9 @@ class StreamEvidence(Evidence):
     def prepared(self, run: Learning, settings: Settings) -> Prepared:
         """The score of all rows."""
         _check_no_factors(run)
-        plain = Problem(self.sums.score(), run.bound, *experiments_shown(run.rows, gappy=False))
+        plain = Problem(
+            self.sums.score(), run.bound, *experiments_shown(run.rows, incomplete=False)
+        )
         problem = run.functions.scoring(plain, run.rows) if run.functions else plain
         if problem.score is not plain.score:
             raise NeedsRowsError(CURVED)

@@ -8,9 +8,8 @@ from docause.base.errors import InputError
 from docause.base.files import PARQUET, FilePath, extension, write_atomically
 from docause.base.forks import uses_polars
 from docause.base.outputs import writes
-from docause.tables.table import Categorical, Continuous, Table
+from docause.tables.table import Categorical, Continuous, Table, columns_of
 from docause.tables.table import Columns as Columns
-from docause.tables.table import columns_of as columns_of
 from docause.tables.table import to_pandas as to_pandas
 from docause.tables.table import to_polars as to_polars
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from docause.discovery.confidence.posterior import drawn_dags
 from docause.discovery.confidence.support import Support
 from docause.discovery.knowledge.order import joined
-from docause.discovery.missing_values.gaps import experiments_shown
+from docause.discovery.missing_values.missingness import experiments_shown
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import draw, essential
@@ -145,7 +145,7 @@ class PosteriorDags:
 
 def _shown(reported: Pdag, dag: Relation, table: Table) -> list[NodeSet]:
     """For each node, those whose edge with it has a direction that more than observation gave."""
-    cuts, partial = experiments_shown(table, gappy=True)
+    cuts, partial = experiments_shown(table, incomplete=True)
     observed = essential(dag)
     shown = [own & ~seen for own, seen in zip(reported.parents, observed.parents, strict=True)]
     for node, (back, other) in enumerate(zip(reverse(shown), partial, strict=True)):

@@ -8,7 +8,7 @@ from itertools import islice
 from docause.base.experiment import Experiment, Outcome
 from docause.design.orientation.chain_component import Branch, ChainComponent, Pair
 from docause.design.orientation.criteria import precedence
-from docause.design.orientation.evaluation import EXACT_NODES, Evaluation, Evaluator
+from docause.design.orientation.evaluation import EXACT_NODES, CriterionEvaluator, Evaluation
 from docause.design.orientation.policies import Totals
 from docause.design.orientation.query_component import QueryComponent
 from docause.design.plan import Plan, rounded
@@ -53,7 +53,7 @@ def _ranked(
         max(_WORK * len(component.places) / max(large, 1), _LEAST_WORK) for component in components
     ]
     evaluations = [
-        Evaluator(component, criterion, min(share, _WORK), generator).evaluation()
+        CriterionEvaluator(component, criterion, min(share, _WORK), generator).evaluation()
         for component, share in zip(components, shares, strict=True)
     ]
     both = list(zip(components, evaluations, strict=True))

@@ -57,7 +57,7 @@ class Evaluation(NamedTuple):
     """Whether only promising experiments were tried."""
 
 
-class Evaluator:
+class CriterionEvaluator:
     """Each attempt on the component gets `work`, and a cheaper one follows if that runs out."""
 
     def __init__(

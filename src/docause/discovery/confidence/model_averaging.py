@@ -7,11 +7,12 @@ from functools import cache
 from itertools import chain, combinations
 
 from docause.discovery.confidence.reasons import Reasons
+from docause.discovery.confidence.support import Pair
 from docause.discovery.knowledge.order import class_of
 from docause.discovery.order_search.crossover import regions, spliced
 from docause.discovery.order_search.search import Searched
 from docause.discovery.order_search.sweeps import Parents
-from docause.discovery.result import Discovery, Pair
+from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, Relation, members
 from docause.stats.protocols import Score

@@ -25,11 +25,8 @@ from docause.discovery.constraint_based.sepset_candidates import (
 )
 from docause.discovery.constraint_based.skeleton import Skeleton, find_skeleton
 from docause.discovery.result import Discovery
-from docause.discovery.settings import UNCADO_TOLERANCE
 from docause.graphs.nodesets import Relation, members, reach
 from docause.stats.protocols import Contrast, IndependenceTest
-
-TOLERANCE = UNCADO_TOLERANCE
 
 
 class _Verdicts(NamedTuple):

@@ -25,7 +25,7 @@ from docause.discovery.factors.model import (
 )
 from docause.discovery.factors.rating_scales import with_rating_scales
 from docause.discovery.missing_values.structural_em import has_missing_cells
-from docause.discovery.relations import Factor
+from docause.discovery.relations import HiddenFactor
 from docause.discovery.result import Discovery
 from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.graphs.separation import representative
@@ -53,7 +53,7 @@ _GIBBS_SWEEPS = 6
 class Adjusted(NamedTuple):
     """The factors, and the table in which each column that they move has become its residual."""
 
-    factors: tuple[Factor, ...]
+    factors: tuple[HiddenFactor, ...]
     table: Table
 
 
@@ -95,7 +95,7 @@ def adjust_for_factors(
 
 
 @one_blas_thread()
-def factors_in(found: Discovery, table: Table, seed: int = 0) -> tuple[Factor, ...]:
+def factors_in(found: Discovery, table: Table, seed: int = 0) -> tuple[HiddenFactor, ...]:
     """A result's factors with scores for these rows, or with none if the rows can't show them.
 
     The model is fitted again with the result's DAG, and turned to agree with its loadings.
@@ -271,7 +271,9 @@ def _adjusted(table: Table, movable: Sequence[Column], scores: Floats) -> Adjust
     ranked = sorted(range(len(scores)), key=lambda f: -sum(v * v for v in loadings[f].values()))
     free = (f"factor {n}" for n in range(1, len(columns) + len(scores) + 1))
     names = (name for name in free if name not in table)
-    factors = tuple(Factor(next(names), loadings[f], scores[f]) for f in ranked if loadings[f])
+    factors = tuple(
+        HiddenFactor(next(names), loadings[f], scores[f]) for f in ranked if loadings[f]
+    )
     return Adjusted(factors, replace(table, columns=tuple(columns.values())))
 
 

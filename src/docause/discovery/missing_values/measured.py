@@ -25,7 +25,7 @@ _FEW_COLUMNS, _MOST_KEPT = 40, 8
 
 
 class Measured:
-    """Score differences on the rows that hold a family's patchy columns."""
+    """Score differences on the rows that hold a family's incomplete columns."""
 
     def __init__(self, incomplete: Table, filled: Table, scorer: Scorer) -> None:
         self.filled, self._scorer = filled, scorer
@@ -42,7 +42,7 @@ class Measured:
                 )
             elif not asked.all():
                 self._as_end[node] = _as_bits(asked)
-        self.patchy = node_set(self._as_end)
+        self.incomplete = node_set(self._as_end)
         """The columns that some regime left out, or that lack more than a third of their cells."""
 
     def rows(self, child: int, parents: NodeSet, other: int) -> int:
@@ -51,7 +51,7 @@ class Measured:
         An experiment that measured both ends counts even if it left the other parents out.
         """
         rows = self._as_end.get(child, self._all_rows) & self._as_end.get(other, -1)
-        for node in members(parents & self.patchy):
+        for node in members(parents & self.incomplete):
             rows &= self._as_given.get(node, -1)
         return rows
 
@@ -73,12 +73,12 @@ class Measured:
         return found
 
     def mended(self, dag: Relation, constraints: Constraints, *, adds: bool) -> list[NodeSet]:
-        """The DAG without the patchy edges that these rows reject, and with those they call for."""
+        """The DAG without the edges that these rows reject, and with those they call for."""
         parents = list(dag)
-        for child in range(len(parents) if self.patchy else 0):
+        for child in range(len(parents) if self.incomplete else 0):
             while adds and (added := self._addition(child, parents, constraints)):
                 parents[child] |= added
-            while (parents[child] | 1 << child) & self.patchy:
+            while (parents[child] | 1 << child) & self.incomplete:
                 own = parents[child]
                 worth = self.worth(child, own, own & ~constraints.required[child])
                 if min(worth.values(), default=0) >= 0:
@@ -91,8 +91,8 @@ class Measured:
         own = parents[child]
         below = reach(1 << child, reverse(joined(parents, constraints.order)))
         candidates = constraints.allowed[child] & ~own & ~below
-        if not (own | 1 << child) & self.patchy:
-            candidates &= self.patchy
+        if not (own | 1 << child) & self.incomplete:
+            candidates &= self.incomplete
         listed = list(members(candidates))
         score, _ = self._score_on(self._all_rows, (1 << len(parents)) - 1)
         losses = -score.toggled(child, list(members(own)), listed).round(4)
@@ -103,10 +103,10 @@ class Measured:
     def _score_on(self, rows: int, needed: NodeSet) -> tuple[Score, Callable[[int], int]]:
         """A score of these rows and at least these columns, and each column's place in it.
 
-        The rows of one patchy column serve many families, so their score is made once, for all.
+        The rows of one incomplete column serve many families, so their score is made once, for all.
         """
         size = len(self.filled.columns)
-        common = size <= _FEW_COLUMNS and self.patchy.bit_count() <= _MOST_KEPT
+        common = size <= _FEW_COLUMNS and self.incomplete.bit_count() <= _MOST_KEPT
         if rows == self._all_rows or (common and rows in self._as_end.values()):
             if rows not in self._whole:
                 self._whole[rows] = self._scorer(self.filled.take(_as_rows(rows, self.filled)))

@@ -18,7 +18,7 @@ from docause.base.arrays import Floats
 from docause.base.threads import Progress, silent
 from docause.discovery.confidence.decisive import DECISIVE, FEWEST_ROWS
 from docause.discovery.methods import Problem, search_of
-from docause.discovery.missing_values.gaps import experiments_shown
+from docause.discovery.missing_values.missingness import experiments_shown
 from docause.discovery.settings import Settings
 from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse
@@ -50,7 +50,7 @@ class PartialExperiment(NamedTuple):
     """The rows that were left alone and hold these columns."""
 
 
-def split_off_narrow(table: Table) -> tuple[Table, list[PartialExperiment]]:
+def split_off_partial(table: Table) -> tuple[Table, list[PartialExperiment]]:
     """The other rows, and the experiments that measured at most half of the columns."""
     if not any(regime.cut for regime in table.regimes):
         return table, []
@@ -81,7 +81,7 @@ def _alike(present: NDArray[np.bool_], rows: Rows) -> Iterator[tuple[Rows, Rows]
         yield np.flatnonzero(np.unpackbits(patterns[:, group])), rows[groups.ravel() == group]
 
 
-def with_narrow_evidence(
+def with_partial_experiments(
     problem: Problem,
     table: Table,
     experiments: Sequence[PartialExperiment],
@@ -103,7 +103,7 @@ def with_narrow_evidence(
     short = replace(settings, effort=0 if settings.effort == 0 else 1)
     dag = search_of(problem, short, silent).parents
     worths = _summed((worth for one in scores for worth in one.worths(dag, opened)), opened)
-    targets, shown = experiments_shown(table, gappy=True)
+    targets, shown = experiments_shown(table, incomplete=True)
     return replace(
         problem, score=with_edge_priors(score, worths), targets=targets, shown=shown, start=dag
     )

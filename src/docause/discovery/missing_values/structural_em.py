@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from docause.base.threads import Progress, silent
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem, learn_by_score
-from docause.discovery.missing_values.gaps import experiments_shown
 from docause.discovery.missing_values.measured import Measured
+from docause.discovery.missing_values.missingness import experiments_shown
 from docause.discovery.order_search.search import search_orders
 from docause.discovery.settings import Settings
 from docause.graphs.markov_equivalence import essential
@@ -97,7 +97,7 @@ def _settle(
         seeded = replace(settings, seed=settings.seed + done)
         dag = _search(scorer(filled), constraints, seeded, dag, _EFFORTS[-rounds:][done - 1])
         dag = measured.mended(dag, constraints, adds=done < _ROUNDS)
-        imputer.run(dag, 2 * _SWEEPS if measured.patchy else _SWEEPS)
+        imputer.run(dag, 2 * _SWEEPS if measured.incomplete else _SWEEPS)
         progress("filling missing cells", done, rounds)
     return dag
 
@@ -109,7 +109,7 @@ def _from_whole_rows(
     start = None
     if has_missing_cells(core):
         core, start = fill_missing_cells(core, constraints, scorer, settings)
-    problem = Problem(scorer(core), constraints, *experiments_shown(core, gappy=False), start)
+    problem = Problem(scorer(core), constraints, *experiments_shown(core, incomplete=False), start)
     plain = Settings(effort=settings.effort, seed=settings.seed, jobs=settings.jobs)
     return (
         learn_by_score(problem, plain, silent).graph.to_pdag().extension() or constraints.required
@@ -166,7 +166,7 @@ def _turned_by_responses(
     Filled cells would back whichever direction they were drawn from, so the first one matters.
     """
     index = {name: node for node, name in enumerate(table.names)}
-    pdag = essential(dag, experiments_shown(table, gappy=True)[0], constraints.known)
+    pdag = essential(dag, experiments_shown(table, incomplete=True)[0], constraints.known)
     evidence: dict[tuple[int, int], float] = {}
     for code, regime in enumerate(table.regimes):
         targets = node_set(index[name] for name in regime.cut + regime.shifted if name in index)

@@ -11,11 +11,11 @@ from docause.discovery.confidence.decisive import evidence_in_rows
 from docause.discovery.evidence import Evidence, Learning, Prepared
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem
-from docause.discovery.missing_values.gaps import experiments_shown
 from docause.discovery.missing_values.measured import Measured
+from docause.discovery.missing_values.missingness import experiments_shown
 from docause.discovery.missing_values.partial_experiments import (
-    split_off_narrow,
-    with_narrow_evidence,
+    split_off_partial,
+    with_partial_experiments,
 )
 from docause.discovery.missing_values.structural_em import fill_missing_cells, has_missing_cells
 from docause.discovery.preparing.jci import with_contexts, with_targets
@@ -57,11 +57,13 @@ class TableEvidence(Evidence):
         plain = (
             settings.method == "order" and not run.contexts and not (functions and functions.bound)
         )
-        core, narrow = split_off_narrow(table) if plain else (table, [])
+        core, narrow = split_off_partial(table) if plain else (table, [])
         problem, filled, measured = _problem(core, constraints, scorer, settings, run.progress)
         problem = functions.scoring(problem, filled) if functions else problem
         if narrow:
-            problem = with_narrow_evidence(problem, table, narrow, scorer, settings, run.progress)
+            problem = with_partial_experiments(
+                problem, table, narrow, scorer, settings, run.progress
+            )
         linear = None if name == "nonlinear" else filled
         return Prepared(problem, partial(evidence_in_rows, table, scorer), measured, notes, linear)
 
@@ -120,13 +122,13 @@ def _problem(
 ) -> tuple[Problem, Table, Measured | None]:
     """With the rows that the score sees."""
     if not has_missing_cells(table):
-        problem = Problem(scorer(table), constraints, *experiments_shown(table, gappy=False))
+        problem = Problem(scorer(table), constraints, *experiments_shown(table, incomplete=False))
         problem = replace(problem, recipe=partial(scorer, table))
         return problem, table, None
     table = in_canonical_order(table)
     filled, start = fill_missing_cells(table, constraints, scorer, settings, progress)
-    targets, shown = experiments_shown(table, gappy=True)
-    all_targets, _ = experiments_shown(filled, gappy=False)
+    targets, shown = experiments_shown(table, incomplete=True)
+    all_targets, _ = experiments_shown(filled, incomplete=False)
     problem = Problem(scorer(filled), constraints, targets, shown, start, all_targets)
     problem = replace(problem, recipe=partial(scorer, filled))
     return problem, filled, Measured(table, filled, scorer)

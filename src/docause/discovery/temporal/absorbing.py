@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
-from docause.discovery.relations import Factor
+from docause.discovery.relations import HiddenFactor
 from docause.stats.intervals import critical_value
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
@@ -74,7 +74,7 @@ def without_terms(table: Table, terms: Floats, but: Collection[str]) -> Table:
     return replace(table, columns=tuple(columns))
 
 
-def as_factors(table: Table, names: Sequence[str], terms: Floats, kind: str) -> list[Factor]:
+def as_factors(table: Table, names: Sequence[str], terms: Floats, kind: str) -> list[HiddenFactor]:
     """The few curves in the span of the [term, row] that these columns follow."""
     if not len(terms) or not names:
         return []
@@ -91,7 +91,7 @@ def as_factors(table: Table, names: Sequence[str], terms: Floats, kind: str) -> 
         sign = np.sign(loadings[np.abs(loadings).argmax()])
         moved = np.abs(loadings) >= min(4 / np.sqrt(len(table)), np.abs(loadings).max())
         shown = dict(zip(owners[moved].tolist(), (sign * loadings[moved]).tolist(), strict=True))
-        factors.append(Factor(f"{kind} {number}", shown, sign * curve))
+        factors.append(HiddenFactor(f"{kind} {number}", shown, sign * curve))
     return factors
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.discovery.factors.model import FEWEST_MOVED, FactorModel, count_candidates, fit_factors
-from docause.discovery.relations import Factor
+from docause.discovery.relations import HiddenFactor
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares, solve_gram
 from docause.tables.table import Continuous, Table
@@ -29,7 +29,7 @@ class Innovations(NamedTuple):
     residuals: Table
     curved: bool
     """Whether some column depends on the past in more than a straight line."""
-    factors: list[Factor]
+    factors: list[HiddenFactor]
     adjusted: Table
     """The whole table, with the factors taken out of the present."""
 
@@ -59,7 +59,7 @@ def innovations(
             moved = {n: round(x, 4) for n, x in zip(present, own.tolist(), strict=True)}
             least = min(_CURVED, max(map(abs, moved.values())))
             shown = {name: x for name, x in moved.items() if abs(x) >= least}
-            factors.append(Factor(f"factor {number}", shown, draw))
+            factors.append(HiddenFactor(f"factor {number}", shown, draw))
     sizes = np.outer(np.linalg.norm(bends, axis=1), np.linalg.norm(residuals, axis=1)) + 1e-6
     largest = np.abs(bends @ residuals.T / sizes).max(initial=0)
     curved = largest > max(_CURVED, _SURE / np.sqrt(len(table) - len(given)))

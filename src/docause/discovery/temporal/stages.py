@@ -20,7 +20,7 @@ from docause.discovery.factors.adjusting import MOST_FACTORS
 from docause.discovery.knowledge.rules import Knowledge, Rule
 from docause.discovery.preparing.problems import TableEvidence
 from docause.discovery.preparing.screening import check_size, screen
-from docause.discovery.relations import Factor
+from docause.discovery.relations import HiddenFactor
 from docause.discovery.temporal.absorbing import Pairs, as_factors, within, without_terms
 from docause.discovery.temporal.innovations import innovations
 from docause.discovery.temporal.lag_selection import made_by_hand, select_lags
@@ -53,7 +53,7 @@ class DependentRows(TableEvidence):
     past: Sequence[str] = ()
     terms: Floats | None = None
     """[term, row] of the trend and the seasons that are to be taken out."""
-    factors: list[Factor] = field(default_factory=list)
+    factors: list[HiddenFactor] = field(default_factory=list)
     apart: Pairs = field(default_factory=list)
 
     def note(self, text: str) -> None:

@@ -1,1 +1,1 @@
-"""Files of graphs. Each format has `read` and `write`; all readers fill a `sketch.Sketch`."""
+"""Files of graphs. Each format has `read` and `write`; all readers fill a `draft.GraphDraft`."""

@@ -3,7 +3,7 @@
 import re
 
 from docause.formats.graphs.dagitty_old import is_old_form, read_old_form
-from docause.formats.graphs.sketch import (
+from docause.formats.graphs.draft import (
     SELECTION_BIAS,
     GraphDraft,
     check_marks,
@@ -36,16 +36,16 @@ def read(text: str) -> Graph:
     text = f"dag {{ {text}\n}}" if is_bare else text
     found, scanner = parse(text, keywords="|".join(_KINDS), operators=_OPERATORS)
     kind = found.settings.get("kind", _KINDS[found.keyword])
-    sketch = GraphDraft(scanner.line_at, kind, list(found.nodes))
+    draft = GraphDraft(scanner.line_at, kind, list(found.nodes))
     if selected := [node for node, own in found.nodes.items() if own.keys() & {"selected", "s"}]:
         raise selection_node(selected[0], "the role 'selected'")
     roles = {"latent", "unobserved", "l", "u"}
-    sketch.hidden += [node for node, own in found.nodes.items() if roles & own.keys()]
+    draft.hidden += [node for node, own in found.nodes.items() if roles & own.keys()]
     for link in found.links:
         if link.operator in ("--@", "@--"):
             raise scanner.error(SELECTION_BIAS, link.at)
-        sketch.add(link.first, link.operator.replace("@", "o"), link.second, link.at)
-    return sketch.graph()
+        draft.add(link.first, link.operator.replace("@", "o"), link.second, link.at)
+    return draft.graph()
 
 
 def write(graph: Graph) -> str:

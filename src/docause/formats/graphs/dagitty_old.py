@@ -4,7 +4,7 @@ import re
 from urllib.parse import unquote
 
 from docause.base.errors import suggestion
-from docause.formats.graphs.sketch import GraphDraft, selection_node
+from docause.formats.graphs.draft import GraphDraft, selection_node
 from docause.formats.scanner import error_at
 from docause.graphs.graph import Graph
 

@@ -1,6 +1,6 @@
 """Graphviz's DOT language. An edge's mark is what Graphviz would draw at its two ends."""
 
-from docause.formats.graphs.sketch import BY_ENDS, SELECTION_BIAS, GraphDraft, is_hidden
+from docause.formats.graphs.draft import BY_ENDS, SELECTION_BIAS, GraphDraft, is_hidden
 from docause.formats.graphs.statements import Attributes, EdgeStatement, parse, quoted
 from docause.formats.scanner import Scanner, token
 from docause.graphs.graph import Graph
@@ -23,12 +23,12 @@ def read(text: str) -> Graph:
     """The graph in a DOT file."""
     found, scanner = parse(text, keywords="digraph|graph", operators=_OPERATORS)
     names = _names(found.nodes)
-    sketch = GraphDraft(scanner.line_at, found.settings.get("kind"), list(names.values()))
-    sketch.hidden += [names[node] for node, own in found.nodes.items() if is_hidden(own)]
+    draft = GraphDraft(scanner.line_at, found.settings.get("kind"), list(names.values()))
+    draft.hidden += [names[node] for node, own in found.nodes.items() if is_hidden(own)]
     for link in found.links:
         if "invis" not in link.attributes.get("style", ""):  # such an edge only guides the layout
-            sketch.add(names[link.first], _mark(link, scanner), names[link.second], link.at)
-    return sketch.graph()
+            draft.add(names[link.first], _mark(link, scanner), names[link.second], link.at)
+    return draft.graph()
 
 
 def write(graph: Graph) -> str:

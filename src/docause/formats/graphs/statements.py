@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from docause.formats.graphs.sketch import unsavable_name
+from docause.formats.graphs.draft import unsavable_name
 from docause.formats.scanner import (
     CLOSE,
     EQUALS,
@@ -17,7 +17,7 @@ from docause.formats.scanner import (
     token,
     without_comments,
 )
-from docause.graphs.graph import check_edge_count
+from docause.graphs.text import check_edge_count
 
 MAX_DEPTH = 50
 

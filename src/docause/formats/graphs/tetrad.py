@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from docause.base.errors import InputError, suggestion
-from docause.formats.graphs.sketch import (
+from docause.formats.graphs.draft import (
     BY_ENDS,
     SELECTION_BIAS,
     GraphDraft,
@@ -34,27 +34,27 @@ def read(text: str) -> Graph:
     if "graph edges" not in sections:
         line = text.rstrip().count("\n") + 1
         raise error_at(line, None, "the file ends before 'Graph Edges:'; is it cut short?")
-    sketch = GraphDraft(line_at=int)
+    draft = GraphDraft(line_at=int)
     for _, listed in sections.get("graph nodes", []):
         for name in filter(None, map(str.strip, listed.split(";" if ";" in listed else ","))):
             if latent := re.fullmatch(r"\((.+)\)", name):
-                sketch.hidden.append(name := latent[1])
+                draft.hidden.append(name := latent[1])
             elif selected := re.fullmatch(r"\[(.+)\]", name):
                 raise selection_node(selected[1], "its brackets")
-            sketch.nodes.append(name)
-    known = dict.fromkeys(sketch.nodes)
+            draft.nodes.append(name)
+    known = dict.fromkeys(draft.nodes)
     for line, edge in sections["graph edges"]:
-        _add_edge(sketch, known, edge, line)
+        _add_edge(draft, known, edge, line)
     for line, _ in sections.get("dotted underline triples", []):
         raise error_at(line, None, "dotted underlines, which stand for cycles, are not supported")
-    _add_ambiguous(sketch, known, sections.get("ambiguous triples", []))
+    _add_ambiguous(draft, known, sections.get("ambiguous triples", []))
     for _, attribute in sections.get("graph attributes", []):
         if stated := _KIND.fullmatch(attribute):
-            sketch.kind = stated[1].lower()
-    if sketch.kind is None and not sketch.hidden and any(e[1] == "<->" for e in sketch.edges):
+            draft.kind = stated[1].lower()
+    if draft.kind is None and not draft.hidden and any(e[1] == "<->" for e in draft.edges):
         with suppress(InputError):  # Tetrad's searches draw `<->` in PAGs, whose arrows claim less
-            return replace(sketch, kind="pag").graph()
-    return sketch.graph()
+            return replace(draft, kind="pag").graph()
+    return draft.graph()
 
 
 def write(graph: Graph) -> str:
@@ -83,10 +83,10 @@ def _sections(text: str) -> dict[str, _Lines]:
     return sections
 
 
-def _add_ambiguous(sketch: GraphDraft, known: dict[str, None], triples: _Lines) -> None:
+def _add_ambiguous(draft: GraphDraft, known: dict[str, None], triples: _Lines) -> None:
     """Join each triple's ends by `??`, so that its middle may be a collider or not."""
-    joined = {frozenset((a, b)) for a, _, b in sketch.edges}
-    plain = not (sketch.hidden or sketch.kind) and all(e[1] in ("->", "--") for e in sketch.edges)
+    joined = {frozenset((a, b)) for a, _, b in draft.edges}
+    plain = not (draft.hidden or draft.kind) and all(e[1] in ("->", "--") for e in draft.edges)
     for line, text in triples:
         if not plain:
             raise error_at(line, None, "ambiguous triples are not supported beside hidden causes")
@@ -94,10 +94,10 @@ def _add_ambiguous(sketch: GraphDraft, known: dict[str, None], triples: _Lines) 
         if not names or not all(name in known for name in names):
             raise error_at(line, None, f"expected three nodes, as in '<A, B, C>', at {text[:40]!r}")
         if frozenset(names[::2]) not in joined:
-            sketch.add(names[0], "??", names[2], line)
+            draft.add(names[0], "??", names[2], line)
 
 
-def _add_edge(sketch: GraphDraft, known: dict[str, None], text: str, line: int) -> None:
+def _add_edge(draft: GraphDraft, known: dict[str, None], text: str, line: int) -> None:
     if not (found := _EDGE.fullmatch(text)):
         raise error_at(line, None, f"expected an edge such as '1. A --> B' at {text[:40]!r}")
     first, rest = found[1].rstrip(), found[4]
@@ -108,7 +108,7 @@ def _add_edge(sketch: GraphDraft, known: dict[str, None], text: str, line: int) 
     if not all(word in _PAG_PROPERTIES or word.startswith("[") for word in properties[:1]):
         raise error_at(line, None, f"expected one edge on the line, but {properties[0]!r} follows")
     if _PAG_PROPERTIES.intersection(properties):
-        sketch.kind = "pag"
+        draft.kind = "pag"
     if (ends := (_ENDS[found[2]], _ENDS[found[3]])) not in BY_ENDS:
         raise error_at(line, None, SELECTION_BIAS)
-    sketch.add(first, BY_ENDS[ends], second, line)
+    draft.add(first, BY_ENDS[ends], second, line)

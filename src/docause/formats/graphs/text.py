@@ -1,7 +1,7 @@
 """Our own text form of a graph, as a file."""
 
 from docause.base.errors import InputError
-from docause.formats.graphs.sketch import GraphDraft
+from docause.formats.graphs.draft import GraphDraft
 from docause.graphs.graph import Graph
 from docause.graphs.text import parse_graph
 
@@ -13,10 +13,10 @@ def read(text: str) -> Graph:
         return Graph(edges, nodes=nodes, kind=kind)
     except InputError as error:
         lines = [n for n, line in enumerate(text.split("\n"), 1) for _ in parse_graph(line)[2]]
-        sketch = GraphDraft(int)
+        draft = GraphDraft(int)
         for line, edge in zip(lines, edges, strict=True):
-            sketch.add(*edge, line)
-        raise sketch.with_line(error) from None
+            draft.add(*edge, line)
+        raise draft.with_line(error) from None
 
 
 def write(graph: Graph) -> str:

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, field
 
 from docause.base.errors import InputError, located
 from docause.discovery.confidence.support import Basis, EdgeSupport, Strength, Support
-from docause.discovery.relations import Determined, Equivalence, Factor
+from docause.discovery.relations import Determined, Equivalence, HiddenFactor
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import Relation, members, node_set
 
@@ -233,13 +233,13 @@ def _equivalences(graph: Graph, entries: list[_Sets]) -> Iterator[Equivalence]:
         yield Equivalence(tuple(map(tuple, one.sets)), one.target, one.lead)
 
 
-def _factors(graph: Graph, entries: dict[str, dict[str, float]]) -> Iterator[Factor]:
+def _factors(graph: Graph, entries: dict[str, dict[str, float]]) -> Iterator[HiddenFactor]:
     for name, loadings in entries.items():
         with located(f'the factor "{name}"'):
             if not name or name in graph.index:
                 raise InputError("it needs a name that no variable has")
             graph.node_set(loadings)
-        yield Factor(name, loadings)
+        yield HiddenFactor(name, loadings)
 
 
 def _pag(graph: Graph, text: str) -> Graph:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from docause.base.errors import InputError
-from docause.formats.graphs.sketch import GraphDraft, is_hidden
+from docause.formats.graphs.draft import GraphDraft, is_hidden
 from docause.graphs.graph import Graph
 
 
@@ -12,11 +12,11 @@ def read(theirs: Any) -> Graph:
     """A NetworkX graph. An edge without a `mark` is `->`, or `--` in an undirected graph."""
     if not hasattr(theirs, "is_directed"):
         raise InputError(f"a NetworkX {type(theirs).__name__} is not a graph")
-    sketch = GraphDraft(kind=theirs.graph.get("kind"), nodes=as_names(theirs.nodes))
-    sketch.hidden += [str(node) for node, own in theirs.nodes(data=True) if is_hidden(own)]
+    draft = GraphDraft(kind=theirs.graph.get("kind"), nodes=as_names(theirs.nodes))
+    draft.hidden += [str(node) for node, own in theirs.nodes(data=True) if is_hidden(own)]
     for a, b, mark in theirs.edges(data="mark", default="->" if theirs.is_directed() else "--"):
-        sketch.add(str(a), str(mark), str(b))
-    return sketch.graph()
+        draft.add(str(a), str(mark), str(b))
+    return draft.graph()
 
 
 def write(graph: Graph) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from docause.base.errors import InputError
-from docause.formats.graphs.sketch import BY_ENDS, SELECTION_BIAS, GraphDraft
+from docause.formats.graphs.draft import BY_ENDS, SELECTION_BIAS, GraphDraft
 from docause.formats.libraries.networkx import as_names
 from docause.formats.networks.writing import check_lines, tables_of
 from docause.graphs.graph import Graph
@@ -43,7 +43,7 @@ def read(theirs: Any) -> Graph | Network:
 def _graph(theirs: Any, names: list[str], classes: set[str]) -> Graph:
     kinds = {"PDAG": "cpdag", "ADMG": "admg", "MAG": "mag", "AncestralBase": "pag", "DAG": "dag"}
     kind = next(kind for name, kind in kinds.items() if name in classes)
-    sketch = GraphDraft(kind=kind, nodes=names, hidden=sorted(map(str, theirs.latents)))
+    draft = GraphDraft(kind=kind, nodes=names, hidden=sorted(map(str, theirs.latents)))
     for a, b, own in theirs.edges(data=True):
         if "marks" in own:
             if (mark := BY_ENDS.get((_ENDS[own["marks"][a]], _ENDS[own["marks"][b]]))) is None:
@@ -52,8 +52,8 @@ def _graph(theirs: Any, names: list[str], classes: set[str]) -> Graph:
             mark = "--"
         else:
             mark = "<->" if own.get("type") == "bidirected" else "->"
-        sketch.add(str(a), mark, str(b))
-    return sketch.graph()
+        draft.add(str(a), mark, str(b))
+    return draft.graph()
 
 
 def _mechanism(cpd: Any, distributions: dict[str, Any]) -> Mechanism:

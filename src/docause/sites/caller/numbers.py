@@ -64,9 +64,9 @@ def from_factors(
             filled[leaf], least[leaf] = _cells(question, own)
         parts = [known[id(own)] for own in distributions]
         formulas.append(_effect(goal, parts))
-        gappy = [not np.allclose(filled[p].shares, least[p].shares, 0, 1e-12) for p in parts]
+        withheld = [not np.allclose(filled[p].shares, least[p].shares, 0, 1e-12) for p in parts]
         floors = [
-            AtLeast(p.random, p.free, p) if g else p for p, g in zip(parts, gappy, strict=True)
+            AtLeast(p.random, p.free, p) if g else p for p, g in zip(parts, withheld, strict=True)
         ]
         bounds.append(_effect(goal, floors))
     if as_floor:

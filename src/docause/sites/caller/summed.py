@@ -12,10 +12,11 @@ from docause.base.errors import InputError, unknown_name
 from docause.base.names import in_order
 from docause.base.threads import Progress
 from docause.discovery.amending import amended
+from docause.discovery.confidence.support import Pair
 from docause.discovery.evidence import GivenEvidence
 from docause.discovery.pipeline import learn_from
 from docause.discovery.preparing.problems import CATEGORICAL_DEFAULTS
-from docause.discovery.result import Discovery, Pair
+from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.sites.caller.visit import Visit

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from docause.base.names import in_order
 from docause.graphs.graph import Graph
 from docause.sites.errors import RefusalError
-from docause.sites.inside.holding import Holding
+from docause.sites.inside.local_data import LocalData
 from docause.sites.inside.parts import edges_among
 from docause.sites.protocol.exchange_messages import Deposit, PackedColumn
 from docause.sites.protocol.wire import Edge, packed, require, unpacked
@@ -23,12 +23,12 @@ _FEWEST_UNLINKED = 20
 Digests = NDArray[np.bytes_]
 
 
-def digests(holding: Holding, secret: str) -> Digests:
+def digests(data: LocalData, secret: str) -> Digests:
     """The keys as hashes that only holders of the receiver's peer token can compare."""
-    if holding.keys is None:
+    if data.keys is None:
         raise RefusalError("it has no key by which rows could be linked (--key)")
     code = secret.encode()
-    return np.array([hmac.digest(code, key.encode(), "sha256") for key in holding.keys], _DIGEST)
+    return np.array([hmac.digest(code, key.encode(), "sha256") for key in data.keys], _DIGEST)
 
 
 def renamed(edges: Sequence[Edge], aliases: Mapping[str, str]) -> list[Edge]:
@@ -46,10 +46,10 @@ def disguised(column: Column, aliases: Mapping[str, str]) -> Column:
 
 
 def packed_columns(
-    holding: Holding, columns: Sequence[Column], secret: str
+    data: LocalData, columns: Sequence[Column], secret: str
 ) -> tuple[str, list[PackedColumn]]:
     """The keys and columns of a Deposit. Without columns, no keys go either."""
-    keys = digests(holding, secret) if columns else np.zeros(0, _DIGEST)
+    keys = digests(data, secret) if columns else np.zeros(0, _DIGEST)
     order, sent = np.argsort(keys), []
     for column in columns:
         if isinstance(column, Categorical):
@@ -88,17 +88,17 @@ def linked_table(deposits: Sequence[Deposit]) -> Table:
 
 
 def with_received(
-    holding: Holding, aliases: Mapping[str, str], deposits: Sequence[Deposit], secret: str
-) -> Holding:
-    """The holding within one session: what it sent and what it received may be axes there."""
+    data: LocalData, aliases: Mapping[str, str], deposits: Sequence[Deposit], secret: str
+) -> LocalData:
+    """The local data within one session: what it sent and what it received may be axes there."""
     columns = {
         aliases.get(column.name, column.name): disguised(column, aliases)
-        for column in holding.table.columns
+        for column in data.table.columns
     }
-    public = {*holding.public, *aliases.values()}
-    edges = renamed(edges_among(holding.graph, holding.graph.nodes), aliases)
+    public = {*data.public, *aliases.values()}
+    edges = renamed(edges_among(data.graph, data.graph.nodes), aliases)
     for keys, sent in (opened(deposit) for deposit in deposits if deposit.columns):
-        places = _places(digests(holding, secret), keys)
+        places = _places(digests(data, secret), keys)
         for column in (column for column in sent if column.name not in public):
             if column.name in columns:
                 raise RefusalError("it can't take the columns that it was sent")
@@ -106,7 +106,7 @@ def with_received(
             public.add(column.name)
     edges += [e for deposit in deposits for e in deposit.edges if {e[0], e[2]} <= public]
     return replace(
-        holding,
+        data,
         table=Table.of(list(columns.values())),
         public=in_order(public),
         part=Graph(edges, nodes=columns),

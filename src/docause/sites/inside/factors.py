@@ -20,7 +20,7 @@ from docause.identification.expressions import (
 )
 from docause.identification.id_algorithm import Hedge, district_factor
 from docause.sites.errors import RefusalError
-from docause.sites.inside.holding import Holding
+from docause.sites.inside.local_data import LocalData
 from docause.sites.inside.parts import edges_among, marked
 from docause.sites.protocol.messages import Distribution, Factors, Multiply
 from docause.sites.protocol.wire import packed
@@ -30,19 +30,19 @@ _EFFORT, _MOST_WORK = 4e6, 2e6
 """The cells that the draws visit at once, and the most that a single draw may."""
 
 
-def multiply(holding: Holding, request: Multiply) -> Factors:
+def multiply(data: LocalData, request: Multiply) -> Factors:
     """The product of the site's factors, in as many separate tables as it falls into."""
-    graph = holding.graph
-    parts = sorted(factors_of(_formula(holding, request)), key=lambda part: part.random)
+    graph = data.graph
+    parts = sorted(factors_of(_formula(data, request)), key=lambda part: part.random)
     layouts = [[*members(part.free & ~part.random), *members(part.random)] for part in parts]
-    cleared = [holding.cleared([graph.nodes[node] for node in nodes]) for nodes in layouts]
+    cleared = [data.cleared([graph.nodes[node] for node in nodes]) for nodes in layouts]
 
     found = []
     for part, nodes, axes in zip(parts, layouts, cleared, strict=True):
         sent = [axis.name for axis in axes]
         cells = {
             leaf: cells_of(
-                leaf, holding.pooled_counts(graph.names(leaf.given), graph.names(leaf.random), sent)
+                leaf, data.pooled_counts(graph.names(leaf.given), graph.names(leaf.random), sent)
             )
             for leaf in dict.fromkeys(leaves(part))
         }
@@ -72,13 +72,13 @@ def cells_of(leaf: Probability, counts: np.ndarray) -> BoundedCells:
     return BoundedCells(nodes, outcomes, counts / np.maximum(support, 1), rows)
 
 
-def _formula(holding: Holding, request: Multiply) -> Expression:
-    holding.checked(name for own in request.above.items() for name in (own[0], *own[1]))
-    districts, needed = marked(holding, request.scope)
-    foreign = holding.named & ~holding.nodes(request.owned)
+def _formula(data: LocalData, request: Multiply) -> Expression:
+    data.checked(name for own in request.above.items() for name in (own[0], *own[1]))
+    districts, needed = marked(data, request.scope)
+    foreign = data.named & ~data.nodes(request.owned)
     owned = sum(district for district in districts if not district & foreign)
-    model = _with_outside_paths(holding, sum(districts), owned, request.above)
-    if holding.doubtful is not None:
+    model = _with_outside_paths(data, sum(districts), owned, request.above)
+    if data.doubtful is not None:
         model = _with_missed_edges(model, owned & needed, request)
     arrows, factors = representative(model), []
     for district in components(needed & owned, arrows.spouses):
@@ -86,23 +86,23 @@ def _formula(holding: Holding, request: Multiply) -> Expression:
             raise RefusalError("the factor that it is asked for is not identifiable")
         factors.append(factor)
     joint = product(factors)
-    formula = summed(joint.random & ~holding.nodes(request.keep), joint)
-    if formula.free & ~holding.named:
+    formula = summed(joint.random & ~data.nodes(request.keep), joint)
+    if formula.free & ~data.named:
         raise RefusalError("the factors that it is asked for would have a private axis")
     return formula
 
 
 def _with_outside_paths(
-    holding: Holding, ancestors: NodeSet, owned: NodeSet, above: dict[str, list[str]]
+    data: LocalData, ancestors: NodeSet, owned: NodeSet, above: dict[str, list[str]]
 ) -> Graph:
     """The part among the ancestors, with an arrow for each causal path through other sites.
 
     Without them the site could pick an order that no order of the whole graph agrees with. Such a
     path ends in a district that the site doesn't own, so no factor gains a parent.
     """
-    graph = holding.graph
+    graph = data.graph
     edges = edges_among(graph, graph.names(ancestors))
-    for name in graph.names(holding.nodes(above) & ancestors & ~owned):
+    for name in graph.names(data.nodes(above) & ancestors & ~owned):
         edges += [(cause, "->", name) for cause in above[name]]
     return Graph(edges, nodes=graph.nodes)
 

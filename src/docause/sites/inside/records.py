@@ -14,7 +14,7 @@ from docause.formats.files import model_from
 from docause.formats.objects import graph_of
 from docause.graphs.graph import Graph
 from docause.graphs.marks import ANCESTRAL
-from docause.sites.inside.holding import Holding
+from docause.sites.inside.local_data import LocalData
 from docause.sites.protocol.wire import Pair
 from docause.tables.options import TableOptions
 from docause.tables.table import Categorical, Column, Regime, Table
@@ -80,7 +80,7 @@ def read_part(
 
 def held(
     table: Table, keys: Keys | None, public: Iterable[str], part: Graph | None, least_rows: int
-) -> Holding:
+) -> LocalData:
     """The rows that messages rest on: observed, and with every named column filled."""
     public = in_order(public)
     kept = np.array([regime == Regime() for regime in table.regimes])[table.regime_codes]
@@ -92,7 +92,7 @@ def held(
             f"value in a shared or askable column, and has {kept.sum()}"
         )
     rows = with_used_states(table.sorted().take(kept))
-    return Holding(rows, public, least_rows, None if keys is None else keys[kept], part)
+    return LocalData(rows, public, least_rows, None if keys is None else keys[kept], part)
 
 
 def with_used_states(table: Table) -> Table:

@@ -13,7 +13,7 @@ from docause.graphs.graph import Graph
 from docause.graphs.nodesets import step
 from docause.sites.errors import RefusalError, SiteError
 from docause.sites.inside.column_transfer import disguised, opened, packed_columns, renamed
-from docause.sites.inside.holding import Holding
+from docause.sites.inside.local_data import LocalData
 from docause.sites.inside.parts import edges_into, marked
 from docause.sites.protocol import exchange_messages as messages
 from docause.sites.protocol.links import Reply, SiteLink
@@ -69,13 +69,13 @@ class Session:
         """The deposits that were made for a query. Those for learning never become axes."""
         return [deposit for deposit in self.deposits if not deposit.variables]
 
-    def lend(self, holding: Holding, request: messages.Lend) -> messages.Consent:
+    def lend(self, data: LocalData, request: messages.Lend) -> messages.Consent:
         """Send the families of one district to the site that is to own it."""
-        graph, wanted = holding.graph, holding.nodes(request.members)
-        district = sum(piece for piece in marked(holding, request.scope)[0] if piece & wanted)
+        graph, wanted = data.graph, data.nodes(request.members)
+        district = sum(piece for piece in marked(data, request.scope)[0] if piece & wanted)
         family = district | step(district, graph.links.parents)
-        private = graph.names(family & ~holding.named)
-        return self._transfer(holding, request, private, edges_into(graph, district))
+        private = graph.names(family & ~data.named)
+        return self._transfer(data, request, private, edges_into(graph, district))
 
     def begin(self, table: Table, given: Graph | None, request: messages.Begin) -> messages.Borders:
         """Learn from the site's own rows, unless its operator gave the graph."""
@@ -94,11 +94,11 @@ class Session:
             loose=[name for name, at in places.items() if links.neighbours[at]],
         )
 
-    def contribute(self, holding: Holding, request: messages.Contribute) -> messages.Consent:
+    def contribute(self, data: LocalData, request: messages.Contribute) -> messages.Consent:
         """Send the neighbours of the shared variables to the meeting site."""
         self.deposited = near = self.local.around(self.shared)
         edges = [edge for edge in self.local.edges if edge[0] in near and edge[2] in near]
-        return self._transfer(holding, request, [n for n in near if n not in self.shared], edges)
+        return self._transfer(data, request, [n for n in near if n not in self.shared], edges)
 
     def receive(self, deposit: messages.Deposit) -> None:
         """Hold another site's columns for this session."""
@@ -145,16 +145,16 @@ class Session:
         return messages.Progress(changed=self.last != before)
 
     def _transfer(
-        self, holding: Holding, request: messages.Transfer, private: list[str], edges: list[Edge]
+        self, data: LocalData, request: messages.Transfer, private: list[str], edges: list[Edge]
     ) -> messages.Consent:
-        names = [*holding.checked(request.columns), *private]
-        link = self._consented(holding, request, names)
+        names = [*data.checked(request.columns), *private]
+        link = self._consented(data, request, names)
         if link is None or not request.commit:
             return messages.Consent(agreed=link is not None)
         for name in private:
             self.aliases.setdefault(name, f"{request.sender}#{len(self.aliases) + 1}")
-        columns = [disguised(holding.table[name], self.aliases) for name in names]
-        keys, packed = packed_columns(holding, columns, link.token)
+        columns = [disguised(data.table[name], self.aliases) for name in names]
+        keys, packed = packed_columns(data, columns, link.token)
         deposit = messages.Deposit(
             session=self.name,
             ticket=self.ticket,
@@ -171,7 +171,7 @@ class Session:
         return messages.Consent(agreed=True)
 
     def _consented(
-        self, holding: Holding, request: messages.Transfer, names: list[str]
+        self, data: LocalData, request: messages.Transfer, names: list[str]
     ) -> SiteLink | None:
         """The link by which these columns may go. The operator reads the request in the log."""
         outlet = self.outlet
@@ -180,7 +180,7 @@ class Session:
         barred = [name for name in names if name not in outlet.release]
         lacks = [f"--release {','.join(barred)}"] * bool(barred)
         lacks += [f"--peers with the site {request.to}"] * (request.to not in outlet.peers)
-        lacks += ["--key"] * (bool(names) and holding.keys is None)
+        lacks += ["--key"] * (bool(names) and data.keys is None)
         verdict = f"refused; to agree, add {' and '.join(lacks)}" if lacks else "agreed"
         if not request.commit or lacks:
             wanted = f"the columns {', '.join(names)}" if names else "edges, and no column,"

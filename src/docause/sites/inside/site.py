@@ -16,7 +16,7 @@ from docause.sites.inside import parts, records
 from docause.sites.inside.column_transfer import with_received
 from docause.sites.inside.disclosure import LEAST_ROWS, MOST_STATES, to_learn_from
 from docause.sites.inside.factors import multiply
-from docause.sites.inside.holding import Holding
+from docause.sites.inside.local_data import LocalData
 from docause.sites.inside.proposals import propose
 from docause.sites.inside.sessions import Outlet, Sessions
 from docause.sites.inside.summaries import Summaries, joint_counts
@@ -80,13 +80,13 @@ class Site:
             self._given, doubtful = records.read_part(graph, self.table, public)
             self._origin = messages.GIVEN if doubtful is None else messages.SAVED
             self.table = self.table.select(self._given.nodes)
-        self._holding = Holding(self.table, (), least_rows)
+        self._data = LocalData(self.table, (), least_rows)
         if table is not None:
             if not public:
                 raise InputError("a site with a table needs at least one shared column")
             held = records.held(self.table, keys, public, self._given, least_rows)
-            self._holding = replace(held, most_states=most_states, doubtful=doubtful)
-        self._summaries = Summaries(self._holding, self._counted)
+            self._data = replace(held, most_states=most_states, doubtful=doubtful)
+        self._summaries = Summaries(self._data, self._counted)
         self._itself = LocalLink("itself", self, as_peer=True, logged=False)
         self._sessions = Sessions(Outlet(release, self.peers, self._itself, self._note, self._sent))
         self._steps = {step_of(kind): (kind, act) for kind, act in self._actions().items()}
@@ -94,12 +94,12 @@ class Site:
     @property
     def graph(self) -> Graph | None:
         """The site's own part of the graph, given or learned."""
-        return self._holding.part
+        return self._data.part
 
     @property
     def rows_left_out(self) -> int:
         """The rows of experiments, and those with a missing value in a named column."""
-        return len(self.table) - len(self._holding.table)
+        return len(self.table) - len(self._data.table)
 
     def handle(
         self, step: str, body: bytes, *, as_peer: bool = False, logged: bool = True, asker: str = ""
@@ -154,7 +154,7 @@ class Site:
         return {
             messages.Hello: self._greet,
             messages.Describe: lambda asked: parts.outline(self._seen(asked.view), asked.view),
-            messages.Peel: lambda asked: parts.Peeling(self._holding, asked.sinks).sinks(),
+            messages.Peel: lambda asked: parts.Peeling(self._data, asked.sinks).sinks(),
             messages.Claim: lambda asked: parts.pieces(self._seen(asked.scope.view), asked.scope),
             messages.Shrink: lambda asked: parts.remains(self._seen(asked.scope.view), asked),
             messages.Multiply: lambda asked: multiply(self._seen(asked.scope.view), asked),
@@ -172,67 +172,67 @@ class Site:
             exchange.Settle: lambda asked: session(asked).settle(),
             exchange.Compare: lambda asked: session(asked).compare(asked),
             exchange.Keep: self._keep,
-            exchange.Propose: lambda asked: propose(self._holding, asked, self._note),
+            exchange.Propose: lambda asked: propose(self._data, asked, self._note),
         }
 
     def _greet(self, _: messages.Hello) -> messages.Greeting:
-        holding = self._holding
+        data = self._data
         return messages.Greeting(
             variables=self._summaries.variables(),
             shared=self._shared,
-            rows=len(holding.table),
-            has_private=len(holding.public) < len(holding.table.columns),
+            rows=len(data.table),
+            has_private=len(data.public) < len(data.table.columns),
             has_experiments=any(regime != Regime() for regime in self.table.regimes),
             graph=self._origin,
-            links_rows=holding.keys is not None,
+            links_rows=data.keys is not None,
             receives=self.peer_token is not None,
-            releases=[name for name in holding.public if name in self._sessions.outlet.release],
+            releases=[name for name in data.public if name in self._sessions.outlet.release],
             allows_counts=self._allows_counts(),
         )
 
     def _allows_counts(self) -> bool:
-        public = self._holding.public
+        public = self._data.public
         return all(n in self._counted and isinstance(self.table[n], Categorical) for n in public)
 
     def _pool(self, _: messages.Pool) -> messages.Joint:
         if not self._allows_counts():
             raise RefusalError("its operator has not allowed count tables (--counts)")
-        table = self.table.select(self._holding.public)
+        table = self.table.select(self._data.public)
         observed = [code for code, regime in enumerate(table.regimes) if regime == Regime()]
         return joint_counts(table.take(table.regime_codes == observed[0]))
 
     @property
     def _learned_from(self) -> Table:
-        return to_learn_from(self.table, self._holding.least_rows)
+        return to_learn_from(self.table, self._data.least_rows)
 
     @cached_property
     def _arrows(self) -> sum_messages.Arrows:
         from docause.sites.inside.trials import shown_arrows
 
-        return shown_arrows(self._learned_from, self._holding.public)
+        return shown_arrows(self._learned_from, self._data.public)
 
-    def _seen(self, view: View) -> Holding:
-        holding = self._holding
+    def _seen(self, view: View) -> LocalData:
+        data = self._data
         if view.sinks:
-            holding = parts.Peeling(holding, view.sinks).oriented()
+            data = parts.Peeling(data, view.sinks).oriented()
         if view.session is None:
-            return holding
+            return data
         session = self._sessions.get(view.session)
         if session.own is not None or session.met is not None:
             raise RefusalError("columns that were sent for learning serve no query")
-        return with_received(holding, session.aliases, session.received, self.peer_token or "")
+        return with_received(data, session.aliases, session.received, self.peer_token or "")
 
     def _lend(self, request: exchange.Lend) -> exchange.Consent:
-        holding = self._seen(View(sinks=request.scope.view.sinks))
-        return self._sessions.get(request.session, create=True).lend(holding, request)
+        data = self._seen(View(sinks=request.scope.view.sinks))
+        return self._sessions.get(request.session, create=True).lend(data, request)
 
     def _begin(self, request: exchange.Begin) -> exchange.Borders:
-        self._holding.checked(request.shared)
+        self._data.checked(request.shared)
         session = self._sessions.get(request.session, create=True)
         return session.begin(self._learned_from, self._given, request)
 
     def _contribute(self, request: exchange.Contribute) -> exchange.Consent:
-        own = self._holding
+        own = self._data
         if request.commit:
             own = replace(own, table=to_learn_from(own.table, own.least_rows))
         return self._sessions.get(request.session).contribute(own, request)
@@ -245,10 +245,10 @@ class Site:
         local = self._sessions.get(request.session).local
         if self._given is None:
             graph, self._origin = local.graph(), request.session
-            self._holding = replace(self._holding, part=graph, doubtful=local.doubtful(graph))
+            self._data = replace(self._data, part=graph, doubtful=local.doubtful(graph))
             self._note(f"learned its part: {'; '.join(' '.join(edge) for edge in graph.edges)}")
             self.on_learned(rated_graph(graph, local.rated(graph, graph.nodes)))
-        return exchange.Edges(edges=local.rated(self._holding.graph, self._holding.public))
+        return exchange.Edges(edges=local.rated(self._data.graph, self._data.public))
 
     def _columns(self, names: Columns, option: str, key: str | None) -> list[str]:
         found = records.columns_named(names, [*self.table.names, *[key or ""] * bool(key)], option)

@@ -10,7 +10,7 @@ import numpy as np
 from docause.base.errors import InputError
 from docause.base.names import in_order
 from docause.sites.errors import RefusalError
-from docause.sites.inside.holding import Holding
+from docause.sites.inside.local_data import LocalData
 from docause.sites.protocol import messages, sum_messages
 from docause.sites.protocol.messages import Variable
 from docause.sites.protocol.wire import MAX_BATCH, MAX_CELLS, packed
@@ -28,10 +28,10 @@ MOST_SCORES = 5 * MAX_BATCH
 class Summaries:
     """Answers about the named columns alone. Those in `counted` have no small cells to hide."""
 
-    def __init__(self, holding: Holding, counted: Collection[str]) -> None:
+    def __init__(self, data: LocalData, counted: Collection[str]) -> None:
         self._counted = counted
-        self._holding, self._table = holding, holding.table.select(holding.public)
-        self._places = {name: place for place, name in enumerate(holding.public)}
+        self._data, self._table = data, data.table.select(data.public)
+        self._places = {name: place for place, name in enumerate(data.public)}
         self._score, self._test = lru_cache(2)(self._made_score), lru_cache(2)(self._made_test)
 
     def variables(self) -> dict[str, Variable]:
@@ -40,9 +40,9 @@ class Summaries:
         for column in self._table.columns:
             found[column.name] = Variable(states=None, counts=None)
             if isinstance(column, Categorical):
-                counts = self._holding.counts([column.name])
-                common = counts >= self._holding.least_rows
-                common &= common.sum() <= self._holding.most_states or column.name in self._counted
+                counts = self._data.counts([column.name])
+                common = counts >= self._data.least_rows
+                common &= common.sum() <= self._data.most_states or column.name in self._counted
                 found[column.name] = Variable(
                     states=[column.states[state] for state in np.flatnonzero(common)],
                     counts=counts.tolist() if common.all() else None,
@@ -53,7 +53,7 @@ class Summaries:
         """Count tables, if each may leave."""
         tables, cells = [], 0
         for names in request.tables:
-            axes, counts = self._holding.cleared(names), self._holding.counts(names)
+            axes, counts = self._data.cleared(names), self._data.counts(names)
             if (cells := cells + counts.size) > 100 * MAX_CELLS:
                 raise RefusalError(f"that is more than {100 * MAX_CELLS:,} cells", status=413)
             tables.append(messages.Tally(axes=axes, counts=counts.ravel().tolist()))
@@ -85,7 +85,7 @@ class Summaries:
         return sum_messages.Statistics(statistics=list(map(tuple, found.tolist())))
 
     def _distinct(self, names: list[str]) -> list[int]:
-        return [self._places[name] for name in self._holding.distinct(names)]
+        return [self._places[name] for name in self._data.distinct(names)]
 
     @cached_property
     def _copies(self) -> list[tuple[str, str]]:
@@ -105,7 +105,7 @@ class Summaries:
         from docause.sites.inside.synthetic_rows import scored_rows
         from docause.stats.deterministic.equations import find_equations
 
-        rows = scored_rows(self._table, self._holding.least_rows, self._counted)
+        rows = scored_rows(self._table, self._data.least_rows, self._counted)
         if equations := find_equations(rows, thorough=True):
             raise RefusalError(
                 f"an equation ties its columns {', '.join(in_order(equations[0].members))}, which "
@@ -141,7 +141,9 @@ def joint_counts(table: Table) -> messages.Joint:
     columns = [column for column in table.columns if isinstance(column, Categorical)]
     cells, counts = np.unique([column.codes for column in columns], axis=1, return_counts=True)
     return messages.Joint(
-        axes=[messages.Axis(name=column.name, states=list(column.states)) for column in columns],
+        axes=[
+            messages.TableAxis(name=column.name, states=list(column.states)) for column in columns
+        ],
         cells=packed(cells.T, "<i2"),
         counts=counts.tolist(),
     )

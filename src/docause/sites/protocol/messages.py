@@ -177,7 +177,7 @@ class Multiply(Message):
     seed: Count
 
 
-class Axis(Message):
+class TableAxis(Message):
     """One variable of a table."""
 
     name: Name
@@ -187,7 +187,7 @@ class Axis(Message):
 class Tabular(Message):
     """A message with axes. Cells are listed with the last axis running fastest."""
 
-    axes: Annotated[list[Axis], Meta(min_length=1)]
+    axes: Annotated[list[TableAxis], Meta(min_length=1)]
 
     @property
     def shape(self) -> list[int]:

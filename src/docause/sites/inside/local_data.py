@@ -12,7 +12,7 @@ from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet
 from docause.sites.errors import IN_BANDS, RefusalError
 from docause.sites.inside.disclosure import MOST_STATES, is_small, protected, without_few
-from docause.sites.protocol.messages import Axis
+from docause.sites.protocol.messages import TableAxis
 from docause.sites.protocol.wire import MAX_CELLS, WITHHELD, Pair
 from docause.tables.table import Categorical, Table
 
@@ -20,7 +20,7 @@ _MOST_CELLS_INSIDE = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
-class Holding:
+class LocalData:
     """Observed rows with no missing value in a named column. Every message rests on the same rows.
 
     Otherwise two answers could differ by a single row, and their difference would show it.
@@ -99,12 +99,14 @@ class Holding:
         summed_out = tuple(axis for axis, name in enumerate(names) if name not in known)
         return protected(counts, len(outcomes), summed_out, self.counts(known), self.least_rows)
 
-    def cleared(self, names: Sequence[str]) -> list[Axis]:
+    def cleared(self, names: Sequence[str]) -> list[TableAxis]:
         """The axes of a table that may leave: all public, and no cell with a handful of rows.
 
         A table leaves whole or not at all, since its margins would give a blanked cell away.
         """
-        axes = [Axis(name=n, states=list(self.categorical(n).states)) for n in self.distinct(names)]
+        axes = [
+            TableAxis(name=n, states=list(self.categorical(n).states)) for n in self.distinct(names)
+        ]
         if math.prod(len(axis.states) for axis in axes) > MAX_CELLS:
             raise RefusalError(f"a table would have more than {MAX_CELLS:,} cells", status=413)
         if long := [axis.name for axis in axes if len(axis.states) > self.most_states]:

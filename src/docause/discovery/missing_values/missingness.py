@@ -16,14 +16,14 @@ from docause.models.imputation import measuring_regimes
 from docause.tables.table import Table
 
 
-def experiments_shown(table: Table, *, gappy: bool) -> tuple[list[NodeSet], Relation]:
+def experiments_shown(table: Table, *, incomplete: bool) -> tuple[list[NodeSet], Relation]:
     """The targets of the experiments that measured everything, and the arrows that others show.
 
     An experiment shows the direction of an edge at a target only if it measured both ends.
     """
     index = {name: node for node, name in enumerate(table.names)}
     cuts = [node_set(index[name] for name in r.cut if name in index) for r in table.regimes]
-    if not gappy:
+    if not incomplete:
         return sorted(set(cuts) - {0}), ()
     whole, shown = set(), [0] * len(index)
     for cut, measuring in zip(cuts, measuring_regimes(table).T, strict=True):
@@ -78,14 +78,14 @@ def with_unknown_pairs(found: Discovery, apart: Relation) -> Discovery:
 def capped_by_measured_rows(
     found: Discovery, measured: Measured, constraints: Constraints
 ) -> Discovery:
-    """The result with no edge of a patchy column surer than the rows that hold it can make it."""
+    """The result with no edge of an incomplete column surer than its measured rows make it."""
     graph = found.graph
     note = (
         "missing cells were drawn from the graph as it was learned; they must be missing at random"
     )
     said, confidences = {}, {}
-    for child, own in enumerate(member_of(graph, constraints) if measured.patchy else ()):
-        if not (own | 1 << child) & measured.patchy:
+    for child, own in enumerate(member_of(graph, constraints) if measured.incomplete else ()):
+        if not (own | 1 << child) & measured.incomplete:
             continue
         worth = measured.worth(child, own, own)
         for parent in members(own & ~constraints.required[child]):
