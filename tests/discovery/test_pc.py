@@ -80,8 +80,8 @@ def test_knowledge_is_given_as_the_reason():
     rules = known.constraints(test.names)
     found = learn_pc(test, allowed=rules.allowed, required=rules.required)
     assert found.why("C", "D") == "D -> C: it is required."
-    assert "forbids A -> B" in found.why("A", "B")
-    assert "the knowledge" in found.why("A", "D")
+    assert "A -> B is ruled out" in found.why("A", "B")
+    assert "both directions are ruled out" in found.why("A", "D")
 
 
 @pytest.mark.parametrize("name", [None, "nonlinear"])

@@ -18,7 +18,7 @@ _SIGNS = "|".join(map(re.escape, sorted([*MARKS, *MIRRORED], key=len, reverse=Tr
 # A circle is a letter, so a mark that starts or ends with one must stand apart from the name.
 _MARK = rf'(?>(?:{_SIGNS})(?:(?<!o)|(?![^\s"])))'
 _LETTERS = r'[^\s,;#"<>:?-]++'
-_BARE = rf"(?!{_MARK})(?:{_LETTERS}|-(?![->])|\?(?!\?))++"
+_BARE = rf"(?!{_MARK})(?:{_LETTERS}|-(?![->])|\?(?!\?))++(?::[0-9]++)?"
 _NAME = rf'(?:{_BARE}|"(?:[^"\\\n]|\\.)*+")'
 _SPACE, _BETWEEN, _END = r"[^\S\n]*+", r"[\s;]*+(?:#.*+[\s;]*+)*+", r"(?![^\n;#])"
 _LIST = rf"{_NAME}(?:{_SPACE},{_SPACE}{_NAME})*+"
@@ -30,7 +30,7 @@ _STEP = re.compile(
 _BEGUN = re.compile(rf"(?:({_LIST}){_SPACE}(?:({_MARK}){_SPACE})?)?")
 _HEADING = re.compile(rf"{_BETWEEN}(?:(?i:kind){_SPACE}:{_SPACE}(\w*+){_SPACE}{_END}{_BETWEEN})?")
 _ONE_NAME, _GOES_ON = re.compile(_NAME), re.compile(_SPACE + _MARK)
-_PLAIN = re.compile(r"[\w.]+")
+_PLAIN = re.compile(r"[\w.]+(?::[0-9]+)?")
 
 
 def quoted(name: str) -> str:
