@@ -27,7 +27,8 @@ from docause.discovery.order_search.search import Searched, search_orders
 from docause.discovery.result import Discovery
 from docause.graphs.nodesets import Relation, members, node_set, reach, reverse
 from docause.stats.copula import normal_scores
-from docause.stats.moments import gaussian_score, standardised
+from docause.stats.curves import standardised
+from docause.stats.moments import gaussian_score
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.table import Categorical, Continuous, Table

@@ -22,7 +22,7 @@ from docause.models.mechanisms import (
     values_of,
 )
 from docause.models.sampling import ancestral
-from docause.stats.moments import standardised
+from docause.stats.curves import standardised
 from docause.stats.shapes import straightened
 from docause.tables.table import Categorical, Column, Continuous, Table
 

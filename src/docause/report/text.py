@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import textwrap
 from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -42,7 +41,6 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 MOST_EXPERIMENTS = 10
 _MOST_NAMES = 50
 _MOST_QUESTIONS = 4
-_WIDTH = 100
 
 _MEANINGS: dict[Mark, str] = {
     "--": "one causes the other; the data don't say which",
@@ -98,7 +96,7 @@ def aligned(listing: Listing) -> str:
 def discovery_text(found: Discovery) -> str:
     """The edges with their confidences, and what each mark in use means."""
     edges = [aligned(edge_listing(found)), ""] if found.graph.edges else []
-    caveats = ["", *map(_wrapped, found.caveats)] * bool(found.caveats)
+    caveats = ["", *found.caveats] * bool(found.caveats)
     return "\n".join(edges + graph_summary(found) + caveats)
 
 
@@ -140,7 +138,7 @@ def plan_text(plan: Plan) -> str:
     advice = plan_advice(plan)
     advice[1:1] = _outcome_lines(plan[0]) if plan and not plan.batch else []
     asking = [*_asking(plan.questions)[1:], ""] * bool(plan.questions)
-    advice += ["", *map(_wrapped, plan.explanation)] * bool(plan.explanation)
+    advice += ["", *plan.explanation] * bool(plan.explanation)
     return "\n".join(asking + lines + [""] * bool(plan) + advice)
 
 
@@ -195,11 +193,11 @@ def answer_text(answer: Answer) -> str:
         ("Assumes", answer.assumptions),
         ("Notes", [*answer.caveats, *notes, *filter(None, checks)]),
     ):
-        lines += ["", f"{title}:", *(_wrapped(text, "  ") for text in texts)] * bool(texts)
+        lines += ["", f"{title}:", *(f"  {text}" for text in texts)] * bool(texts)
     if answer.settled_by:
         lines += ["", "Experiments that would settle it, best first:"]
         lines.append(aligned(experiment_listing(answer.settled_by[:MOST_EXPERIMENTS])))
-    lines += map(_wrapped, settable)
+    lines += settable
     if answer.formula is not None and answer.rows:
         lines += ["", "Formula:", f"  {answer.formula}"]
     return "\n".join(lines)
@@ -215,18 +213,7 @@ def _asking(questions: Sequence[tuple[str, str]]) -> list[str]:
     lines = ["", f"Which comes first, {a} or {b}? Add the answer to the knowledge:"]
     lines += [f"  {quoted(one)} before {quoted(other)}" for one, other in ((a, b), (b, a))]
     further = "; ".join(f"{one} or {other}" for one, other in others[:_MOST_QUESTIONS])
-    return lines + [_wrapped(f"Next: {further}.")] * bool(others)
-
-
-def _wrapped(text: str, indent: str = "") -> str:
-    return textwrap.fill(
-        text,
-        _WIDTH,
-        initial_indent=indent,
-        subsequent_indent=indent * 2,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    return lines + [f"Next: {further}."] * bool(others)
 
 
 def table_text(table: Table) -> str:

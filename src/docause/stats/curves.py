@@ -6,7 +6,6 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from docause.base.arrays import Floats, Integers
-from docause.stats.moments import standardised
 from docause.tables.table import MISSING, Categorical, Column, Continuous, Table
 
 MOST_STATES = 32
@@ -60,3 +59,19 @@ def binned(table: Table, bins: int) -> Table:
         return Categorical(column.name, states, codes.astype(np.int16))
 
     return replace(table, columns=tuple(map(cut, table.columns)))
+
+
+def standardised(values: Floats) -> Floats:
+    """Along the last axis: mean 0 and variance 1, or all 0 if all are the same. NaN stays NaN."""
+    low = np.fmin.reduce(values, axis=-1, initial=np.inf, keepdims=True)
+    high = np.fmax.reduce(values, axis=-1, initial=-np.inf, keepdims=True)
+    size = np.where(low < high, np.maximum(-low, high), np.inf)
+    scaled: Floats = values / size  # so that no square overflows or vanishes
+    missing = np.isnan(scaled)
+    seen = np.maximum(values.shape[-1] - np.count_nonzero(missing, axis=-1, keepdims=True), 1)
+    scaled[missing] = 0
+    scaled -= scaled.sum(axis=-1, keepdims=True) / seen
+    scaled[missing] = 0
+    scaled /= np.sqrt(np.einsum("...r,...r->...", scaled, scaled)[..., None] / seen) + 1e-300
+    scaled[missing] = np.nan
+    return scaled

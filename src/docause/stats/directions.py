@@ -16,8 +16,7 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.stats.copula import normal_scores
-from docause.stats.curves import linear_terms, polynomials
-from docause.stats.moments import standardised
+from docause.stats.curves import linear_terms, polynomials, standardised
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import gram_inverse, solve_gram
 from docause.tables.table import Column, Continuous

@@ -8,6 +8,7 @@ from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
 from docause.native.entries import Record
 from docause.native.scores.gaussian import MAX_PARENTS, Covariances, toggled
+from docause.stats.curves import standardised
 from docause.stats.protocols import Score
 from docause.stats.scores.compiled import CompiledScore
 from docause.tables.table import Continuous, Table
@@ -79,22 +80,6 @@ class Moments:
 
     def _rows(self, kept: tuple[bool, ...], values: Floats) -> Floats:
         return values if all(kept) else values[:, np.array(kept)[self._table.regime_codes]]
-
-
-def standardised(values: Floats) -> Floats:
-    """Along the last axis: mean 0 and variance 1, or all 0 if all are the same. NaN stays NaN."""
-    low = np.fmin.reduce(values, axis=-1, initial=np.inf, keepdims=True)
-    high = np.fmax.reduce(values, axis=-1, initial=-np.inf, keepdims=True)
-    size = np.where(low < high, np.maximum(-low, high), np.inf)
-    scaled: Floats = values / size  # so that no square overflows or vanishes
-    missing = np.isnan(scaled)
-    seen = np.maximum(values.shape[-1] - np.count_nonzero(missing, axis=-1, keepdims=True), 1)
-    scaled[missing] = 0
-    scaled -= scaled.sum(axis=-1, keepdims=True) / seen
-    scaled[missing] = 0
-    scaled /= np.sqrt(np.einsum("...r,...r->...", scaled, scaled)[..., None] / seen) + 1e-300
-    scaled[missing] = np.nan
-    return scaled
 
 
 def _covariance(values: Floats) -> tuple[int, Floats]:

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.stats.copula import departures, normal_scores, ranks_of
-from docause.stats.curves import MOST_STATES, linear_terms, orthonormal, polynomials
-from docause.stats.moments import standardised
+from docause.stats.curves import MOST_STATES, linear_terms, orthonormal, polynomials, standardised
 from docause.stats.outliers import blanked_rows, unexplained, without_outliers
 from docause.stats.subsampling import sampled
 from docause.tables.table import Categorical, Continuous, Table

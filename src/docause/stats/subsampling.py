@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.stats.moments import standardised
+from docause.stats.curves import standardised
 from docause.tables.table import Categorical, Table
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

@@ -21,6 +21,7 @@ _LEAST_RISE = 0.25
 columns add an eighth to the variance of their correlation (Bartlett 1935)."""
 _SURE, _SURE_LEAD = 4.0, 6.0
 """In standard errors: for all columns together, and for one of up to 500 pairs."""
+_LONGEST_PERIOD = 64
 _LEAST_LEAD = 0.15
 _CAP = 8
 """Times the median of the squared changes. One normal change in 20 is beyond it."""
@@ -44,10 +45,17 @@ def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) 
     if not fresh.all() and len(np.unique(row_keys(table.take(rows)))) > 0.9 * fresh.sum():
         values, joined = values[:, fresh], joined[fresh[1:]]  # expanded from counts
     keys, joined = _sort_keys(values, coded, joined)
-    free = values[~keys & _moves_freely(values, values[keys], joined)]
+    free = values[~keys & ~_is_periodic(values) & _moves_freely(values, values[keys], joined)]
     return len(free) > 1 and (
         _fades_twice(free, joined) or (not keys.any() and _leads(free, joined))
     )
+
+
+def _is_periodic(values: Floats) -> Mask:
+    """The columns that repeat exactly, as a design's factors do in their standard order."""
+    periods = range(1, min(values.shape[1] // 3, _LONGEST_PERIOD) + 1)
+    same = [(values[:, period:] == values[:, :-period]).all(axis=1) for period in periods]
+    return np.asarray(np.any([np.zeros(len(values), bool), *same], axis=0))
 
 
 def _fades_twice(values: Floats, joined: Mask) -> bool:

@@ -13,7 +13,7 @@ from docause.graphs.nodesets import NodeSet, Relation, members, reverse, step, t
 from docause.models.fitting.smoothed import fit_smoothed
 from docause.models.mechanisms import CategoricalMechanism, Mechanism, NumericMechanism
 from docause.models.sampling import ancestral
-from docause.stats.moments import standardised
+from docause.stats.curves import standardised
 from docause.stats.subsampling import sampled
 from docause.tables.table import Categorical, Continuous, Table
 

@@ -28,6 +28,7 @@ from docause.discovery.confidence.strength import Strengths
 from docause.discovery.confidence.support import (
     DRAWN_FROM,
     LEAST_TRUST,
+    UNFAITHFUL,
     Arrow,
     Basis,
     EdgeSupport,
@@ -286,18 +287,18 @@ def _without_doubtful_arrows(
         if graph.kind == "pag":
             kept = mark if ground in ("experiment", "observation") else "o->"
             return a, kept if ground else "o-o", b
-        sure = ground or (forward if i < j else 1 - forward) > DRAWN_FROM
+        sure = ground or (not unfaithful and (forward if i < j else 1 - forward) > DRAWN_FROM)
         return a, "--" if mark == "->" and not sure else mark, b
 
-    unfaithful = (1 + trust) / 2 <= DRAWN_FROM
+    unfaithful = trust <= UNFAITHFUL
     if graph.kind == "pag" and unfaithful:
         return Graph([marked(*edge) for edge in graph.edges], nodes=graph.nodes, kind="pag")
     if graph.kind != "cpdag":
         return graph
     opened = [marked(*edge) for edge in graph.edges]
+    if opened == graph.edges:
+        return graph
     if not unfaithful:
-        if opened == graph.edges:
-            return graph
         with suppress(InputError):
             drawn = Graph(opened, nodes=graph.nodes, kind="cpdag")
             if not drawn.to_pdag().apply_meek_rules():

@@ -14,7 +14,7 @@ import numpy as np
 from docause.base.blas import one_blas_thread
 from docause.discovery.amending import amended, pair_of
 from docause.discovery.confidence.posterior import add_arrow
-from docause.discovery.confidence.support import DRAWN_FROM, Arrow, EdgeSupport, Support
+from docause.discovery.confidence.support import Arrow, EdgeSupport, Support
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members
@@ -27,6 +27,9 @@ from docause.tables.table import Continuous, Table
 _LOG_ODDS = 0.8
 """For each standard error of a direction's lead. It and the two ceilings were set on half of the
 Tübingen pairs and on simulations."""
+
+_LEAST_CHANCE = 2 / 3
+"""Below this the noise is taken to say nothing."""
 
 _SUREST = {True: 0.99, False: 0.85}
 """By whether the noise passes for independent. If not, more rows only magnify a model's flaws."""
@@ -94,7 +97,7 @@ def _log_odds(found: Discovery, table: Table, support: Support) -> Iterator[tupl
     if len(rows) * len(pairs) > _ROWS[1] and is_gaussian(sampled(rows.select(ends), _ROWS[1])):
         return  # a short cut, which few rows neither need nor can be trusted with
     best, most = support.best.to_pdag(), int(np.clip(_MOST_CELLS // len(pairs), *_ROWS))
-    scales = _logit(_SUREST[False]) * support.trust > _logit(DRAWN_FROM)
+    scales = _logit(_SUREST[False]) * support.trust > _logit(_LEAST_CHANCE)
     common = [factor.name for factor in factors]
     for first, second in map(sorted, pairs):
         a, b = graph.index[first], graph.index[second]
@@ -103,7 +106,7 @@ def _log_odds(found: Discovery, table: Table, support: Support) -> Iterator[tupl
         lead = abs(verdict.lead) - _SHARED_CAUSES * (len(givens) > 1)
         odds = min(_LOG_ODDS * lead, _logit(_SUREST[verdict.independent]))
         # Where all variables are related, any two share causes that no regression here holds.
-        if (odds := odds * support.trust) > _logit(DRAWN_FROM):
+        if (odds := odds * support.trust) > _logit(_LEAST_CHANCE):
             yield (a, b) if verdict.lead > 0 else (b, a), odds
 
 
@@ -153,7 +156,7 @@ def _consistent(
                 against, rival = odds.pop(arrow), sources.get(arrow[::-1])
                 if rival is not None:
                     odds[rival] -= against
-                    if odds[rival] <= _logit(DRAWN_FROM):
+                    if odds[rival] <= _logit(_LEAST_CHANCE):
                         del odds[rival]
                 break
             for head, (old, new) in enumerate(zip(before, graph.parents, strict=True)):

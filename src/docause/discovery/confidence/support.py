@@ -15,8 +15,11 @@ Basis = Literal["knowledge", "experiment", "noise", "observation"]
 Arrow = tuple[int, int]
 """A cause and its effect."""
 
-DRAWN_FROM = 2 / 3
-"""An arrow that the evidence favours by no more than two to one is drawn without its head."""
+DRAWN_FROM = 0.6
+"""An arrow whose direction has no more than this chance is drawn without its head."""
+
+UNFAITHFUL = 0.4
+"""The trust up to which no arrow from observation is drawn."""
 
 LEAST_TRUST = 0.3
 """Where faithfulness fails, about two learned arrows in three still point the right way."""

@@ -19,10 +19,10 @@ from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.order_search.search import search_orders
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import members, node_set
+from docause.stats.curves import standardised
 from docause.stats.deterministic.formula import slopes
 from docause.stats.deterministic.function import OPERATION, Function, as_numbers, clusters
 from docause.stats.deterministic.terms import CURVE, MOST_COLUMNS, TermScore, fits_library
-from docause.stats.moments import standardised
 from docause.stats.protocols import Score
 from docause.stats.scores.scores import make_score
 from docause.stats.subsampling import in_canonical_order

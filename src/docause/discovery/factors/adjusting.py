@@ -30,8 +30,7 @@ from docause.discovery.result import Discovery
 from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.graphs.separation import representative
 from docause.stats.copula import normal_scores
-from docause.stats.curves import centred_ranks
-from docause.stats.moments import standardised
+from docause.stats.curves import centred_ranks, standardised
 from docause.stats.regression.least_squares import gram_inverse, solve_gram
 from docause.stats.subsampling import sampled, sampled_rows
 from docause.tables.states import are_numbers

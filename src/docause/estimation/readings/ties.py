@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from docause.discovery.amending import pair_of
-from docause.discovery.confidence.support import EdgeSupport
+from docause.discovery.confidence.support import EdgeSupport, Pair
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 
@@ -14,7 +14,7 @@ def with_tied_graph(found: Discovery, graph: Graph) -> Discovery:
     if support is None or graph.kind != "cpdag":
         return replace(found, graph=graph, pag=None, support=None)
     formulas = [graph.node_set([one.variable, *one.by]) for one in found.determined]
-    edges, certain = {}, [0] * len(graph.nodes)
+    edges, certain = dict[Pair, EdgeSupport](), [0] * len(graph.nodes)
     for first, mark, second in graph.edges:
         a, b = graph.index[first], graph.index[second]
         pair, ends = pair_of(graph.nodes, a, b), 1 << a | 1 << b

@@ -18,7 +18,7 @@ from docause.estimation.question import Question
 from docause.estimation.readings.learned import across_readings
 from docause.estimation.settings import AskSettings
 from docause.estimation.temporal.paths import is_lag, on_the_way, takes_time
-from docause.estimation.temporal.response import Autoregression, Coding, Response
+from docause.estimation.temporal.response import Autoregression, Response, StateEncoding
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members, reach
 from docause.identification.query import Query
@@ -188,11 +188,13 @@ def _equations(
 def _best_model(
     table: Table, parents: dict[str, Sequence[str]], causes: Sequence[str]
 ) -> Autoregression:
-    model = Autoregression(table, parents, straight := [Coding(table[name]) for name in causes])
+    model = Autoregression(
+        table, parents, straight := [StateEncoding(table[name]) for name in causes]
+    )
     if len(table) < 200 or all(isinstance(own.column, Categorical) for own in straight):
         return model
     curved = [
-        Coding(c, tuple(np.nanquantile(c.values, [0.2, 0.4, 0.6, 0.8]).tolist()))
+        StateEncoding(c, tuple(np.nanquantile(c.values, [0.2, 0.4, 0.6, 0.8]).tolist()))
         if isinstance(c := own.column, Continuous)
         else own
         for own in straight

@@ -31,7 +31,7 @@ _UNIT_ROOT = 20
 _SETTLED = 1e-4
 
 
-class Coding(NamedTuple):
+class StateEncoding(NamedTuple):
     """A variable as terms: indicators of its states but the first, or its number and hinges."""
 
     column: Column
@@ -69,11 +69,11 @@ class Autoregression:
     """The equations of the variables that the causes move. A state holds those and the causes."""
 
     def __init__(
-        self, table: Table, parents: Mapping[str, Sequence[str]], causes: Sequence[Coding]
+        self, table: Table, parents: Mapping[str, Sequence[str]], causes: Sequence[StateEncoding]
     ) -> None:
         self.table = table
         self.codings = {own.column.name: own for own in causes}
-        self.codings |= {name: Coding(table[name]) for name in parents}
+        self.codings |= {name: StateEncoding(table[name]) for name in parents}
         ends = np.cumsum([own.size for own in self.codings.values()])
         self.places = dict(zip(self.codings, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
         self.clusters = clusters_of(table)

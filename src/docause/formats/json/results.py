@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from docause.base.errors import InputError, located
 from docause.discovery.confidence.support import Basis, EdgeSupport, Strength, Support
@@ -25,7 +25,8 @@ class _Edge(Struct, rename=_ENDS, omit_defaults=True):
     a: str
     mark: str
     b: str
-    confidence: Chance | None = None
+    confidence: Chance | UnsetType | None = UNSET
+    """Always written, as in format 1."""
     presence: Chance | None = None
     direction: Chance | None = None
     """The chance that it leads from a to b, if it is there."""
@@ -98,7 +99,7 @@ class StoredResult(Struct, kw_only=True, omit_defaults=True):
 def stored_result(found: "Graph | Discovery") -> StoredResult:
     """A graph or a learned result, as it is stored."""
     if isinstance(found, Graph):
-        edges = [_Edge(*edge) for edge in found.edges]
+        edges = [_Edge(*edge, None) for edge in found.edges]
         return StoredResult(kind=found.kind, nodes=list(found.nodes), edges=edges)
     graph, chances = found.graph, found.confidences
     joined = {_pair(graph, a, b) for a, _, b in graph.edges}
@@ -208,7 +209,7 @@ def _chances(
 ) -> dict[tuple[str, str], float]:
     chances = {}
     for place, entry in _numbered(key, entries):
-        if entry.confidence is not None:
+        if entry.confidence is not None and entry.confidence is not UNSET:
             with located(place):
                 graph.node_set([entry.a, entry.b])
             chances[entry.a, entry.b] = entry.confidence

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.blas import one_blas_thread
 from docause.native.screens import mark_curves
+from docause.stats.curves import standardised
 from docause.stats.deterministic.digits import rounding_errors
 from docause.stats.deterministic.forms import simplest_form
 from docause.stats.deterministic.formula import (
@@ -42,7 +43,6 @@ from docause.stats.deterministic.screens import (
     products_of,
     sample_rows,
 )
-from docause.stats.moments import standardised
 from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.table import Categorical, Continuous, Table
 

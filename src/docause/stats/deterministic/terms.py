@@ -16,9 +16,8 @@ import numpy as np
 from docause.base.arrays import Floats, Integers
 from docause.graphs.nodesets import NodeSet, node_set
 from docause.native.kernel import kernel, routine
-from docause.stats.curves import centred_ranks, polynomials
+from docause.stats.curves import centred_ranks, polynomials, standardised
 from docause.stats.deterministic.function import OPERATION, Mask, as_numbers, is_numeric
-from docause.stats.moments import standardised
 from docause.stats.regression.least_squares import solve_gram
 from docause.stats.scores.conditional_gaussian import MixedScore
 from docause.tables.table import Categorical, Column, Table

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
-from docause.stats.curves import centred_ranks, polynomials
+from docause.stats.curves import centred_ranks, polynomials, standardised
 from docause.stats.deterministic.lookups import cells_of
-from docause.stats.moments import standardised
 from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.table import Categorical, Continuous, Table
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.base.blas import one_blas_thread
-from docause.stats.curves import centred_ranks, polynomials
+from docause.stats.curves import centred_ranks, polynomials, standardised
 from docause.stats.independence.chi_squared import BEYOND_DOUBT, Questions, Statistic, log_p_values
 from docause.stats.independence.designs import DesignMatrix, indicators
-from docause.stats.moments import standardised
 from docause.stats.protocols import IndependenceTest
 from docause.stats.subsampling import sampled
 from docause.tables.table import Categorical, Table

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from docause.base.arrays import Floats
-from docause.stats.moments import standardised
+from docause.stats.curves import standardised
 from docause.tables.table import Categorical, Column
 
 

@@ -10,8 +10,7 @@ from docause.base.arrays import Codes, Floats, Integers
 from docause.native.scores.additive_noise.features import ONES, Features
 from docause.native.scores.additive_noise.vectors import Singles
 from docause.stats.copula import blurred_scores, departures, normal_scores
-from docause.stats.curves import by_frequency, centred_ranks, polynomials
-from docause.stats.moments import standardised
+from docause.stats.curves import by_frequency, centred_ranks, polynomials, standardised
 from docause.tables.table import Categorical, Continuous, Table
 
 _MOST_CONTRASTS = 24
