@@ -1,7 +1,8 @@
 """Whether confidences and answers from a learned graph hold, on real and on simulated tables.
 
 Options: `arrows`, `networks`, `coverage`, `hidden`, `confounders`, `questions`; `xN` for N systems
-in each cell of `coverage` and `hidden`. The order of the real tables' columns is model-labelled.
+in each cell of `coverage` and `hidden`, from the seed `sN` on.
+The order of the real tables' columns is model-labelled.
 """
 
 import json
@@ -23,9 +24,10 @@ CURVES = (np.tanh, lambda x: np.sin(1.3 * x), lambda x: np.log1p(np.exp(2 * x)) 
 
 
 def main(options):
-    count = next((int(one[1:]) for one in options if one[0] == "x"), 50)
-    for part in [one for one in options if one[0] != "x"] or PARTS:
-        PARTS[part](count)
+    given = {one[0]: int(one[1:]) for one in options if one[1:].isdigit()}
+    first = given.get("s", 0)
+    for part in [one for one in options if not one[1:].isdigit()] or PARTS:
+        PARTS[part](range(first, first + given.get("x", 50)))
 
 
 def _real_tables():
@@ -173,16 +175,16 @@ class System:
         return f"E({y} | do({x}={high})) - E({y} | do({x}={low}))", means[0] - means[1]
 
 
-def _covered(kind, size, count, confounded=False, **options):
+def _covered(kind, size, seeds, confounded=False, **options):
     values, bounds, seconds = [], [], np.zeros(2)
-    for seed in range(count):
+    for seed in seeds:
         system = System(kind, seed, confounded)
         (query, truth), rows = system.question(), system.rows(size, seed + 1)
         times = [time.process_time()]
         found = docause.learn(rows, jobs=1, **options)
         times.append(time.process_time())
         answer = docause.ask(found, query)
-        seconds += np.diff([*times, time.process_time()]) * bool(seed)
+        seconds += np.diff([*times, time.process_time()]) * (seed > seeds[0])
         low, high = answer.interval or answer.bounds
         (values if answer.identified else bounds).append(bool(low <= truth <= high))
     return [len(values), sum(values), len(bounds), sum(bounds), float(seconds.sum() / seconds[0])]
@@ -192,16 +194,16 @@ COVERAGE = ["values", "covered", "open", "covered", "learn and ask / learn"]
 KINDS = ("categorical", "linear", "curved")
 
 
-def _coverage(count):
+def _coverage(seeds):
     cells = [(kind, size) for kind in KINDS for size in (200, 1000, 5000)]
-    print_table(["system", "rows", *COVERAGE], ([*cell, *_covered(*cell, count)] for cell in cells))
+    print_table(["system", "rows", *COVERAGE], ([*cell, *_covered(*cell, seeds)] for cell in cells))
 
 
-def _hidden(count):
+def _hidden(seeds):
     cells = [(k, size, own) for k in KINDS[:2] for size in (1000, 5000) for own in (False, True)]
     print_table(
         ["system", "rows", "confounded", *COVERAGE],
-        ([k, n, str(own), *_covered(k, n, count, own, hidden_causes=True)] for k, n, own in cells),
+        ([k, n, str(own), *_covered(k, n, seeds, own, hidden_causes=True)] for k, n, own in cells),
     )
 
 

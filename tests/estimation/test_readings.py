@@ -260,3 +260,15 @@ def test_tied_graphs_with_the_same_numbers_are_listed_once():
     cases = [Case(f"graph {at}", 1.0, answers[at % 4 > 0]) for at in range(16)]
     listed = [(one.condition, one.weight) for one in spanned(cases, parse_query(EFFECT)).readings]
     assert listed == [("graph 1, and 11 more like it", 0.75), ("graph 0, and 3 more like it", 0.25)]
+
+
+def test_a_hidden_cause_too_slight_to_show_is_inside_the_interval():
+    covered = []
+    for seed in range(20):
+        a, b, hidden, x, y = np.random.default_rng(seed).normal(size=(5, 1500))
+        x = x + 0.4 * (a + b) + 0.5 * hidden
+        rows = {"a": a, "b": b, "x": x, "y": y + 0.5 * x + 0.6 * hidden}
+        answer = docause.ask(rows, EFFECT, hidden_causes=True)
+        covered += [holds(answer.interval, 0.5)] * answer.identified
+    assert len(covered) >= 8
+    assert sum(covered) >= 0.8 * len(covered)

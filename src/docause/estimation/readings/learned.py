@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from itertools import combinations
+from operator import or_
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from docause.estimation.readings.spanning import (
 )
 from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import NodeSet, members, reach
+from docause.graphs.nodesets import NodeSet, members, reach, step
 from docause.graphs.separation import representative
 from docause.identification.estimand import estimands_of
 from docause.identification.ida import envelope
@@ -181,7 +182,13 @@ def _with_hidden_causes(
         return [Case("", 1.0, drawn)]
     weight = _chance_of_marks(found, query) if drawn.identified else 0.0
     if weight >= _MARKS_HOLD:
-        return [Case("", 1.0, drawn)]
+        if (other := _by_instruments(graph, query, answer_on)) is None:
+            return [Case("", 1.0, drawn)]
+        slight = "if a hidden cause too slight to show moves both cause and outcome"
+        return [
+            Case("if the learned marks hold", _MARKS_HOLD, drawn),
+            Case(slight, 1 - _MARKS_HOLD, other),
+        ]
     left = (1 - weight) / 2
     trusted = not drawn.identified and not found.caveats
     confounded = drawn if trusted else answer_on(_claiming_nothing(support, query), [])
@@ -198,6 +205,26 @@ def _with_hidden_causes(
             for case in orders().cases(answer_on, confidence)
         ),
     ]
+
+
+def _by_instruments(graph: Graph, query: Query, answer_on: AnswerOn) -> Answer | None:
+    """The value from the variables whose arrowheads make the cause's effect visible, if any.
+
+    The PAG rules a hidden cause out since they tell nothing more of the outcome. The rows show that
+    only as precisely as they serve as instruments (Hausman 1978).
+    """
+    goal, links = estimands_of(graph, query)[0], graph.links
+    if goal.causes.bit_count() > 1 or goal.outcomes.bit_count() > 1 or goal.given:
+        return None
+    adjacent = [reduce(or_, sides) for sides in zip(*links, strict=True)]
+    heads = step(goal.causes, links.parents) | step(goal.causes, links.circle_parents)
+    instruments = graph.names(heads & ~reach(goal.outcomes, adjacent, ~goal.causes))
+    if not instruments or not goal.causes:
+        return None
+    (cause,), (outcome,) = graph.names(goal.causes), graph.names(goal.outcomes)
+    edges = [(name, "->", cause) for name in instruments]
+    found = answer_on(Graph([*edges, (cause, "->", outcome), (cause, "<->", outcome)]), [])
+    return replace(found, assumptions=[]) if found.identified else None
 
 
 def _unconfounded(found: Discovery, query: Query) -> str:
