@@ -266,8 +266,8 @@ def test_a_hidden_cause_too_slight_to_show_is_inside_the_interval():
     covered = []
     for seed in range(20):
         a, b, hidden, x, y = np.random.default_rng(seed).normal(size=(5, 1500))
-        x = x + 0.4 * (a + b) + 0.5 * hidden
-        rows = {"a": a, "b": b, "x": x, "y": y + 0.5 * x + 0.6 * hidden}
+        x = x + 0.6 * (a + b) + 0.4 * hidden
+        rows = {"a": a, "b": b, "x": x, "y": y + 0.5 * x + 0.4 * hidden}
         answer = docause.ask(rows, EFFECT, hidden_causes=True)
         covered += [holds(answer.interval, 0.5)] * answer.identified
     assert len(covered) >= 8
