@@ -17,7 +17,7 @@ from docause.graphs.nodesets import Relation, members, reverse, topological_orde
 from docause.stats.protocols import IndependenceTest
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import solve_gram
-from docause.stats.shapes import straightened
+from docause.stats.shapes import is_gaussian, straightened
 from docause.stats.subsampling import sampled
 from docause.tables.table import Categorical, Column, Table
 
@@ -48,7 +48,8 @@ def residual_dependences(
         commonest = min(range(len(sizes)), key=lambda code: (-sizes[code], rows.regimes[code]))
         rows = rows.take(rows.regime_codes == commonest)
     most = int(np.clip(_MOST_CELLS // len(nodes), *_ROWS))
-    columns = straightened(sampled(rows, most) if len(rows) > most else rows).columns
+    rows = sampled(rows, most) if len(rows) > most else rows
+    columns = (rows if is_gaussian(rows) else straightened(rows)).columns
     common = columns[len(table.columns) :]
     fits = [_whitened(columns[n], [*(columns[p] for p in members(dag[n])), *common]) for n in nodes]
     widths = np.array([len(residuals) for residuals, _ in fits])
