@@ -218,7 +218,8 @@ def test_college_plans_has_the_published_scores(data):
     ):
         found = learn(table, knowledge=known + more, **options)
         assert found.score == pytest.approx(best["score"], abs=1e-3)
-        assert marked(found.graph) == {p + c for c, own in best["parents"].items() for p in own}
+        published = {p + c for c, own in best["parents"].items() for p in own}
+        assert marked(found.support.best) == published
         assert found.arrows["ses", "cp"] == found.confidence("cp", "ses") == pytest.approx(1)
 
 
