@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from docause import InputError, read_table
+from docause.tables.structure import check_independent
 from docause.tables.table import Categorical
 
 
@@ -174,3 +175,16 @@ def test_bad_input_names_the_place_and_the_cause(options, message):
     rows = {"at": [1, 2, 2, 3], "who": list("pppq"), "site": [1] * 4, "x": [0.1, 0.5, 0.5, None]}
     with pytest.raises(InputError, match=message):
         read_table(rows, **options)
+
+
+def test_what_takes_independent_rows_refuses_only_rows_that_show_dependence():
+    random, days = np.random.default_rng(0), np.arange(400)
+    noise = dict(zip("abc", random.normal(size=(3, 400)), strict=True))
+    check_independent(read_table({"step": days, **noise}), "a site")
+    check_independent(read_table({"step": days % 10, "store": days // 10, **noise}), "")
+    walks = {"step": days, **{name: own.cumsum() for name, own in noise.items()}}
+    with pytest.raises(InputError, match="follow on from each other along 'step', and a s"):
+        check_independent(read_table(walks), "a site")
+    stores = {**noise, "store": days // 10, "a": noise["a"] + noise["b"][days // 10]}
+    with pytest.raises(InputError, match="rows with the same 'store' are alike"):
+        check_independent(read_table(stores), "a site")

@@ -16,7 +16,16 @@ from docause.tables.options import TableOptions
 from docause.tables.repeats import first_copies
 from docause.tables.serial import is_serial
 from docause.tables.table import Categorical, Continuous, Table
-from docause.tables.units import Grouping, clusters, grouping_of, groupings
+from docause.tables.units import (
+    ALIKE,
+    Grouping,
+    clusters,
+    grouping_of,
+    groupings,
+    has_many_units,
+    likeness,
+    standard_numbers,
+)
 
 _SWITCH = "--independent-rows switches this off"
 _SHORTEST_RUN = 8
@@ -58,6 +67,29 @@ def with_structure(
             )
         unit = alike[0]
     return _in_order(_with_unit(table, unit), options.time, files)
+
+
+def dependence(table: Table) -> str | None:
+    """Why these rows can't be taken for independent ones, for whatever can't act on their time
+    and unit. A date or a code alone is no reason: the rows must show it."""
+    runs = np.zeros(len(table), np.int32) if table.units is None else table.units
+    if table.units is not None and has_many_units(table):
+        values = standard_numbers(table, but=[str(table.unit)])
+        if (likeness(values, table.units) > ALIKE).any():
+            return f"rows with the same {table.unit or 'run of the clock'!r} are alike"
+    if table.times is not None and is_serial(table, np.lexsort([table.times, runs]), runs):
+        along = f" along {table.time!r}" if table.time else ""
+        return f"the rows follow on from each other{along}"
+    return None
+
+
+def check_independent(table: Table, taker: str) -> None:
+    """Refuse rows that belong together. The `taker` can't act on that: "a site", say."""
+    if reason := dependence(table):
+        raise InputError(
+            f"{table.source}: {reason}, and {taker} takes independent rows only; give the table "
+            "itself to learn or ask, or pass --independent-rows if its rows are independent"
+        )
 
 
 def _noted(table: Table, note: str) -> Table:

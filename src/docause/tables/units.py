@@ -24,7 +24,7 @@ _UNIT_NAME = re.compile(
     r"|firm|company|store|shop|school|classroom|hospital|clinic|site|village|cluster|unit|machine"
     r"|device|animal|batch)(?:[ _.]?(?:id|no|number|code|name))?)|.*[a-z](?:Id|ID)"
 )
-_ALIKE = 4.0
+ALIKE = 4.0
 """In standard errors. One of fifty columns is beyond it by chance in one table of 600."""
 _LEAST_SHARE = 0.05
 """Of a column's variance, that the codes of a column with any name must explain."""
@@ -82,12 +82,17 @@ def clusters(table: Table, wide: Mapping[str, Grouping]) -> list[Grouping]:
         if kept and not one.named:
             break
         values = standard_numbers(table, but=names) if values is None else values
-        if (alike := likeness(values, one.codes) > _ALIKE).any() and (
+        if (alike := likeness(values, one.codes) > ALIKE).any() and (
             one.named or _is_rough(values[alike], one)
         ):
             kept.append(one)
             values = values - group_means(values, one.codes)[:, one.codes]
     return kept
+
+
+def has_many_units(table: Table) -> bool:
+    """Whether the units are a sample, and not a few categories."""
+    return table.units is not None and len(np.bincount(table.units).nonzero()[0]) >= MANY_UNITS
 
 
 def standard_numbers(table: Table, but: list[str], most: int = 48) -> Floats:
@@ -145,5 +150,5 @@ def _is_rough(values: Floats, one: Grouping) -> bool:
     noise = (values - means[:, one.codes]).var(axis=1) * len(one.codes)
     noise *= np.mean(1 / np.bincount(one.codes)) / (len(one.codes) - one.levels)
     jumps = np.mean(np.diff(means) ** 2, axis=1) / 2
-    beyond_noise = jumps > noise * (1 + _ALIKE * np.sqrt(3 / one.levels)) + _LEAST_SHARE
+    beyond_noise = jumps > noise * (1 + ALIKE * np.sqrt(3 / one.levels)) + _LEAST_SHARE
     return bool((beyond_noise & (jumps - noise > (means.var(axis=1) - noise) / 2)).any())

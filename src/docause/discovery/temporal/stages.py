@@ -31,7 +31,7 @@ from docause.stats.shapes import suits_curves
 from docause.tables.clocks import is_calendar
 from docause.tables.lags import with_lags
 from docause.tables.table import Continuous, Table
-from docause.tables.units import MANY_UNITS, group_means, likeness, standard_numbers
+from docause.tables.units import ALIKE, group_means, has_many_units, likeness, standard_numbers
 
 _ONLY_GROUPS = (
     "These rows come in groups, and with each group counted once the two aren't clearly related."
@@ -99,7 +99,7 @@ def find_variables(run: Learning) -> None:
         for node, name in enumerate(names)
         if name in fixed and fixed.issuperset(names[n] for n in members(known.earlier[node]))
     ]
-    if table.unit in names and _has_many_units(table) and len(names) > 1:
+    if table.unit in names and has_many_units(table) and len(names) > 1:
         if _is_required(table.unit, own.rules):
             own.note(f"{table.unit!r} has the edges that the knowledge requires, and no others")
         else:
@@ -124,7 +124,7 @@ def add_lags(run: Learning) -> None:
     calendar = [name for name in own.calendar if name in table and name != table.unit]
     fixed = np.concatenate([np.empty((0, len(table))), *(_basis(table, n) for n in calendar)])
     trend, periods = fixed[:0], []
-    if set(calendar) <= {table.time} and not _has_many_units(table):
+    if set(calendar) <= {table.time} and not has_many_units(table):
         periods = cycles(standard_numbers(inner, but=[], most=len(names)), table.times)
         fixed = waves(table.times, periods)
         trend = _trend(table) if len({r.condition for r in table.regimes}) == 1 else trend
@@ -142,7 +142,7 @@ def add_lags(run: Learning) -> None:
             f"then; {len(own.table):,} rows have that past (see --lags)"
         )
     _take_out_time(own, names, periods, past.trending)
-    if calendar == [table.time] and not _has_many_units(table):
+    if calendar == [table.time] and not has_many_units(table):
         _join_time(own, str(table.time), past.trending, run.settings.known)
 
 
@@ -158,7 +158,7 @@ def absorb(run: Learning) -> None:
         own.apart += apart
         kind = "unit" if groups is table.units else "period"
         own.note(f"the edges are those that remain given each {kind}'s own level")
-    if table.units is not None and _has_many_units(table):
+    if table.units is not None and has_many_units(table):
         # Less its mean, one of a unit's rows follows from its others.
         order = np.lexsort([*standard_numbers(table, but=[], most=2), table.units])
         units, starts, sizes = np.unique(table.units[order], return_index=True, return_counts=True)
@@ -207,7 +207,7 @@ def state_order(run: Learning) -> None:
     rules.append(Rule("forbidden", past, calendar, place))
     required = {(a, b) for r in rules if r.kind == "required" for a in r.causes for b in r.effects}
     own.apart = [(a, b) for a, b in own.apart if not {(a, b), (b, a)} & required]
-    if (unit := own.table.unit) in names and _has_many_units(own.table):
+    if (unit := own.table.unit) in names and has_many_units(own.table):
         own.apart += [(str(unit), name) for name in rest if (unit, name) not in required]
     for a, b in (*own.apart, *(pair[::-1] for pair in own.apart)):
         rules.append(Rule("forbidden", (a,), (b,), "the test among groups"))
@@ -247,19 +247,15 @@ def _is_required(name: str | None, rules: Sequence[Rule]) -> bool:
     return any(rule.kind == "required" and name in rule.causes + rule.effects for rule in rules)
 
 
-def _has_many_units(table: Table) -> bool:
-    return table.units is not None and len(np.unique(table.units)) >= MANY_UNITS
-
-
 def _groups(table: Table, *, few: bool) -> Iterator[NDArray[np.integer]]:
     """The units, unless they are a few that have a node. Among many, also periods that differ."""
-    if table.units is not None and (few or _has_many_units(table)):
+    if table.units is not None and (few or has_many_units(table)):
         yield table.units
-    if table.times is not None and _has_many_units(table):
+    if table.times is not None and has_many_units(table):
         assert table.units is not None
         values = standard_numbers(table, [n for n in table.names if is_calendar(table, n)])
         values -= group_means(values, table.units)[:, table.units]
-        if (likeness(values, table.times) > 4).any():
+        if (likeness(values, table.times) > ALIKE).any():
             yield table.times
 
 
