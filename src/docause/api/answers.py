@@ -40,6 +40,7 @@ def answer_model(
 ) -> Answer:
     """The answer, with the experiments that would settle it if it is open."""
     known, settings = _with_rows(as_discovery(model), table), settings or AskSettings()
+    query = query.with_names(known.graph.index)
     if table is not None and not known.set_aside.keys().isdisjoint(query.variables):
         from docause.api.indicators import in_states
 
@@ -67,7 +68,7 @@ def answer_model(
         if cut_short and takes_time(known.graph, query):
             notes.append("this is the effect within one step; more of it comes later")
         found = replace(found, assumptions=list(dict.fromkeys(assumed)), notes=notes)
-    if found.identified:
+    if found.identified or query.feature:
         return found
     plan = plan_for_answer(known, query, costs, reason=found.reason or "graph", seed=seed)
     return replace(found, settled_by=list(plan), notes=[*found.notes, *plan.notes])
@@ -80,6 +81,7 @@ def _over_time(
         return None
     from docause.estimation.temporal.answering import answer_over_time
 
+    query.plain("an answer over time can't take")
     return answer_over_time(known, query, seed, settings, horizon)
 
 

@@ -1,7 +1,9 @@
 """The verb `ask`."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from docause.api.answers import answer_model
 from docause.api.goals import ask_best
@@ -12,6 +14,12 @@ from docause.base.errors import InputError
 from docause.design.goals.goal import Goal, parse_question
 from docause.estimation.answer import Answer
 from docause.estimation.settings import AskSettings
+from docause.formats.objects import graph_of
+from docause.identification.query import Query
+
+if TYPE_CHECKING:
+    from docause.formats.objects import Model
+    from docause.tables.table import Table
 
 
 def ask(
@@ -19,6 +27,7 @@ def ask(
     query: str,
     *,
     data: Source = None,
+    each: Source = None,
     costs: Any = None,
     confidence: float = 0.95,
     row_weights: str | None = None,
@@ -30,7 +39,9 @@ def ask(
 ) -> Answer:
     """The answer to a query such as `P(Y=1 | do(X=1))`, or bounds and what would settle it.
 
-    `data` holds rows to go with a graph; a graph alone gives the formula. `costs` rank the
+    `data` holds rows to go with a graph; a graph alone gives the formula. `each` is a table, and
+    gives one row of the answer for each of its rows, as if that row's cells stood after `among`:
+    conditional effects for covariates, and counterfactuals for whole rows. `costs` rank the
     experiments in `settled_by`. `confidence` is the intervals' level, and `row_weights` names a
     column of survey weights. `estimator` names the method, and `regressor` and `classifier` take
     scikit-learn estimators for its models. In a series the causes are held from now on, and the
@@ -42,17 +53,42 @@ def ask(
     opened = open_source(source, options.reading, data=data)
     if horizon is not None and (isinstance(parsed, Goal) or opened.sites is not None):
         raise InputError("a horizon can't go with max, min or sites")
+    if each is not None and (isinstance(parsed, Goal) or opened.sites is not None):
+        raise InputError("the option each can't go with max, min or sites")
     if isinstance(parsed, Goal):
+        if shifts := [one for one in parsed.factors if one.is_shift]:
+            raise InputError(f"max and min can't take a shift such as {shifts[0]}")
         return ask_best(opened, parsed, costs, options, settings)
     if opened.sites is not None:
         from docause.api.sites import ask_sites
 
-        return ask_sites(opened.sites, parsed, costs, options, settings)
+        return ask_sites(opened.sites, parsed.plain("sites can't answer"), costs, options, settings)
     if row_weights is not None and opened.model is None and opened.data is None:
         whole = opened.rows() if opened.study is None else opened.study.table()
         others = whole.select(name for name in whole.names if name != whole[row_weights].name)
         opened = replace(opened, table=others, data=whole, dataset=None, study=None)
     model = learned_or_given(opened, options, streams=opened.data is not None)
     table, prices = rows_with(model, opened), costs_for(model, costs, opened.record)
+    if each is not None:
+        parsed = _with_each(parsed, each, model, table)
     options.progress("estimating", 0, 0)
     return answer_model(model, parsed, table, prices, options.settings.seed, settings, horizon)
+
+
+def _with_each(query: Query, each: Source, model: Model, table: Table | None) -> Query:
+    from docause.models.queries.row_tables import typed_rows
+
+    if query.ranging or query.compliers:
+        lacking = f"a value for {query.ranging[0]}" if query.ranging else "no 'among compliers'"
+        raise InputError(f"the option each needs {lacking}")
+    if table is not None:
+        states = {column.name: getattr(column, "states", None) for column in table.columns}
+    elif (known := getattr(model, "states", None)) is not None:
+        states = {name: known.get(name) for name in graph_of(model).nodes}
+    else:
+        raise InputError("the option each needs rows or a network, and this source is a graph")
+    rows = typed_rows(each, states, "the rows of each")
+    if not len(rows) or not rows.columns:
+        lacks = "no column is one of the source's" if len(rows) else "there are no rows"
+        raise InputError(f"{rows.source}: {lacks}")
+    return replace(query, each=rows)

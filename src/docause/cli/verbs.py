@@ -157,6 +157,7 @@ def ask(
     /,
     *,
     data: list[str] | None = None,
+    each: Annotated[Path | None, Parameter(metavar="FILE")] = None,
     costs: Path | None = None,
     confidence: float = 0.95,
     row_weights: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
@@ -173,6 +174,7 @@ def ask(
         query: Such as "P(Y | do(X=1), Z=a)" or "E(Y | do(X=1)) - E(Y | do(X=0))", or
             "max E(Y | do(A, B))" for the best setting.
         data: Rows to go with a graph. May be repeated.
+        each: A table. Each row gets its own answer, as if its cells stood after "among".
         costs: Costs that rank the experiments which would settle an open answer.
         confidence: The level of the intervals, such as 0.9.
         row_weights: A column of survey weights.
@@ -188,6 +190,7 @@ def ask(
         found = ask(
             opened,
             query,
+            each=each,
             costs=costs,
             confidence=confidence,
             row_weights=row_weights,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from docause.base.errors import InputError
 from docause.estimation.answer import Answer
+from docause.estimation.asked import Asked
 from docause.estimation.assumptions import graph_assumptions
 from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
@@ -52,7 +53,12 @@ def answer(
     query, graph = parse_query(query), model if isinstance(model, Graph) else model.graph
     if isinstance(seed, bool) or not hasattr(seed, "__index__") or seed < 0:
         raise InputError(f"the seed must be a whole number, 0 or more, not {seed!r}")
-    settings = settings or AskSettings()
+    settings, query = settings or AskSettings(), query.with_names(graph.index)
+    if query.feature:
+        from docause.estimation.routes import routed
+
+        earlier = None if offered is None else tuple(offered)
+        return routed(Asked(model, graph, query, table, seed, earlier, settings, _again))
     if table is not None:
         from docause.estimation.from_rows import answer_from_rows
 
@@ -67,6 +73,13 @@ def answer(
     verdict = identify(*with_ranges_as_nodes(graph, query))
     notes, assumed = [verdict.obstacle] * bool(verdict.obstacle), graph_assumptions(graph, query)
     return Answer(str(query), not notes, verdict.formula, [], assumed, notes, reason=verdict.reason)
+
+
+def _again(asked: Asked) -> Answer:
+    model, query, offered, settings = asked.model, asked.query, asked.offered, asked.settings
+    return answer(
+        model, query, table=asked.table, seed=asked.seed, offered=offered, settings=settings
+    )
 
 
 def _from_network(

@@ -5,8 +5,8 @@ import math
 import operator
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -19,8 +19,12 @@ MAX_TERMS = 4
 """Enough for a difference between two effects."""
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
-_SIGN = r"[<>]=?(?=\s*[-+.0-9e]++\s*(?:[,|)\]]|\Z))"
-_PLAIN = re.compile(r"""[^\s,()\[\]|="'](?:[^,()\[\]|=\n]*[^\s,()\[\]|=])?""")
+_SHIFTS = {"+=": operator.add, "-=": operator.sub, "*=": operator.mul}
+_THROUGH = r"(?:not\s+)?through\s"
+_SIGN = r"[<>]=?(?=\s*[-+.0-9e]++\s*(?:[,|)\]]|\Z|(?:not|through)\s))"
+_PLAIN = re.compile(
+    r"""(?i)(?!.*\s(?:among|through)\s)[^\s,()\[\]|="'](?:[^,()\[\]|=\n]*[^\s,()\[\]|=])?"""
+)
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
 _EXAMPLE = "a query looks like P(Y=yes | do(X=1), Z=a) or E(Y | do(X=1)) - E(Y | do(X=0))"
 
@@ -31,7 +35,17 @@ class Mention(NamedTuple):
     variable: str
     value: str | None = None
     sign: str = "="
-    """A comparison such as `>` makes the value a threshold."""
+    """A comparison such as `>` makes the value a threshold. In do(), `+=`, `-=` or `*=` makes it
+    a shift of each unit's own value."""
+
+    @property
+    def is_shift(self) -> bool:
+        """Whether it is like `X+=0.5`."""
+        return self.sign in _SHIFTS
+
+    def applied(self, numbers: Any) -> Any:
+        """Each number, shifted."""
+        return _SHIFTS[self.sign](numbers, float(self.value or ""))
 
     def passes(self, numbers: Any) -> Any:
         """Whether each number is on the side of the threshold that is asked about."""
@@ -39,7 +53,7 @@ class Mention(NamedTuple):
 
     def __str__(self) -> str:
         name = self.variable
-        name = _quoted(name) if "<" in name or ">" in name else spelled(name)
+        name = _quoted(name) if _compiled(r"[<>]|[-+*]\Z").search(name) else spelled(name)
         return name if self.value is None else f"{name}{self.sign}{spelled(self.value)}"
 
 
@@ -53,7 +67,18 @@ class Term:
     given: tuple[Mention, ...] = ()
     """What is seen after the intervention."""
     among: tuple[Mention, ...] = ()
-    """The value that the one set variable would have had by itself: `X=1` is "the treated"."""
+    """Facts of the actual world, where nothing is set: `X=1` is "the treated"."""
+
+    @property
+    def shifts(self) -> tuple[Mention, ...]:
+        """The causes that are moved from each unit's own value."""
+        return tuple(mention for mention in self.do if mention.is_shift)
+
+    @property
+    def is_of_the_treated(self) -> bool:
+        """Whether its only fact is a value of the one variable that it sets."""
+        pair = [(mention.variable, mention.sign) for mention in self.do + self.among]
+        return len(self.do) == len(self.among) == 1 and pair[0] == pair[1]
 
     @property
     def mentions(self) -> tuple[Mention, ...]:
@@ -68,7 +93,7 @@ class Term:
     @property
     def changes_nothing(self) -> bool:
         """Whether the cause is set to the value that it has anyway."""
-        if not self.among or self.do[0].value is None:
+        if not self.is_of_the_treated or self.do[0].value is None:
             return False
         return _meaning(self.do[0].value) == _meaning(self.among[0].value or "")
 
@@ -88,6 +113,40 @@ class Query:
     ratio: bool = False
     compliers: bool = False
     """Whether it is asked of the units whose treatment an instrument decides."""
+    mediators: tuple[str, ...] = ()
+    direct: bool = False
+    """Whether it asks for the effect `not through` the mediators."""
+    each: Any = field(default=None, compare=False, repr=False)
+    """A `Table`, for one answer to each row as if its cells stood after `among`. Its columns are
+    typed as the source's are; states that the source lacks come after those that it has."""
+
+    @property
+    def feature(self) -> str:
+        """What it has beyond do(), conditions and "the treated", in words; or nothing."""
+        if self.mediators:
+            return "'through'"
+        if self.each is not None:
+            return "the option each"
+        if shifts := [mention for term in self.terms for mention in term.shifts]:
+            return f"a shift such as {shifts[0]}"
+        plain = all(not term.among or term.is_of_the_treated for term in self.terms)
+        return "" if plain else f"'among {_listed(self.terms[0].among)}'"
+
+    def plain(self, refusal: str) -> "Query":
+        """The query, if it has no such feature. Else `refusal` says who can't serve it."""
+        if self.feature:
+            raise InputError(f"{refusal} {self.feature}")
+        return self
+
+    def with_names(self, names: Container[str]) -> "Query":
+        """`do(CD4+=1)` sets CD4+ to 1, if there is a variable of that name."""
+
+        def read(one: Mention) -> Mention:
+            whole = one.variable + one.sign[0]
+            return Mention(whole, one.value) if one.is_shift and whole in names else one
+
+        terms = (replace(term, do=tuple(map(read, term.do))) for term in self.terms)
+        return replace(self, terms=tuple(terms))
 
     @property
     def signs(self) -> list[int]:
@@ -107,7 +166,8 @@ class Query:
     @property
     def variables(self) -> list[str]:
         """Every variable that the query names, in the order written."""
-        return list(dict.fromkeys(m.variable for term in self.terms for m in term.mentions))
+        named = [mention.variable for term in self.terms for mention in term.mentions]
+        return list(dict.fromkeys([*named, *self.mediators]))
 
     @property
     def ranging(self) -> list[str]:
@@ -117,7 +177,9 @@ class Query:
 
     def __str__(self) -> str:
         among = "compliers" if self.compliers else _listed(self.terms[0].among)
-        return self.joined(list(map(str, self.terms))) + (f" among {among}" if among else "")
+        through = f"{'not ' * self.direct}through {_listed(list(map(Mention, self.mediators)))}"
+        endings = [through] * bool(self.mediators) + [f"among {among}"] * bool(among)
+        return " ".join([self.joined(list(map(str, self.terms))), *endings])
 
 
 def parse_query(text: str | Query) -> Query:
@@ -193,8 +255,8 @@ def _checked(term: Term) -> Term:
     mentions += tuple(ranges.values())
     if len({mention.variable for mention in mentions}) < len(mentions):
         raise _named_twice(term, mentions)
-    for mention in (term.outcomes + term.do)[len(term.outcomes) == 1 :] + term.among:
-        if mention.sign != "=":
+    for mention in (term.outcomes + term.do)[len(term.outcomes) == 1 :]:
+        if mention.sign in _COMPARISONS:
             raise InputError(
                 f"a threshold such as {mention} can only be a condition or the one outcome of P; "
                 f"give {mention.variable} a value, or add a column that says whether {mention} "
@@ -202,14 +264,35 @@ def _checked(term: Term) -> Term:
             )
     if term.kind == "E" and (len(term.outcomes) > 1 or term.outcomes[0].value is not None):
         raise InputError("E takes one variable without a value; for a state's chance use P")
+    values = [mention.variable for mention in term.among if mention.sign == "="]
     for mention in term.among:
-        setting = [one.variable for one in term.do + term.among]
-        if not term.do or setting != [mention.variable] * 2 or mention.value is None:
-            raise InputError(
-                f"'among {mention}' must give a value to the one variable in do(); "
-                "other conditions go after the bar"
-            )
+        if mention.value is None:
+            raise InputError(f"'among {mention}' must give {mention} a value or a range")
+        if mention.variable in values and [m.variable for m in term.among].count(mention[0]) > 1:
+            raise InputError(f"{mention.variable} is named twice after 'among'")
     return term
+
+
+def _check_mediation(query: Query) -> None:
+    one, other = query.terms[0], query.terms[-1]
+    alike = (one.kind, one.outcomes, one.given) == (other.kind, other.outcomes, other.given)
+    causes = [[(m.variable, m.sign, m.value is None) for m in term.do] for term in query.terms]
+    contrast = len(causes) == 2 and not query.added and len(one.do) == 1
+    if not (alike and contrast and causes[0] == causes[1] == [(one.do[0].variable, "=", False)]):
+        raise InputError(
+            "'through' follows a contrast of two values of one cause, as in "
+            "E(Y | do(X=1)) - E(Y | do(X=0)) through M"
+        )
+    if named := [m.variable for m in one.mentions if m.variable in query.mediators]:
+        raise InputError(f"{named[0]} can't be a mediator and have another part in the query")
+
+
+def _as_shift(mention: Mention) -> Mention:
+    """`X+=1` was read as the variable `X+` with the value 1."""
+    name, sign = mention.variable[:-1].rstrip(), mention.variable[-1:] + mention.sign
+    if name and sign in _SHIFTS and as_number(mention.value or "") is not None:
+        return Mention(name, mention.value, sign)
+    return mention
 
 
 def _named_twice(term: Term, mentions: Sequence[Mention]) -> InputError:
@@ -259,10 +342,13 @@ class _Reader:
         if ratio := len(signed) == 1 and self.skip("/"):
             signed.append((-1, self.term()))
         terms, compliers = [term for _, term in signed], False
+        direct, mediators = self.through()
         if self.rest and self.take(r"among\b"):
             compliers = bool(self.take(r"(?:the\s+)?compliers\Z"))
             among = () if compliers else self.mentions("")
             terms = [replace(term, among=among) for term in terms]
+        if not mediators:
+            direct, mediators = self.through()
         if self.rest:
             raise self.lacking("the end of the query")
         if len(terms) == 2 and _sets_what_is_seen(*terms) and _sets_what_is_seen(*terms[::-1]):
@@ -270,7 +356,19 @@ class _Reader:
         if len(terms) > 2 and len(set(map(_roles, terms))) > 1:
             raise InputError("more than two terms must all set and see the same variables")
         added = tuple(place for place, (sign, _) in enumerate(signed) if place and sign > 0)
-        return Query(tuple(map(_checked, terms)), added, ratio, compliers)
+        query = Query(tuple(map(_checked, terms)), added, ratio, compliers, mediators, direct)
+        if mediators:
+            _check_mediation(query)
+        return query.plain("'among compliers' can't go with") if compliers else query
+
+    def through(self) -> tuple[bool, tuple[str, ...]]:
+        """Whether it is `not through`, and the mediators."""
+        if not self.rest or not (opening := self.take(_THROUGH)):
+            return False, ()
+        named = self.mentions("")
+        if valued := [mention for mention in named if mention.value is not None]:
+            raise InputError(f"a mediator takes no value; to hold it fixed, use do({valued[0]})")
+        return opening[0] in "nN", tuple(dict.fromkeys(mention.variable for mention in named))
 
     def contrast(self, *, nested: bool) -> list[tuple[int, Term]]:
         """Terms with their signs. Brackets may group them, one level deep."""
@@ -300,7 +398,7 @@ class _Reader:
         more = self.skip("|")
         while more:
             if self.take(r"do\s*\("):
-                do += self.mentions(")")
+                do += self.mentions(")", setting=True)
                 if not self.skip(")"):
                     raise self.lacking("',' or ')'")
             else:
@@ -310,14 +408,24 @@ class _Reader:
             raise self.lacking(f"{closing!r} (a name with ,()|= goes in double quotes)")
         return Term("E" if opening[0] in "Ee" else "P", outcomes, tuple(do), tuple(given))
 
-    def mentions(self, closing: str) -> tuple[Mention, ...]:
-        mentions = [self.mention(closing)]
+    def mentions(self, closing: str, *, setting: bool = False) -> tuple[Mention, ...]:
+        read = self.setting if setting else self.mention
+        mentions = [read(closing)]
         while self.skip(","):
-            mentions.append(self.mention(closing))
+            mentions.append(read(closing))
         return tuple(mentions)
 
+    def setting(self, closing: str) -> Mention:
+        if not self.rest.startswith(("'", '"')):
+            return _as_shift(self.mention(closing))
+        if (mention := self.mention(closing)).value is None and (sign := self.take("[-+*]=")):
+            if as_number(size := self.word(closing, "a number", "[<>]")) is None:
+                raise InputError(f"the shift of {mention} must be a number, not {size!r}")
+            return Mention(mention.variable, size, sign)
+        return mention
+
     def mention(self, closing: str) -> Mention:
-        variable = self.word(f"{closing}=", "a variable", f"(?:(?!{_SIGN})[<>])")
+        variable = self.word(closing, "a variable", f"(?:(?!{_SIGN})[<>])", "=")
         sign = self.take(f"=|{_SIGN}") if self.rest.startswith(("=", "<", ">")) else None
         if sign is None:
             return Mention(variable)
@@ -326,10 +434,13 @@ class _Reader:
             raise InputError(f"the threshold for {variable} must be a number, not {value!r}")
         return Mention(variable, value, sign)
 
-    def word(self, stops: str, wanted: str, angle: str) -> str:
+    def word(self, closing: str, wanted: str, angle: str, stops: str = "") -> str:
+        """Outside all brackets, `among` and `through` end it too."""
         quoted = self.take(_QUOTED) if self.rest.startswith(("'", '"')) else None
         if quoted is None:
-            return self.expect(f'(?!")(?:[^{stops},()|<>]++|{angle})++', wanted).rstrip()
+            space = r"\s" if closing else rf"(?!\s(?:among\s|{_THROUGH}))\s"
+            letters = rf"[^{closing}{stops},()|<>\s]++"
+            return self.expect(f'(?!")(?:{letters}|{space}|{angle})++', wanted).rstrip()
         try:
             return str(json.loads(quoted, strict=False)) if quoted[0] == '"' else quoted[1:-1]
         except json.JSONDecodeError:

@@ -89,14 +89,8 @@ class CategoricalMechanism(Mechanism):
         return np.asarray(ends - own * (1 - generator.random(len(own))))
 
     def index(self, state: object) -> int:
-        """The place of a state. A number or a truth value finds the state that spells it."""
-        if (text := str(state)) in self.states:
-            return self.states.index(text)
-        matches = [i for i, name in enumerate(self.states) if _spells(name, state)]
-        if len(matches) != 1:
-            hint = suggestion(str(state), self.states)
-            raise InputError(f"{self.variable!r} has no state {state!r}{hint}")
-        return matches[0]
+        """The place of a state."""
+        return state_place(self.variable, self.states, state)
 
 
 class NumericMechanism(Mechanism):
@@ -354,6 +348,16 @@ def flat_index(codes: Sequence[NDArray[np.integer]], sizes: Sequence[int]) -> ND
         cells *= size
         cells += own
     return cells
+
+
+def state_place(variable: str, states: Sequence[str], state: object) -> int:
+    """The place of a state. A number or a truth value finds the state that spells it."""
+    if (text := str(state)) in states:
+        return states.index(text)
+    matches = [place for place, name in enumerate(states) if _spells(name, state)]
+    if len(matches) != 1:
+        raise InputError(f"{variable!r} has no state {state!r}{suggestion(text, states)}")
+    return matches[0]
 
 
 def _spells(name: str, value: object) -> bool:

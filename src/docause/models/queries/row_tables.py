@@ -1,7 +1,8 @@
-"""Rows of evidence in the network's own terms. An empty row is a question too, and is kept."""
+"""Rows in a source's own terms. An empty row is a question too, and is kept."""
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -11,49 +12,70 @@ import numpy as np
 from docause.base.errors import InputError, located
 from docause.base.files import FilePath
 from docause.base.names import matching
-from docause.models.mechanisms import CategoricalMechanism, Mechanism
+from docause.models.mechanisms import state_place
 from docause.models.model import Model, is_single, number
 from docause.tables.states import are_numbers
 from docause.tables.table import MISSING, Categorical, Column, Continuous, Regime, Table
 
+Kinds = Mapping[str, Sequence[str] | None]
+"""Each variable's states, or None if it is continuous."""
+
 
 def evidence_table(model: Model, rows: Any) -> Table:
-    """From a table, a file, a frame, a mapping of columns or a list of mappings."""
+    """Rows whose columns and states are all the network's."""
+    table = typed_rows(rows, {v: model.states.get(v) for v in model.variables}, "the evidence")
+    for name in table.set_aside:
+        model.mechanism(name)
+    for column in table.columns:
+        if isinstance(column, Categorical) and column.states != model.states[column.name]:
+            state_place(column.name, model.states[column.name], column.states[-1])
+    return table
+
+
+def typed_rows(rows: Any, kinds: Kinds, source: str) -> Table:
+    """From a table, a file, a frame, a mapping of columns or a list of mappings.
+
+    Other columns are set aside. States that `kinds` lacks come after those that it has.
+    """
     if isinstance(rows, str | PathLike):
-        rows = _read(model, rows)
+        rows = _read(kinds, rows)
     if isinstance(rows, Table):
         with located(rows.source):
-            columns = tuple(_recoded(model.mechanism(c.name), c) for c in rows.columns)
-        return replace(rows, columns=columns)
+            columns = tuple(_recoded(c, kinds[c.name]) for c in rows.columns if c.name in kinds)
+        aside = {name: "unknown" for name in rows.names if name not in kinds}
+        return replace(rows, columns=columns, set_aside=aside)
     if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
         names = dict.fromkeys(name for row in rows for name in row)
         cells, length = {name: [row.get(name) for row in rows] for name in names}, len(rows)
     else:
-        cells = dict(rows) if isinstance(rows, Mapping) else _frame_cells(rows)
-        length = _length(cells)
-    columns = tuple(_column(model.mechanism(str(name)), own) for name, own in cells.items())
-    return Table(columns, (Regime(),), np.zeros(length, np.int32), "the evidence")
+        cells = dict(rows) if isinstance(rows, Mapping) else _frame_cells(rows, source)
+        length = _length(cells, source)
+    cells = {matching(str(name), kinds) or str(name): own for name, own in cells.items()}
+    with located(source):
+        columns = tuple(_column(v, kinds[v], own) for v, own in cells.items() if v in kinds)
+    aside = {name: "unknown" for name in cells if name not in kinds}
+    return Table(columns, (Regime(),), np.zeros(length, np.int32), source, set_aside=aside)
 
 
-def _read(model: Model, path: FilePath) -> Table:
-    """The network says which columns are categories, so `NA` among numbers can be a state."""
+def _read(kinds: Kinds, path: FilePath) -> Table:
+    """The source says which columns are categories, so `NA` among numbers can be a state."""
     from docause.tables.cells import read_cells
     from docause.tables.options import TableOptions
     from docause.tables.reading import read_sources
 
-    names = (matching(name, model.variables) for name in read_cells(path).header)
-    coded = [name for name in names if name is not None and name in model.states]
-    return read_sources(path, TableOptions(categorical=coded), model.variables)
+    names = (matching(name, kinds) for name in read_cells(path).header)
+    coded = [name for name in names if name is not None and kinds[name] is not None]
+    return read_sources(path, TableOptions(categorical=coded), kinds)
 
 
-def _length(cells: Mapping[str, Any]) -> int:
+def _length(cells: Mapping[str, Any], source: str) -> int:
     lengths = {-1 if is_single(own) or own is None else len(own) for own in cells.values()}
     if len(lengths) > 1 or -1 in lengths:
-        raise InputError("columns of evidence must be lists of one length")
+        raise InputError(f"{source}: the columns must be lists of one length")
     return max(lengths, default=0)
 
 
-def _frame_cells(rows: Any) -> dict[str, list[Any]]:
+def _frame_cells(rows: Any, source: str) -> dict[str, list[Any]]:
     from docause.tables.frames import named_columns
 
     def listed(column: Any) -> list[Any]:
@@ -61,47 +83,44 @@ def _frame_cells(rows: Any) -> dict[str, list[Any]]:
             column = column.astype(object).where(column.notna(), None)
         return list(column)
 
-    with located("the evidence"):
+    with located(source):
         return {name: listed(column) for name, column in named_columns(rows)}
 
 
-def _recoded(own: Mechanism, column: Column) -> Column:
+def _recoded(column: Column, states: Sequence[str] | None) -> Column:
     if isinstance(column, Continuous):
-        return (
-            _column(own, column.values.tolist())
-            if isinstance(own, CategoricalMechanism)
-            else column
-        )
+        return column if states is None else _column(column.name, states, column.values.tolist())
     used = np.bincount(column.codes + 1, minlength=len(column.states) + 1)[1:] > 0
-    states = [state if shown else None for state, shown in zip(column.states, used, strict=True)]
-    return _column(own, [*states, None]).take(column.codes.astype(np.intp))
+    shown = [state if kept else None for state, kept in zip(column.states, used, strict=True)]
+    return _column(column.name, states, [*shown, None]).take(column.codes.astype(np.intp))
 
 
-def _code(own: CategoricalMechanism, cell: object) -> int:
+def _code(name: str, states: Sequence[str], cell: object) -> int | None:
     """As in any table, text may differ in case, spell a number or mark a missing value."""
-    if not isinstance(cell, str) or cell in own.states:
-        return own.index(cell)
-    from docause.tables.missing_marks import is_missing_number
+    if isinstance(cell, str) and cell not in states:
+        from docause.tables.missing_marks import is_missing_number
 
-    if state := matching(cell, own.states):
-        return own.index(state)
-    if is_missing_number(cell):
-        return MISSING
-    return own.index(float(cell) if are_numbers([cell]) else cell)
+        if not (state := matching(cell, states)) and is_missing_number(cell):
+            return MISSING
+        cell = state or (float(cell) if are_numbers([cell]) else cell)
+    with suppress(InputError):
+        return state_place(name, states, cell)
+    return None
 
 
-def _column(own: Mechanism, cells: Sequence[object]) -> Column:
+def _column(name: str, states: Sequence[str] | None, cells: Sequence[object]) -> Column:
     """None and NaN are missing cells."""
     try:
         filled = [cell for cell in dict.fromkeys(cells) if cell not in (None, "") and cell == cell]
     except TypeError:
-        raise InputError(
-            f"a row's evidence on {own.variable!r} must be one value or None"
-        ) from None
-    if not isinstance(own, CategoricalMechanism):
-        values = {cell: number(own.variable, cell) for cell in filled}
-        return Continuous(own.variable, np.array([values.get(cell, math.nan) for cell in cells]))
-    codes = {cell: _code(own, cell) for cell in filled}
-    return Categorical(
-        own.variable, own.states, np.array([codes.get(c, MISSING) for c in cells], np.int16)
-    )
+        raise InputError(f"a row's evidence on {name!r} must be one value or None") from None
+    if states is None:
+        values = {cell: number(name, cell) for cell in filled}
+        return Continuous(name, np.array([values.get(cell, math.nan) for cell in cells]))
+    codes = {cell: _code(name, states, cell) for cell in filled}
+    new = [cell for cell, code in codes.items() if code is None]
+    if len(states) + len(new) > np.iinfo(np.int16).max:
+        raise InputError(f"{name!r} is categorical, but has {len(new):,} values that are no state")
+    codes |= {cell: len(states) + place for place, cell in enumerate(new)}
+    coded = np.array([codes.get(cell, MISSING) for cell in cells], np.int16)
+    return Categorical(name, (*states, *map(str, new)), coded)
