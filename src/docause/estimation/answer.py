@@ -11,6 +11,7 @@ from docause.identification.rendering import Formula
 
 Span = tuple[float, float]
 Reason = Literal["graph", "hidden cause", "overlap", "few rows", "missing values"]
+_PARTS = ("sensitivity", "subpopulation", "heterogeneity", "mediation", "interventional")
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,12 @@ class Answer(_WithRows, Shown):
     sensitivity: Any = field(default=None, compare=False, repr=False)
     subpopulation: Any = field(default=None, compare=False, repr=False)
     """If everyone's effect is open, that of the units for whom it is known."""
+    heterogeneity: Any = field(default=None, compare=False, repr=False)
+    """With rows of covariates, whether and how the effect differs between units."""
+    mediation: Any = field(default=None, compare=False, repr=False)
+    """With `through`, the effect's parts."""
+    interventional: Any = field(default=None, compare=False, repr=False)
+    """Where a natural effect is not identified, its interventional analogue."""
 
     def __repr__(self) -> str:
         return str(self)
@@ -113,8 +120,7 @@ class Answer(_WithRows, Shown):
             "standard_error": self.standard_error,
             "rows_used": self.rows_used,
             "method": self.method,
-            "sensitivity": self.sensitivity and self.sensitivity.to_json(),
-            "subpopulation": self.subpopulation and self.subpopulation.to_json(),
+            **{name: (own := getattr(self, name)) and own.to_json() for name in _PARTS},
         }
 
 
