@@ -2,8 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TypeVar
 
 from docause.base.errors import InputError
@@ -20,6 +23,51 @@ compiling = threading.Event()
 
 def silent(stage: str, done: int, total: int) -> None:
     """The progress callback that shows nothing."""
+
+
+@dataclass
+class _Running:
+    """A stage, and the share of it that the innermost tracked step covers."""
+
+    progress: Progress
+    name: str
+    start: float = 0.0
+    width: float = 1.0
+    done: int = 0
+
+
+_running = ContextVar[_Running | None]("running", default=None)
+_PARTS = 1000
+
+
+@contextmanager
+def in_stage(progress: Progress, name: str) -> Iterator[None]:
+    """Name the stage that the `tracked` loops inside, on this thread, report on."""
+    progress(name, 0, 0)
+    token = _running.set(_Running(progress, name))
+    try:
+        yield
+    finally:
+        _running.reset(token)
+
+
+def tracked(steps: Collection[Task]) -> Iterator[Task]:
+    """The steps, each an equal share of the stage, or of the tracked step that holds this loop."""
+    if (stage := _running.get()) is None or len(steps) < 2:
+        yield from steps
+        return
+    start, width = stage.start, stage.width
+    stage.done *= width < 1
+    try:
+        for number, step in enumerate(steps):
+            stage.start, stage.width = start + width * number / len(steps), width / len(steps)
+            stage.done = max(stage.done, int(_PARTS * stage.start))
+            stage.progress(stage.name, stage.done, _PARTS)
+            yield step
+    finally:
+        stage.start, stage.width = start, width
+    if width == 1:
+        stage.progress(stage.name, 0, 0)
 
 
 def thread_count(jobs: int | None) -> int:
