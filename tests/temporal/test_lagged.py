@@ -157,3 +157,18 @@ def test_bad_input_names_the_cause():
         docause.ask(shuffled, EFFECT, horizon=3)
     with pytest.raises(InputError, match="horizon must be a whole number"):
         docause.ask(feedback(0, 60), EFFECT, horizon=-1)
+
+
+@pytest.mark.parametrize("memory", [0, 0.9])
+def test_a_hidden_factor_on_top_of_the_series_makes_no_lagged_edges(memory):
+    rng = np.random.default_rng(0)
+    *own, factor = rng.normal(size=(19, 1200))
+    own = np.array(own)
+    for t in range(1, 1200):
+        own[:, t] += 0.5 * own[:, t - 1]
+        own[1, t] += 0.5 * own[0, t - 1]
+        factor[t] += memory * factor[t - 1]
+    rows = own + rng.uniform(1, 2, (18, 1)) * factor / factor.std()
+    found = docause.learn({"t": range(1200), **{f"x{n}": row for n, row in enumerate(rows)}})
+    assert len(edges(found) ^ {"x0:1 -> x1", *(f"x{n}:1 -> x{n}" for n in range(18))}) <= 2
+    assert abs(np.corrcoef(found.factors[0].scores, factor[-len(found.table) :])[0, 1]) > 0.8

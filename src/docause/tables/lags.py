@@ -14,13 +14,18 @@ FEWEST_ROWS = 10
 """With their whole past, for a lag to be of any use."""
 
 
+def places_in_time(table: Table) -> NDArray[np.int64]:
+    """Each row's step on one long clock, with a series' whole length between two units."""
+    assert table.times is not None
+    span = 2 * (int(table.times.max()) + 1)
+    return table.times + (0 if table.units is None else span * table.units.astype(np.int64))
+
+
 def earlier_rows(table: Table, lags: Iterable[int]) -> NDArray[np.intp]:
     """[lag, row]: the same unit's row so many steps earlier, or -1 if there is none."""
     assert table.times is not None
-    span = 2 * (int(table.times.max()) + 1)
-    places = table.times + (0 if table.units is None else span * table.units.astype(np.int64))
-    order = np.argsort(places, kind="stable")
-    wanted = places - np.minimum(np.array([*lags], np.int64), span // 2)[:, None]
+    order = np.argsort(places := places_in_time(table), kind="stable")
+    wanted = places - np.minimum(np.array([*lags], np.int64), table.times.max() + 1)[:, None]
     found = order[np.searchsorted(places[order], wanted).clip(max=len(order) - 1)]
     return np.where(places[found] == wanted, found, -1)
 
