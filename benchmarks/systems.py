@@ -13,7 +13,7 @@ from docause.tables.table import Categorical, Continuous, Table
 
 CONTRAST = "E(Y | do(X=1)) - E(Y | do(X=0))"
 BACK_DOOR, FRONT_DOOR = "Z -> X -> Y; Z -> Y", "X -> M -> Y; X <-> Y"
-INSTRUMENT = "Z -> X -> Y; X <-> Y"
+INSTRUMENT, NAPKIN = "Z -> X -> Y; X <-> Y", "W -> Z -> X -> Y; W <-> X; W <-> Y"
 SYSTEMS = {}
 """By name: the graph, the function and the query."""
 
@@ -72,7 +72,7 @@ def _random_network(name, text, concentration=1):
 _random_network("back door", BACK_DOOR)
 _random_network("back door, 3 covariates", confounded_by(3))
 _random_network("front door", FRONT_DOOR)
-_random_network("napkin", "W -> Z -> X -> Y; W <-> X; W <-> Y")
+_random_network("napkin", NAPKIN)
 
 
 @system("rare treatment and outcome", BACK_DOOR)
@@ -314,3 +314,19 @@ def _narrow_dose(size, generator):
     z, a, b = generator.standard_normal((3, size))
     x = z + a / 3
     return table_of(Z=z, X=x, Y=x + x * z / 2 + np.sin(z) + b / 2), 1
+
+
+def _napkin(name, outcome, truth, *, dose=False):
+    @system(f"napkin, {name}", NAPKIN)
+    def make(size, generator):
+        u, v, a, b, c, d = generator.standard_normal((6, size))
+        w = u + v + a / 2
+        z = w / 2 + b
+        x = (z + u + c) / 2 if dose else z + u + 1.5 * c > 0
+        return table_of(W=w, Z=z, X=x, Y=outcome(x, v, d)), truth
+
+
+_napkin("continuous covariates", lambda x, v, d: x + 2 * v + d, 1)
+_napkin("units differ", lambda x, v, d: x * (1 + v) + v + d, 1)
+_napkin("binary outcome", lambda x, v, d: x + v + d > 0, 0.26025)
+_napkin("dose", lambda x, v, d: x + x * x / 2 + 2 * v + d, 1.5, dose=True)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from operator import or_
 
 import numpy as np
 
 from docause.base.arrays import Floats
+from docause.base.threads import tracked
 from docause.estimation import back_door
 from docause.estimation.influence import Mean
 from docause.estimation.problem import EstimationProblem
@@ -43,10 +45,10 @@ def by_regression(method: Method, problem: EstimationProblem) -> Iterator[Effect
 def _estimate(
     question: Question, terms: Sequence[TermRows], estimators: Sequence[TermEstimator]
 ) -> EffectEstimate:
-    faults = (beyond_the_rows(term.part, term.estimand.variables, term.sample) for term in terms)
-    if note := next(filter(None, faults), ""):
+    named = reduce(or_, (term.estimand.variables for term in terms))
+    if note := beyond_the_rows(question.parts, named, terms[0].sample):
         return question.unknown(terms[0].extremes).remarked(notes=[note]).because("overlap")
-    rows = [_numbers(question, terms, estimators, at) for at in question.combinations()]
+    rows = [_numbers(question, terms, estimators, at) for at in tracked([*question.combinations()])]
     *numbers, errors, uncovered = np.transpose(rows)
     estimate = EffectEstimate.judged(*_adding_up(question, np.array(numbers)))
     estimate = estimate.clipped(*question.limits()).traced(

@@ -89,14 +89,6 @@ def bounds(problem: EstimationProblem) -> Iterator[EffectEstimate]:
         yield _evaluated(counted, formulas)
 
 
-def needs_continuous_columns(problem: EstimationProblem) -> bool:
-    """Whether the effect is identified, but not by categorical columns and the outcome."""
-    continuous = problem.sample.continuous & ~problem.question.estimands[0].outcomes
-    if not continuous or not _formulas(problem, problem.sources, -1):
-        return False
-    return not _formulas(problem, problem.sources, ~continuous)
-
-
 def _is_counted(problem: EstimationProblem) -> bool:
     return not any(
         estimand.variables & problem.sample.continuous for estimand in problem.question.estimands

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.errors import InputError
+from docause.base.threads import tracked
 from docause.stats.intervals import Clusters
 from docause.stats.regression.forward_selection import row_keys
 
@@ -28,11 +29,11 @@ class CrossFit:
         seed: int,
         clusters: Clusters | None,
     ) -> None:
-        self.order, self.folds = _split(values, target, seed, clusters)
+        self.order, self.folds = split_folds(values, target, seed, clusters)
         self.classifies = target.dtype == bool
         self.models = [
             _fitted(model, values[rows], target[rows], masses[rows], seed)
-            for fold in range(self.folds.max() + 1)
+            for fold in tracked(range(self.folds.max() + 1))
             for rows in [self.order[self.folds[self.order] != fold]]
         ]
 
@@ -70,7 +71,7 @@ def boosted_trees(
     trees = HistGradientBoostingRegressor(
         learning_rate=0.2, max_iter=200, max_leaf_nodes=16, early_stopping=True, n_iter_no_change=5
     )
-    order, folds = _split(values, target, seed, clusters)
+    order, folds = split_folds(values, target, seed, clusters)
     held_out, rest = order[folds[order] == 0], order[folds[order] > 0]
     trial = _fitted(trees, values[rest], target[rest], masses[rest], seed)
     step = trial.predict(values[held_out]) - (target - residuals)[held_out]
@@ -81,7 +82,7 @@ def boosted_trees(
     return CrossFit(trees, values, target, masses, seed, clusters)
 
 
-def _split(
+def split_folds(
     values: Floats, target: NDArray[Any], seed: int, clusters: Clusters | None
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """An order of the rows that depends on what they hold, and each row's fold.

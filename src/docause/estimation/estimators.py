@@ -114,17 +114,18 @@ ESTIMATORS = (
         + _BY_INFLUENCE,
     ),
     Estimator(
+        "structural-model",
+        partial(jackknifed, structural_model.estimates),
+        "Each distribution in the identifying formula was fitted, and the formula was evaluated by "
+        "simulation (Robins 1986). The interval comes from draws of the parameters.",
+        lambda problem: not problem.question.query.compliers,
+        takes_weights=False,
+    ),
+    Estimator(
         "iv",
         partial(by_regression, instrumental_variables.estimator),
         "An instrument's effect on the outcome was divided by its effect on the treatment. The "
         "interval allows for a weak first stage (Lee, McCrary, Moreira and Porter 2022).",
-    ),
-    Estimator(
-        "structural-model",
-        partial(jackknifed, structural_model.estimates),
-        "Each variable's distribution given its causes was fitted, and the model gave the value. "
-        "The interval comes from draws of its parameters.",
-        takes_weights=False,
     ),
     Estimator(
         "bounds",
@@ -161,8 +162,6 @@ def estimate_in_member(problem: EstimationProblem) -> EffectEstimate:
         if refusal or (refusal_by_choice := _unserved(problem)):
             raise refusal or InputError(refusal_by_choice)
         best = question.unknown(extremes(question, sample))
-    if not best.settled and not problem.modelled and counting.needs_continuous_columns(problem):
-        best = best.remarked(notes=["no estimator fits this formula's continuous variables"])
     best = possible_rows(question, best, problem.member, problem.counted_sources, problem.pool)
     return best.remarked(problem.pool.assumptions)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from docause.base.errors import InputError
 from docause.base.names import in_order
+from docause.base.threads import tracked
 from docause.estimation import back_door, fixed_effects
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.assumptions import graph_assumptions
@@ -182,7 +183,9 @@ def _ranges(question: Question) -> list[str]:
 def _across_members(question: Question, sample: Sample) -> tuple[EffectEstimate, Mask]:
     """The span, and the rows for which some member has no value."""
     cases = distinct_members(question.graph, question.estimands)
-    problems = (EstimationProblem(question, sample, case, False, 1 / len(cases)) for case in cases)
+    problems = (
+        EstimationProblem(question, sample, case, False, 1 / len(cases)) for case in tracked(cases)
+    )
     estimates = list(map(estimate_in_member, problems))
     vague = np.isnan(np.sum([one.value for one in estimates], axis=0))
     if len(cases) == 1:

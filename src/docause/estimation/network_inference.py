@@ -169,11 +169,12 @@ class _NetworkTerm:
 
 def _drawn(network: Network, generator: np.random.Generator) -> Network:
     """Any sampling in it uses the same random numbers each time, so that few are enough."""
-    drawn = [_drawn_mechanism(network.mechanisms[v], generator) for v in network.graph.nodes]
+    drawn = [drawn_mechanism(network.mechanisms[v], generator) for v in network.graph.nodes]
     return Network(drawn, draws=network.draws // 50)
 
 
-def _drawn_mechanism(own: Mechanism, generator: np.random.Generator) -> Mechanism:
+def drawn_mechanism(own: Mechanism, generator: np.random.Generator) -> Mechanism:
+    """A fitted mechanism with its parameters drawn from their sampling error."""
     if own.counts is None:
         return own
     if isinstance(own, ConditionalTable):

@@ -269,13 +269,15 @@ class PooledRows:
             sample.fitted[key] = self.network_on(parents, order, prior)
         return sample.fitted[key]
 
-    def network_on(self, parents: Relation, order: Sequence[int], prior: float = 0.0) -> Network:
+    def network_on(
+        self, parents: Relation, order: Sequence[int], prior: float = 0.0, setting: NodeSet = 0
+    ) -> Network:
         """A DAG over the nodes in `order`, with each mechanism fitted to its own regimes."""
         from docause.models.fitting.fitting import fit
 
         names, table = self.sample.graph.nodes, self.sample.table
         edges = [(names[up], "->", names[n]) for n in order for up in members(parents[n])]
-        held = {names[n]: self.regimes(probability(1 << n, parents[n])) for n in order}
+        held = {names[n]: self.regimes(probability(1 << n, parents[n], setting)) for n in order}
         regimes = tuple(
             Regime(tuple(name for name in held if not held[name][at]))
             for at in range(len(table.regimes))

@@ -1,7 +1,7 @@
 """One term of a question, as the rows of one source show it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 import numpy as np
@@ -41,9 +41,9 @@ def extremes(question: Question, sample: Sample) -> tuple[float, float]:
     return (float(np.nanmin(values)), float(np.nanmax(values))) if values else (0.0, 1.0)
 
 
-def beyond_the_rows(part: QueryPart, nodes: NodeSet, sample: Sample) -> str:
+def beyond_the_rows(parts: Iterable[QueryPart], nodes: NodeSet, sample: Sample) -> str:
     """In words, a value asked of one of these nodes that lies outside its column's range."""
-    for node, dose in part.doses.items():
+    for node, dose in (one for part in parts for one in part.doses.items()):
         if nodes >> node & 1 and isinstance(column := sample.columns[node], Continuous):
             least, most = np.nanmin(column.values), np.nanmax(column.values)
             if not least <= dose <= most:
