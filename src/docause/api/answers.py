@@ -10,6 +10,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING
 
 from docause.base.errors import InputError
+from docause.base.threads import tracked
 from docause.design.costs import Costs
 from docause.design.planning import plan_for_answer
 from docause.design.ties import MOST_GRAPHS, tied_graphs
@@ -71,7 +72,8 @@ def answer_model(
     if found.identified or query.feature:
         return found
     plan = plan_for_answer(known, query, costs, reason=found.reason or "graph", seed=seed)
-    return replace(found, settled_by=list(plan), notes=[*found.notes, *plan.notes])
+    notes = [*found.notes, *plan.notes]
+    return replace(found, settled_by=list(plan), notes=notes, plan_notes=list(plan.notes))
 
 
 def _over_time(
@@ -146,7 +148,7 @@ def _across_ties(known: Discovery, query: Query, seed: int, settings: AskSetting
         from docause.estimation.readings.ties import with_tied_graph
 
         cases = [Case("as drawn", 1.0, found)]
-        for graph in others:
+        for graph in tracked(others):
             tied = _answered(with_tied_graph(known, graph), query, seed, settings)
             cases.append(Case(_difference(best, graph), 1.0, tied))
         if not (spanning := spanned(cases, query)).identified:

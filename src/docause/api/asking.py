@@ -11,6 +11,7 @@ from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
 from docause.base.errors import InputError
+from docause.base.threads import in_stage
 from docause.design.goals.goal import Goal, parse_question
 from docause.estimation.answer import Answer
 from docause.estimation.settings import AskSettings
@@ -71,8 +72,8 @@ def ask(
     table, prices = rows_with(model, opened), costs_for(model, costs, opened.record)
     if each is not None:
         parsed = _with_each(parsed, each, model, table)
-    options.progress("estimating", 0, 0)
-    return answer_model(model, parsed, table, prices, options.settings.seed, settings, horizon)
+    with in_stage(options.progress, "estimating"):
+        return answer_model(model, parsed, table, prices, options.settings.seed, settings, horizon)
 
 
 def _with_each(query: Query, each: Source, model: Model, table: Table | None) -> Query:

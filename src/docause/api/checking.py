@@ -52,5 +52,5 @@ def check(
 
 def compare(graph: Source, other: Source, query: str | None = None) -> GraphComparison:
     """The edges on which two graphs differ and, given a query, whether its estimand changes."""
-    parsed = None if query is None else parse_query(query)
+    parsed = None if query is None else parse_query(query).plain("check can't take")
     return compare_graphs(open_graph(graph), open_graph(other), parsed)

@@ -97,6 +97,8 @@ class Answer(_WithRows, Shown):
     """With `through`, the effect's parts."""
     interventional: Any = field(default=None, compare=False, repr=False)
     """Where a natural effect is not identified, its interventional analogue."""
+    plan_notes: list[str] = field(default_factory=list)
+    """Those of the notes that are about `settled_by`."""
 
     def __repr__(self) -> str:
         return str(self)

@@ -57,11 +57,12 @@ def _from_complete_families(dag: Graph, data: Table, prior: float, linear: bool)
             counts = counter.table([index[v] for v in (*parents, name)], without_cut=[index[name]])
             fitted.append(ConditionalTable.estimated(name, column.states, parents, counts, prior))
         else:
-            fitted.append(_regressed(dag, data, name, linear))
+            fitted.append(fit_regression(dag, data, name, linear))
     return fitted
 
 
-def _regressed(dag: Graph, data: Table, name: str, linear: bool) -> Mechanism:
+def fit_regression(dag: Graph, data: Table, name: str, linear: bool) -> Mechanism:
+    """One variable's mechanism, where it or one of its parents is continuous."""
     lines, most = None, MAX_PARAMETERS if linear else MAX_PARAMETERS / len(data.columns)
     if isinstance(data[name], Continuous) and _parameters(dag, data, name) <= most:
         lines = fit_linear_gaussian(dag, data, name)
@@ -80,7 +81,7 @@ def _regressed(dag: Graph, data: Table, name: str, linear: bool) -> Mechanism:
 def _filler(dag: Graph, data: Table, name: str) -> Mechanism:
     """For a family that no row shows: a fit to one made-up row, marked as resting on none."""
     columns = [own.take(np.flatnonzero(~own.missing)[:1]) for own in data.columns]
-    found = _regressed(dag, Table.of(columns), name, linear=False)
+    found = fit_regression(dag, Table.of(columns), name, linear=False)
     assert isinstance(found, Regression)
     return found.resting_on(0)
 
