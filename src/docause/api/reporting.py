@@ -13,6 +13,7 @@ from docause.api.sources import Source, open_source
 from docause.base.errors import InputError
 from docause.base.files import FilePath, extension, write_atomically
 from docause.base.outputs import writes
+from docause.base.threads import in_stage, tracked
 from docause.design.goals.goal import Goal, parse_goal, parse_question
 from docause.design.planning import plan_model
 from docause.design.problem import Request
@@ -51,15 +52,16 @@ def write_report(
     model = learned_or_given(opened, options)
     table, prices = rows_with(model, opened), costs_for(model, costs, record)
     found = as_discovery(model)
-    options.progress("estimating", 0, 0)
-    answers = [
-        best_of(model, opened, query, costs, request.seed)
-        if isinstance(query, Goal)
-        else answer_model(model, query, table, prices, request.seed)
-        for query in parsed
-    ]
-    options.progress("planning", 0, 0)
-    plan = plan_model(*(with_all_rows(model, opened, costs) if goal else (found, prices)), request)
+    with in_stage(options.progress, "estimating"):
+        answers = [
+            best_of(model, opened, query, costs, request.seed)
+            if isinstance(query, Goal)
+            else answer_model(model, query, table, prices, request.seed)
+            for query in tracked(parsed)
+        ]
+    with in_stage(options.progress, "planning"):
+        planned = with_all_rows(model, opened, costs) if goal else (found, prices)
+        plan = plan_model(*planned, request)
     options.progress("drawing", 0, 0)
     report = Report(
         title or (Path(source).name if isinstance(source, str | os.PathLike) else "Causal report"),

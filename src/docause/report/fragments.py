@@ -13,6 +13,8 @@ from docause.report.listings import (
     Chance,
     Listing,
     experiment_listing,
+    further_listings,
+    is_by_row,
     outcome_listing,
     reading_listing,
     shown_answer,
@@ -20,7 +22,7 @@ from docause.report.listings import (
 from docause.report.sentences import answer_sentence, narrowest, reason_sentence, rounded
 from docause.report.text import MOST_EXPERIMENTS, answer_verdict, cell_text, plan_advice
 
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_UNITS = 200, 20
 _MOST_QUESTIONS = 5
 _SUM = re.compile(r"\bsum_\{([^{}]*)\}")
 
@@ -97,7 +99,8 @@ def experiments_html(plan: Plan) -> str:
 def answer_html(answer: Answer) -> str:
     """For a notebook: the numbers, what they rest on, and what would settle an open answer."""
     parts = [f"<p><b>{text(answer_sentence(answer))}</b> {reason_sentence(answer)}</p>"]
-    parts += [numbers_html(answer), readings_html(answer), bullets(answer.caveats)]
+    parts += [numbers_html(answer), further_html(answer), readings_html(answer)]
+    parts.append(bullets(answer.caveats))
     parts += [paragraph(str(answer.sensitivity or "")), _questions(answer.questions)]
     if answer.settled_by:
         parts.append(paragraph("Experiments that would settle it, best first:"))
@@ -108,7 +111,16 @@ def answer_html(answer: Answer) -> str:
 
 def numbers_html(answer: Answer) -> str:
     """The answer's rows as a table."""
-    return table(shown_answer(answer)) if answer.rows else ""
+    most = _MOST_UNITS if is_by_row(answer) else _MOST_ROWS
+    return table(shown_answer(answer), most=most) if answer.rows else ""
+
+
+def further_html(answer: Answer) -> str:
+    """How the effect differs between units, and its parts."""
+    return "".join(
+        paragraph(f"{title}:") + table(listing) * bool(listing.rows) + bullets(said)
+        for title, listing, said in further_listings(answer)
+    )
 
 
 def readings_html(answer: Answer) -> str:

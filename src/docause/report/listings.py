@@ -21,6 +21,7 @@ Cell = str | int | float | tuple[float, float] | None
 _STATES_SHOWN = 6
 _MOST_OUTCOMES = 6
 _MOST_EDGES = 8
+_MOST_UNITS_OF_A_READING = 3
 _ANYTHING = (-math.inf, math.inf)
 
 
@@ -128,6 +129,19 @@ def shown_answer(answer: Answer) -> Listing:
     return Listing((*header, "bounds if within the range seen"), rows)
 
 
+def is_by_row(answer: Answer) -> bool:
+    """Whether it has a row for each row of a table."""
+    return bool(answer.rows) and all(
+        row.at.get("row") == str(number) for number, row in enumerate(answer.rows[:3], 1)
+    )
+
+
+def further_listings(answer: Answer) -> list[tuple[str, Listing, list[str]]]:
+    """The title, numbers and remarks of how an effect differs between units, and of its parts."""
+    parts = filter(None, (answer.heterogeneity, answer.mediation, answer.interventional))
+    return [(part.title, Listing(*part.listing()), list(part.remarks)) for part in parts]
+
+
 def reading_listing(answer: Answer) -> Listing:
     """Each reading's weight and condition, with its numbers."""
     header, rows = shown_answer(answer).header, list[tuple[Cell, ...]]()
@@ -135,6 +149,7 @@ def reading_listing(answer: Answer) -> Listing:
         exact = [
             replace(r, interval=None) if r.interval == (r.value,) * 2 else r for r in reading.rows
         ]
+        exact = exact[:_MOST_UNITS_OF_A_READING] if is_by_row(answer) else exact
         own = shown_answer(replace(answer, rows=exact)).rows or [(None,) * len(header)]
         formula = None if reading.rows else str(reading.formula or "not identified")
         rows.append((Chance(reading.weight), reading.condition, formula, *own[0]))

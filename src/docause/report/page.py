@@ -135,7 +135,7 @@ def _answer(answer: Answer) -> str:
     numbers = answer_plot(answer)
     if len(answer.rows) > 1 or any(row.if_in_range for row in answer.rows):
         numbers += fragments.numbers_html(answer)
-    numbers += fragments.readings_html(answer)
+    numbers += fragments.further_html(answer) + fragments.readings_html(answer)
     return f"<article>{lead}{numbers}{fragments.formula_html(answer)}</article>"
 
 
@@ -150,7 +150,9 @@ def _trust(report: Report) -> str:
     for answer in answers:
         notes = [str(answer.sensitivity or ""), *answer.notes]
         lead = f"Notes on {answer.query}:" if len(answers) > 1 else "Notes:"
-        parts.append(bullets((n for n in notes if n and n not in (*caveats, *report.notes)), lead))
+        advice = answer.plan_notes if answer.settled_by else report.plan.notes
+        elsewhere = ("", *caveats, *report.notes, *advice)
+        parts.append(bullets((note for note in notes if note not in elsewhere), lead))
     return "".join(parts)
 
 

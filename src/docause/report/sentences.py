@@ -9,9 +9,11 @@ from docause.design.goals.goal import Goal, parse_question
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer, Reason, Span
 from docause.identification.query import Mention, Query, Term
+from docause.report.listings import is_by_row
 from docause.report.text import answer_verdict, cell_text, counted
 
 _SIGNS = {"=": "is", ">": "is above", ">=": "is at least", "<": "is below", "<=": "is at most"}
+_SHIFTS = {"+=": "raised", "-=": "lowered", "*=": "multiplied"}
 _BASES = {
     "knowledge": "knowledge",
     "experiment": "experiments",
@@ -29,7 +31,10 @@ _REASONS: dict[Reason | None, str] = {
 
 def reason_sentence(answer: Answer) -> str:
     """Why an answer has no value, or nothing if it has one."""
-    return _REASONS.get(answer.reason, "")
+    query = parse_question(answer.query)
+    across_worlds = not isinstance(query, Goal) and (query.feature or is_by_row(answer))
+    own = across_worlds and answer.reason == "hidden cause"  # its first note says what is hidden
+    return "" if own else _REASONS.get(answer.reason, "")
 
 
 def answer_sentence(answer: Answer) -> str:
@@ -50,7 +55,8 @@ def answer_sentence(answer: Answer) -> str:
     if len(answer.rows) > 1:
         if any(row.value is None for row in answer.rows):
             return f"{subject} is not settled; the table has what is known of it."
-        return f"{subject} runs from {low} to {high}, depending on {_joined(query.ranging)}."
+        varying = ["the row"] * is_by_row(answer) + list(query.ranging)
+        return f"{subject} runs from {low} to {high}, depending on {_joined(varying)}."
     spread = " to ".join(rounded(end, width) for end in answer.interval or ())
     interval = f" ({answer.confidence * 100:g}% interval {spread})" * bool(spread)
     if answer.value is None:
@@ -95,17 +101,22 @@ def _subject(query: Query) -> str:
     among += "among those whose treatment the instrument decides" * query.compliers
     where = f"where {_facts(first.given)}" * bool(first.given)
     if not others:
-        setting = f"if {_joined([_setting(one, ' is set') for one in first.do])}" * bool(first.do)
+        setting = f"if {_joined([_setting(one, ' is') for one in first.do])}" * bool(first.do)
         return _with_clauses(f"The {_quantity(first)}", setting, where, among)
-    is_effect = first.do and others[0].do and replace(others[0], do=first.do) == first
-    if not is_effect or query.signs != [1, -1]:
+    is_effect = first.do and replace(others[0], do=first.do) == first and query.signs == [1, -1]
+    if is_effect and not others[0].do:
+        setting = f"if {_joined([_setting(one, ' is') for one in first.do])}"
+        kind = "ratio" if query.ratio else "change"
+        return _with_clauses(f"The {kind} in the {_quantity(first)}", setting, where, among)
+    if not is_effect or first.shifts or others[0].shifts:
         return f"The {'ratio' if query.ratio else 'contrast'} {query}"
     usual = [one for one in others[0].do if one not in first.do] or others[0].do
     same = len(first.do) == len(others[0].do) == 1 and first.do[0].variable == usual[0].variable
     instead = usual[0].value if same else _joined([_setting(one) for one in usual])
     change = f"setting {_joined([_setting(one) for one in first.do])} rather than {instead}"
     effect = f"The effect of {change} on the {_quantity(first)}"
-    return _with_clauses(effect, "as a ratio" * query.ratio, where, among)
+    path = f"{'not ' * query.direct}through {_joined(query.mediators)}" * bool(query.mediators)
+    return _with_clauses(effect, path, "as a ratio" * query.ratio, where, among)
 
 
 def _with_clauses(subject: str, *clauses: str) -> str:
@@ -129,7 +140,11 @@ def _facts(mentions: Sequence[Mention]) -> str:
 
 
 def _setting(mention: Mention, verb: str = "") -> str:
-    return f"{mention.variable}{verb}" + f" to {mention.value}" * (mention.value is not None)
+    if mention.is_shift:
+        return f"{mention.variable}{verb} {_SHIFTS[mention.sign]} by {mention.value}"
+    return f"{mention.variable}{verb and ' is set'}" + f" to {mention.value}" * (
+        mention.value is not None
+    )
 
 
 def _joined(parts: Sequence[str]) -> str:

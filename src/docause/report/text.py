@@ -19,6 +19,8 @@ from docause.report.listings import (
     column_listing,
     edge_listing,
     experiment_listing,
+    further_listings,
+    is_by_row,
     outcome_listing,
     reading_listing,
     shown_answer,
@@ -41,6 +43,7 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 MOST_EXPERIMENTS = 10
 _MOST_NAMES = 50
 _MOST_QUESTIONS = 4
+_MOST_UNITS = 10
 
 _MEANINGS: dict[Mark, str] = {
     "--": "one causes the other; the data don't say which",
@@ -182,12 +185,18 @@ def answer_text(answer: Answer) -> str:
         lines.append(f"has no value ({answer.reason})")
     lines += _asking(answer.questions)
     if answer.rows:
-        lines += ["", aligned(shown_answer(answer))]
+        header, rows = shown_answer(answer)
+        shown = rows[:_MOST_UNITS] if is_by_row(answer) else rows
+        lines += ["", aligned(Listing(header, shown))]
+        if more := len(rows) - len(shown):
+            lines.append(f"and {counted(more, 'more row')}, which the JSON and the frame list")
+    for title, listing, said in further_listings(answer):
+        lines += ["", f"{title}:", *[aligned(listing)] * bool(listing.rows), *said]
     if answer.readings:
         lead = "The readings agree:" if answer.identified else "It depends on the reading:"
         lines += ["", lead, aligned(reading_listing(answer))]
-    settable = [note for note in answer.notes if note.startswith("This assumes that")]
-    notes = [note for note in answer.notes if note not in settable]
+    advice = answer.plan_notes if answer.settled_by else []
+    notes = [note for note in answer.notes if note not in advice]
     checks = [str(answer.sensitivity)] if answer.sensitivity is not None else []
     for title, texts in (
         ("Assumes", answer.assumptions),
@@ -197,7 +206,7 @@ def answer_text(answer: Answer) -> str:
     if answer.settled_by:
         lines += ["", "Experiments that would settle it, best first:"]
         lines.append(aligned(experiment_listing(answer.settled_by[:MOST_EXPERIMENTS])))
-    lines += settable
+    lines += advice
     if answer.formula is not None and answer.rows:
         lines += ["", "Formula:", f"  {answer.formula}"]
     return "\n".join(lines)
