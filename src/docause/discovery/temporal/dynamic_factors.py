@@ -18,6 +18,9 @@ from docause.stats.moments import gaussian_score
 from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse, solve_gram
 
 _ROUNDS = 30
+_FIRST_PRICE, _CHEAPER = 0.1, 0.85
+"""An edge's extra nats for each row, and their fall in a round. Edges that come in too early stand
+in for what the path still lacks, and the path then fits itself to them."""
 _MOST_PARENTS = 3
 """For each column, within one step. More are rather standing in for further factors."""
 
@@ -63,12 +66,12 @@ def factor_paths(
     path[windows[-1]] = scores.T / scores.std(axis=1) + 0.3 * path[windows[-1]]
     gram, count, size = values @ values.T, len(scores), len(present)
     parents: Relation = [0] * len(values)
-    for _ in range(_ROUNDS):
+    for dearer in len(places) * _FIRST_PRICE * _CHEAPER ** np.arange(_ROUNDS):
         terms = path[windows].mT.reshape(-1, len(places))
         across = terms @ values.T
         slopes = gram_inverse(terms @ terms.T) @ across
         rest = gram - across.T @ slopes
-        parents = _graph(rest, size, len(places), parents)
+        parents = _graph(rest, size, len(places), parents, dearer)
         unmixing = _unmixing(rest, parents[:size], len(places))
         own = WeightedLeastSquares(terms[:-count].T, terms[-count:].T)
         whitening = np.linalg.inv(np.linalg.cholesky(np.atleast_2d(np.cov(own.residuals.T))))
@@ -80,12 +83,14 @@ def factor_paths(
     return sum(own.bit_count() for own in parents), path[windows].mT
 
 
-def _graph(rest: Floats, size: int, rows: int, start: Relation) -> Relation:
+def _graph(rest: Floats, size: int, rows: int, start: Relation, dearer: float) -> Relation:
     """The best parents of the first `size` terms. The others have none."""
     count, scale = len(rest), np.sqrt(rest.diagonal().clip(1e-9))
     matrix = (rest / np.outer(scale, scale)).round(9)[None]
     names, allowed = tuple(map(str, range(count))), [(1 << count) - 1] * size + [0] * (count - size)
-    score = gaussian_score(names, np.array([rows], float), matrix, [0] * count, math.log(count))
+    score = gaussian_score(
+        names, np.array([rows], float), matrix, [0] * count, math.log(count) + dearer
+    )
     return search_orders(score, allowed=allowed, effort=0, samples=0, start=start, jobs=1).parents
 
 
