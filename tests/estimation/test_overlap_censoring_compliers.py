@@ -36,6 +36,21 @@ def test_with_many_the_effect_is_given_where_there_is_overlap():
     assert "Z -0.7" in part.description or "Z -0.8" in part.description
 
 
+@pytest.mark.parametrize("some_overlap", [True, False])
+def test_units_set_apart_by_what_hardly_predicts_the_outcome_widen_the_interval(some_overlap):
+    z, w, a, b, _ = noises(1)
+    x = ((a > 0) | (not some_overlap)) & (z < 0)
+    y = x + z / 10 + 2 * w + b
+    graph = Graph.parse("Z -> X -> Y; Z -> Y; W -> X; W -> Y")
+    found = answer(graph, CONTRAST, table=table_of(Z=z, W=w, X=x, Y=y))
+    if some_overlap:
+        assert found.value == pytest.approx(1, abs=0.2)
+        assert found.interval[0] < 1 - y.std() / 3
+        assert found.subpopulation.share == pytest.approx(0.5, abs=0.03)
+    else:
+        assert found.reason == "overlap"
+
+
 def test_sparse_strata_are_modelled():
     generator = np.random.default_rng(0)
     grades = generator.integers(5, size=(6, 1500))

@@ -9,11 +9,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.estimation.clusters import is_constant_within, one_row_each
-from docause.estimation.positivity import (
-    FEW_UNITS,
-    LEAST_UNEXPLAINED,
-    is_surrounded,
-)
+from docause.estimation.positivity import EDGE, FEW_UNITS, LEAST_UNEXPLAINED, is_surrounded
 from docause.stats.intervals import Clusters
 from docause.stats.regression.bases import BasisTerm, Inputs, Mask, design, taken
 from docause.stats.regression.forward_selection import select_terms
@@ -157,7 +153,7 @@ class AdjustmentDesign:
     def extrapolates(self) -> bool:
         """Whether many units' covariates rule out a dose, so that no weights can stand for them."""
         return any(
-            np.mean((line.residuals.min() - 1e-9 <= away) & (away <= line.residuals.max() + 1e-9))
+            np.mean((line.residuals.min() - EDGE <= away) & (away <= line.residuals.max() + EDGE))
             < 1 - FEW_UNITS
             for name, (_, line) in self._dose_models.items()
             for setting in self.doses

@@ -15,11 +15,7 @@ from docause.estimation.adjustment_design import AdjustmentDesign, Held
 from docause.estimation.clusters import held_out
 from docause.estimation.influence import Mean, with_rare_rows
 from docause.estimation.outcome_regression import Learners, OutcomeFit, fit_outcome, selected_fit
-from docause.estimation.positivity import (
-    FEW_UNITS,
-    has_counterpart,
-    truncated,
-)
+from docause.estimation.positivity import FEW_UNITS, are_alike, has_counterpart, truncated
 from docause.estimation.propensity import propensities
 from docause.stats.regression.bases import Mask, design
 from docause.stats.regression.least_squares import WeightedLeastSquares
@@ -54,7 +50,7 @@ class Adjustment:
         if not target.any() or not self.layout.reaches(arm, held):
             return Mean.unknown(extremes, len(outcome), 1.0), np.zeros(len(outcome))
         fit, values = self._fit(outcome, counted), self.layout.set_to(arm, held)
-        line, matrix = fit.line, design(values, fit.terms)
+        line, (matrix, predicted) = fit.line, fit.at(values)
         ratios = self.weights(arm, target) if not held else np.zeros(len(arm))
         if held and fit.bent and not self.layout.extrapolates:
             ratios = self._local_weights(arm, target, held)
@@ -64,7 +60,6 @@ class Adjustment:
         errors = errors - (ratios > 0) * (ratios @ line.residuals)
         rare = np.ptp(extremes) ** 2 if counted else _rare_square(outcome)
         errors = with_rare_rows(errors, self.layout.arms, rare)
-        predicted = matrix @ line.coefficients + (fit.offset(values) if fit.offset else 0)
         shares, smoother = self.layout.shares(predicted, target, held)
 
         def side(used: Floats, own: Floats) -> tuple[float, Floats, Floats]:
@@ -82,12 +77,13 @@ class Adjustment:
         uncovered = float(1 - covered[target].mean())
         if self.layout.optional and uncovered > FEW_UNITS:
             covered = self._covered(arm, target, self._chances_without_optional)
-        if 1 - covered[target].mean() > FEW_UNITS:
+        lacking = float(1 - covered[target].mean())
+        if lacking <= FEW_UNITS or (not counted and self._are_alike(fit, arm, target, held)):
+            doubt = min(uncovered, max(lacking, FEW_UNITS)) * float(outcome[arm].std())
+            mean = mean._replace(extrapolation=doubt)
+        else:
             ends = [side(shares * covered, np.where(covered, predicted, end)) for end in extremes]
             mean.values[1:], mean.influence[1:] = sorted(e[0] for e in ends), [e[1] for e in ends]
-        else:
-            doubt = min(uncovered, FEW_UNITS) * float(outcome[arm].std())
-            mean = mean._replace(extrapolation=doubt)
         if fit.rival is not None:
             moved = float(shares @ (design(values, fit.rival[0]) @ fit.rival[1] - predicted))
             mean = mean._replace(to_plain=moved)
@@ -150,6 +146,14 @@ class Adjustment:
         """The rows that the arm has a counterpart for."""
         rows = arm | target if not target[arm].any() else np.ones(len(arm), bool)
         return has_counterpart(chances(arm, rows), arm, rows, self.layout.clusters)
+
+    def _are_alike(self, fit: OutcomeFit, arm: Mask, target: Mask, held: Held) -> bool:
+        """Whether what sets the units without a counterpart apart says little of the outcome."""
+        apart = target & ~self._covered(arm, target, self.chances)
+        common = target & ~apart & self._covered(~arm, target, self.chances)
+        theirs = self.layout.arms == np.bincount(self.layout.arms[apart]).argmax()
+        scores = (fit.at(self.layout.set_to(own, held))[1][target] for own in (arm, theirs))
+        return not held and are_alike(scores, apart[target], common[target])
 
     def _chances_without_optional(self, arm: Mask, rows: Mask) -> Floats:
         inputs, chances = self.layout.inputs_of(self.layout.covariates), np.full(len(rows), np.nan)

@@ -10,6 +10,7 @@ from docause.base.arrays import Floats
 from docause.base.threads import tracked
 from docause.estimation import back_door
 from docause.estimation.influence import Mean
+from docause.estimation.positivity import FEW_UNITS
 from docause.estimation.problem import EstimationProblem
 from docause.estimation.question import MAX_MODELLED_ROWS, EffectEstimate, Question
 from docause.estimation.subpopulation import Subpopulation
@@ -65,16 +66,18 @@ def _estimate(
         assumptions.append(f"the regression holds for {extent} without overlap")
     if terms[0].compliers and not question.query.compliers and not terms[0].part.unbounded:
         return _for_compliers(question, terms[0], estimate)
-    if estimate.settled:
-        return estimate.remarked(assumptions, notes)
     reason = next((term.reason for term in terms if term.reason), None)
-    if uncovered.any() and not reason:
+    many = uncovered.max() > FEW_UNITS and terms[0].sample.offered is None
+    if (many or not estimate.settled) and uncovered.any() and not reason:
         notes.append(
             f"overlap fails: for {uncovered.max():.0%} of the units, no row like them has the "
             "values asked about"
+            + ". They differ little in what predicts the outcome, so the regression speaks for them"
+            * estimate.settled
         )
         estimate = estimate.traced(subpopulation=_with_overlap(question, terms, estimators))
-    return estimate.remarked(assumptions, notes).because(reason or "overlap")
+    estimate = estimate.remarked(assumptions, notes)
+    return estimate if estimate.settled else estimate.because(reason or "overlap")
 
 
 def _numbers(

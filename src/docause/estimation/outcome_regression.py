@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.estimation.adjustment_design import ROWS_FOR_EACH_INPUT, AdjustmentDesign, read_by
 from docause.estimation.cross_fitting import CrossFit, boosted_trees
-from docause.estimation.positivity import (
-    FEWEST_VALUES,
-)
+from docause.estimation.positivity import FEWEST_VALUES
 from docause.estimation.settings import AskSettings
 from docause.stats.intervals import Clusters
 from docause.stats.regression.bases import BasisTerm, design
@@ -60,6 +58,11 @@ class OutcomeFit(NamedTuple):
     """The terms that selection added."""
     offset: Callable[[Floats], Floats] | None = None
     """A cross-fitted model. The line is fitted to what it leaves."""
+
+    def at(self, values: Floats) -> tuple[Floats, Floats]:
+        """The design at these values of the inputs, and the predictions."""
+        matrix = design(values, self.terms)
+        return matrix, matrix @ self.line.coefficients + (self.offset(values) if self.offset else 0)
 
 
 def fit_outcome(

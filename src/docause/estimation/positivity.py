@@ -1,6 +1,6 @@
 """Positivity: whether the rows hold units like those asked about (Petersen et al. 2012)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,15 @@ LEAST_UNEXPLAINED = 1e-3
 
 FEWEST_VALUES = 10
 """With fewer, a number has levels and no range."""
+
+EDGE = 0.01
+"""How many standard deviations past the last row a value may lie: a range's end is seldom hit."""
+
+_LEAST_OVERLAP = 1 / 3
+"""The share of units that could have had either treatment, if a regression is to go by them."""
+
+_ALIKE = 0.5
+"""The standardised difference up to which regression can be trusted to adjust (Rubin 2001)."""
 
 _HEAVY_WEIGHT = 5.0
 """In mean weights. However few the rows, a lighter one is never cut."""
@@ -42,6 +51,16 @@ def has_counterpart(chances: Floats, arm: Mask, rows: Mask, clusters: Clusters |
     if (share := beyond.sum() / rows.sum()) > 2 * FEW_UNITS and share * draws * typical > 10:
         never |= beyond
     return np.asarray(arm | ~never)
+
+
+def are_alike(scores: Iterable[Floats], apart: Mask, common: Mask) -> bool:
+    """Whether the units `apart` are like those with overlap in each prognostic score (Hansen 2008).
+
+    Overlap then fails in covariates that hardly predict the outcome, and so hardly confound.
+    """
+    return common.mean() >= _LEAST_OVERLAP and all(
+        abs(own[apart].mean() - own[common].mean()) < _ALIKE * own[common].std() for own in scores
+    )
 
 
 def truncated(chances: Floats, arm: Mask) -> Floats:
@@ -77,4 +96,4 @@ def _surrounds_zero(offsets: Floats) -> bool:
     levels, gap = np.unique(offsets), np.abs(offsets).min()
     if len(levels) < min(FEWEST_VALUES, len(offsets) / 2):
         return bool(gap <= 1e-9)
-    return bool(levels[0] <= 1e-9 and levels[-1] >= -1e-9 and gap <= _FARTHEST_GAP)
+    return bool(levels[0] <= EDGE and levels[-1] >= -EDGE and gap <= _FARTHEST_GAP)

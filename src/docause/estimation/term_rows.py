@@ -16,6 +16,7 @@ from docause.estimation.double_selection import selected_covariates
 from docause.estimation.influence import Mean
 from docause.estimation.missingness_ipw import MissingnessWeights
 from docause.estimation.outcome_regression import Learners
+from docause.estimation.positivity import EDGE
 from docause.estimation.question import QueryPart, Question
 from docause.estimation.sample import PooledRows, Sample
 from docause.graphs.nodesets import NodeSet, members, reach
@@ -46,7 +47,7 @@ def beyond_the_rows(parts: Iterable[QueryPart], nodes: NodeSet, sample: Sample) 
     for node, dose in (one for part in parts for one in part.doses.items()):
         if nodes >> node & 1 and isinstance(column := sample.columns[node], Continuous):
             least, most = np.nanmin(column.values), np.nanmax(column.values)
-            if not least <= dose <= most:
+            if max(least - dose, dose - most) > EDGE * np.nanstd(column.values):
                 seen = " to ".join(numbers_text([least, most]))
                 return f"{column.name}={dose:.15g} is outside the range that the rows show, {seen}"
     return ""
