@@ -58,9 +58,10 @@ def estimator(term: TermRows) -> TermEstimator | None:
 def _widening(strength: float) -> float:
     """What a first stage with this F statistic multiplies the error by.
 
-    It is a curve through the tF table of Lee, McCrary, Moreira and Porter (2022).
+    With 8.3 this is a curve through the tF table of Lee, McCrary, Moreira and Porter (2022). That
+    holds over all samples; those strong enough for a value have more than their share of misses.
     """
-    return 1 + 8.3 * max(1 / strength - 1 / 104.7, 0)
+    return 1 + 12 * max(1 / strength - 1 / 104.7, 0)
 
 
 def _name_compliers(term: TermRows, instruments: NodeSet) -> None:
