@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.jobs.check import SHAPES, random_system, with_weak_edge
+from docause.analysis.covariance_measure import CovarianceMeasure, LocalRegression
 from docause.analysis.implications import Implications
 from docause.api.checking import check
 from docause.api.learning import learn
@@ -16,6 +17,7 @@ from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import cpdag, list_dags
 from docause.graphs.nodesets import members
 from docause.graphs.separation import representative, separated
+from docause.stats.independence.designs import DesignMatrix
 from docause.tables.table import Categorical, Continuous, Regime, Table
 
 
@@ -214,3 +216,17 @@ def test_a_hidden_factor_that_was_learned_is_allowed_for():
     assert found.factors
     assert not check(found).refuted
     assert check(found.graph, found.table).refuted
+
+
+def test_scores_from_counts_equal_those_from_the_rows():
+    generator = np.random.default_rng(0)
+    codes = generator.integers(3, size=(5, 600)).astype(np.int16)
+    codes[3] = np.where(generator.random(600) < 0.3, codes[0], codes[3])
+    codes[4, :50] = -1
+    table = Table.of([Categorical(f"V{i}", tuple("abc"), own) for i, own in enumerate(codes)])
+    fit = LocalRegression(CovarianceMeasure(table), 0, [1, 2], np.arange(20, 600))
+    design = DesignMatrix(fit._terms, fit._cells)
+    probes = design.residuals(fit._target)
+    counted, direct = (way(design, [3, 4], probes) for way in (fit._counted_scores, fit._scores))
+    assert counted == pytest.approx(direct)
+    assert counted[:2].max() > 10

@@ -7,9 +7,10 @@ others at once, and a closer one decides on the few that stand out. Arrays are [
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.stats.curves import centred_ranks, orthonormal, polynomials
@@ -51,20 +52,36 @@ class CovarianceMeasure:
         features = [self._features(place) for place in range(len(table.columns))]
         self.trends, self.curves = [own for own, _ in features], [own for _, own in features]
 
+    @cached_property
+    def states(self) -> dict[int, tuple[NDArray[np.intp], Floats]]:
+        """For a column of few states, its codes, and its trends by code. The last is missing."""
+        found = {}
+        for place, codes in self.columns.codes.items():
+            if codes.max(initial=0) < _MOST_STATES:
+                own, one_row = (
+                    codes % np.intp(_MOST_STATES + 1),
+                    np.zeros(_MOST_STATES + 1, np.intp),
+                )
+                one_row[own] = np.arange(len(own))
+                found[place] = own, self.trends[place][:, one_row]
+        return found
+
     def _features(self, place: int) -> tuple[Floats, Floats]:
         """A column's trend or states, and its curves. They are centred, and 0 where missing."""
         seen = ~self.table.columns[place].missing
         if place in self.columns.codes:
             codes = self.columns.codes[place][seen]
-            trends = indicators(codes, min(len(np.unique(codes)), _MOST_STATES))[1:]
+            trends = indicators(codes, min(np.count_nonzero(np.bincount(codes)), _MOST_STATES))[1:]
             curves = trends[:0]
         else:
             trends = self.columns.values[place][None, seen]
             curves = polynomials(centred_ranks(trends[0]), _CURVE_DEGREE)[1:]
             trends = trends.clip(-_FARTHEST, _FARTHEST)
-        both = np.zeros((len(trends) + len(curves), len(seen)))
-        own = np.vstack([trends, curves])
-        both[:, seen] = own - own.sum(axis=1, keepdims=True) / max(seen.sum(), 1)
+        both = np.vstack([trends, curves])
+        both -= both.sum(axis=1, keepdims=True) / max(both.shape[1], 1)
+        if not seen.all():
+            both, own = np.zeros((len(both), len(seen))), both
+            both[:, seen] = own
         return both[: len(trends)], both[len(trends) :]
 
 
@@ -74,7 +91,7 @@ class LocalRegression:
     def __init__(
         self, measure: CovarianceMeasure, child: int, given: Sequence[int], rows: Rows
     ) -> None:
-        self._measure, self._given, columns = measure, given, measure.columns
+        self._measure, self._child, self._given, columns = measure, child, given, measure.columns
         if len(rows):  # a row that is alone in its cell has no residual
             cells = columns.cells(given, rows)
             rows = rows[np.bincount(cells)[cells] > 1]
@@ -99,23 +116,55 @@ class LocalRegression:
         fit = DesignMatrix(self._terms, self._cells)
         if fit.parameters + _SPARE_ROWS > len(rows) or not len(left := _left(fit, self._target)):
             return unknown
-        whole = len(rows) == len(measure.table)
-        trends = np.vstack([measure.trends[other] for other in others])
-        trends = fit.residuals(trends if whole else trends[:, rows])
+        probes = np.vstack([left, self._weighted(left, slice(None))])
+        counted = not len(self._terms) and self._child in measure.columns.codes
+        squares = (self._counted_scores if counted else self._scores)(fit, others, probes)
         owners = np.repeat(np.arange(len(others)), [len(measure.trends[o]) for o in others])
-        for place, other in enumerate(others):
-            if other in measure.columns.incomplete:
-                trends[owners == place] *= ~measure.table.columns[other].missing[rows]
-        squares = _squared_scores(trends, np.vstack([left, self._weighted(left, slice(None))]))
         sums, freedom = np.zeros((2, 3, len(others)))
         for kind, own in ((0, squares[:, : len(left)]), (2, squares[:, len(left) :])):
             sums[kind] = np.bincount(owners, own.sum(axis=1), len(others))
             freedom[kind] = np.bincount(owners, (own > 0).sum(axis=1), len(others))
         for place, curves in enumerate(measure.curves[other] for other in others):
-            own = _squared_scores(curves if whole else curves[:, rows], left)
-            sums[1, place], freedom[1, place] = own.sum(), np.count_nonzero(own)
+            if len(curves):
+                own = _squared_scores(self._in_rows(curves), left)
+                sums[1, place], freedom[1, place] = own.sum(), np.count_nonzero(own)
         p_values = (chdtrc(np.maximum(freedom, 1), sums) / _SHARES[:, None]).min(axis=0)
         return np.where(freedom[0] > 0, p_values, unknown)
+
+    def _scores(self, fit: DesignMatrix, others: Sequence[int], probes: Floats) -> Floats:
+        """[trend, probe]: the squared scores of what the fit leaves of the others' trends."""
+        measure = self._measure
+        trends = fit.residuals(self._in_rows(np.vstack([measure.trends[o] for o in others])))
+        ends = np.cumsum([len(measure.trends[other]) for other in others])
+        for other, own in zip(others, np.split(trends, ends[:-1]), strict=True):
+            if other in measure.columns.incomplete:
+                own *= ~measure.table.columns[other].missing[self.rows]
+        return _squared_scores(trends, probes)
+
+    def _counted_scores(self, fit: DesignMatrix, others: Sequence[int], probes: Floats) -> Floats:
+        """The same among categories, where rows with the same cell and states count alike."""
+        measure, codes = self._measure, self._measure.columns.codes
+        width = int(codes[self._child].max()) + 1
+        kinds, count = self._cells * width + codes[self._child][self.rows], self._cells.max() + 1
+        states = [measure.states.get(other) for other in others]
+        shown = [own for own in states if own is not None]
+        if len(shown) < len(others) or count * width * _MOST_STATES > len(self.rows):
+            return self._scores(fit, others, probes)
+        one_row = np.zeros(count * width, np.intp)
+        one_row[kinds] = np.arange(len(kinds))
+        probes, found, starts = probes[:, one_row].T, [], kinds * (_MOST_STATES + 1)
+        for own, trends in shown:
+            rows = np.bincount(starts + self._in_rows(own), None, len(probes) * (_MOST_STATES + 1))
+            rows = rows.reshape(count, width, -1)
+            shares = rows.sum(axis=1) / rows.sum(axis=(1, 2))[:, None]
+            left = (trends[:, None] - (trends @ shares.T)[..., None])[:, :, None, :-1]
+            sums, squares = ((rows[..., :-1] * own).sum(axis=3) for own in (left, left**2))
+            found.append(np.reshape([sums, squares], (2, len(trends), len(probes))))
+        sums, squares = np.concatenate(found, axis=1)
+        return _squared_ratio(sums @ probes, squares @ probes**2, len(self.rows))
+
+    def _in_rows(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values if len(self.rows) == values.shape[-1] else values[..., self.rows]
 
     def tested(self, other: int) -> Dependence:
         """The test that decides, for a variable that the screen could speak of."""
@@ -194,9 +243,12 @@ def _left(fit: DesignMatrix, target: Floats) -> Floats:
 
 def _squared_scores(these: Floats, those: Floats) -> Floats:
     """[one of these, one of those]: the squared t statistic of their product's mean."""
-    variances = np.square(these) @ np.square(those).T
-    able = variances > _ROUNDING * these.shape[1]
-    return np.asarray(able * np.square(these @ those.T) / np.where(able, variances, 1))
+    return _squared_ratio(these @ those.T, np.square(these) @ np.square(those).T, these.shape[1])
+
+
+def _squared_ratio(sums: Floats, variances: Floats, rows: int) -> Floats:
+    able = variances > _ROUNDING * rows
+    return np.asarray(able * np.square(sums) / np.where(able, variances, 1))
 
 
 def _score_test(these: Floats, those: Floats, shrunk: Floats, spare: int) -> Dependence:

@@ -40,16 +40,21 @@ def by_regression(method: Method, problem: EstimationProblem) -> Iterator[Effect
         if len(estimators := [one for one in either if one]) == len(terms):
             question.check_size(MAX_MODELLED_ROWS)
             problem.modelled = True
-            yield _estimate(question, terms, estimators)
+            yield _estimate(problem, terms, estimators)
 
 
 def _estimate(
-    question: Question, terms: Sequence[TermRows], estimators: Sequence[TermEstimator]
+    problem: EstimationProblem, terms: Sequence[TermRows], estimators: Sequence[TermEstimator]
 ) -> EffectEstimate:
+    question = problem.question
     named = reduce(or_, (term.estimand.variables for term in terms))
     if note := beyond_the_rows(question.parts, named, terms[0].sample):
         return question.unknown(terms[0].extremes).remarked(notes=[note]).because("overlap")
-    rows = [_numbers(question, terms, estimators, at) for at in tracked([*question.combinations()])]
+    known = (problem.best or question.unknown()).numbers.T
+    rows = [
+        _numbers(question, terms, estimators, at) if np.isnan(own[0]) else [*own, np.nan, 0.0]
+        for at, own in tracked([*zip(question.combinations(), known, strict=True)])
+    ]
     *numbers, errors, uncovered = np.transpose(rows)
     estimate = EffectEstimate.judged(*_adding_up(question, np.array(numbers)))
     estimate = estimate.clipped(*question.limits()).traced(

@@ -61,7 +61,7 @@ def identified(problem: EstimationProblem) -> Iterator[EffectEstimate]:
         if formulas not in tried:
             tried.add(formulas)
             try:
-                yield _evaluated(counted, formulas)
+                yield _evaluated(counted, formulas, problem.best)
             except LimitError as error:
                 refusal = error
     if refusal:
@@ -84,9 +84,9 @@ def bounds(problem: EstimationProblem) -> Iterator[EffectEstimate]:
     if formulas and not identifying:
         seed = counted.sample.seed
         yield from instrument_bounds(question, member.envelope, counted.pool, sources, seed)
-        yield _evaluated(counted, formulas).remarked(notes=["the bounds are Manski's"])
+        yield _evaluated(counted, formulas, None).remarked(notes=["the bounds are Manski's"])
     elif formulas and formulas not in identifying:
-        yield _evaluated(counted, formulas)
+        yield _evaluated(counted, formulas, problem.best)
 
 
 def _is_counted(problem: EstimationProblem) -> bool:
@@ -110,9 +110,11 @@ def _counted(problem: EstimationProblem) -> EstimationProblem | None:
     return counted
 
 
-def _evaluated(problem: EstimationProblem, formulas: Formulas) -> EffectEstimate:
+def _evaluated(
+    problem: EstimationProblem, formulas: Formulas, best: EffectEstimate | None
+) -> EffectEstimate:
     pool, sample = problem.pool, problem.sample
-    estimate = evaluated(problem.question, formulas, pool, sample.seed, problem.share)
+    estimate = evaluated(problem.question, formulas, pool, sample.seed, problem.share, best)
     used = np.any([pool.regimes(leaf) for leaf in leaves(product(formulas))], axis=0)
     return estimate.traced(rows_used=int((sample.sizes * used).sum()))
 

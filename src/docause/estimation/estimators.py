@@ -148,7 +148,8 @@ def estimate_in_member(problem: EstimationProblem) -> EffectEstimate:
                     continue
                 method = estimator.method + _BY_CLUSTERS * (sample.clusters is not None)
                 estimate = estimate.traced(method=method, estimator=estimator.name)
-                if (best := estimate if best is None else best.improved(estimate)).settled:
+                problem.best = best = estimate if best is None else best.improved(estimate)
+                if best.settled:
                     break
         except LimitError as error:
             if not best and any(

@@ -19,6 +19,7 @@ from docause.identification.expressions import AtLeast, Conditional, Expression,
 from docause.identification.id_algorithm import Hedge, Source, identify_effect, views
 from docause.identification.ida import Member
 from docause.models.factors import Factor, contract
+from docause.models.unseen import NEGLIGIBLE
 from docause.stats.intervals import lower_limit, upper_limit
 
 MOST_DRAWS, FEWEST_DRAWS = 1000, 20
@@ -33,8 +34,12 @@ def evaluated(
     tables: Tables,
     seed: int,
     share: float = 1.0,
+    best: EffectEstimate | None = None,
 ) -> EffectEstimate:
-    """The estimate from one formula for each term. Its draws get this `share` of the effort."""
+    """The estimate from one formula for each term. Its draws get this `share` of the effort.
+
+    If it would narrow no open row of the `best` so far, none are made and it knows nothing.
+    """
     size = len(question.graph.nodes)
     point = Evaluator(tables, size)
     low, high = (side[:, 0] for side in _sides(question, formulas, point))
@@ -42,6 +47,8 @@ def evaluated(
     if not np.isfinite([low, high]).all():
         if not point.slack(formulas[-1], question.parts[-1].fixed).values.any():
             raise question.zero_denominator()
+        return question.unknown()
+    if best is not None and not (high - low < best.high - best.low - NEGLIGIBLE).any():
         return question.unknown()
     floor = ceiling = errors = np.full(question.size, np.nan)
     if any(tables(leaf).support is not None for leaf in _own_leaves(formulas, size)):

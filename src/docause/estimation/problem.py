@@ -1,9 +1,9 @@
 """What every estimator is given: the estimands, one member of the class, and the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from docause.estimation.question import Question
+from docause.estimation.question import EffectEstimate, Question
 from docause.estimation.sample import PooledRows, Sample
 from docause.identification.id_algorithm import Source
 from docause.identification.ida import Member
@@ -23,6 +23,8 @@ class EstimationProblem:
     """Its part of the effort that the draws for one answer may take."""
     modelled: bool = False
     """Whether regression has spoken. No structural model may overrule its lack of overlap."""
+    best: EffectEstimate | None = field(default=None, init=False)
+    """What the estimators so far have found. Later ones need work only on its open rows."""
 
     @cached_property
     def pool(self) -> PooledRows:
