@@ -26,6 +26,8 @@ class Row:
     """Where graph and data admit several values, the least and the greatest."""
     if_in_range: Span | None = None
     """Where nothing bounds a mean, its bounds if the outcome stays within the range seen."""
+    if_extrapolated: float | None = None
+    """Where a unit has no overlap, what the regression would give it."""
 
 
 class _WithRows:
@@ -139,6 +141,8 @@ def _row_json(row: Row) -> dict[str, Any]:
         for span in (row.interval, row.bounds)
     )
     record = {"at": dict(row.at), "value": row.value, "interval": interval, "bounds": bounds}
+    if row.if_extrapolated is not None:
+        record["if_extrapolated"] = row.if_extrapolated
     return record | ({"if_in_range": list(row.if_in_range)} if row.if_in_range else {})
 
 
