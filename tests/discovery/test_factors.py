@@ -140,3 +140,16 @@ def test_a_few_new_rows_get_the_same_factors():
     for one, expected in zip(factors_in(found, table), (new @ blend).T, strict=True):
         assert np.corrcoef(one.scores, expected)[0, 1] > 0.85
     assert factors_in(found, table.select(["v0", "v1"]))[0].scores is None
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "pc", "level": 1e-4}, {"hidden_causes": True}])
+def test_rare_diagnoses_that_share_only_a_factor_get_no_edges(options):
+    chance = np.random.default_rng(3)
+    frailty = chance.normal(size=6000)
+    rows = {f"lab{n}": np.exp(0.4 * frailty + 0.4 * chance.normal(size=6000)) for n in range(14)}
+    rows |= {f"hx{n}": 1 * (chance.logistic(size=6000) < 0.5 * frailty - 2.5) for n in range(12)}
+    rows["drug"] = 1 * (chance.logistic(size=6000) < 2.5 * rows["hx0"] - 2.5)
+    found = docause.learn(rows, **options)
+    pairs = {frozenset(edge[::2]) for edge in found.graph.edges}
+    assert len(found.factors) == 1
+    assert pairs == {frozenset(("hx0", "drug"))}

@@ -3,7 +3,7 @@ Liu, Lafferty and Wasserman 2009). Ranks alone then hold the evidence, whatever 
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,6 +19,15 @@ _DEGREE = 4
 _BLOCK = 64
 _MOST_ROWS = 5000
 """Enough to show a departure of 0.003 nats for each row."""
+
+
+@dataclass(frozen=True, eq=False)
+class TiedResiduals(Continuous):
+    """What a regression leaves of the normal scores of a column with ties.
+
+    Among tied rows they vary only with the regressors, so the ranks and curves of two such columns
+    agree, however independent they are given those. Only their correlations count.
+    """
 
 
 def normal_scores(
@@ -70,7 +79,7 @@ def in_normal_scores(table: Table) -> Table:
     """The table with `blurred_scores` for every number, in an order that the rows' values fix."""
     table, generator = sampled(table, len(table)), np.random.default_rng(0)
     columns = (
-        replace(c, values=blurred_scores(c.values, generator)) if isinstance(c, Continuous) else c
+        replace(c, values=blurred_scores(c.values, generator)) if type(c) is Continuous else c
         for c in table.columns
     )
     return replace(table, columns=tuple(columns))

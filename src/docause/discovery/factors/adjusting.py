@@ -29,7 +29,7 @@ from docause.discovery.relations import HiddenFactor
 from docause.discovery.result import Discovery
 from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.graphs.separation import representative
-from docause.stats.copula import normal_scores
+from docause.stats.copula import TiedResiduals, normal_scores
 from docause.stats.curves import centred_ranks, standardised
 from docause.stats.regression.least_squares import gram_inverse, solve_gram
 from docause.stats.subsampling import sampled, sampled_rows
@@ -264,7 +264,7 @@ def _adjusted(table: Table, movable: Sequence[Column], scores: Floats) -> Adjust
         for factor in np.flatnonzero(gains > cost):
             loadings[factor][column.name] = round(float(slopes[factor].clip(-1, 1)), 4)
         if gains.sum() > cost:
-            columns[column.name] = Continuous(
+            columns[column.name] = (TiedResiduals if _has_ties(values) else Continuous)(
                 column.name, _residuals(values, scores, slopes @ scores, natural, groups)
             )
     ranked = sorted(range(len(scores)), key=lambda f: -sum(v * v for v in loadings[f].values()))
@@ -274,6 +274,11 @@ def _adjusted(table: Table, movable: Sequence[Column], scores: Floats) -> Adjust
         HiddenFactor(next(names), loadings[f], scores[f]) for f in ranked if loadings[f]
     )
     return Adjusted(factors, replace(table, columns=tuple(columns.values())))
+
+
+def _has_ties(scores: Floats) -> bool:
+    """Whether ties hide a hundredth of the variance of these normal scores."""
+    return bool(np.nanmean(scores * scores) < 0.99)
 
 
 def _residuals(

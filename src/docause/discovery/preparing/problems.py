@@ -22,6 +22,7 @@ from docause.discovery.preparing.jci import with_contexts, with_targets
 from docause.discovery.preparing.screening import Screened, check_size, screen
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import members
+from docause.stats.copula import TiedResiduals
 from docause.stats.protocols import IndependenceTest
 from docause.stats.scores.scores import Scorer, make_score, penalty_for
 from docause.stats.shapes import suits_curves
@@ -156,6 +157,8 @@ def _chosen_score(
 
 def _suited(run: Learning, kind: str) -> tuple[str | None, tuple[str, ...]]:
     """By the columns as they were measured: the shapes of residuals would only mislead."""
+    if any(isinstance(column, TiedResiduals) for column in run.given_factors.columns):
+        return "copula", ()
     columns = run.rows.columns + tuple(own.column for own in run.contexts)
     return suits_curves(replace(run.rows, columns=columns), kind)
 
