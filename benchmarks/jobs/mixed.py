@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import print_table, wrong_edges
+from benchmarks.harness import print_table
 from docause.discovery.pipeline import learn_table
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph
@@ -35,11 +35,18 @@ def main(options):
 
 
 def _samples(case, count):
-    """Tables and their true classes. The score was developed on the seeds below 100."""
+    """Tables and their true DAGs. The score was developed on the seeds below 100."""
     kind, rows, size = case.split(":")
     for seed in range(100, 100 + count):
-        table, dag = curved.system(kind, int(rows), int(size), seed)
-        yield table, cpdag(dag)
+        yield curved.system(kind, int(rows), int(size), seed)
+
+
+def _wrong(found, dag):
+    """The pairs that are neither as in the DAG nor as in its class."""
+    either = {*dag.edges, *cpdag(dag).edges}
+    joined = {frozenset(edge[::2]) for edge in found.edges}
+    missing = sum(frozenset(edge[::2]) not in joined for edge in dag.edges)
+    return missing + sum(edge not in either for edge in found.edges)
 
 
 def _learn(table):
@@ -56,9 +63,9 @@ def _tally(pairs):
     results, sure = [], []
     for table, truth in pairs:
         found, seconds = _timed(partial(_learn, table))
-        edges = found.graph.edges
-        sure += [e in truth.edges for e in edges if found.confidence(e[0], e[2]) >= 0.9]
-        results.append([len(truth.edges), wrong_edges(found.graph, truth), seconds])
+        edges, true = found.graph.edges, {*truth.edges, *cpdag(truth).edges}
+        sure += [e in true for e in edges if found.confidence(e[0], e[2]) >= 0.9]
+        results.append([len(truth.edges), _wrong(found.graph, truth), seconds])
     return [*np.mean(results, axis=0).tolist(), f"{sum(sure)} of {len(sure)}"]
 
 
@@ -99,7 +106,7 @@ def _peers(cases, samples):
         cells = [case, *_tally(pairs)[:3]]
         for peer in PEERS.values():
             results = [(*peer(table), truth) for table, truth in pairs]
-            cells += np.mean([(wrong_edges(g, truth), s) for g, s, truth in results], 0).tolist()
+            cells += np.mean([(_wrong(g, truth), s) for g, s, truth in results], 0).tolist()
         return cells
 
     warnings.simplefilter("ignore")

@@ -1,7 +1,8 @@
 """Count tables of categorical columns, by AND and popcount over one bit set of rows for each state.
 
-The rows are split by one variable after another into cells. A cell keeps only its words that
-aren't empty, so a table never costs more than a pass over the rows, however many cells it has.
+The rows are split by one variable after another into cells. A large cell keeps all of its words,
+which go through vector instructions. A small one keeps only those that aren't empty, so a table
+never costs much more than a pass over the rows, however many cells it has.
 A family's cells are found once and shared by all the candidates for one more parent. Where the
 cells are many, each holds too few rows of a word for that to pay, and rows are counted one by one.
 """
@@ -32,10 +33,12 @@ class Bitsets(NamedTuple):
     codes: Codes  # [variable, row]
 
 
-FEW_CELLS = 70
+CELL_WORDS = 18
+"""The scratch space of a split, for each row."""
+_VECTOR_GAIN = 4
+"""About how many words go through vector instructions in the time of one that is looked up."""
+FEW_CELLS = 400
 """A larger table is counted sooner by a pass over the rows."""
-_FEW_SHARED_CELLS = 400
-"""The same for a family, whose cells serve many tables."""
 
 
 class Scoring(NamedTuple):
@@ -51,7 +54,7 @@ class _Cells(NamedTuple):
 
     combinations: Integers
     starts: Integers
-    places: Integers
+    places: Integers  # of a cell with fewer than all words
     masks: Integers
     rows: Integers  # the number in each cell
 
@@ -69,8 +72,32 @@ _read_scoring = reader(Scoring)
 
 @routine
 def _cells_at(space: Integers, room: int) -> _Cells:
-    words = ahead(space, 2 * room), ahead(space, 3 * room)
-    return _Cells(space, ahead(space, room), *words, ahead(space, 4 * room))
+    words = ahead(space, 2 * room), ahead(space, 5 * room)
+    return _Cells(space, ahead(space, room), *words, ahead(space, 8 * room))
+
+
+@routine
+def _add_cell(
+    data: Bitsets, cells: _Cells, cell: int, bits: Integers, finer: _Cells, at: int
+) -> int:
+    """Write the part of a cell that lies in `bits` as the cell `at`, and return its rows."""
+    start, length = cells.starts[cell], cells.starts[cell + 1] - cells.starts[cell]
+    masks, places, total, size = ahead(cells.masks, start), ahead(cells.places, start), 0, 0
+    kept, spots = ahead(finer.masks, finer.starts[at]), ahead(finer.places, finer.starts[at])
+    if length < data.words:
+        for word in range(length):
+            spots[size], kept[size] = places[word], masks[word] & bits[places[word]]
+            total, size = total + popcount(kept[size]), size + (kept[size] != 0)
+    else:
+        for word in range(length):
+            kept[word] = both = masks[word] & bits[word]
+            total += popcount(both)
+        if _VECTOR_GAIN * total >= length and 2 * finer.starts[at] < 3 * data.rows:
+            size = length
+        for word in range(length if total and not size else 0):
+            spots[size], kept[size], size = word, kept[word], size + (kept[word] != 0)
+    finer.starts[at + 1], finer.rows[at] = finer.starts[at] + size, total
+    return total
 
 
 @routine
@@ -79,31 +106,21 @@ def _split(
 ) -> tuple[_Cells, int]:
     """The cells of these variables that hold a row of `mask`, and their number."""
     room = data.rows + 2
-    cells, finer = _cells_at(space, room), _cells_at(ahead(space, 5 * room), room)
+    cells, finer = _cells_at(space, room), _cells_at(ahead(space, 9 * room), room)
+    total = 0
     for word in range(data.words):
-        cells.places[word], cells.masks[word] = word, mask[word]
+        cells.masks[word], total = mask[word], total + popcount(mask[word])
     cells.combinations[0], cells.starts[0], cells.starts[1] = 0, 0, data.words
-    number = 1
+    number, cells.rows[0] = 1, total
     for level in range(count):
-        size, made, end = data.sizes[variables[level]], 0, 0
+        size, made = data.sizes[variables[level]], 0
         finer.starts[0] = 0
         for cell in range(number):
             for state in range(size):
                 bits = ahead(data.bits, (data.firsts[variables[level]] + state) * data.words)
-                for word in range(cells.starts[cell], cells.starts[cell + 1]):
-                    kept = cells.masks[word] & bits[cells.places[word]]
-                    finer.places[end], finer.masks[end] = cells.places[word], kept
-                    end += kept != 0
-                if end > finer.starts[made]:
-                    finer.combinations[made] = cells.combinations[cell] * size + state
-                    made += 1
-                    finer.starts[made] = end
+                finer.combinations[made] = cells.combinations[cell] * size + state
+                made += _add_cell(data, cells, cell, bits, finer, made) > 0
         cells, finer, number = finer, cells, made
-    for cell in range(number):
-        total = 0
-        for word in range(cells.starts[cell], cells.starts[cell + 1]):
-            total += popcount(cells.masks[word])
-        cells.rows[cell] = total
     return cells, number
 
 
@@ -120,7 +137,7 @@ def _count_cells(
         own, rest = ahead(out, cells.combinations[cell] * line), cells.rows[cell]
         for state in range(counted):
             bits, total = ahead(data.bits, (data.firsts[variable] + state) * data.words), 0
-            if length == data.words:  # without `places`, this takes vector instructions
+            if length == data.words:
                 for word in range(length):
                     total += popcount(masks[word] & bits[word])
             else:
@@ -221,15 +238,18 @@ def _extend(
     room, states = data.rows + 2, data.sizes[child]
     combinations = ahead(family, scoring.variables + 1)
     corners, space = ahead(combinations, room), ahead(combinations, 2 * room)
-    table = ahead(space, 10 * room)
+    table = ahead(space, CELL_WORDS * room)
     numbers, spare = ahead(table, MAX_CELLS), ahead(table, 2 * MAX_CELLS)
     whole, lines, known = float(states), 0, _Lines(combinations, table)
     for place in range(size):
         whole *= data.sizes[family[place]]
-    split, mask = whole <= _FEW_SHARED_CELLS, ahead(data.uncut, child * data.words)
+    split, mask = whole <= FEW_CELLS, ahead(data.uncut, child * data.words)
     cells, number = _split(data, family, size + 1 if split else 0, mask, space)
     placed = False  # whether `corners` holds each row's cell
+    effort = 0
     for cell in range(number if split else 0):
+        length = cells.starts[cell + 1] - cells.starts[cell]
+        effort += 4 + (length // _VECTOR_GAIN if length == data.words else length)
         combination, state = divmod(cells.combinations[cell], states)
         if lines == 0 or combination != combinations[lines - 1]:
             combinations[lines] = combination
@@ -243,8 +263,7 @@ def _extend(
         if whole * width > MAX_CELLS:
             out[place] = -math.inf
             continue
-        work = (width - 1) * (cells.starts[number] + 4 * number)
-        by_rows = not split or work >= (2 + 4 / count) * data.rows
+        by_rows = not split or (width - 1) * effort >= (2 + 4 / count) * data.rows
         if by_rows and not placed:
             family[size], placed = child, True
             lines = _place_rows(data, family, size, known, lines, corners)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.stats.curves import linear_terms, polynomials
-from docause.stats.subsampling import sampled
+from docause.stats.subsampling import at_most, sampled
 from docause.tables.table import Continuous, Table
 
 _DEGREE = 4
@@ -38,14 +38,17 @@ def normal_scores(
     With a generator, tied values move `apart` of the way to draws from that stretch. The whole way
     makes the result exactly Gaussian (the randomised quantiles of Dunn and Smyth 1996).
     """
-    from scipy.special import ndtri
-
-    order = values.argsort()[: np.count_nonzero(~np.isnan(values))]
+    order = values.argsort()[: len(values) - np.count_nonzero(np.isnan(values))]
     ordered, scores = values[order], np.full(len(values), np.nan)
-    edges = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True][: 2 * len(order)])
-    ties, heights = np.diff(edges), _heights(len(order))[edges]
-    scores[order] = (-np.diff(heights) * len(order) / ties).repeat(ties)
+    breaks = np.ones(len(order) + 1, np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=breaks[1:-1])
+    edges = breaks.nonzero()[0]
+    ties, heights = edges[1:] - edges[:-1], _heights(len(order))[edges]
+    means = (heights[:-1] - heights[1:]) * len(order) / ties
+    scores[order] = means.repeat(ties) if len(ties) < len(order) else means
     if generator is not None and len(ties) < len(order):
+        from scipy.special import ndtri
+
         shares = generator.uniform(1e-9, 1 - 1e-9, len(values))[order]
         drawn = ndtri((edges[:-1].repeat(ties) + shares * ties.repeat(ties)) / len(order))
         scores[order] += apart * (drawn - scores[order]) * (ties > 1).repeat(ties)
@@ -110,7 +113,7 @@ def departures(table: Table) -> Departures:
     The responses are exactly Gaussian, so chance is the same for columns of any shape. Ties hide a
     share of the Gaussian behind them, and so curve up to that share of a line: this is allowed for.
     """
-    table = sampled(table, _MOST_ROWS) if len(table) > _MOST_ROWS else table
+    table = at_most(table, _MOST_ROWS)
     rows, size, generator = len(table), len(table.columns), np.random.default_rng(0)
     responses, hidden = np.zeros((size, rows), np.float32), np.zeros(size)
     terms = np.zeros((size, _DEGREE + 3, rows), np.float32)
@@ -122,7 +125,7 @@ def departures(table: Table) -> Departures:
             continue
         terms[place, 0] = scores = np.where(seen[place], normal_scores(column.values), 0)
         responses[place] = np.where(seen[place], normal_scores(column.values, generator), 0)
-        hidden[place] = 1 - scores @ scores / max(seen[place].sum(), 1)
+        hidden[place] = 1 - scores @ scores / max(np.count_nonzero(seen[place]), 1)
         terms[place, 3:] = polynomials(ranks_of(scores), _DEGREE)
         terms[place, 1:3] = terms[place, 3:5]
     _make_orthonormal(terms, seen, [1, 2])

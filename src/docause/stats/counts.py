@@ -7,7 +7,7 @@ import numpy as np
 
 from docause.base.arrays import Integers
 from docause.base.errors import InputError, LimitError
-from docause.native.counts import FEW_CELLS, Bitsets, Scoring, tabulate, toggled
+from docause.native.counts import CELL_WORDS, FEW_CELLS, Bitsets, Scoring, tabulate, toggled
 from docause.native.entries import Record
 from docause.native.scores.multinomial import MAX_CELLS, SCRATCH_SIZE
 from docause.stats.scores.compiled import CompiledScore
@@ -27,7 +27,7 @@ class Counts:
         self.bitsets = _bitsets(table)
         self.sizes: tuple[int, ...] = tuple(self.bitsets.sizes.tolist())
         self._record = Record(self.bitsets)
-        self._room = len(table) + 2
+        self._room = (CELL_WORDS + 2) * (len(table) + 2)
         self._table, self.regimes = table, len(table.regimes)
 
     def table(self, variables: Sequence[int], *, without_cut: Sequence[int] = ()) -> Integers:
@@ -53,7 +53,7 @@ class Counts:
         starts = np.zeros(len(chosen) + 1, np.int64)
         starts[1:] = cells.cumsum()
         mask = np.bitwise_and.reduce(self.bitsets.uncut[[*without_cut, -1]])
-        counts, scratch = np.zeros(starts[-1], np.int64), np.empty(10 * self._room, np.int64)
+        counts, scratch = np.zeros(starts[-1], np.int64), np.empty(self._room, np.int64)
         prefixes = np.empty((chosen.shape[1] + 1, self.bitsets.rows), np.int16)
         if cells.max(initial=0) > FEW_CELLS:
             flags = np.unpackbits(mask.view(np.uint8), count=self.bitsets.rows, bitorder="little")
@@ -90,7 +90,7 @@ class Counts:
             self.names,
             toggled,
             Record(scoring, needs=(self, formula)),
-            scratch_size=len(self.names) + 1 + 12 * self._room + 2 * MAX_CELLS + SCRATCH_SIZE,
+            scratch_size=len(self.names) + 1 + self._room + 2 * MAX_CELLS + SCRATCH_SIZE,
             worth_caching=True,
         )
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
 
 from docause.base.arrays import Floats, Integers
 from docause.tables.table import MISSING, Categorical, Column, Continuous, Table
@@ -30,13 +29,17 @@ def centred_ranks(values: Floats) -> Floats:
 
 def polynomials(ranks: Floats, degree: int) -> Floats:
     """Legendre's, from degree 1. On ranks they are bounded and nearly uncorrelated."""
-    return np.asarray(legvander(ranks, degree).T[1:], np.float64)
+    terms = np.ones((degree + 1, *ranks.shape))
+    terms[1:2] = ranks
+    for n in range(2, degree + 1):
+        terms[n] = (terms[n - 1] * ranks * (2 * n - 1) - terms[n - 2] * (n - 1)) / n
+    return terms[1:]
 
 
 def linear_terms(column: Column) -> Floats:
     """[term, row]: the standardised numbers, or a flag for each state but one. Missing is 0."""
     if isinstance(column, Continuous):
-        return np.nan_to_num(standardised(column.values))[None]
+        return np.where(column.missing, 0, standardised(column.values))[None]
     codes = np.minimum(by_frequency(column), MOST_STATES - 1)
     return np.array(codes == np.arange(1, codes.max(initial=0) + 1)[:, None], np.float64)
 
@@ -67,11 +70,14 @@ def standardised(values: Floats) -> Floats:
     high = np.fmax.reduce(values, axis=-1, initial=-np.inf, keepdims=True)
     size = np.where(low < high, np.maximum(-low, high), np.inf)
     scaled: Floats = values / size  # so that no square overflows or vanishes
-    missing = np.isnan(scaled)
-    seen = np.maximum(values.shape[-1] - np.count_nonzero(missing, axis=-1, keepdims=True), 1)
+    missing, seen = np.isnan(scaled), np.asarray(max(values.shape[-1], 1))
+    if missing.any():
+        seen = np.maximum(values.shape[-1] - np.count_nonzero(missing, axis=-1, keepdims=True), 1)
+    else:
+        missing = np.False_  # as an index, it costs nothing
     scaled[missing] = 0
     scaled -= scaled.sum(axis=-1, keepdims=True) / seen
     scaled[missing] = 0
-    scaled /= np.sqrt(np.einsum("...r,...r->...", scaled, scaled)[..., None] / seen) + 1e-300
+    scaled /= np.sqrt(np.vecdot(scaled, scaled)[..., None] / seen) + 1e-300
     scaled[missing] = np.nan
     return scaled

@@ -16,7 +16,7 @@ from docause.base.arrays import Floats
 from docause.stats.copula import departures, normal_scores, ranks_of
 from docause.stats.curves import MOST_STATES, linear_terms, orthonormal, polynomials, standardised
 from docause.stats.outliers import blanked_rows, unexplained, without_outliers
-from docause.stats.subsampling import sampled
+from docause.stats.subsampling import at_most, sampled
 from docause.tables.table import Categorical, Continuous, Table
 
 CURVED_WORK = 1_500_000
@@ -97,8 +97,7 @@ def is_gaussian(table: Table) -> bool:
     terms = sum(
         min(len(c.states), MOST_STATES) if isinstance(c, Categorical) else 1 for c in rows.columns
     )
-    if len(rows) > (most := max(_MOST_TERMS // terms, _SCALE_ROWS)):
-        rows = sampled(rows, most)
+    rows = at_most(rows, max(_MOST_TERMS // terms, _SCALE_ROWS))
     free = {
         c.name: c.values
         for c in rows.columns
@@ -164,7 +163,7 @@ def drop_outliers(table: Table) -> tuple[Table, list[int]]:
 
 def _straightened(table: Table) -> tuple[Table, list[int]]:
     tame = replace(table, columns=tuple(without_outliers(table)))
-    places = _better_as_scores(sampled(tame, _SCALE_ROWS) if len(tame) > _SCALE_ROWS else tame)
+    places = _better_as_scores(at_most(tame, _SCALE_ROWS))
     columns = list(tame.columns)
     for place in places:
         columns[place] = Continuous(table.names[place], normal_scores(np.asarray(columns[place])))

@@ -20,6 +20,20 @@ def in_canonical_order(table: Table) -> Table:
     return table.take(np.lexsort([*keys, table.regime_codes]))
 
 
+def commonest_regime(table: Table) -> Table:
+    """The rows of the regime that has the most."""
+    if len(table.regimes) == 1:
+        return table
+    sizes = np.bincount(table.regime_codes, minlength=len(table.regimes))
+    commonest = min(range(len(sizes)), key=lambda code: (-sizes[code], table.regimes[code]))
+    return table.take(table.regime_codes == commonest)
+
+
+def at_most(table: Table, most: int) -> Table:
+    """The table as it is if it has no more rows, or else `sampled`."""
+    return sampled(table, most) if len(table) > most else table
+
+
 def sampled(table: Table, most: int) -> Table:
     """The table of `sampled_rows`."""
     return table.take(sampled_rows(table, most))
@@ -32,8 +46,12 @@ def sampled_rows(table: Table, most: int) -> NDArray[np.intp]:
         if isinstance(column, Categorical):
             levels = column.codes.astype(np.int64)
         else:
-            levels = np.rint(np.nan_to_num(standardised(column.values), nan=1e9) * 2**16)
-        keys = (keys ^ keys >> np.uint64(29) ^ levels.astype(np.int64).view(np.uint64)) * _MIXER
+            scaled = standardised(column.values)
+            scaled[np.isnan(scaled)] = 1e9
+            levels = np.rint(scaled * 2**16, out=scaled).astype(np.int64)
+        keys ^= keys >> np.uint64(29)
+        keys ^= levels.view(np.uint64)
+        keys *= _MIXER
     order, sizes = np.argsort(keys), np.sort(np.bincount(table.regime_codes))
     share = max(((most - sizes.cumsum() + sizes) // np.arange(len(sizes), 0, -1)).max(), 1)
     parts, codes = [], table.regime_codes[order]

@@ -21,7 +21,7 @@ from docause.graphs.nodesets import NodeSet, members
 from docause.graphs.pdag import Pdag
 from docause.stats.directions import NoiseVerdict, Regressor, noise_verdict
 from docause.stats.shapes import is_gaussian
-from docause.stats.subsampling import sampled
+from docause.stats.subsampling import commonest_regime, sampled
 from docause.tables.table import Continuous, Table
 
 _LOG_ODDS = 0.8
@@ -92,7 +92,7 @@ def _log_odds(found: Discovery, table: Table, support: Support) -> Iterator[tupl
         return
     factors = [Continuous(one.name, one.scores) for one in found.factors]
     rows = Table((*table.select(graph.nodes).columns, *factors), table.regimes, table.regime_codes)
-    rows = _one_regime(rows)
+    rows = commonest_regime(rows)
     ends = sorted({name for pair in pairs for name in pair})
     if len(rows) * len(pairs) > _ROWS[1] and is_gaussian(sampled(rows.select(ends), _ROWS[1])):
         return  # a short cut, which few rows neither need nor can be trusted with
@@ -131,12 +131,6 @@ def _verdict(
     regressor = cache(lambda name: Regressor(rows[name]))
     sets = [list(map(regressor, given)) for given in givens]
     return noise_verdict(regressor(a), regressor(b), sets, level, scales=scales)
-
-
-def _one_regime(rows: Table) -> Table:
-    sizes = np.bincount(rows.regime_codes, minlength=len(rows.regimes))
-    commonest = min(range(len(sizes)), key=lambda code: (-sizes[code], rows.regimes[code]))
-    return rows if len(sizes) == 1 else rows.take(rows.regime_codes == commonest)
 
 
 def _consistent(

@@ -6,7 +6,8 @@ edge, the statistic is that between the parent's residual and the child itself.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from docause.stats.protocols import IndependenceTest
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import solve_gram
 from docause.stats.shapes import is_gaussian, straightened
-from docause.stats.subsampling import sampled
+from docause.stats.subsampling import at_most, commonest_regime
 from docause.tables.table import Categorical, Column, Table
 
 _MOST_CELLS = 60_000
@@ -29,6 +30,8 @@ regressions here follow a curve, and not a missing edge."""
 _KNOTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
 _MOST_STATES = 12
 _ROWS_FOR_A_CELL = 5
+
+Basis = Callable[[Column], Floats]
 
 
 class Dependences(NamedTuple):
@@ -42,16 +45,20 @@ def residual_dependences(
     table: Table, dag: Relation, nodes: Sequence[int], given: Sequence[Column] = ()
 ) -> Dependences:
     """Among `nodes`, in the rows of the commonest regime. Every regression also has `given`."""
-    rows = Table((*table.columns, *given), table.regimes, table.regime_codes)
-    if len(rows.regimes) > 1:
-        sizes = np.bincount(rows.regime_codes, minlength=len(rows.regimes))
-        commonest = min(range(len(sizes)), key=lambda code: (-sizes[code], rows.regimes[code]))
-        rows = rows.take(rows.regime_codes == commonest)
-    most = int(np.clip(_MOST_CELLS // len(nodes), *_ROWS))
-    rows = sampled(rows, most) if len(rows) > most else rows
-    columns = (rows if is_gaussian(rows) else straightened(rows)).columns
-    common = columns[len(table.columns) :]
-    fits = [_whitened(columns[n], [*(columns[p] for p in members(dag[n])), *common]) for n in nodes]
+    used = sorted({*nodes, *(parent for node in nodes for parent in members(dag[node]))})
+    rows = Table((*(table.columns[n] for n in used), *given), table.regimes, table.regime_codes)
+    rows = at_most(commonest_regime(rows), int(np.clip(_MOST_CELLS // len(nodes), *_ROWS)))
+    knots = () if is_gaussian(rows) else _KNOTS
+    columns = (straightened(rows) if knots else rows).columns
+    named, common = dict(zip(used, columns, strict=False)), columns[len(used) :]
+    basis, gaps = cache(partial(column_basis, knots=knots)), {c for c in columns if c.missing.any()}
+    families = (
+        [named[node], *map(named.__getitem__, members(dag[node])), *common] for node in nodes
+    )
+    fits = [
+        _whitened(own, basis) if gaps.isdisjoint(own) else _where_complete(own, basis.__wrapped__)
+        for own in families
+    ]
     widths = np.array([len(residuals) for residuals, _ in fits])
     owner = (np.repeat(np.arange(len(nodes)), widths) == np.arange(len(nodes))[:, None]) * 1.0
     residuals, responses = (np.concatenate(side) for side in zip(*fits, strict=True))
@@ -81,28 +88,31 @@ def tested_dependences(test: IndependenceTest, dag: Relation, nodes: Sequence[in
     return Dependences(fisher, 2.0 * ~np.isnan(log_p))
 
 
-def _whitened(child: Column, parents: Sequence[Column]) -> tuple[Floats, Floats]:
-    """Residuals of unit variance, and the centred child on the same scale: [feature, row].
+def _where_complete(family: Sequence[Column], basis: Basis) -> tuple[Floats, Floats]:
+    """`_whitened`, with 0 in each row that lacks any of the family."""
+    complete = ~np.logical_or.reduce([column.missing for column in family])
+    fit = _whitened([column.take(complete) for column in family], basis)
+    spread = np.zeros((2, len(fit[0]), len(complete)))
+    spread[:, :, complete] = fit
+    return spread[0], spread[1]
 
-    Both are 0 in a row that lacks any of the family.
-    """
-    complete = ~np.logical_or.reduce([column.missing for column in (child, *parents)])
-    if not complete.all():
-        fit = _whitened(child.take(complete), [parent.take(complete) for parent in parents])
-        spread = np.zeros((2, len(fit[0]), len(complete)))
-        spread[:, :, complete] = fit
-        return spread[0], spread[1]
-    if len(child) < 2 or (isinstance(child, Categorical) and len(child.states) < 2):
-        return np.zeros((0, len(child))), np.zeros((0, len(child)))
-    response = column_basis(child)[:_MOST_STATES]
-    response -= response.mean(axis=1, keepdims=True)
-    residuals = response - _fitted(response, parents) if parents else response
-    variances, axes = np.linalg.eigh(residuals @ residuals.T / len(child))
+
+def _whitened(family: Sequence[Column], basis: Basis) -> tuple[Floats, Floats]:
+    """The first one's residuals of unit variance, and itself on the same scale: [feature, row]."""
+    child, *parents = family
+    rows = len(child)
+    if rows < 2 or (isinstance(child, Categorical) and len(child.states) < 2):
+        return np.zeros((0, rows)), np.zeros((0, rows))
+    response = basis(child)[: _MOST_STATES if isinstance(child, Categorical) else 1]
+    response = response - response.sum(axis=1, keepdims=True) / rows
+    residuals = response - _fitted(response, parents, basis) if parents else response
+    moments = residuals @ residuals.T / rows
+    variances, axes = np.linalg.eigh(moments) if len(moments) > 1 else (moments[0], np.eye(1))
     scales = (axes[:, variances > 1e-8] / np.sqrt(variances[variances > 1e-8])).T
-    return scales @ residuals, scales @ response
+    return scales.dot(residuals), scales.dot(response)
 
 
-def _fitted(response: Floats, parents: Sequence[Column]) -> Floats:
+def _fitted(response: Floats, parents: Sequence[Column], basis: Basis) -> Floats:
     """The means in the parents' cells where there are rows for them, or else additive splines."""
     rows, cells, count = response.shape[1], np.zeros(1, np.intp), 1
     categories = [parent for parent in parents if isinstance(parent, Categorical)]
@@ -113,5 +123,5 @@ def _fitted(response: Floats, parents: Sequence[Column]) -> Floats:
         sums = np.array([np.bincount(cells, own) for own in response], ndmin=2)
         means = sums / np.maximum(np.bincount(cells), 1)
         return np.asarray(means.take(cells, axis=1))
-    design = np.concatenate([np.ones((1, rows)), *(column_basis(p, _KNOTS) for p in parents)])
+    design = np.concatenate([np.ones((1, rows)), *map(basis, parents)])
     return np.asarray(solve_gram(design @ design.T, response @ design.T, 1e-6) @ design)

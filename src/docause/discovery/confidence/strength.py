@@ -16,7 +16,7 @@ from docause.graphs.nodesets import members
 from docause.stats.curves import linear_terms, orthonormal
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import gram_inverse
-from docause.stats.subsampling import sampled
+from docause.stats.subsampling import at_most
 from docause.tables.table import Column, Continuous, Table
 
 _KNOTS = (0.1, 0.35, 0.65, 0.9)
@@ -57,7 +57,7 @@ def _strengths(found: Discovery) -> Iterator[tuple[Pair, Strength]]:
     factors = [Continuous(one.name, one.scores) for one in found.factors]
     table = Table((*table.select(best.nodes).columns, *factors), table.regimes, table.regime_codes)
     most = int(np.clip(_MOST_CELLS // len(best.edges), *_ROWS))
-    table = sampled(table, most) if len(table) > most else table
+    table = at_most(table, most)
     for a, b, given in _families(found):
         names = [best.nodes[node] for node in (a, b, *members(given))]
         columns = [*(table[name] for name in names), *table.columns[len(best.nodes) :]]

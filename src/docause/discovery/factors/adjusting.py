@@ -249,7 +249,7 @@ def _drawn(model: FactorModel, cells: Floats, generator: np.random.Generator) ->
     return np.asarray(weights.T @ cells + noise)
 
 
-def _adjusted(table: Table, movable: Sequence[Column], scores: Floats) -> Adjusted:
+def _adjusted(table: Table, movable: Sequence[Column], scores: Floats) -> Adjusted | None:
     cost, columns = edge_cost(len(table), len(table.columns)), {c.name: c for c in table.columns}
     cuts = sorted({regime.cut for regime in table.regimes})
     groups = np.array([cuts.index(regime.cut) for regime in table.regimes])[table.regime_codes]
@@ -273,7 +273,7 @@ def _adjusted(table: Table, movable: Sequence[Column], scores: Floats) -> Adjust
     factors = tuple(
         HiddenFactor(next(names), loadings[f], scores[f]) for f in ranked if loadings[f]
     )
-    return Adjusted(factors, replace(table, columns=tuple(columns.values())))
+    return Adjusted(factors, replace(table, columns=tuple(columns.values()))) if factors else None
 
 
 def _has_ties(scores: Floats) -> bool:

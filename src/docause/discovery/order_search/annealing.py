@@ -6,6 +6,7 @@ that one of them improved. Threads only share out the chains, so they can't chan
 
 import heapq
 from collections.abc import Sequence
+from operator import and_
 
 import numpy as np
 
@@ -28,6 +29,7 @@ _FEW_VARIABLES = 16
 _DRAWING_HEAT = 1.25
 """Above 1, since an order is judged by its best DAG and not by the sum over all of its DAGs."""
 _DRAWS_IN_A_CHAIN = 12
+_SETTLING_SWEEPS, _SETTLING_HEAT = 24, 5.0
 
 
 class Annealer:
@@ -60,6 +62,14 @@ class Annealer:
                 break
         progress(stage, work.rounds + 1, work.rounds + 1)
         return best
+
+    def settled(self, best: Dag) -> Relation:
+        """The arrows that every one of a run of hot sweeps keeps."""
+        dag, kept = best, best.parents
+        for seed in self._seeds(_SETTLING_SWEEPS).tolist():
+            dag = self._sweeper.sweep(dag, [_SETTLING_HEAT], seed)
+            kept = tuple(map(and_, kept, dag.parents))
+        return kept
 
     def wander(self, best: Dag, progress: Progress) -> tuple[Parents, ...]:
         """DAGs drawn by chains that start at the best one."""

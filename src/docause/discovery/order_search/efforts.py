@@ -68,7 +68,7 @@ _HEATS = (3, 4, 5, 6, 8, 12, 20, 40)
 _EFFORTS = (
     Work(0, 0, (), 0, samples=6, valley=5, dives=0, candidates=3, cached=400),
     Work(2, 1, (4, 8), 4, samples=24, valley=25, dives=0, candidates=5, cached=1000),
-    Work(5, 1, (3, 5, 8, 14), 7, samples=48, valley=40, dives=0, candidates=6, cached=3000),
+    Work(5, 1, (3, 6, 12), 4, samples=48, valley=40, dives=0, candidates=6, cached=1500),
     Work(15, 3, _HEATS, 12, 200, valley=100, dives=3, candidates=8, cached=20_000, thorough=True),
     Work(40, 8, _HEATS, 30, 400, valley=300, dives=4, candidates=12, cached=50_000, thorough=True),
     Work(

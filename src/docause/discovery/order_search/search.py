@@ -66,23 +66,28 @@ def search_orders(
     generator, parents = np.random.default_rng(seed), _first_dag(start, allowed, required, order)
     stage, rough = "searching", getattr(score, "rough", None)
 
-    def roughly(work: Work) -> Parents:
+    def roughly(work: Work) -> tuple[Parents, Relation]:
+        """The best DAG, and the order with the arrows that a sample of the rows has settled."""
         with Sweeper(rough or score, required, order, work, jobs) as sweeper:
             annealer = Annealer(sweeper, allowed, generator, in_form(elsewhere, _ROUGH))
-            best = annealer.improve(parents, progress, "searching").parents
+            best = annealer.improve(parents, progress, "searching")
             if isinstance(score, AdaptiveScore) and sweeper.compiled is rough:
-                return grown(best, joint_causes(score, sweeper, allowed, best), order)
-            return best
+                more = joint_causes(score, sweeper, allowed, best.parents)
+                return grown(best.parents, more, order), order
+            if type(rough) is type(score) and not work.thorough:
+                return best.parents, joined(annealer.settled(best), order)
+            return best.parents, order
 
     if isinstance(score, AdaptiveScore) and work.rounds:
-        parents, stage = roughly(work.first_stage()), "refining"
+        (parents, order), stage = roughly(work.first_stage()), "refining"
         fit = methodcaller("fitted", parents, thorough=work.thorough)
         fitted, elsewhere = fit(score), in_form(elsewhere, fit)
         score, work = fitted, work.second_stage()
     elif isinstance(score, AdaptiveScore):
         score, work = score.rough, work.only_stage()
     elif rough is not None:
-        parents, stage, work = roughly(work.only_stage()), "refining", work.on_all_rows()
+        parents, order = roughly(work.only_stage())
+        stage, work = "refining", work.on_all_rows()
     else:
         work = work.only_stage()
     with Sweeper(score, required, order, work, jobs) as sweeper:

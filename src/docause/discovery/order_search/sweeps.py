@@ -123,6 +123,7 @@ class Sweeper:
             words=self._words,
             valley=float(self.work.valley),
             dives=self.work.dives,
+            gumbel=boss.GUMBEL,
             eligible=self.shared.eligible,
             versions=self.shared.versions,
             required=self.shared.required,

@@ -10,6 +10,8 @@ falling heat leaves local optima, and a heat of 1 visits DAGs about as often as 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from docause.base.arrays import Floats, Integers
 from docause.native.dialect import ahead, as_floats, call, list_bits, reader
 from docause.native.entries import Entry
@@ -30,6 +32,8 @@ TIE = 1e-3
 """A smaller difference between scores is rounding."""
 
 _DIVE_LOSS = 7.0
+_QUANTILES = 2048
+GUMBEL = -np.log(-np.log((np.arange(_QUANTILES) + 0.5) / _QUANTILES))
 
 
 class Walk(NamedTuple):
@@ -39,6 +43,7 @@ class Walk(NamedTuple):
     words: int
     valley: float  # as in `efforts.Work`
     dives: int
+    gumbel: Floats  # its quantiles
     eligible: Integers
     versions: Integers
     required: Integers
@@ -82,7 +87,9 @@ def _uniform(walk: Walk) -> float:
 @routine
 def _jittered(walk: Walk, score: float, heat: float, best: float) -> float:
     """With Gumbel noise added, the highest score is a draw in proportion to exp(score / heat)."""
-    return score - heat * math.log(-math.log(_uniform(walk))) if score > best - 12 * heat else score
+    if score > best - 12 * heat:
+        return score + heat * float(walk.gumbel[int(_uniform(walk) * _QUANTILES)])
+    return score
 
 
 @routine
@@ -173,12 +180,18 @@ def _fit(walk: Walk, family: int) -> int:
 
 
 @routine
+def _refit(walk: Walk, family: int) -> int:
+    """After one step in the order, climbing afresh seldom pays; only a search with dives tries."""
+    return _fit(walk, family) if walk.dives or not family else _climb(walk, family)
+
+
+@routine
 def _turned(walk: Walk, cause: int, effect: int) -> int:
     """The family of a cause that has just been put after its effect.
 
     It may need the effect and the effect's other parents all at once, as with an exclusive or.
     """
-    best, child = _fit(walk, cause), walk.arena[cause + CHILD]
+    best, child = _refit(walk, cause), walk.arena[cause + CHILD]
     if walk.arena[effect + SIZE] < 2:
         return best
     size = walk.arena[cause + SIZE]
@@ -250,8 +263,8 @@ def _reinsert(walk: Walk, variable: int, heat: float) -> None:
             theirs = walk.families[other]
             early, late = (own, theirs) if step > 0 else (theirs, own)
             freed = _without(walk, late, variable if step > 0 else other)
-            now_early = _fit(walk, freed) if freed != late else late
-            now_late = _turned(walk, early, late) if freed != late else _fit(walk, early)
+            now_early = _refit(walk, freed) if freed != late else late
+            now_late = _turned(walk, early, late) if freed != late else _refit(walk, early)
             gain += _score(walk, now_early) - _score(walk, late)
             gain += _score(walk, now_late) - _score(walk, early)
             if gain < -walk.valley - 6 * heat:

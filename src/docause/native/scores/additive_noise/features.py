@@ -32,6 +32,8 @@ class Features(NamedTuple):
     spreads: Codes  # [variable, other]: whether it tells more of the other's spread than its mean
     keys: Integers  # a random word for each feature, and from 1 on for each variable too
     spots: Integers  # the same, but a variable's are in a row, so that their sums lie together
+    tabulated: int  # the first so many features have their sums of products in `products`
+    products: Floats
     memory: Integers  # a sum's key xor its bits, and its bits, so threads need no lock
     memory_mask: int
 

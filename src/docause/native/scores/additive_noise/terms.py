@@ -64,12 +64,16 @@ def fit_in(space: Integers) -> Fit:
 def _summed(data: Features, a: int, b: int, c: int, d: int, mask: int) -> float:
     if b == d == mask == ONES:
         return dot(data.rows, feature(data, a), feature(data, c))
-    total = 0.0
+    total, plain = 0.0, mask == ONES and ONES in (b, d)
+    b, d = (b + d, ONES) if plain else (b, d)
     for start in range(0, data.rows, BLOCK):
         one, two = ahead(feature(data, a), start), ahead(feature(data, b), start)
         three, four = ahead(feature(data, c), start), ahead(feature(data, d), start)
         kept, part = ahead(feature(data, mask), start), ZERO
-        for row in range(min(BLOCK, data.rows - start)):
+        length = min(BLOCK, data.rows - start)
+        for row in range(length if plain else 0):
+            part = plus(part, one[row] * two[row] * three[row])
+        for row in range(0 if plain else length):
             part = plus(part, one[row] * two[row] * kept[row] * (three[row] * four[row]))
         total += float(part)
     return total
@@ -79,6 +83,8 @@ def _summed(data: Features, a: int, b: int, c: int, d: int, mask: int) -> float:
 def sum_of_products(data: Features, one: Integers, other: Integers, mask: int) -> float:
     """The sum of two terms' products over the rows of a mask."""
     a, b, c, d = one[0], one[1], other[0], other[1]
+    if b == d == mask == ONES and data.tabulated:
+        return float(data.products[a * data.tabulated + c])
     if (a, b) > (c, d):
         a, b, c, d = c, d, a, b
     keys = data.keys

@@ -7,8 +7,9 @@ from typing import cast
 import numpy as np
 
 from docause.base.arrays import Codes, Floats, Integers
+from docause.base.blas import one_blas_thread
 from docause.native.scores.additive_noise.features import ONES, Features
-from docause.native.scores.additive_noise.vectors import Singles
+from docause.native.scores.additive_noise.vectors import BLOCK, Singles
 from docause.stats.copula import blurred_scores, departures, normal_scores
 from docause.stats.curves import by_frequency, centred_ranks, polynomials, standardised
 from docause.tables.table import Categorical, Continuous, Table
@@ -17,6 +18,7 @@ _MOST_CONTRASTS = 24
 _GRAIN = 2.0**16
 """Values are rounded to this share of a standard deviation, so that units leave no trace."""
 _MOST_MEMORY = 1 << 20
+_MOST_TABULATED = 800
 
 
 def features_of(table: Table, *, curved: bool, ranked: Collection[int] = ()) -> Features:
@@ -66,7 +68,8 @@ def features_of(table: Table, *, curved: bool, ranked: Collection[int] = ()) -> 
     starts, numeric = ends - lengths, np.repeat([0, *(states == 0)], [1, *lengths])
     keys = generator.integers(1 << 58, size=max(len(values), 1 + size))
     keys[ONES] = 0
-    slots = min(1 << (32 * len(values) ** 2).bit_length(), _MOST_MEMORY)
+    products = _products(values[: ends[-1]])
+    slots = min(1 << (4 * len(values) ** 2).bit_length(), _MOST_MEMORY)
     return Features(
         rows,
         size,
@@ -85,9 +88,22 @@ def features_of(table: Table, *, curved: bool, ranked: Collection[int] = ()) -> 
         np.ascontiguousarray(spreads, np.int16),
         keys,
         np.repeat(keys[: 1 + size] >> 8, [1, *lengths]) + np.arange(ends[-1]),
+        len(products),
+        products,
         np.zeros(2 * slots, np.int64),
         slots - 1,
     )
+
+
+@one_blas_thread()
+def _products(values: Singles) -> Floats:
+    """The sums of products of all features, unless so many that a search asks for few of them."""
+    size = len(values) * (len(values) <= _MOST_TABULATED)
+    sums = np.zeros((size, size))
+    for start in range(0, values.shape[1], BLOCK):
+        block = values[:size, start : start + BLOCK]
+        sums += block @ block.T
+    return sums
 
 
 def _with_curves(line: Floats, column: Continuous) -> Singles:
