@@ -92,12 +92,12 @@ def _true(tables):
 
 def _dropped(tables):
     def row(variables):
-        named = first = 0
-        for seed in range(tables):
+        named, first, count = 0, 0, 10 * tables if variables == 10 else tables
+        for seed in range(count):
             graph, table, pair = with_weak_edge(variables, 1_000, seed)
             pairs = [{one.a, one.b} for one in check(graph, table).violations]
             named, first = named + (pair in pairs), first + (pair in pairs[:1])
-        return variables, tables, named, first
+        return variables, count, named, first
 
     print_table(["variables", "tables", "edge of 0.15 named", "first"], map(row, (6, 10, 20, 50)))
 

@@ -1,7 +1,7 @@
 """Effects: the speed of identification and of estimation, coverage, and published figures.
 
 Options pick one part: `speed`, `estimation [ROWS]`, `network`,
-`coverage [REPEATS [ROWS]]`, `published`, `adjusted [SET ...]`.
+`coverage [REPEATS [ROWS [NAME]]]`, `published`, `adjusted [SET ...]`.
 """
 
 import json
@@ -193,9 +193,10 @@ def network():
     print_table(["diabetes", "rows", "seconds"], ([name, len(a.rows), t] for name, a, t in runs))
 
 
-def coverage(repeats=50, size=1000):
-    """A new random model, or new noise, in every repeat."""
-    rows = ([name, size, *_covered(*system, size, repeats)] for name, system in SYSTEMS.items())
+def coverage(repeats=50, size=1000, part=""):
+    """A new random model, or new noise, in every repeat, of the systems with `part` in the name."""
+    chosen = {name: system for name, system in SYSTEMS.items() if part in name}
+    rows = ([name, size, *_covered(*system, size, repeats)] for name, system in chosen.items())
     print_table(["system", "rows", "given a value", "its interval covers"], rows)
 
 
@@ -211,23 +212,38 @@ def _covered(graph, make, query, size, repeats):
 def adjusted(*names):
     """The average effect on tables with a known truth, beside DoubleML with LightGBM in 5 folds.
 
-    Each side gets every covariate and one thread. Where overlap fails docause gives no value, and
-    both errors are over the other tables.
+    Each side gets every covariate and one thread. Where docause gives no value, both errors are
+    over the other tables. `ihdp-anew` draws 40 more of Hill's (2011) response surfaces B, since
+    five tables' errors are mostly luck.
     """
     header = ["tables", "given a value", "error", "covering", "seconds"]
     header += ["DoubleML's error", "covering", "seconds", "ratio"]
-    print_table(header, map(_adjusted, names or ("acic2016", "ihdp")))
+    print_table(header, map(_adjusted, names or ("acic2016", "ihdp", "ihdp-anew")))
+
+
+def _replications(name):
+    import pandas as pd
+
+    folder = data_folder() / "benchmarks" / name.removesuffix("-anew")
+    covariates = pd.read_csv(folder / "covariates.csv.gz")
+    for repeat, truth in json.loads((folder / "truth.json").read_text()).items():
+        own = pd.read_csv(folder / f"{repeat}.csv.gz")
+        if name == folder.name:
+            yield covariates.assign(X=own.t, Y=own.y), truth["ate"]
+    for generator in map(np.random.default_rng, range(40 * (name != folder.name))):
+        inputs = (covariates - covariates.min() * (covariates.nunique() == 2)).to_numpy(float)
+        slopes = generator.choice(np.arange(5) / 10, inputs.shape[1], p=[0.6, 0.1, 0.1, 0.1, 0.1])
+        untreated = np.exp((inputs + 0.5) @ slopes)
+        effects = inputs @ slopes - untreated
+        effects += 4 - effects[own.t == 1].mean()
+        outcome = untreated + own.t * effects + generator.standard_normal(len(own))
+        yield covariates.assign(X=own.t, Y=outcome), effects.mean()
 
 
 def _adjusted(name):
-    import pandas as pd
-
-    folder, results = data_folder() / "benchmarks" / name, []
-    covariates = pd.read_csv(folder / "covariates.csv.gz")
-    graph = Graph([("X", "->", "Y"), *((z, "->", end) for z in covariates for end in "XY")])
-    for repeat, truth in json.loads((folder / "truth.json").read_text()).items():
-        own = pd.read_csv(folder / f"{repeat}.csv.gz")
-        frame = covariates.assign(X=own.t, Y=own.y)
+    results = []
+    for frame, truth in _replications(name):
+        graph = Graph([("X", "->", "Y"), *((z, "->", e) for z in frame.columns[:-2] for e in "XY")])
         sides = partial(answer, graph, CONTRAST, table=read_table(frame)), _boosted(frame)
         if not results:
             sides[0]()  # imports scikit-learn, as the peer has
@@ -237,8 +253,8 @@ def _adjusted(name):
             value, (low, high) = (
                 found if isinstance(found, tuple) else (found.value, found.interval)
             )
-            error = np.nan if value is None else abs(value - truth["ate"])
-            row += [error, low <= truth["ate"] <= high, time.process_time() - start]
+            error = np.nan if value is None else abs(value - truth)
+            row += [error, low <= truth <= high, time.process_time() - start]
         results.append(row)
     valued = np.array([row for row in results if not np.isnan(row[0])])
     means = valued.mean(axis=0).tolist()

@@ -2,12 +2,34 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from docause.design.ties import tied_graphs
+from docause.discovery.knowledge.rules import Knowledge
 from docause.discovery.relations import Determined
 from docause.discovery.result import Discovery
 from docause.estimation.readings.ties import with_tied_graph
 from docause.identification.query import Query, state_number
-from docause.tables.table import Categorical, Table
+from docause.tables.table import Categorical, Continuous, Table
+
+
+def without_duplicates(table: Table, query: Query, knowledge: Knowledge) -> Table:
+    """Without the columns that repeat a number of the query cell for cell, unless they are named.
+
+    Two measured things never agree to the last digit, so such a column is the same thing again.
+    """
+    asked = [table[name] for name in query.variables if name in table]
+    named = {name for rule in knowledge.rules for name in (*rule.causes, *rule.effects)}
+    named |= {*query.variables, *(name for r in table.regimes for name in (*r.cut, *r.shifted))}
+    notes = {
+        one.name: f"{one.name} was left out: it is the same as {own.name} in every row"
+        for one in table.columns
+        if isinstance(one, Continuous) and one.name not in (*named, table.time, table.unit)
+        for own in asked
+        if isinstance(own, Continuous) and np.array_equal(one.values, own.values, equal_nan=True)
+    }
+    kept = table.select(name for name in table.names if name not in notes) if notes else table
+    return replace(kept, notes=(*table.notes, *notes.values()))
 
 
 def with_recodings_joined(found: Discovery, query: Query) -> Discovery:
