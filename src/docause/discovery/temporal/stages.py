@@ -186,8 +186,9 @@ def read_innovations(run: Learning) -> None:
             "the edges are those that remain (see factors)"
         )
     numeric = all(isinstance(column, Continuous) for column in table.columns)
-    if numeric and (count or not found.curved):  # factors were taken out along straight lines
-        name = None if count else suits_curves(found.residuals, "score")[0]
+    if numeric:  # factors were taken out along straight lines
+        name = "nonlinear" if found.curved and not count else None
+        name = name if name or count else suits_curves(found.residuals, "score")[0]
         score = settings.score or ((name or "gaussian") if settings.uses_score else None)
         test = settings.test or ((name or "fisher") if settings.uses_test else None)
         run.settings = replace(run.settings, score=score, test=test)
