@@ -56,6 +56,22 @@ class _PartialCorrelations:
         sizes = np.abs(self.gram[np.ix_(these, those)]) / np.outer(scales[these], scales[those])
         return sizes, np.arctanh(sizes.clip(max=1 - 1e-12)) * np.sqrt(max(self.freedom - 3, 0))
 
+    def needed(self, these: NDArray[np.intp], those: NDArray[np.intp]) -> NDArray[np.intp]:
+        """These terms after backward elimination: each predicts one of those, given the others."""
+        inverse, across = gram_inverse(self.gram[np.ix_(these, these)]), self.gram[these][:, those]
+        slopes, kept = inverse @ across, np.ones(len(these), bool)
+        noise = np.maximum(
+            self.gram[those, those] - (slopes * across).sum(axis=0), self.tiny[those]
+        )
+        noise /= max(self.freedom - len(these), 1)
+        while kept.any():
+            squares = (slopes**2 / noise).max(axis=1) / np.maximum(inverse.diagonal(), 1e-300)
+            if squares[idle := np.where(kept, squares, np.inf).argmin()] > _CANDIDATE**2:
+                break
+            share, kept[idle] = inverse[:, [idle]] / max(inverse[idle, idle], 1e-300), False
+            slopes, inverse = slopes - share * slopes[idle], inverse - share * inverse[idle]
+        return these[kept]
+
     def independent(self, places: NDArray[np.intp]) -> NDArray[np.bool_]:
         """Whether each term is more than a sum of those before it."""
         block, new = self.gram[np.ix_(places, places)], np.zeros(len(places), bool)
@@ -101,29 +117,42 @@ def select_lags(
     partial = _PartialCorrelations(gram := matrix @ matrix.T, len(rows))
     partial.sweep(np.append(given, drift))
     sure = critical_value(1 - _FALSE_ALARMS / max(len(now) * len(owners) * len(blocks), 1))
-    least, lags, swept = _least_correlation(table), [], [given]
-    for lag, block in enumerate(blocks, start=1):
+    least, lines, curves = _least_correlation(table), [given[:0]], [given[:0]]
+    for block in blocks:
         chosen = np.full(len(names), stated is not None)
         new = np.zeros(len(block), bool)
         new[~hinges] = partial.independent(block[~hinges])
+        lines.append(block[chosen[owners] & new])
         for _ in range(3):  # what has a long memory hides the rest until it is given
             sizes, deviates = partial.between(block, now)
             if (
                 chosen.any() or ((deviates > sure) & (sizes > least)).any()
             ) and partial.freedom > 9:
                 chosen[owners[((deviates > _CANDIDATE) & (sizes > least)).any(axis=1)]] = True
-                swept.append(block[chosen[owners] & new])
-                partial.sweep(swept[-1])
+                lines.append(block[chosen[owners] & new])
+                partial.sweep(lines[-1])
         bent = hinges & chosen[owners] & (partial.between(block, now)[1] > sure).any(axis=1)
         partial.sweep(block[bent])
-        lags += [(names[at], lag) for at in np.unique(owners[chosen[owners] & new])]
+        curves.append(block[bent & np.roll(new, 1)])
+    offered, partial = (
+        np.unique(np.concatenate(lines + curves)),
+        _PartialCorrelations(gram, len(rows)),
+    )
+    if stated is None and len(offered):  # a short lag may only have stood in for a longer one
+        partial.sweep(np.append(given, drift))
+        offered = partial.needed(offered, now)
+    steps, places = np.divmod(offered - ends[2], len(owners)) if blocks else (offered, offered)
+    lags = sorted(
+        {(int(step) + 1, int(at)) for step, at in zip(steps, owners[places], strict=True)}
+    )
     partial = _PartialCorrelations(gram, len(rows))
-    partial.sweep(np.unique(np.concatenate(swept)))
+    partial.sweep(np.unique(np.concatenate([given, *lines])))
     drifts = np.zeros(len(now), bool)
     for term in np.split(drift, len(drift)) if len(drift) else ():
         drifts |= partial.between(term, now)[1][0] > _TREND
         partial.sweep(term)
-    return Past(lags, [names[at] for at in np.unique(owners[~hinges][drifts])])
+    trending = [names[at] for at in np.unique(owners[~hinges][drifts])]
+    return Past([(names[at], lag) for lag, at in lags], trending)
 
 
 def made_by_hand(table: Table, names: Sequence[str]) -> tuple[str, str] | None:
