@@ -54,11 +54,13 @@ def answer(
     if isinstance(seed, bool) or not hasattr(seed, "__index__") or seed < 0:
         raise InputError(f"the seed must be a whole number, 0 or more, not {seed!r}")
     settings, query = settings or AskSettings(), query.with_names(graph.index)
-    if query.feature:
+    offered = None if offered is None else tuple(offered)
+    if table is None and settings != AskSettings(settings.confidence):
+        raise InputError("row weights, an estimator, a regressor and a classifier all need rows")
+    if not (asked := Asked(model, graph, query, table, seed, offered, settings, _again)).is_plain:
         from docause.estimation.routes import routed
 
-        earlier = None if offered is None else tuple(offered)
-        return routed(Asked(model, graph, query, table, seed, earlier, settings, _again))
+        return routed(asked)
     if table is not None:
         from docause.estimation.from_rows import answer_from_rows
 
@@ -66,8 +68,6 @@ def answer(
         if offered is not None or not any(regime.cut for regime in table.regimes):
             return found
         return _with_experiment(found, graph, query, table, seed, settings)
-    if settings != AskSettings(settings.confidence):
-        raise InputError("row weights, an estimator, a regressor and a classifier all need rows")
     if not isinstance(model, Graph):
         return _from_network(model, query, seed, settings.confidence)
     verdict = identify(*with_ranges_as_nodes(graph, query))

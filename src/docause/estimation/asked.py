@@ -38,6 +38,18 @@ class Asked:
         return self.answerer(asked if graph is None else replace(asked, model=graph, graph=graph))
 
     @property
+    def is_plain(self) -> bool:
+        """Whether an estimand for one world serves. For "the treated" that needs tables of them."""
+        if self.query.feature or not (facts := self.query.terms[0].among):
+            return not self.query.feature
+        if self.table is not None:
+            return facts[0].variable not in self.table or hasattr(
+                self.table[facts[0].variable], "states"
+            )
+        network = getattr(self.model, "observed", self.model)
+        return self.model is self.graph or len(network.tables) == len(network.variables)
+
+    @property
     def downstream(self) -> set[str]:
         """The causes, and all that they may affect."""
         causes = self.graph.node_set([m.variable for term in self.query.terms for m in term.do])

@@ -235,7 +235,7 @@ def _cheapest_targets(member: Member, district: NodeSet, prices: Sequence[float]
 def _hedge_text(graph: Graph, member: Member, hedge: Hedge) -> str:
     if member.settable != -1:
         return ""
-    inner, others = _some(graph, hedge.inner), _some(graph, hedge.outer & ~hedge.inner)
+    inner, others = some_names(graph, hedge.inner), some_names(graph, hedge.outer & ~hedge.inner)
     if not others:
         return f"no rows show {inner} left alone, with all their causes recorded"
     return (
@@ -255,6 +255,7 @@ def _open_text(graph: Graph, estimands: Sequence[Estimand]) -> str:
     return "the answer turns on edges that are open"
 
 
-def _some(graph: Graph, nodes: NodeSet) -> str:
+def some_names(graph: Graph, nodes: NodeSet) -> str:
+    """The first few, for a message."""
     names = graph.names(nodes)
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

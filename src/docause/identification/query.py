@@ -43,6 +43,15 @@ class Mention(NamedTuple):
         """Whether it is like `X+=0.5`."""
         return self.sign in _SHIFTS
 
+    def agrees(self, other: "Mention") -> bool:
+        """Whether both give one variable the same value."""
+        alike = self.sign == other.sign == "=" and self.variable == other.variable
+        return (
+            alike
+            and None not in (self.value, other.value)
+            and _meaning(self.value or "") == _meaning(other.value or "")
+        )
+
     def applied(self, numbers: Any) -> Any:
         """Each number, shifted."""
         return _SHIFTS[self.sign](numbers, float(self.value or ""))
@@ -93,9 +102,7 @@ class Term:
     @property
     def changes_nothing(self) -> bool:
         """Whether the cause is set to the value that it has anyway."""
-        if not self.is_of_the_treated or self.do[0].value is None:
-            return False
-        return _meaning(self.do[0].value) == _meaning(self.among[0].value or "")
+        return self.is_of_the_treated and self.do[0].agrees(self.among[0])
 
     def __str__(self) -> str:
         conditions = [f"do({_listed(self.do)})"] * bool(self.do) + list(map(str, self.given))

@@ -64,6 +64,10 @@ class Mechanism(ABC):
     def extrapolates(self, values: Values) -> NDArray[np.bool_]:
         """Which rows have parents of which the fitted rows say nothing."""
 
+    def pulled_in(self, values: Values, deviations: float) -> Values:
+        """The parents, moved by up to so many standard deviations towards the fitted range."""
+        return values
+
     @abstractmethod
     def filled(self) -> "Mechanism":
         """The same mechanism, taken as known everywhere."""
@@ -103,6 +107,14 @@ class NumericMechanism(Mechanism):
     def new_noise(self, generator: np.random.Generator, rows: int) -> Floats:
         """Standard normal."""
         return generator.standard_normal(rows)
+
+    def inverts(self, values: Values) -> bool:
+        """Whether each row's own number stands for one value of the noise, and not for a range."""
+        return False
+
+    def carried(self, values: Values, changed: Values, generator: np.random.Generator) -> Floats:
+        """Each row's number if it kept its noise, and its parents had the `changed` values."""
+        return self.outcome(changed, self.noise(values, generator))
 
 
 @dataclass(frozen=True, eq=False)
@@ -310,6 +322,10 @@ class LinearGaussian(NumericMechanism):
         (means, variances), own = self.moments(values), values[self.variable]
         anything = self.new_noise(generator, len(own))
         return np.asarray(np.divide(own - means, np.sqrt(variances), anything, where=variances > 0))
+
+    def inverts(self, values: Values) -> bool:
+        """Unless only some lines have noise."""
+        return bool(self.variances.all() or not self.variances.any())
 
     def log_density(self, values: Values) -> Floats:
         """Of each row's own number."""

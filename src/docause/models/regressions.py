@@ -153,6 +153,16 @@ class Regression(Mechanism):
             found |= np.isin(self.predictor.of(held)[0], self.predictor.span)
         return np.asarray(found)
 
+    def pulled_in(self, values: Values, deviations: float) -> Values:
+        """Only along curves, since a line holds anywhere."""
+        found = dict(values)
+        for own in (self.numeric[place] for place in self._curved):
+            low, high = (own.centre + own.scale * end for end in (own.low, own.high))
+            beyond = values[own.name] - values[own.name].clip(low, high)
+            most = deviations * own.scale
+            found[own.name] = values[own.name] - beyond.clip(-most, most)
+        return found
+
     def filled(self) -> Self:
         """The regression without its sampling error."""
         plain = {name: replace(own, covariances=None) for name, own in self._predictors.items()}
@@ -257,6 +267,19 @@ class AdditiveNoise(Regression, NumericMechanism):
     def noise(self, values: Values, generator: np.random.Generator) -> Floats:
         """The normal score of each row's residual."""
         return normal_between(self._noise_range(values), generator)
+
+    def inverts(self, values: Values) -> bool:
+        """Unless a number is at a limit, or one of a few levels."""
+        censored = np.isin(values[self.variable], self.support.limits).any()
+        return not (censored or self.support.levels)
+
+    def carried(self, values: Values, changed: Values, generator: np.random.Generator) -> Floats:
+        """The residual moves with the location and the scale. It is not rounded."""
+        if not self.inverts(values):
+            return super().carried(values, changed, generator)
+        (old, before), (new, after) = map(self._location_scale, (values, changed))
+        moved = new + (values[self.variable] - old) * (after / before)
+        return np.asarray(moved.clip(*self.support.limits))
 
     def log_density(self, values: Values) -> Floats:
         """For a rounded number, its probability divided by the step of its last decimal."""

@@ -1,20 +1,86 @@
-"""The answer to a query with facts of the actual world, in one graph."""
+"""The answer to a query with facts, shifts or rows of its own. NumPy loads only for numbers."""
 
 from dataclasses import replace
 
-from docause.base.errors import InputError
 from docause.estimation.answer import Answer
 from docause.estimation.asked import Asked
+from docause.estimation.assumptions import graph_assumptions
+from docause.estimation.readings.spanning import Case, spanned
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import members
+from docause.identification.counterfactuals import identify_counterfactual
+from docause.identification.estimand import Estimand
+from docause.identification.ida import Member, distinct_members, vague_member
+from docause.identification.query import Query
+
+MAX_READINGS = 32
+"""With more members of a class that differ, the answer is what holds in any graph."""
 
 
 def counterfactual_answer(asked: Asked) -> Answer:
-    """Facts that no cause affects are the same in all worlds, and so are plain conditions."""
+    """In a class of graphs, the answer spans its members."""
+    query, graph = asked.query, asked.graph
+    graph.node_set(query.variables)
+    asked = replace(asked, query=_with_early_facts_as_conditions(asked))
+    if asked.is_plain:
+        return replace(asked.again(asked.query), query=str(query))
+    estimands = _estimands(graph, asked.query)
+    found = distinct_members(graph, estimands)
+    found = found if len(found) <= MAX_READINGS else [vague_member(graph, estimands)]
+    cases = [
+        Case(_condition(graph, member, estimands[0]), 1.0, _in_member(asked, member))
+        for member in found
+    ]
+    answer = spanned(cases, query) if cases[1:] else cases[0].answer
+    assumed = [*graph_assumptions(graph, query), *answer.assumptions]
+    return replace(answer, query=str(query), assumptions=list(dict.fromkeys(assumed)))
+
+
+def _with_early_facts_as_conditions(asked: Asked) -> Query:
+    """What no cause affects is the same in all worlds. A network takes no range as a condition."""
     query, later = asked.query, asked.downstream
-    asked.graph.node_set(query.variables)
+    if asked.table is None and asked.model is not asked.graph:
+        later |= {fact.variable for fact in query.terms[0].among if fact.sign != "="}
+    named = {m.variable for term in query.terms for m in term.outcomes + term.given}
     facts = query.terms[0].among
-    early = tuple(fact for fact in facts if fact.variable not in later)
-    rest = tuple(fact for fact in facts if fact.variable in later)
-    terms = tuple(replace(term, given=term.given + early, among=rest) for term in query.terms)
-    if (simpler := replace(query, terms=terms)).feature:
-        raise InputError(f"no estimator serves {query.feature} here")
-    return replace(asked.again(simpler), query=str(query))
+    early = tuple(fact for fact in facts if fact.variable not in later | named)
+    rest = tuple(fact for fact in facts if fact not in early)
+    return replace(
+        query, terms=tuple(replace(t, given=t.given + early, among=rest) for t in query.terms)
+    )
+
+
+def _estimands(graph: Graph, query: Query) -> list[Estimand]:
+    """Members that agree on the causes' joint effect on all that is named agree on the answer."""
+    causes = graph.node_set([cause.variable for term in query.terms for cause in term.do])
+    seen = graph.node_set(query.variables) & ~causes
+    return [Estimand(seen, causes, 0, causes * (causes.bit_count() == 1))]
+
+
+def _in_member(asked: Asked, member: Member) -> Answer:
+    names, arrows = asked.graph.nodes, member.arrows
+    edges = [
+        (names[a], "->", names[b]) for b, own in enumerate(arrows.parents) for a in members(own)
+    ]
+    edges += [
+        (names[a], "<->", names[b])
+        for b, own in enumerate(arrows.spouses)
+        for a in members(own & (1 << b) - 1)
+    ]
+    graph = Graph(edges, nodes=names)
+    if asked.table is None and asked.model is asked.graph:
+        found = identify_counterfactual(graph, asked.query)
+        notes = [found.obstacle] * bool(found.obstacle)
+        return Answer("", not notes, found.formula, [], [], notes, reason=found.reason)
+    from docause.estimation.counterfactuals.estimates import answer_in_member
+
+    return answer_in_member(asked, graph, member)
+
+
+def _condition(graph: Graph, member: Member, estimand: Estimand) -> str:
+    parts = [
+        f"{graph.nodes[cause]} is caused by "
+        + (", ".join(graph.names(member.arrows.parents[cause])) or "nothing")
+        for cause in members(estimand.causes)
+    ]
+    return f"if {' and '.join(parts)}"

@@ -25,6 +25,7 @@ from docause.tables.table import Categorical, Column, Continuous, Regime, Table
 MAX_PARAMETERS = 30_000_000
 MAX_MAGNITUDE = 1e90
 _SWEEPS = 30
+_ROWS_FOR_EACH_PARAMETER = 20
 
 
 def fit(dag: Graph, table: Table, *, prior: float = 0.0, linear: bool = True) -> Network:
@@ -46,6 +47,29 @@ def fit(dag: Graph, table: Table, *, prior: float = 0.0, linear: bool = True) ->
     return Network(sorted(fitted, key=lambda own: place[own.variable]))
 
 
+def fit_family(dag: Graph, table: Table, name: str) -> Mechanism:
+    """One mechanism, from the rows that show its family and in which it was left alone.
+
+    Where categorical parents have too many combinations for the rows, they enter a regression.
+    """
+    family = [table[own] for own in (*dag.parents(name), name)]
+    touched = np.array([name in one.cut + one.shifted for one in table.regimes])
+    rows = ~(touched[table.regime_codes] | np.any([own.missing for own in family], axis=0))
+    if not rows.any():
+        raise InputError(f"{table.source}: no row shows {name} left alone, with all its causes")
+    *parents, child = family = [own.take(rows) for own in family]
+    sizes = [len(own.states) for own in parents if isinstance(own, Categorical)]
+    each = _ROWS_FOR_EACH_PARAMETER * (1 + len(parents) - len(sizes))
+    sparse = len(sizes) > 1 and math.prod(sizes) * each > len(child)
+    data = Table.of(family)
+    if isinstance(child, Continuous):
+        return fit_numeric(child, parents, None if sparse else fit_linear_gaussian(dag, data, name))
+    if sparse or len(sizes) < len(parents):
+        return fit_logistic(child, parents)
+    counts = Counts(data).table(range(len(family)))
+    return ConditionalTable.estimated(name, child.states, data.names[:-1], counts)
+
+
 def _from_complete_families(dag: Graph, data: Table, prior: float, linear: bool) -> list[Mechanism]:
     """Each mechanism from the rows that show the variable and all its parents."""
     coded = data.select(c.name for c in data.columns if isinstance(c, Categorical))
@@ -57,12 +81,11 @@ def _from_complete_families(dag: Graph, data: Table, prior: float, linear: bool)
             counts = counter.table([index[v] for v in (*parents, name)], without_cut=[index[name]])
             fitted.append(ConditionalTable.estimated(name, column.states, parents, counts, prior))
         else:
-            fitted.append(fit_regression(dag, data, name, linear))
+            fitted.append(_regressed(dag, data, name, linear))
     return fitted
 
 
-def fit_regression(dag: Graph, data: Table, name: str, linear: bool) -> Mechanism:
-    """One variable's mechanism, where it or one of its parents is continuous."""
+def _regressed(dag: Graph, data: Table, name: str, linear: bool) -> Mechanism:
     lines, most = None, MAX_PARAMETERS if linear else MAX_PARAMETERS / len(data.columns)
     if isinstance(data[name], Continuous) and _parameters(dag, data, name) <= most:
         lines = fit_linear_gaussian(dag, data, name)
@@ -81,7 +104,7 @@ def fit_regression(dag: Graph, data: Table, name: str, linear: bool) -> Mechanis
 def _filler(dag: Graph, data: Table, name: str) -> Mechanism:
     """For a family that no row shows: a fit to one made-up row, marked as resting on none."""
     columns = [own.take(np.flatnonzero(~own.missing)[:1]) for own in data.columns]
-    found = fit_regression(dag, Table.of(columns), name, linear=False)
+    found = _regressed(dag, Table.of(columns), name, linear=False)
     assert isinstance(found, Regression)
     return found.resting_on(0)
 
