@@ -68,6 +68,12 @@ def ask(
         whole = opened.rows() if opened.study is None else opened.study.table()
         others = whole.select(name for name in whole.names if name != whole[row_weights].name)
         opened = replace(opened, table=others, data=whole, dataset=None, study=None)
+    if opened.table is not None:
+        from docause.api.recodings import without_duplicates
+
+        opened = replace(
+            opened, table=without_duplicates(opened.table, parsed, options.settings.known)
+        )
     model = learned_or_given(opened, options, streams=opened.data is not None)
     table, prices = rows_with(model, opened), costs_for(model, costs, opened.record)
     if each is not None:

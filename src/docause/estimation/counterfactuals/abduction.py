@@ -113,7 +113,7 @@ class Worlds:
                 f"could give; the limit is {MAX_BRANCHES:,}"
             )
         chosen, unknown = set[str](), [name for name in self._unknown if name in self.states]
-        for name in sorted(unknown[::-1], key=lambda name: name not in coupled):
+        for name in sorted(unknown, key=lambda name: name in coupled)[::-1]:
             if width * len(self.states[name]) <= self.room:
                 chosen, width = chosen | {name}, width * len(self.states[name])
         return chosen, width
