@@ -1,0 +1,16 @@
+"""Whether a series' lags can orient the edges within a step.
+
+A process that is measured with noise, or averaged over each step, depends on its whole past, ever
+more weakly (Granger and Morris 1976). The lagged edges that a graph lacks are then no
+independences. The sign of it is that a column needs more of its own past than the last step.
+"""
+
+from docause.base.names import split_lag
+from docause.graphs.graph import Graph
+
+
+def chance_of_clean_lags(graph: Graph) -> float:
+    """That one at least of two columns that have a memory needs only its last step."""
+    loops = [(b, lag) for a, _, b in graph.edges for base, lag in [split_lag(a)] if base == b]
+    longer = {name for name, lag in loops if lag > 1}
+    return 1 - (len(longer) / max(len({name for name, _ in loops}), 1)) ** 2
