@@ -1,8 +1,10 @@
+from .analysis.attribution.result import Attribution as Attribution
 from .analysis.comparing import GraphComparison as GraphComparison
 from .analysis.verdict import GraphCheck as GraphCheck
 from .api.asking import ask as ask
 from .api.checking import check as check
 from .api.checking import compare as compare
+from .api.explaining import explain as explain
 from .api.fitting import fit as fit
 from .api.graphs import adjustment_sets as adjustment_sets
 from .api.graphs import count_dags as count_dags

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from docause.api.answers import answer_model
+from docause.api.explaining import explain_model
 from docause.api.goals import best_of, with_all_rows
 from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options
@@ -29,6 +31,7 @@ def write_report(
     *,
     queries: str | Sequence[str] = (),
     question: str | None = None,
+    explain: str | Sequence[str] | None = None,
     data: Source = None,
     costs: Any = None,
     title: str | None = None,
@@ -37,6 +40,8 @@ def write_report(
     """Write one HTML file with the graph, the answers to `queries`, and the next experiments.
 
     `question`, by default a study's own, is answered too and is what the experiments are for.
+    `explain` names outcomes whose drivers to show or, with a `condition`, whose change. With a
+    condition and a `baseline`, the mechanisms that changed are shown too.
     """
     if extension(path) not in (".html", ".htm"):
         raise InputError(f"{path}: a report's name ends in .html")
@@ -49,7 +54,8 @@ def write_report(
     goal = parse_goal(request.question)
     asked = asked[1:] if goal and not goal.sign else asked
     parsed = [parse_question(str(query)) for query in dict.fromkeys(asked) if query]
-    model = learned_or_given(opened, options)
+    given = replace(options, settings=replace(options.settings, baseline=None))
+    model = learned_or_given(opened, options if opened.model is None else given)
     table, prices = rows_with(model, opened), costs_for(model, costs, record)
     found = as_discovery(model)
     with in_stage(options.progress, "estimating"):
@@ -59,6 +65,10 @@ def write_report(
             else answer_model(model, query, table, prices, request.seed)
             for query in tracked(parsed)
         ]
+    outcomes: list[str | None] = [*([explain] if isinstance(explain, str) else explain or ())]
+    outcomes += [None] * bool(options.reading.condition and options.settings.baseline)
+    with in_stage(options.progress, "explaining"):
+        shares = [explain_model(model, opened, one, None, None, 0.95, options) for one in outcomes]
     with in_stage(options.progress, "planning"):
         planned = with_all_rows(model, opened, costs) if goal else (found, prices)
         plan = plan_model(*planned, request)
@@ -74,6 +84,7 @@ def write_report(
         steps=_steps(record) if record else (),
         budget=record.budget if record else None,
         notes=(*opened.notes, *(table.notes if table is not None else ()), *found.notes),
+        attributions=shares,
     )
     write_atomically(path, page(report))
 

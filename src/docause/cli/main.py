@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from docause.base.errors import InputError
-from docause.cli import check, files, review, verbs
+from docause.cli import check, explain, files, review, verbs
 from docause.cli.site import site
 from docause.cli.stopping import stop, watch_for_interrupt
 from docause.cli.study import study
@@ -34,6 +34,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     verbs.plan,
     review.review,
     verbs.ask,
+    explain.explain,
     check.check,
     verbs.report,
     files.simulate,

@@ -210,6 +210,7 @@ def report(
     output: Output,
     ask: list[str] | None = None,
     question: Annotated[str | None, Parameter(name="--for")] = None,
+    explain: Annotated[list[str] | None, Parameter(metavar="OUTCOME")] = None,
     data: list[str] | None = None,
     costs: Path | None = None,
     learning: Learning = USUAL,
@@ -222,6 +223,7 @@ def report(
         output: The page to write.
         ask: A query to answer. May be repeated.
         question: A query to answer, and to plan for.
+        explain: An outcome whose drivers to show or, with --condition, whose change. Repeatable.
         data: Rows to go with a graph. May be repeated.
         costs: A table with the columns variable, intervene and measure.
     """
@@ -234,8 +236,10 @@ def report(
             output,
             queries=ask or [],
             question=question,
+            explain=explain,
             costs=costs,
             title=", ".join(Path(source).name for source in sources),
+            condition=reading.condition,
             progress=progress,
             **learning.keywords(),
         )

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from docause.analysis.attribution.result import Attribution
 from docause.base.errors import InputError, unknown_name
-from docause.estimation.answer import Answer
+from docause.estimation.answer import Answer, Row
 from docause.identification.query import parse_query
+from docause.report.attributions import unit_of
 from docause.report.fragments import text
-from docause.report.plots import Axis, plotted_rows
+from docause.report.plots import Axis, plotted_rows, plotted_shares
 
 _WIDTH, _HEIGHT, _LINE, _MARGIN = 480, 280, 22, 56
 _LETTER = 6.8
@@ -96,8 +98,27 @@ class _Canvas:
 
 
 def _effect(answer: Answer) -> Chart:
+    canvas = _forest(*plotted_rows(answer))
+    return canvas.chart(answer.query, f"with {answer.confidence * 100:g}% intervals")
+
+
+def attribution_chart(found: Attribution, kind: str) -> Chart:
+    """The largest shares. There is one kind of plot, which is also the usual one."""
+    if kind not in ("effect", "shares"):
+        raise unknown_name("kind of plot", kind, ["shares"])
+    titles = {
+        "drivers": f"What drives {found.outcome}",
+        "row": f"Why {found.outcome} is what it is in this row",
+        "change": f"Why {found.outcome} moved",
+        "root causes": "What changed",
+    }
+    title = titles[found.kind] + (" from {} to {}".format(*found.periods) if found.periods else "")
+    across = f"{unit_of(found)}, with {found.confidence * 100:g}% intervals"
+    return _forest(*plotted_shares(found)).chart(title, across)
+
+
+def _forest(lines: list[tuple[str, Row]], marks: list[float], neutral: list[float]) -> _Canvas:
     """A dot for each value, a bar for bounds, and a line for the interval."""
-    lines, marks, neutral = plotted_rows(answer)
     if not marks:
         raise InputError("this answer has no numbers to plot")
     canvas = _Canvas(marks + neutral, names=[label for label, _ in lines])
@@ -112,7 +133,7 @@ def _effect(answer: Answer) -> Chart:
                 canvas.line(span, [place] * 2, _FIRST, width)
         if row.value is not None:
             canvas.dot(row.value, place, _FIRST)
-    return canvas.chart(answer.query, f"with {answer.confidence * 100:g}% intervals")
+    return canvas
 
 
 def _dose_response(answer: Answer) -> Chart:

@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from docause.analysis.attribution.result import Attribution
 from docause.design.plan import Plan
 from docause.discovery.knowledge.text import quoted
 from docause.estimation.answer import Answer
+from docause.report.attributions import shown_attribution
 from docause.report.listings import (
     Cell,
     Chance,
@@ -121,6 +123,12 @@ def further_html(answer: Answer) -> str:
         paragraph(f"{title}:") + table(listing) * bool(listing.rows) + bullets(said)
         for title, listing, said in further_listings(answer)
     )
+
+
+def attribution_html(found: Attribution) -> str:
+    """The largest shares as a table."""
+    listing, more = shown_attribution(found)
+    return table(listing) + paragraph(more) if listing.rows else ""
 
 
 def readings_html(answer: Answer) -> str:

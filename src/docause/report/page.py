@@ -9,15 +9,17 @@ from html import escape
 from importlib.resources import files
 from itertools import accumulate
 
+from docause.analysis.attribution.result import Attribution
 from docause.design.plan import Plan
 from docause.discovery.knowledge.text import quoted
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
 from docause.report import fragments
+from docause.report.attributions import attribution_sentence
 from docause.report.drawing import can_draw, drawn_as, inline_svg, key, sample
 from docause.report.fragments import bullets, paragraph, table, text
 from docause.report.listings import Listing, edge_listing
-from docause.report.plots import answer_plot, spending_plot
+from docause.report.plots import answer_plot, attribution_plot, spending_plot
 from docause.report.sentences import answer_sentence, graph_sentence, reason_sentence
 from docause.report.text import cell_text, counted, graph_summary, remarks
 
@@ -40,6 +42,9 @@ _TERMS = {
     "treatment and outcome, that a hidden cause must explain to erase the effect.",
     ("E-value", "E-value"): "The risk ratio that a hidden cause must have with both treatment "
     "and outcome to erase the effect.",
+    ("Share", ">share<"): "A variable's part in the outcome's variance, in one row's distance from "
+    "the mean, or in a change. What a variable only passes on counts for its causes.",
+    ("Mechanism", r"\bmechanism\b"): "How a variable follows from its causes and its own noise.",
     ("Confidence", r"\bconfidence\b"): "The chance that an edge is there as drawn, direction "
     "included.",
     ("Presence", r"\bpresence\b"): "The chance that two variables are joined, whichever way.",
@@ -93,6 +98,7 @@ class Report:
     steps: Sequence[StudyStep] = ()
     budget: float | None = None
     notes: Sequence[str] = ()
+    attributions: Sequence[Attribution] = ()
 
 
 def page(report: Report) -> str:
@@ -101,7 +107,8 @@ def page(report: Report) -> str:
     findings = {"The graph": _graph(found)}
     advice = {"How far to trust it": _trust(report), "Next step": questions + _experiments(report)}
     answers = {f"Answer{'s' * (len(report.answers) > 1)}": "".join(map(_answer, report.answers))}
-    sections = answers | advice | findings if report.answers else findings | advice
+    answers["Why"] = "".join(map(_attribution, report.attributions))
+    sections = answers | advice | findings if any(answers.values()) else findings | advice
     notes = dict.fromkeys(note for note in report.notes if note not in found.caveats)
     sections |= {"Spending": _spending(report), "Notes": bullets(notes)}
     sections["Terms"] = _terms("".join(sections.values()))
@@ -139,9 +146,15 @@ def _answer(answer: Answer) -> str:
     return f"<article>{lead}{numbers}{fragments.formula_html(answer)}</article>"
 
 
+def _attribution(found: Attribution) -> str:
+    lead = paragraph(attribution_sentence(found), "lead")
+    return f"<article>{lead}{attribution_plot(found)}{fragments.attribution_html(found)}</article>"
+
+
 def _trust(report: Report) -> str:
     answers = report.answers
-    stated = [*report.assumptions, *(line for answer in answers for line in answer.assumptions)]
+    results: list[Answer | Attribution] = [*answers, *report.attributions]
+    stated = [*report.assumptions, *(line for one in results for line in one.assumptions)]
     caveats = [*report.found.caveats, *(line for answer in answers for line in answer.caveats)]
     parts = [
         bullets(dict.fromkeys(caveats), look="caveats"),
@@ -153,7 +166,9 @@ def _trust(report: Report) -> str:
         advice = answer.plan_notes if answer.settled_by else report.plan.notes
         elsewhere = ("", *caveats, *report.notes, *advice)
         parts.append(bullets((note for note in notes if note not in elsewhere), lead))
-    return "".join(parts)
+    said = dict.fromkeys(note for one in report.attributions for note in one.notes)
+    fresh = (note for note in said if note not in (*caveats, *report.notes))
+    return "".join(parts) + bullets(fresh, "Notes on the shares:")
 
 
 def _questions(report: Report) -> str:

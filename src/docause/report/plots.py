@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
+from docause.analysis.attribution.result import Attribution
 from docause.design.goals.goal import Goal, parse_question
 from docause.estimation.answer import Answer, Row
+from docause.report.attributions import shown_names, unit_of
 from docause.report.fragments import text
 
 _MOST_ROWS = 40
@@ -66,18 +68,26 @@ def plotted_rows(answer: Answer) -> tuple[list[tuple[str, Row]], list[float], li
     return lines, values, [1.0] if query.ratio else [0.0] * (sum(query.signs) == 0)
 
 
+def plotted_shares(found: Attribution) -> tuple[list[tuple[str, Row]], list[float], list[float]]:
+    """The same for the largest shares."""
+    lines = [(n, Row({}, found.shares[n], found.intervals[n])) for n in shown_names(found)]
+    return lines, [end for name, _ in lines for end in found.intervals[name]], [0.0]
+
+
+def attribution_plot(found: Attribution) -> str:
+    """A dot for each of the largest shares, with whiskers for its interval."""
+    lines, values, neutral = plotted_shares(found)
+    caption = f"A dot is a {unit_of(found)}. Whiskers are {found.confidence * 100:g}% intervals."
+    return _figure(_forest(lines, values, neutral), unit_of(found), caption) if lines else ""
+
+
 def answer_plot(answer: Answer) -> str:
     """A line for each row: a dot for a value, a bar for bounds, and whiskers for the interval."""
     lines, values, neutral = plotted_rows(answer)
     if not values:
         return ""
-    rows, x = [row for _, row in lines], Axis.over(values + neutral)
+    rows = [row for _, row in lines]
     count = sum(len(one.rows) for one in (answer, *answer.readings))
-    grid = x.grid() + "".join(_upright("reference", x(value)) for value in neutral)
-    body = "".join(
-        f'<span>{text(label)}</span><svg height="30">{grid}{_row_marks(row, x)}</svg>'
-        for label, row in lines
-    )
     signs = {
         "A dot is a value.": any(row.value is not None for row in rows),
         "A bar spans the values that the evidence allows.": any(row.bounds for row in rows),
@@ -86,7 +96,17 @@ def answer_plot(answer: Answer) -> str:
         f"The first {_MOST_ROWS} rows are plotted.": count > _MOST_ROWS,
     }
     used = " ".join(sentence for sentence, needed in signs.items() if needed)
-    return _figure(f'{body}<span></span><svg height="22">{x.labels()}</svg>', answer.query, used)
+    return _figure(_forest(lines, values, neutral), answer.query, used)
+
+
+def _forest(lines: list[tuple[str, Row]], values: list[float], neutral: list[float]) -> str:
+    x = Axis.over(values + neutral)
+    grid = x.grid() + "".join(_upright("reference", x(value)) for value in neutral)
+    body = "".join(
+        f'<span>{text(label)}</span><svg height="30">{grid}{_row_marks(row, x)}</svg>'
+        for label, row in lines
+    )
+    return f'{body}<span></span><svg height="22">{x.labels()}</svg>'
 
 
 def spending_plot(spent: Sequence[float], settled: Sequence[int], budget: float | None) -> str:

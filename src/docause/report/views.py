@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+from docause.analysis.attribution.result import Attribution
 from docause.base.errors import InputError
 from docause.base.files import FilePath
 from docause.design.plan import Plan
 from docause.discovery.result import Discovery, as_discovery
 from docause.estimation.answer import Answer
-from docause.report import fragments, text
+from docause.report import attributions, fragments, text
 from docause.report.drawing import inline_svg
 from docause.report.listings import Listing, answer_listing, edge_listing, experiment_listing
 
@@ -23,6 +24,11 @@ def notebook_html(result: object) -> str:
         return fragments.plan_html(result)
     if isinstance(result, Answer):
         return fragments.answer_html(result)
+    if isinstance(result, Attribution):
+        lead = fragments.paragraph(attributions.attribution_sentence(result))
+        said = fragments.bullets(result.assumptions, "Assumes:")
+        said += fragments.bullets(result.notes, "Notes:")
+        return lead + fragments.attribution_html(result) + said
     found = as_discovery(result)
     notes = fragments.bullets(dict.fromkeys([*found.caveats, *found.notes]))
     if max(len(found.graph.edges), len(found.graph.nodes)) > _MOST_EDGES_DRAWN:
@@ -36,17 +42,23 @@ def plain_text(result: object) -> str:
     """An answer, a plan or a learned result as aligned text. Anything else speaks for itself."""
     if isinstance(result, Answer):
         return text.answer_text(result)
+    if isinstance(result, Attribution):
+        return attributions.attribution_text(result)
     if isinstance(result, Plan):
         return "\n".join([text.plan_text(result), *result.notes])
     return text.discovery_text(result) if isinstance(result, Discovery) else repr(result)
 
 
 def chart(result: object, kind: str) -> str:
-    """An answer's plot."""
-    from docause.report.charts import answer_chart
+    """The plot of an answer or of shares."""
+    from docause.report.charts import answer_chart, attribution_chart
 
+    if isinstance(result, Attribution):
+        return attribution_chart(result, kind)
     if not isinstance(result, Answer):
-        raise InputError("only an answer has plots; `docause.save` draws a graph to an .svg file")
+        raise InputError(
+            "only an answer or shares have plots; `docause.save` draws a graph to an .svg file"
+        )
     return answer_chart(result, kind)
 
 
@@ -76,7 +88,8 @@ def _columns(result: object) -> dict[str, list[Any]]:
     """A row for each edge, experiment or answer. A span becomes two columns, `_low` and `_high`."""
     header, rows = _listing(result)
     remarks = _remarks(result)
-    spans = range(len(header) - 2, len(header)) if isinstance(result, Answer) else ()
+    spans = [at for at, name in enumerate(header) if name == "bounds" or "% interval" in name]
+    spans = spans[-2:] if isinstance(result, Answer | Attribution) else []
     rows = [(*row, *remarks.values()) for row in rows]
     columns: dict[str, list[Any]] = {}
     for place, name in enumerate((*header, *remarks)):
@@ -101,6 +114,8 @@ def _remarks(result: object) -> dict[str, str | None]:
     if isinstance(result, Answer):
         caveats = "; ".join([*result.caveats, *result.notes])
         return {"reason": result.reason, "caveats": caveats or None}
+    if isinstance(result, Attribution):
+        return {"caveats": "; ".join(result.notes) or None}
     if isinstance(result, Discovery) and result.caveats:
         return {"caveats": " ".join(result.caveats)}
     return {}
@@ -111,4 +126,6 @@ def _listing(result: object) -> Listing:
         return experiment_listing(result)
     if isinstance(result, Answer):
         return answer_listing(result)
+    if isinstance(result, Attribution):
+        return attributions.attribution_listing(result)
     return edge_listing(as_discovery(result))

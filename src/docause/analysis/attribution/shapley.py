@@ -1,0 +1,118 @@
+"""Shapley values of swapping each variable's noise or mechanism, along random orders.
+
+For noise see Budhathoki et al. (2022) and Janzing et al. (2024); for mechanisms, Budhathoki et al.
+(2021). Every draw has its own order, and all its steps go through the mechanisms in one pass, so
+each draw's contributions add up to its whole difference.
+"""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from docause.analysis.attribution.outcomes import Outcome
+from docause.base.arrays import Floats
+from docause.base.names import split_lag
+from docause.models.mechanisms import CategoricalMechanism, Mechanism, NumericMechanism, Values
+
+PERIOD = "\0period"
+"""A parent of every mechanism of a change: 0 in the baseline, and 1 after it."""
+
+Swap = Callable[[Mechanism, dict[str, NDArray[Any]], NDArray[np.bool_], "Draws"], NDArray[Any]]
+"""A variable's values [step * draw], given its parents' and where it has been swapped."""
+
+
+@dataclass(frozen=True)
+class System:
+    """The mechanisms of an outcome and its ancestors, parents first."""
+
+    mechanisms: Sequence[Mechanism]
+    outcome: Outcome
+    past: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """In a series, the rows of each parent such as `X:2`. They start it."""
+    steps: int = 1
+    """How long it runs, to forget its start."""
+
+
+class Draws:
+    """Batches of draws. Each is a Latin hypercube, in which every order also runs backwards."""
+
+    def __init__(self, players: int, batches: int, size: int, seed: int) -> None:
+        self.generator, self._shape = np.random.default_rng(seed), (batches, size)
+        self.count, self._steps = batches * size, players + 1
+        ranks = self.generator.random((players, self.count // 2)).argsort(axis=0)
+        self.ranks = np.stack([ranks, players - 1 - ranks], axis=2).reshape(players, -1)
+        self.pushes = dict[str, Floats]()
+        """How far each variable's noise was raised by its swap, in the last few steps."""
+
+    def noise(self, own: Mechanism) -> Floats:
+        """For each draw."""
+        strata = np.broadcast_to(np.arange(self._shape[1]), self._shape)
+        shares = self.generator.permuted(strata, axis=1) + self.generator.random(self._shape)
+        shares = shares.ravel().clip(1e-9) / self._shape[1]
+        return shares if isinstance(own, CategoricalMechanism) else np.asarray(ndtri(shares))
+
+    def repeated(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The same for each step of the order."""
+        return np.tile(values, self._steps)
+
+
+def contributions(system: System, swap: Swap, draws: Draws) -> Floats:
+    """[variable, draw]: what swapping it added to the outcome."""
+    steps = np.arange(len(system.mechanisms) + 1)[:, None]
+    lags = {name: split_lag(name) for name in system.past}
+    history = deque[Values](maxlen=max((lag for _, lag in lags.values()), default=0))
+    start = draws.generator.random(draws.count)
+    values = {
+        name: draws.repeated(own[(start * len(own)).astype(int)])
+        for name, own in system.past.items()
+    }
+    for _ in range(system.steps):
+        values |= {n: history[-lag][v] for n, (v, lag) in lags.items() if lag <= len(history)}
+        for own, ranks in zip(system.mechanisms, draws.ranks, strict=True):
+            values[own.variable] = swap(own, values, (ranks < steps).ravel(), draws)
+        history.append(dict(values))
+    outcomes = system.outcome.of(values[system.outcome.variable]).reshape(len(steps), -1)
+    return np.take_along_axis(np.diff(outcomes, axis=0), draws.ranks, axis=0)
+
+
+def other_noise(
+    own: Mechanism, values: dict[str, NDArray[Any]], swapped: NDArray[np.bool_], draws: Draws
+) -> NDArray[Any]:
+    """Swaps a variable's noise for an independent draw."""
+    first, second = draws.noise(own), draws.noise(own)
+    draws.pushes[own.variable] = 0.7 * draws.pushes.get(own.variable, 0.0) + second - first
+    return own.outcome(values, np.where(swapped, draws.repeated(second), draws.repeated(first)))
+
+
+def other_period(
+    own: Mechanism, values: dict[str, NDArray[Any]], swapped: NDArray[np.bool_], draws: Draws
+) -> NDArray[Any]:
+    """Swaps a variable's mechanism for that of the later period."""
+    values[PERIOD] = swapped.astype(np.int16)
+    return own.outcome(values, draws.repeated(draws.noise(own)))
+
+
+def noise_of(row: Values) -> Swap:
+    """Swaps a variable's noise for that of one row."""
+
+    def swap(
+        own: Mechanism, values: dict[str, NDArray[Any]], swapped: NDArray[np.bool_], draws: Draws
+    ) -> NDArray[Any]:
+        family = {name: row[name].repeat(draws.count) for name in (own.variable, *own.parents)}
+        with np.errstate(invalid="ignore"):
+            noise = own.noise(family, draws.generator)
+        noise = np.where(np.isfinite(noise), noise, 0)
+        usual = draws.repeated(draws.noise(own))
+        found = own.outcome(values, np.where(swapped, draws.repeated(noise), usual))
+        if not isinstance(own, NumericMechanism):
+            return found
+        # No noise gives a number that breaks a formula, or lies past a limit.
+        rest = family[own.variable] - own.outcome(family, noise)
+        return np.asarray(found + swapped * draws.repeated(rest))
+
+    return swap

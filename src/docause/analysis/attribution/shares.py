@@ -1,0 +1,129 @@
+"""Each variable's share in an outcome's variance, in one row's outcome, or in a change of its mean.
+
+Shares are averaged over the likely DAGs. An interval is that of the mixture of those DAGs, each
+with the sampling error of its mechanisms and the error of the random draws.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from docause.analysis.attribution.outcomes import spelled_numbers
+from docause.analysis.attribution.shapley import (
+    Draws,
+    Swap,
+    System,
+    contributions,
+    other_noise,
+)
+from docause.base.arrays import Floats
+from docause.base.errors import LimitError
+from docause.base.threads import tracked
+from docause.estimation.answer import Span
+from docause.estimation.network_inference import drawn_mechanism
+from docause.models.mechanisms import CategoricalMechanism, Mechanism
+
+MAX_VARIABLES = 300
+"""Behind one outcome. Time and memory grow with their square."""
+_BATCHES, _REDRAWS, _FEWEST_REDRAWS = 16, 40, 8
+_CELLS = 300_000
+"""The values of mechanisms that an estimate takes. Its redraws take about as many together."""
+_LEAST_AGREEMENT = 0.3
+"""For a sign: what more noise adds to the outcome, as a share of what it adds or takes away."""
+
+
+class Shares(NamedTuple):
+    """By variable. `signs` are 0 where a variable moves the outcome both ways."""
+
+    values: dict[str, float]
+    intervals: dict[str, Span]
+    signs: dict[str, int]
+
+
+def estimated_shares(
+    systems: Sequence[tuple[System, float]],
+    swap: Swap,
+    total: float | None,
+    variables: Collection[str],
+    confidence: float,
+    seed: int,
+) -> Shares:
+    """The shares, made to add up to `total` if the rows give one. Swapping all noise gives shares
+    of the variance."""
+    places = {name: place for place, name in enumerate(variables)}
+    values, errors, pushed = np.zeros((3, len(systems), len(places)))
+    pushes, weights = np.zeros(len(places)), np.array([weight for _, weight in systems])
+    redraws = np.maximum(_REDRAWS * weights, _FEWEST_REDRAWS).astype(int)
+    for at, (system, weight) in enumerate(tracked(systems)):
+        own = [places[one.variable] for one in system.mechanisms]
+        found = _in_system(system, swap, weight, redraws[at], seed + at)
+        values[at, own], errors[at, own], pushed[at, own] = found[:3]
+        pushes[own] += weight * found[3]
+        if total is not None and (variances := errors[at] ** 2 + 1e-30 * values[at] ** 2).any():
+            values[at] += (total - values[at].sum()) * variances / variances.sum()
+    levels = (np.arange(400) + 0.5) / 400
+    quantiles = stdtrit(redraws[:, None] - 1, levels)[..., None] * errors[:, None] + values[:, None]
+    ends = np.quantile(
+        quantiles.reshape(-1, len(places)),
+        [(1 - confidence) / 2, (1 + confidence) / 2],
+        axis=0,
+        weights=weights.repeat(len(levels)),
+        method="inverted_cdf",
+    )
+    mean, net = weights @ values, weights @ pushed
+    spans = zip(np.minimum(ends[0], mean).tolist(), np.maximum(ends[1], mean).tolist(), strict=True)
+    signs = np.sign(net).astype(int) * (np.abs(net) >= _LEAST_AGREEMENT * pushes)
+    return Shares(
+        *(dict(zip(places, own, strict=True)) for own in (mean.tolist(), spans, signs.tolist()))
+    )
+
+
+def _in_system(system: System, swap: Swap, weight: float, redraws: int, seed: int) -> Floats:
+    """Each variable's share, its standard error, and its net and gross push on the outcome."""
+    if (players := len(system.mechanisms)) > MAX_VARIABLES:
+        raise LimitError(
+            f"{system.outcome.variable} has {players - 1:,} causes, direct or not; "
+            f"the limit is {MAX_VARIABLES - 1}"
+        )
+    # States jump where numbers glide, so small differences take more draws; tables are quick.
+    coded = sum(isinstance(own, CategoricalMechanism) for own in system.mechanisms)
+    cells = _CELLS * weight * (1 + 8 * bool(coded) + 8 * (swap is other_noise))
+    size = 2 * int(
+        np.clip(cells / (players * (players + 1) * system.steps**0.5 * 2 * _BATCHES), 8, 2048)
+    )
+    summary: Callable[[Floats], Floats] = _of_variance if swap is other_noise else _of_mean
+    draws = Draws(players, _BATCHES, size, seed)
+    parts = contributions(system, swap, draws)
+    batches = summary(parts.reshape(players, _BATCHES, size))
+    variances = batches.var(axis=1, ddof=1) / _BATCHES
+    if any(own.counts is not None for own in system.mechanisms):
+        again = []
+        for number in range(redraws):
+            generator = np.random.default_rng([seed, number])
+            drawn = [drawn_mechanism(own, generator) for own in system.mechanisms]
+            few = Draws(players, 1, max(size // 4 * 2, 32), seed)
+            again.append(summary(contributions(replace(system, mechanisms=drawn), swap, few)))
+        variances += np.var(again, axis=0, ddof=1)
+    pushes = parts * [_rise(own, draws) for own in system.mechanisms]
+    return np.array([summary(parts), variances**0.5, pushes.mean(1), np.abs(pushes).mean(1)])
+
+
+def _of_mean(parts: Floats) -> Floats:
+    return np.asarray(parts.mean(axis=-1))
+
+
+def _of_variance(parts: Floats) -> Floats:
+    """A contribution's covariance with the whole is its Shapley effect (Owen 2014)."""
+    whole = parts.sum(axis=0)
+    return np.asarray((parts * whole).sum(axis=-1) / ((whole * whole).sum(axis=-1) + 1e-300))
+
+
+def _rise(own: Mechanism, draws: Draws) -> Floats:
+    """How far the swap raised a variable. States rise if they are two, or are numbers."""
+    states = getattr(own, "states", ())
+    numbers = spelled_numbers(states)
+    rising = (np.diff(numbers) > 0).all() if numbers is not None else len(states) == 2
+    return draws.pushes.get(own.variable, np.zeros(draws.count)) * rising

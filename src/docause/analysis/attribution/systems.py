@@ -1,0 +1,227 @@
+"""The mechanisms behind an outcome, fitted once for each family that any likely DAG has."""
+
+import math
+import random
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from docause.analysis.attribution.autocorrelation import in_sequence, mean_variance, persistence
+from docause.analysis.attribution.outcomes import Outcome, numbers_of
+from docause.analysis.attribution.shapley import PERIOD, System
+from docause.base.arrays import Floats
+from docause.base.errors import InputError
+from docause.base.names import in_order, split_lag
+from docause.base.threads import tracked
+from docause.discovery.confidence.posterior import drawn_dags
+from docause.discovery.result import Discovery
+from docause.graphs.graph import Graph
+from docause.graphs.markov_equivalence import draw
+from docause.graphs.nodesets import Relation, members, node_set, reach, reverse
+from docause.models.fitting.linear_gaussian import fit_linear_gaussian
+from docause.models.fitting.regressions import fit_logistic, fit_numeric
+from docause.models.imputation import Imputer
+from docause.models.mechanisms import (
+    CategoricalMechanism,
+    ConditionalTable,
+    LinearGaussian,
+    Mechanism,
+    NumericMechanism,
+    flat_index,
+    values_of,
+)
+from docause.models.regressions import Regression
+from docause.tables.table import Categorical, Column, Table
+
+FEWEST_ROWS = 3
+_DAGS, _SWEEPS, _MOST_STEPS = 20, 20, 60
+_MOST_OFFERED = 10
+"""Further parents of an outcome in a learned graph, whose edges may have been too weak to draw."""
+_ROWS_FOR_A_PARAMETER = 5
+
+Families = tuple[tuple[str, tuple[str, ...]], ...]
+"""Variables with their parents, which come first."""
+
+
+def likely_systems(
+    found: Discovery, table: Table, outcome: Outcome, seed: int, *, unrolled: bool
+) -> list[tuple[System, float]]:
+    """Each with its weight. If they are `unrolled`, `X:1` is X's own past and no cause apart."""
+    graph, dags = found.graph, _dags(found, seed)
+    lags = {n: v for n in graph.nodes if unrolled and (v := split_lag(n)[0]) != n and v in table}
+    if found.support is not None:
+        dags = _with_weak_edges(graph, dags, table, outcome.variable, lags)
+    counted = Counter(
+        _with_factors(_families(graph, dag, outcome.variable, lags), found) for dag in dags
+    )
+    needed = {n for own in counted for name, parents in own for n in (name, *parents)}
+    _check_no_hidden_causes(graph, needed, outcome.variable)
+    whole = table.select([*in_order(needed), *[PERIOD] * (PERIOD in table)])
+    filled = _filled(whole, Graph.from_parents(graph.nodes, dags[0]), seed)
+    fitted = cache(lambda name, parents: _fitted(whole, filled, name, parents))
+    first = filled[PERIOD].codes == 0 if PERIOD in filled else slice(None)  # type: ignore[union-attr]
+    systems = []
+    for families in tracked(counted):
+        past = values_of(filled[n].take(first) for _, own in families for n in own if n in lags)
+        slowest = max((_persistence(filled, own, first) for own in past), default=0.0)
+        steps = max((split_lag(own)[1] for own in past), default=0) * 3
+        steps = min(steps + math.ceil(5 / (1 - slowest)), _MOST_STEPS) if past else 1
+        system = System([fitted(*own) for own in families], outcome, past, steps)
+        systems.append((system, counted[families] / len(dags)))
+    return systems
+
+
+def _dags(found: Discovery, seed: int) -> list[Relation]:
+    graph, generator = found.graph, random.Random(seed)
+    if found.support is not None:
+        return drawn_dags(found.support, _DAGS, seed)
+    if not any(graph.links.neighbours):
+        return [graph.links.parents]
+    if graph.to_pdag().extension() is None and graph.kind != "pdag":
+        raise InputError("no DAG has this graph's arrows and colliders, so none can be fitted")
+    return [draw(graph.to_pdag(), generator) for _ in range(_DAGS)]
+
+
+def _check_no_hidden_causes(graph: Graph, needed: set[str], outcome: str) -> None:
+    for a, mark, b in graph.edges:
+        inside = (a in needed) + (b in needed)
+        if (mark in ("<->", "<?>") and inside == 2) or ("o" in mark and inside):
+            raise InputError(
+                f"{a} {mark} {b} allows a hidden common cause, so the shares in {outcome} are not "
+                "identified; `ask` gives the effects that are"
+            )
+
+
+def _with_weak_edges(
+    graph: Graph, dags: list[Relation], table: Table, outcome: str, lags: dict[str, str]
+) -> list[Relation]:
+    """An edge that wasn't learned is no effect of 0, so the rows give the number."""
+    target, place = _as_numbers(table[outcome]), graph.index[outcome]
+    ranked = sorted(
+        (node for node, name in enumerate(graph.nodes) if name not in lags),
+        key=lambda node: -abs(round(float(_as_numbers(table[graph.nodes[node]]) @ target), 9)),
+    )
+    changed: list[Relation] = []
+    for dag in dags:
+        taken = reach(1 << place, reverse(dag)) | dag[place]
+        more = node_set([node for node in ranked if not taken >> node & 1][:_MOST_OFFERED])
+        changed.append([own | more * (node == place) for node, own in enumerate(dag)])
+    return changed
+
+
+def _as_numbers(column: Column) -> Floats:
+    """Centred, and of length 1."""
+    if (numbers := numbers_of(column)) is None:
+        assert isinstance(column, Categorical)
+        numbers = (column.codes == np.bincount(column.codes + 1)[1:].argmax()).astype(float)
+    numbers = np.nan_to_num(numbers - np.nanmean(numbers))
+    return np.asarray(numbers / (np.linalg.norm(numbers) or 1))
+
+
+def _families(graph: Graph, dag: Relation, outcome: str, lags: dict[str, str]) -> Families:
+    names, up = graph.nodes, list(dag)
+    for name, variable in lags.items():
+        up[graph.index[name]] = 1 << graph.index[variable] if variable in graph.index else 0
+    left = reach(1 << graph.index[outcome], up) & ~graph.node_set([*lags])
+    families = []
+    while left:
+        node = next(node for node in members(left) if not dag[node] & left)
+        families.append((names[node], tuple(graph.names(dag[node]))))
+        left &= ~(1 << node)
+    return tuple(families)
+
+
+def _with_factors(families: Families, found: Discovery) -> Families:
+    """Each hidden factor that moves one of the variables, as its parent."""
+    moving = {name: [f.name for f in found.factors if name in f.loadings] for name, _ in families}
+    roots = in_order(factor for own in moving.values() for factor in own)
+    return (*((name, ()) for name in roots), *((n, (*own, *moving[n])) for n, own in families))
+
+
+def _filled(table: Table, dag: Graph, seed: int) -> Table:
+    for column in table.columns:
+        if (~column.missing).sum() < FEWEST_ROWS:
+            raise InputError(f"{table.source}: {column.name!r} has fewer than {FEWEST_ROWS} values")
+    if not any(column.missing.any() for column in table.columns):
+        return table
+    places = {name: place for place, name in enumerate(table.names)}
+    parents = [
+        node_set(places[n] for n in (*dag.parents(name), PERIOD) if n in places)
+        if name in dag.index
+        else 0
+        for name in table.names
+    ]
+    imputer = Imputer(table, np.random.default_rng(seed), curved=True)
+    imputer.run(parents, _SWEEPS)
+    return imputer.filled()
+
+
+def _fitted(whole: Table, filled: Table, name: str, causes: tuple[str, ...]) -> Mechanism:
+    """With the sampling error of as many independent, whole rows as these are worth.
+
+    In a change, setting a variable is one way in which its mechanism may differ.
+    """
+    rows = np.ones(len(whole), bool) if PERIOD in whole else ~whole.rows_where_cut(name)
+    if rows.sum() < FEWEST_ROWS:
+        rows, causes = np.ones(len(whole), bool), ()
+    family = filled.select([name, *causes, *[PERIOD] * (PERIOD in whole)]).take(rows)
+    own = _mechanism(family)
+    lacking = np.any([whole[one].missing[rows] for one in family.names], axis=0).mean()
+    share = max(1 - lacking, FEWEST_ROWS / len(family)) / _design_effect(own, family)
+    if share == 1:
+        return own
+    if isinstance(own, Regression):
+        return own.resting_on(share * len(family))
+    assert isinstance(own, LinearGaussian | ConditionalTable)
+    assert own.counts is not None
+    if isinstance(own, ConditionalTable):
+        return replace(own, counts=own.counts * share)
+    assert own.scatter is not None
+    counts = np.maximum(own.counts * share, np.minimum(own.counts, len(own.inputs) + 5))
+    return replace(own, counts=counts, scatter=own.scatter * share)
+
+
+def _mechanism(family: Table) -> Mechanism:
+    """A table or a line for each combination of states, if the rows suffice; else a regression."""
+    child, *parents = family.columns
+    parents = [one for one in parents if np.ptp(values_of([one])[one.name])]
+    coded = [one for one in parents if isinstance(one, Categorical)]
+    shape = tuple(len(one.states) for one in coded)
+    parameters = math.prod(shape) * (1 + len(parents) - len(coded))
+    enough = len(parents) <= 1 or parameters * _ROWS_FOR_A_PARAMETER <= len(family)
+    names = tuple(one.name for one in parents)
+    if isinstance(child, Categorical):
+        if len(coded) < len(parents) or not enough:
+            return fit_logistic(child, parents)
+        shape = (*shape, len(child.states))
+        cells = flat_index([one.codes for one in (*coded, child)], shape)
+        counts = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+        return ConditionalTable.estimated(child.name, child.states, names, counts, prior=0.01)
+    star = Graph([(one, "->", child.name) for one in names], nodes=[child.name, *names])
+    rows = Table.of(family.columns)
+    lines = fit_linear_gaussian(star, rows, child.name) if enough else None
+    if lines is not None and lines.counts is not None and parents:
+        few = lines.counts.min() < _ROWS_FOR_A_PARAMETER * len(lines.inputs)
+        lines = None if few or lines.unseen.any() else lines
+    return fit_numeric(child, parents, lines)
+
+
+def _design_effect(own: Mechanism, family: Table) -> float:
+    """How many times the variance of the residuals' mean is that of independent rows."""
+    if (order := in_sequence(family)) is None:
+        return 1.0
+    values = values_of(family.columns)
+    if isinstance(own, CategoricalMechanism):
+        means = np.arange(len(own.states)) @ own.chances(values)
+    else:
+        assert isinstance(own, NumericMechanism)
+        means = own.moments(values)[0]
+    left = (values[own.variable] - means)[order]
+    return max(len(left) * mean_variance(persistence(left), len(left)), 1.0)
+
+
+def _persistence(table: Table, name: str, rows: np.ndarray | slice) -> float:
+    own = table.select([name]).take(rows)
+    return persistence(_as_numbers(own[name])[in_sequence(own)].ravel())

@@ -1,0 +1,119 @@
+"""The verb `explain`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from docause.analysis.attribution.result import Attribution
+from docause.api.models import learned_or_given, rows_with
+from docause.api.options import Keywords, Options
+from docause.api.sources import Opened, Source, open_source
+from docause.base.errors import InputError
+from docause.base.threads import in_stage
+from docause.estimation.settings import AskSettings
+from docause.formats.objects import Model
+
+
+def explain(
+    source: Source,
+    outcome: str | None = None,
+    *,
+    data: Source = None,
+    row: Any = None,
+    against: object = None,
+    confidence: float = 0.95,
+    **keywords: Unpack[Keywords],
+) -> Attribution:
+    """Each variable's share in an outcome such as `Y` or `Y=yes`, with an interval.
+
+    Alone, the outcome's variance is shared out. With a `row` (a mapping, or a table of one row), it
+    is that row's distance from the mean. With `condition`, the column of each row's period or
+    group, it is the change in the mean from `baseline` to `against`, by default all other rows.
+    With a condition and no outcome, the mechanisms that changed are ranked, root cause first.
+    `data` holds rows to go with a graph. The keywords are those of `ask`.
+    """
+    options = asked = Options.of(keywords)
+    condition, baseline = options.reading.condition, options.settings.baseline
+    _check_question(outcome, row, condition, baseline, against, confidence)
+    opened = _open_with_condition(source, data, options)
+    options = replace(options, settings=replace(options.settings, baseline=None))
+    stated = options.stated_settings.keys() - {"seed", "jobs", "executor"}
+    if row is not None and opened.model is None and opened.study is None and "lags" not in stated:
+        options = replace(options, settings=replace(options.settings, lags=0))  # a row has no past
+    model = None
+    if outcome is not None or stated or opened.model is not None or opened.study is not None:
+        model = learned_or_given(_with_regimes(opened, condition, baseline, against), options)
+    with in_stage(options.progress, "explaining"):
+        return explain_model(model, opened, outcome, row, against, confidence, asked)
+
+
+def _check_question(
+    outcome: object,
+    row: object,
+    condition: str | None,
+    baseline: object,
+    against: object,
+    confidence: float,
+) -> None:
+    """Refuse options that don't go together, before any rows are read."""
+    AskSettings(confidence)
+    if condition is None and (baseline is not None or against is not None):
+        raise InputError("a baseline needs a condition: the column of each row's period or group")
+    if row is not None and (outcome is None or condition is not None):
+        raise InputError("a row goes with an outcome, and without a condition")
+    if outcome is None and condition is None:
+        raise InputError("name an outcome to explain, or a condition whose periods to compare")
+
+
+def _open_with_condition(source: Source, data: Source, options: Options) -> Opened:
+    """A table that was read before keeps the condition as a column, or in its regimes."""
+    from docause.tables.table import Table
+
+    reading = options.reading
+    if isinstance(source if data is None else data, Table):
+        reading = replace(reading, condition=None)
+    return open_source(source, reading, data=data, but=("condition",))
+
+
+def explain_model(
+    model: Model | None,
+    opened: Opened,
+    outcome: str | None,
+    row: Any,
+    against: object,
+    confidence: float,
+    options: Options,
+) -> Attribution:
+    """With the model that was given or learned. Root causes need none."""
+    from docause.analysis.attribution import explaining
+    from docause.analysis.attribution.periods import two_periods
+
+    if opened.data is None and (model is None or opened.table is not None):
+        opened = replace(opened, data=opened.rows())  # learning may have dropped its outliers
+    table = opened.data if model is None else rows_with(model, opened)
+    table = explaining.with_factors(model, table)
+    condition, seed = options.reading.condition, options.settings.seed
+    if condition is None:
+        assert model is not None
+        assert outcome is not None
+        return explaining.of_outcome(model, table, str(outcome), row, None, confidence, seed)
+    if table is None:
+        raise InputError("a change needs the rows of both periods: give them as data")
+    periods = two_periods(table, condition, options.settings.baseline, against)
+    if model is None or outcome is None:
+        return explaining.of_system(
+            model, periods, confidence, bool(options.reading.independent_rows)
+        )
+    return explaining.of_outcome(model, table, str(outcome), None, periods, confidence, seed)
+
+
+def _with_regimes(
+    opened: Opened, condition: str | None, baseline: object, against: object
+) -> Opened:
+    """For learning: the two periods alone, as conditions that may act on any variable."""
+    if condition is None or opened.model is not None or opened.study is not None:
+        return opened
+    from docause.analysis.attribution.periods import as_conditions, two_periods
+
+    return Opened(table=as_conditions(two_periods(opened.rows(), condition, baseline, against)))
