@@ -133,7 +133,7 @@ def test_a_name_cannot_steer_the_terminal(command):
 def test_work_on_a_graph_alone_loads_no_numeric_library(arguments):
     script = (
         f"import sys; from docause.cli.main import run; assert run({arguments!r}) == 0;"
-        "print({'numba', 'scipy', 'polars'} & set(sys.modules))"
+        "print({'numpy', 'numba', 'scipy', 'polars', 'pyarrow'} & set(sys.modules))"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -11,6 +10,7 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
+import docause
 from docause.base.threads import compiling, map_in_threads
 from docause.cli import terminal
 
@@ -120,24 +120,13 @@ def test_a_long_run_says_what_it_is_doing(monkeypatch, on_terminal):
         assert map_in_threads(said.wait, [20], jobs=1, progress=progress, stage="[b]resampling")[0]
 
 
-@posix
-def test_a_parquet_file_that_makes_polars_abort_is_one_message(tmp_path):
-    """The first page says that it holds -1 values, and Polars asks for memory without end."""
+def test_a_damaged_page_header_raises_and_does_not_end_the_process(tmp_path):
+    """The first page says that it holds -1 values, for which a reader may ask memory without end."""
     pl.DataFrame({"a": [1.5, None, 2.5]}).write_parquet(
         whole := io.BytesIO(), compression="uncompressed"
     )
     content = bytearray(whole.getvalue())
     content[12] = 1
     (path := tmp_path / "rows.parquet").write_bytes(content)
-    command = [sys.executable, "-m", "docause", "describe", str(path)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
-    assert done.returncode in (1, 2)
-    assert re.fullmatch(r"error: .*rows\.parquet.*\n", done.stderr)
-
-
-def test_what_a_compiled_library_prints_during_the_work_is_dropped():
-    noisy = SPEAKING.replace(
-        "terminal.tell(", "import os; os.write(2, b'panicked'); terminal.tell("
-    )
-    done = subprocess.run([sys.executable, "-c", noisy, "speak"], capture_output=True, check=True)
-    assert done.stderr.splitlines() == [b"note: a note"]
+    with pytest.raises(docause.InputError, match=r"rows\.parquet: not a whole Parquet file"):
+        docause.read_table(path)

@@ -459,10 +459,14 @@ def test_a_categorical_column_keeps_spellings_of_one_number_apart():
     assert list(table["version"]) == ["1.1", "1.10", "1.2"]
 
 
-def test_text_is_read_without_loading_polars(tmp_path):
-    (tmp_path / "t.csv").write_text(text(header=[*HEADER[:4], "intervened"]))
-    program = "import docause, sys; docause.read_table('t.csv'); print('polars' in sys.modules)"
-    assert run_capped(program, cwd=tmp_path).stdout == "False\n"
+def test_files_are_read_without_loading_polars_or_pandas(tmp_path):
+    (tmp_path / "t.csv").write_text("Title\n\n" + text(header=[*HEADER[:4], "intervened"]))
+    write_table(tmp_path / "t.csv", tmp_path / "t.parquet")
+    program = (
+        "import docause, sys; docause.read_table(['t.csv', 't.parquet']);"
+        "print({'polars', 'pandas'} & set(sys.modules))"
+    )
+    assert run_capped(program, cwd=tmp_path).stdout == "set()\n"
 
 
 def test_a_date_beyond_the_calendar_is_refused(tmp_path):

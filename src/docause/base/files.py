@@ -56,9 +56,6 @@ _BINARY_KINDS = {
 }
 """By how each starts."""
 
-last_opened: list[Path] = []
-"""For the message that a command leaves if a reader aborts the process."""
-
 
 def extension(path: FilePath) -> str:
     """The extension that says what a file holds, in lower case and looking past `.gz`."""
@@ -79,7 +76,6 @@ def existing_file(path: FilePath) -> Path:
             raise InputError(f"{file}: is a folder, not a file")
         if file.exists():
             check_input(file)
-            last_opened[:] = [file]
             return file
         nearby = [other.name for other in file.parent.iterdir()] if file.parent.is_dir() else []
     except OSError as error:

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import Any, TextIO
 
 from docause.base.threads import Progress, compiling
-from docause.cli.crashes import libraries_muted, report_crashes
 from docause.report.text import printable
 
 HEARTBEAT_SECONDS = 30.0
@@ -33,8 +32,6 @@ def prepare_streams() -> None:
         if name != "stdin" and isinstance(stream, io.TextIOWrapper):
             piped = name == "stdout" and not stream.isatty()
             stream.reconfigure(encoding="utf-8" if piped else None, errors="backslashreplace")
-    if not os.environ.get("DOCAUSE_TRACEBACK"):
-        report_crashes(lambda cause: tell([cause], "error"))
 
 
 def show(text: str) -> None:
@@ -124,7 +121,7 @@ def _duration(seconds: float) -> str:
 def progress_bar() -> Iterator[Progress]:
     """A callback that moves a bar on a terminal, and elsewhere prints a line now and then."""
     meter = _Meter()
-    with libraries_muted(), _bar(meter) if sys.stderr.isatty() else _heartbeat(meter):
+    with _bar(meter) if sys.stderr.isatty() else _heartbeat(meter):
         yield meter
 
 

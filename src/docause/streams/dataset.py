@@ -2,21 +2,19 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-import polars as pl
-
 from docause.base.errors import InputError
 from docause.base.files import FilePath
-from docause.base.forks import uses_polars
 from docause.base.names import matching
-from docause.tables.files.parquet import ParquetPart, find_parts
+from docause.tables.files.parquet import Arrays, ParquetPart, find_parts
+from docause.tables.frames import frame_cells
 from docause.tables.options import TableOptions
-from docause.tables.raw import MAX_CELLS, check_size, tidied
+from docause.tables.raw import MAX_CELLS, as_text, check_size, tidied
 
 MOST_CELLS_WHOLE = 50_000_000
 """A data set with more cells than this is streamed."""
@@ -42,13 +40,13 @@ class Partition:
     header: tuple[str, ...]
     """The part's columns, spelled as in the data set."""
 
-    def read(self) -> pl.DataFrame:
-        """The rows."""
-        frame = self.part.read(self.start, self.rows)
-        if frame.shape != (self.rows, len(self.header)):
+    def read(self, names: Collection[str] | None = None) -> Arrays:
+        """The rows, with those of these columns that the part has, or with all."""
+        kept = [name for name in self.header if names is None or name in names]
+        but = {at for at, name in enumerate(self.header) if name not in kept}
+        if len(found := self.part.read(self.start, self.rows, but)) != len(kept):
             raise InputError(f"{self.part.path}: the file changed while it was being read")
-        frame.columns = list(self.header)
-        return frame
+        return dict(zip(kept, found.values(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -82,17 +80,21 @@ class Dataset:
         return not self.is_large or self.rows * len(self.header) <= most
 
 
-@uses_polars
-def open_dataset(paths: Sequence[FilePath], reading: TableOptions) -> Dataset:
-    """The data set of these files and folders."""
+def open_dataset(
+    paths: Sequence[FilePath], reading: TableOptions, known: Collection[str] = ()
+) -> Dataset:
+    """The data set of these files and folders. Letter case is as in `known`."""
     names: dict[str, None] = {}
     wholes: list[Partition] = []
     for part in (part for path in paths for part in find_parts(path)):
         rows, written = part.shape()
         check_size(part.path, len(written))
         tidy = tidied(written)
-        others = [name for name in names if name not in tidy]
-        header = tuple(name if name in names else matching(name, others) or name for name in tidy)
+        others = [name for name in (*known, *names) if name not in tidy]
+        header = tuple(
+            name if name in names or name in known else matching(name, others) or name
+            for name in tidy
+        )
         if len(set(header)) < len(header):
             raise InputError(f"{part.path}: a column's name is repeated")
         names.update(dict.fromkeys(header))
@@ -107,7 +109,8 @@ def open_dataset(paths: Sequence[FilePath], reading: TableOptions) -> Dataset:
 def _first_cells(whole: Partition) -> tuple[int, bytes]:
     """A key by which parts, and so the samples, don't depend on the files' names or order."""
     head = replace(whole, rows=min(whole.rows, _TELLING_ROWS)).read()
-    cells = [head[name].to_list() for name in sorted(head.columns)]
+    texts = map(as_text, frame_cells(dict(sorted(head.items())), whole.part.path).columns)
+    cells = [[text.labels[code] for code in text.codes.tolist()] for text in texts]
     return whole.rows, hashlib.sha256(repr(cells).encode()).digest()
 
 

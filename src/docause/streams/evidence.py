@@ -111,7 +111,7 @@ class Spreads:
         self._none = Spread(0, np.zeros(size), np.zeros((size, size)))
         self._spreads = [self._none] * len(schema.regimes)
         for found in passes.each("summing", partial(tasks.spreads, schema)):
-            for code, spread in found.items():
+            for code, spread in found:
                 self._spreads[code] = self._spreads[code].joined(spread)
         whole = self._spread(0)
         deviations = np.sqrt(whole.scatter.diagonal() / whole.rows)

@@ -70,7 +70,7 @@ class _Linear:
 
 
 def _breaking(schema: Schema, rules: Sequence[_Lookup | _Linear], piece: Partition) -> Table:
-    table = tasks.kept_table(schema, piece)
+    (table,) = tasks.kept_tables(schema, piece)
     broken = (rule.broken(table) & ~table.rows_where_cut(rule.function.variable) for rule in rules)
     rows = [np.flatnonzero(own)[:_MOST_FROM_A_PIECE] for own in broken]
     return table.take(np.unique(np.concatenate(rows)))

@@ -61,7 +61,9 @@ def learn_in_passes(dataset: Dataset, settings: Settings, passes: Passes) -> Dis
     _check_columns(table, settings)
     if settings.method == "exact":
         exact.check_size(len(table.columns))
-    schema = replace(schema, codings=tuple(c for c in schema.codings if c.name in table))
+    schema = schema.only(table.names)
+    if gaps := [coding.name for coding in schema.codings if coding.has_gaps]:
+        raise NeedsRowsError(f"the column {gaps[0]!r} has missing cells")
     try:
         sample = guide(schema, passes, settings.seed)
         if find_one_hot(sample):

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from docause.base.cluster import Cluster
 from docause.base.threads import Progress, silent, thread_count
-from docause.streams.dataset import Partition
 
 Result = TypeVar("Result")
 
@@ -32,21 +31,34 @@ class StreamPass:
 class Passes:
     """Runs a function over all pieces. On a cluster, a piece goes to the same worker each time."""
 
-    pieces: Sequence[Partition]
+    pieces: Sequence[Any]
+    """Partitions, or the same rows `Shuffled`."""
     executor: Executor | None = None
     jobs: int | None = None
     progress: Progress = silent
     log: list[StreamPass] = field(default_factory=list)
 
-    def each(self, stage: str, work: Callable[[Partition], Result]) -> Iterator[Result]:
+    @property
+    def threads(self) -> int:
+        """Those that work here, if there is no executor."""
+        return self.jobs or min(thread_count(None), MOST_THREADS)
+
+    @property
+    def workers(self) -> int:
+        """The tasks that can run at once, as far as that is known."""
+        if isinstance(self.executor, Cluster):
+            return len(self.executor.places()) or 1
+        return self.threads
+
+    def each(self, stage: str, work: Callable[[Any], Result]) -> Iterator[Result]:
         """A result for each piece, in their order."""
         return self._run(stage, work, self.pieces)
 
-    def shared(self, stage: str, work: Callable[[Sequence[Partition]], Result]) -> Iterator[Result]:
+    def shared(self, stage: str, work: Callable[[Sequence[Any]], Result]) -> Iterator[Result]:
         """A result for each share of the pieces, for sums that are exact in any order."""
         count = len(self.pieces)
         if isinstance(self.executor, Cluster):
-            count = min(count, len(self.executor.places()) or 1)
+            count = min(count, self.workers)
         return self._run(stage, work, [self.pieces[first::count] for first in range(count)])
 
     def everywhere(self, work: Callable[[], None]) -> None:
@@ -77,7 +89,7 @@ class Passes:
         elif self.executor is not None:
             yield from self.executor.map(work, tasks)
         else:
-            pool = ThreadPoolExecutor(self.jobs or min(thread_count(None), MOST_THREADS))
+            pool = ThreadPoolExecutor(self.threads)
             try:
                 yield from pool.map(work, tasks)
             finally:

@@ -1,26 +1,25 @@
 """Rows drawn from a data set: uniformly, but so that a small experiment keeps all of its own."""
 
-import io
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
-from docause.base.errors import InputError, located
-from docause.base.forks import uses_polars
+from docause.base.errors import located
 from docause.streams import tasks
+from docause.streams.blocks import rows_of
 from docause.streams.dataset import Dataset, Partition
 from docause.streams.passes import Passes
 from docause.streams.schema import Schema
-from docause.streams.survey import labelled, names_targets
+from docause.streams.survey import labelled, names_targets, raw_columns
+from docause.tables.arrow import in_one_chunk, taken
 from docause.tables.combining import concat
-from docause.tables.options import TableOptions
-from docause.tables.reading import matched_options, read_sources
+from docause.tables.files.parquet import Arrays, joined
+from docause.tables.reading import matched_options, read_sources, read_structured
 from docause.tables.table import Table
 
 GUIDE_ROWS = 100_000
@@ -31,9 +30,9 @@ SAMPLE_CELLS = 20_000_000
 _MOST_EXPERIMENTS = 10_000
 
 
-def guide(schema: Schema, passes: Passes, seed: int) -> Table:
+def guide(schema: Schema, passes: Passes, seed: int, rows: int | None = None) -> Table:
     """A small sample with the states and regimes of the whole data set."""
-    rows = min(GUIDE_ROWS, GUIDE_CELLS // len(schema.names))
+    rows = rows or min(GUIDE_ROWS, GUIDE_CELLS // len(schema.names))
     draw = partial(_typed_rows, schema, _shares(schema.regime_rows, rows), seed)
     return concat(list(passes.each("sampling", draw)))
 
@@ -43,14 +42,15 @@ def rows_in_memory(
 ) -> Table:
     """All rows if they fit, or else a large sample whose notes say so."""
     if dataset.fits_in_memory:
-        return read_sources(list(dataset.paths), dataset.reading, known)
+        return read_structured(list(dataset.paths), dataset.reading, known)
     with located(dataset.source):
         options = matched_options(dataset.reading, dataset.header)
     roles = [name for name in dataset.header if names_targets(name, options)]
     roles = [name for name in roles if name == options.intervened or name not in options.exclude]
     while True:
-        parts = _sample(dataset, passes, roles, seed)
-        table = _read(parts, dataset.source, options, list(known))
+        frame = joined(_sample(dataset, passes, roles, seed), dataset.source)
+        with located(f"{dataset.source}, in a sample of its rows"):
+            table = read_sources(frame, options, known)
         if not any(name in table for name in roles):
             break
         roles = [name for name in roles if name not in table]  # a variable's shares must stay true
@@ -61,8 +61,8 @@ def rows_in_memory(
     return replace(table, source=dataset.source, notes=(*table.notes, note))
 
 
-def _sample(dataset: Dataset, passes: Passes, roles: Sequence[str], seed: int) -> list[bytes]:
-    """Some of each piece's rows, as Parquet. The columns in `roles` tell the experiments apart."""
+def _sample(dataset: Dataset, passes: Passes, roles: Sequence[str], seed: int) -> list[Arrays]:
+    """Some of each piece's rows. The columns in `roles` tell the experiments apart."""
     sizes = Counter({"": dataset.rows})
     if roles:
         sizes = sum(passes.each("finding experiments", partial(_experiments, roles)), Counter())
@@ -84,52 +84,31 @@ def _drawn(piece: Partition, shares: Floats, seed: int) -> NDArray[np.intp]:
 
 
 def _typed_rows(schema: Schema, shares: Floats, seed: int, piece: Partition) -> Table:
-    table = tasks.kept_table(schema, piece)
-    rows = _drawn(piece, shares[table.regime_codes], seed)
-    columns = tuple(column.take(rows) for column in table.columns)
-    return replace(table, columns=columns, regime_codes=table.regime_codes[rows])
+    (table,) = tasks.kept_tables(schema, piece)
+    return rows_of(table, _drawn(piece, shares[table.regime_codes], seed))
 
 
-def _targets(
-    frame: pl.DataFrame, roles: Sequence[str], source: str
-) -> tuple[list[str], NDArray[np.integer]]:
+def _targets(roles: Sequence[str], piece: Partition) -> tuple[list[str], NDArray[np.intp]]:
     """The texts that name the rows' targets, and each row's place among them."""
-    texts = [pl.col(name).cast(pl.String).fill_null("") for name in roles if name in frame]
-    if not texts:
-        return [""], np.zeros(len(frame), np.intp)
-    try:
-        text = labelled(frame.select(pl.concat_str(texts, separator=";")).to_series(), source)
-    except pl.exceptions.PolarsError:
-        raise InputError(f"{source}: the column {roles[0]!r} does not hold text") from None
-    return list(text.labels), text.codes
+    labels, codes = [""], np.zeros(piece.rows, np.intp)
+    for text in map(labelled, raw_columns(piece, roles).values()):
+        pairs, codes = np.unique(codes * (size := len(text.labels)) + text.codes, False, True)
+        labels = [f"{labels[pair // size]}{text.labels[pair % size]};" for pair in pairs.tolist()]
+    return labels, codes
 
 
-@uses_polars
 def _experiments(roles: Sequence[str], piece: Partition) -> Counter[str]:
     """The rows of each experiment. A column with too many texts doesn't name experiments."""
-    labels, codes = _targets(piece.read(), roles, piece.part.path)
+    labels, codes = _targets(roles, piece)
     sizes = Counter[str]()
     for label, rows in zip(labels, np.bincount(codes).tolist(), strict=False):
         sizes[label] += rows
     return sizes if len(sizes) <= _MOST_EXPERIMENTS else Counter()
 
 
-@uses_polars
 def _stored_rows(
     roles: Sequence[str], shares: Mapping[str, float], usual: float, seed: int, piece: Partition
-) -> bytes:
-    labels, codes = _targets(frame := piece.read(), roles, piece.part.path)
+) -> Arrays:
+    labels, codes = _targets(roles, piece)
     rows = _drawn(piece, np.array([shares.get(label, usual) for label in labels])[codes], seed)
-    drawn = frame[rows].with_columns(pl.col(pl.Enum).cast(pl.Categorical))
-    drawn.write_parquet(stored := io.BytesIO(), compression="lz4")
-    return stored.getvalue()
-
-
-@uses_polars
-def _read(parts: list[bytes], source: str, options: TableOptions, known: list[str]) -> Table:
-    try:
-        frame = pl.concat(map(pl.read_parquet, parts), how="diagonal_relaxed")
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{source}: the parts give a column different types ({error})") from None
-    with located(f"{source}, in a sample of its rows"):
-        return read_sources(frame, options, known)
+    return {name: taken(in_one_chunk(cells), rows) for name, cells in piece.read().items()}

@@ -6,26 +6,25 @@ about its true share. So a data set is read just as it would be in memory.
 
 import math
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from docause.base.errors import InputError, located
-from docause.base.forks import uses_polars
 from docause.base.names import in_order
 from docause.streams.dataset import Dataset, NeedsRowsError, Partition
 from docause.streams.passes import Passes
-from docause.streams.survey import Summary, labelled, survey
+from docause.streams.survey import Summary, labelled, raw_columns, survey
 from docause.tables.columns import MAX_STATES, ColumnReader
+from docause.tables.numbers import parse_numbers
 from docause.tables.options import TableOptions
-from docause.tables.raw import Cells, Labelled
+from docause.tables.raw import Cells, Labelled, Numerals, RawColumn
 from docause.tables.reading import matched_options
 from docause.tables.regimes import Roles, find_roles, read_regimes
-from docause.tables.table import Categorical, Column, Continuous, Regime, Table
+from docause.tables.table import MISSING, Categorical, Column, Continuous, Regime, Table
 
 _OUTLINE_ROWS = 20_000
 _ROOM = 2 * MAX_STATES
@@ -41,20 +40,25 @@ class Coding:
     """Each label's code or number. None for a column of numbers that are taken as they are."""
     unit: float = 1.0
     """The largest size of a number."""
+    marks: tuple[float, ...] = ()
+    """The numbers that stand for a missing cell."""
+    has_gaps: bool = False
 
-    def column(self, frame: pl.DataFrame, source: str) -> Column:
+    def column(self, raw: RawColumn | None, piece: Partition) -> Column:
         """The typed cells of a piece. Codes take one byte where that is enough."""
-        series = frame[self.name]
-        if self.meanings is None:
-            return Continuous(self.name, series.cast(pl.Float64).to_numpy())
-        text = labelled(series, source)
-        meanings = np.array([self.meanings.get(label, np.nan) for label in text.labels])
-        if (unknown := np.isnan(meanings)).any() and unknown.take(text.codes).any():
-            raise InputError(f"{source}: the file changed while it was being read")
+        raw = Labelled([""], np.zeros(piece.rows, np.int8)) if raw is None else raw
+        if self.meanings is None and not isinstance(raw, Labelled):
+            values = np.asarray(raw.values if isinstance(raw, Numerals) else raw, np.float64)
+            absent = np.isin(values, self.marks)
+            return Continuous(self.name, np.where(absent, np.nan, values) if self.marks else values)
+        text, known = labelled(raw), self.meanings or {"": np.nan}
+        meanings = np.array([known.get(label, np.inf) for label in text.labels], np.float64)
+        if (unknown := np.isinf(meanings)).any() and unknown.take(text.codes).any():
+            raise InputError(f"{piece.part.path}: the file changed while it was being read")
         if self.states is None:
-            return Continuous(self.name, meanings[text.codes].astype(np.float64))
+            return Continuous(self.name, meanings[text.codes])
         narrow: Any = np.int8 if len(self.states) < 128 else np.int16
-        codes = np.nan_to_num(meanings).astype(narrow).take(text.codes)
+        codes = np.where(unknown, MISSING, meanings).astype(narrow).take(text.codes)
         return Categorical(self.name, self.states, codes)
 
 
@@ -66,6 +70,8 @@ class Schema:
     regimes: tuple[Regime, ...]
     regime_coding: Coding | None
     regime_rows: tuple[int, ...]
+    fill: Callable[[Table, int], Table] | None = None
+    """What draws the missing cells of a random block of rows, given the block's number."""
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     """Tells this reading of the files from any other."""
 
@@ -74,15 +80,19 @@ class Schema:
         """The variables."""
         return tuple(coding.name for coding in self.codings)
 
-    @uses_polars
+    def only(self, names: Collection[str]) -> "Schema":
+        """Another reading, of these columns."""
+        codings = tuple(coding for coding in self.codings if coding.name in names)
+        return Schema(codings, self.regimes, self.regime_coding, self.regime_rows)
+
     def table(self, piece: Partition) -> Table:
         """A piece's rows, with the states and regimes of the whole data set."""
-        frame, source = piece.read(), piece.part.path
-        codes = np.zeros(piece.rows, np.int32)
-        if self.regime_coding is not None:
-            codes += np.asarray(self.regime_coding.column(frame, source), np.int32)
-        columns = tuple(coding.column(frame, source) for coding in self.codings)
-        return Table(columns, self.regimes, codes, source)
+        own, codes = self.regime_coding, np.zeros(piece.rows, np.int32)
+        raw = raw_columns(piece, {*self.names, *([own.name] if own else [])})
+        if own is not None:
+            codes += np.asarray(own.column(raw[own.name], piece), np.int32)
+        columns = tuple(coding.column(raw.get(coding.name), piece) for coding in self.codings)
+        return Table(columns, self.regimes, codes, piece.part.path)
 
 
 class _Outlines(Cells):
@@ -167,7 +177,7 @@ def _typed(
 ) -> tuple[Coding, Column] | None:
     """A column's coding and its outline, or None if it is set aside."""
     if summary.many and summary.numeric and name not in reader.options.categorical:
-        return _numbers(dataset, name, summary)
+        return _numbers(dataset, name, summary, reader.options)
     if summary.many:
         trial = replace(reader, notes=[], set_aside={}).read(name, text)
         if trial is not None or len(summary.labels) <= MAX_STATES:
@@ -177,24 +187,26 @@ def _typed(
         return None
     if (column := reader.read(name, text)) is None:
         return None
-    if column.missing.any():
-        raise NeedsRowsError(f"the column {name!r} has missing cells")
     if isinstance(column, Continuous) and summary.numeric:
-        return _numbers(dataset, name, summary)
+        return _numbers(dataset, name, summary, reader.options)
     values = column.codes if isinstance(column, Categorical) else column.values
     meanings = dict(zip(text.labels, values.tolist(), strict=False))
     states = column.states if isinstance(column, Categorical) else None
-    return Coding(name, states, meanings, float(np.abs(values).max()) or 1.0), column
+    unit, gaps = float(np.nanmax(np.abs(values))) or 1.0, bool(column.missing.any())
+    return Coding(name, states, meanings, unit, has_gaps=gaps), column
 
 
-def _numbers(dataset: Dataset, name: str, summary: Summary) -> tuple[Coding, Column]:
+def _numbers(
+    dataset: Dataset, name: str, summary: Summary, options: TableOptions
+) -> tuple[Coding, Column]:
     """The outline is constant, counts, or never repeats, just if the column does."""
-    if summary.missing:
-        raise NeedsRowsError(f"the column {name!r} has missing cells")
     if not math.isfinite(unit := max(abs(summary.low), abs(summary.high))):
         raise InputError(f"{dataset.source}, column {name!r}: a number is infinite")
     values = np.arange(float(_ROOM)) * (summary.low < summary.high)
     shuffled = summary.whole and summary.distinct and summary.high - summary.low == summary.rows - 1
     if not (summary.counting or shuffled):
         values = 2 * values if summary.distinct else values // 2
-    return Coding(name, None, None, unit or 1.0), Continuous(name, values)
+    marks = tuple(mark for mark in parse_numbers(options.missing, ".").tolist() if mark == mark)
+    return Coding(name, None, None, unit or 1.0, marks, summary.missing > 0), Continuous(
+        name, values
+    )

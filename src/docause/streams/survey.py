@@ -4,17 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
-from docause.base.forks import uses_polars
 from docause.streams.dataset import Partition
 from docause.tables.columns import MAX_STATES, MOST_NUMERIC_STATES
 from docause.tables.frames import frame_cells
 from docause.tables.numbers import parse_numbers
 from docause.tables.options import TableOptions
-from docause.tables.raw import Labelled, as_text
+from docause.tables.raw import Labelled, Numerals, RawColumn, as_text
 
 _USUAL_ROLES = ("intervened", "shifted")
 
@@ -61,59 +61,51 @@ def names_targets(column: str, options: TableOptions) -> bool:
     return column in (options.intervened, options.shifted) or column.lower() in _USUAL_ROLES
 
 
-@uses_polars
 def survey(options: TableOptions, piece: Partition) -> dict[str, Summary]:
     """A summary of each of the piece's columns that is not excluded."""
-    frame = piece.read()
-    marks = parse_numbers(options.missing, ".")
-    found = {}
-    for series in frame:
-        targets = names_targets(series.name, options)
-        if series.name in options.exclude and not targets:
+    marks, found = parse_numbers(options.missing, "."), {}
+    few = MOST_NUMERIC_STATES + 1 + len(marks)
+    names = [n for n in piece.header if n not in options.exclude or names_targets(n, options)]
+    for name, raw in raw_columns(piece, names).items():
+        if isinstance(raw, Labelled):
+            found[name] = _of_labels(Summary(len(raw), numeric=not any(raw.labels)), raw)
+            found[name].missing = len(raw) * found[name].numeric
             continue
-        few = MOST_NUMERIC_STATES + 2 + len(marks)  # with a null and a NaN
-        named = targets or series.name in options.categorical
-        if _is_number(series) and not named and _has_more_values(series, few):
-            found[series.name] = _of_numbers(series, marks)
-        else:
-            found[series.name] = _of_labels(series, marks, piece.part.path)
+        values = raw.values if isinstance(raw, Numerals) else raw
+        named = names_targets(name, options) or name in options.categorical
+        found[name] = _of_numbers(values, marks)
+        if named or len(np.unique(values[:1000])) <= few:  # other pieces may show more values
+            _of_labels(found[name], labelled(raw))
+            if not named and len(found[name].labels) > few:
+                found[name].labels, found[name].many = Counter(), True
     return found
 
 
-def labelled(series: pl.Series, source: str) -> Labelled:
-    """A column as text, spelled as the reader of tables spells it. Some labels may not occur."""
-    if series.dtype.is_integer() and not series.null_count():
-        values = series.to_numpy()
-        low, high = int(values.min()), int(values.max())
-        if high - low < 128:
-            labels = [str(value) for value in range(low, high + 1)]
-            return Labelled(labels, values - values.dtype.type(low))
-    if series.dtype.is_float() or series.dtype.is_integer():
-        seen = series.unique()  # hashing is quicker than the sort that `as_text` would do
-        places = series.replace_strict(seen, pl.int_range(len(seen), eager=True))
-        text = as_text(frame_cells(seen.to_frame(), source).columns[0])
-        return Labelled(text.labels, text.codes[places.to_numpy()])
-    return as_text(frame_cells(series.to_frame(), source).columns[0])
+def raw_columns(piece: Partition, names: Collection[str]) -> dict[str, RawColumn]:
+    """Those of these columns that the piece has, as the reader of tables finds them."""
+    arrays = piece.read(names).items()
+    return {name: frame_cells({name: own}, piece.part.path).columns[0] for name, own in arrays}
 
 
-def _is_number(series: pl.Series) -> bool:
-    return series.dtype.is_integer() or series.dtype.is_float()
+def labelled(raw: RawColumn) -> Labelled:
+    """A column as text. Some labels may not occur, which spares small whole numbers a sort."""
+    if isinstance(raw, np.ndarray):
+        low, high = np.fmin.reduce(raw), np.fmax.reduce(raw)
+        if -1e9 < low <= high < 1e9 and int(high) - int(low) < 127:
+            labels = [*map(str, range(int(low), int(high) + 1)), ""]
+            if raw.dtype.kind != "f":
+                return Labelled(labels[:-1], raw - low)
+            if not (raw > np.floor(raw)).any():
+                return Labelled(labels, np.fmin(raw - low, len(labels) - 1).astype(np.int8))
+    return as_text(raw)
 
 
-def _has_more_values(series: pl.Series, few: int) -> bool:
-    if series.dtype.is_integer():
-        low, high = series.min(), series.max()
-        if not isinstance(low, int) or not isinstance(high, int) or high - low < few:
-            return False
-    return series.head(1000).n_unique() > few or series.n_unique() > few
-
-
-def _of_numbers(series: pl.Series, marks: np.typing.NDArray[np.float64]) -> Summary:
-    values = series.cast(pl.Float64).to_numpy()
-    seen = values[~np.isnan(values) & ~np.isin(values, marks)]
-    low, high = float(seen.min(initial=math.inf)), float(seen.max(initial=-math.inf))
-    whole = bool((seen == np.floor(seen)).all())
-    distinct = series.head(1000).is_unique().all() and series.n_unique() == len(series)
+def _of_numbers(values: NDArray[Any], marks: NDArray[np.float64]) -> Summary:
+    absent = np.isnan(values) | np.isin(values, marks)
+    seen = values[~absent] if absent.any() else values
+    low, high = (float(seen.min()), float(seen.max())) if len(seen) else (math.inf, -math.inf)
+    whole = seen.dtype.kind != "f" or bool((seen == np.floor(seen)).all())
+    distinct = all(np.diff(np.sort(own)).all() for own in (seen[:1000], seen))
     return Summary(
         len(values),
         many=True,
@@ -126,26 +118,10 @@ def _of_numbers(series: pl.Series, marks: np.typing.NDArray[np.float64]) -> Summ
     )
 
 
-def _values(series: pl.Series, labels: Collection[str]) -> pl.Series:
-    """The distinct values, which a few whole numbers' labels tell without another pass."""
-    if series.dtype.is_integer() and not series.null_count() and len(labels) <= MAX_STATES:
-        return pl.Series([float(label) for label in labels])
-    return series.unique()
-
-
-def _of_labels(series: pl.Series, marks: np.typing.NDArray[np.float64], source: str) -> Summary:
-    text = labelled(series, source)
-    times, labels = np.bincount(text.codes), Counter[str]()
-    for code in np.flatnonzero(times).tolist():
-        labels[text.labels[code]] += int(times[code])
-        if len(labels) > MAX_STATES:
-            break
-    found = Summary(len(series), numeric=series.dtype == pl.Null, declared=text.declared)
-    if _is_number(series):  # other pieces may show it to be continuous
-        found = _of_numbers(_values(series, labels), marks)
-        found.rows, found.distinct = len(series), found.rows == len(series)
-        found.counting &= found.distinct
-    found.labels, found.many = labels, len(labels) > MAX_STATES
-    found.content = text.content
-    found.missing += series.dtype == pl.Null
+def _of_labels(found: Summary, text: Labelled) -> Summary:
+    times = np.bincount(text.codes)
+    for code in np.flatnonzero(times)[: 2 * MAX_STATES].tolist():
+        found.labels[text.labels[code]] += int(times[code])
+    found.many = len(found.labels) > MAX_STATES
+    found.declared, found.content = text.declared, text.content
     return found

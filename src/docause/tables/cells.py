@@ -5,7 +5,6 @@ from typing import Any
 
 from docause.base.files import PARQUET, extension, holds_parquet, read_text
 from docause.tables.files.anndata import anndata_cells
-from docause.tables.files.delimited import text_cells
 from docause.tables.files.labelled import READERS, labelled_cells
 from docause.tables.frames import frame_cells
 from docause.tables.raw import Cells
@@ -33,5 +32,7 @@ def read_cells(source: Any, *, encoding: str = "utf-8", sheet: str | None = None
         return labelled_cells(source, encoding)
     if kind == ".h5ad":
         return anndata_cells(source)
+    from docause.tables.files.delimited import text_cells
+
     spaces = kind != ".csv"
     return text_cells(read_text(source, encoding), str(source), spaces_may_separate=spaces)

@@ -77,10 +77,13 @@ def named_columns(frame: Any) -> Iterable[tuple[Any, Any]]:
         return [*frame.to_df().items(), *frame.obs.items()]
     elif _is_polars(frame) and hasattr(frame, "collect"):
         return named_columns(frame.collect())
+    elif _is_polars(frame) and hasattr(frame, "to_dict"):
+        return list(frame.to_dict().items())
     elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
-        import polars as pl
+        import pyarrow as pa
 
-        return (frame if _is_polars(frame) else pl.DataFrame(frame)).to_dict().items()
+        table = pa.RecordBatchReader.from_stream(frame).read_all()
+        return list(zip(table.column_names, table.columns, strict=True))
     raise InputError(
         f"can't read a table from this {type(frame).__name__}; give a path, a pandas or Polars "
         "frame, an array, or a dictionary with a list for each column"
@@ -107,19 +110,28 @@ def _is_polars(thing: object) -> bool:
     return any(kind.__module__.startswith("polars.") for kind in type(thing).__mro__)
 
 
+def _is_arrow(thing: object) -> bool:
+    return type(thing).__module__.startswith("pyarrow.")
+
+
 def _all_differ(values: Any) -> bool:
-    return len(set(values)) == len(values)
+    return len(set(values.to_pylist() if _is_arrow(values) else values)) == len(values)
 
 
 def _is_column(values: Any) -> bool:
-    return isinstance(values, list | tuple | Labelled) or _is_polars(values) or np.ndim(values) == 1
+    is_known = isinstance(values, list | tuple | Labelled) or _is_polars(values)
+    return is_known or _is_arrow(values) or np.ndim(values) == 1
 
 
 def _raw(values: Any) -> RawColumn:
     if isinstance(values, Labelled):
         return values
     if _is_polars(values):
-        return _from_polars(values)
+        if str(values.dtype) == "Object":
+            return Labelled.unusable(len(values), "objects")
+        values = values.to_list() if "Int128" in str(values.dtype) else values.to_arrow()
+    if _is_arrow(values):
+        return _from_arrow(values)
     if isinstance(values, np.ma.MaskedArray):
         values = values.tolist()
     dtype = getattr(values, "dtype", None)
@@ -190,35 +202,46 @@ def _texts(cells: Sequence[Any]) -> list[str]:
     return ["" if cell is None else str(cell) for cell in cells]
 
 
-def _from_polars(series: Any) -> RawColumn:
-    import polars as pl
+def _from_arrow(array: Any) -> RawColumn:
+    import pyarrow as pa
 
-    kind = series.dtype
-    if isinstance(kind, pl.BaseExtension):  # such as pandas' periods
-        return Labelled.unusable(len(series), f"{kind.ext_name().rpartition('.')[2]}s")
-    if kind.is_nested() or kind in (pl.Binary, pl.Object):
-        names = {pl.Struct: "records", pl.Binary: "bytes", pl.Object: "objects"}
-        return Labelled.unusable(len(series), names.get(kind.base_type(), "lists"))
-    if kind in (pl.Int128, pl.UInt128) or kind.is_decimal():
-        values = series.cast(pl.Float64).to_numpy()
+    from docause.tables.arrow import in_one_chunk, nulls_of, values_of
+
+    types, kind = pa.types, array.type
+    if isinstance(kind, pa.BaseExtensionType):  # such as pandas' periods
+        return Labelled.unusable(len(array), f"{kind.extension_name.rpartition('.')[2]}s")
+    if types.is_nested(kind) or "binary" in str(kind):
+        content = "records" if types.is_struct(kind) else "lists"
+        return Labelled.unusable(len(array), content if types.is_nested(kind) else "bytes")
+    if array.null_count == len(array):
+        return Labelled([""], np.zeros(len(array), np.int8))
+    array = in_one_chunk(array)
+    absent = nulls_of(array)
+    if types.is_duration(kind):
+        return np.where(absent, np.nan, values_of(array).view(f"m8[{kind.unit}]") / _DAY)
+    if types.is_integer(kind):
+        return _with_nulls(values_of(array), absent) if array.null_count else values_of(array)
+    if types.is_floating(kind):
+        values = values_of(array)
+        return _widened(np.where(absent, np.nan, values) if array.null_count else values)
+    if types.is_decimal(kind):
+        text = array.cast(pa.large_string())
+        values = np.where(absent, np.nan, values_of(text.cast(pa.float64())))
         if not (np.abs(values) >= _LARGEST_EXACT).any():
-            return np.asarray(values)
-        text = series.cast(pl.String).fill_null("").to_list()
-        return Numerals(values, None, False, [], partial(Labelled.of, text))
-    if kind.is_integer() and series.null_count():
-        return _with_nulls(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
-    if kind.is_numeric() or kind == pl.Duration:
-        return _raw(series.to_numpy())
+            return values
+        return Numerals(values, None, False, [], partial(Labelled.of, _texts(text.to_pylist())))
+    if getattr(kind, "unit", "") == "ns":  # finer than Python's times
+        coarser = pa.timestamp("us", kind.tz) if types.is_timestamp(kind) else pa.time64("us")
+        array = array.cast(coarser, safe=False)
+    coded = array.dictionary_encode()
     try:
-        cells = series.cast(pl.String)
-    except pl.exceptions.PanicException as error:
+        labels = tidied(_texts(coded.dictionary.to_pylist()))
+    except (OverflowError, ValueError) as error:
         raise InputError(f"holds a value that can't be spelled ({error})") from None
-    labels = sorted(label for label in cells.unique().to_list() if label is not None)
-    codes = cells.cast(pl.Enum(labels)).to_physical().to_numpy()
-    if cells.null_count():
-        codes, labels = np.nan_to_num(codes, nan=len(labels)).astype(np.intp), [*labels, ""]
-    labels = [label.title() for label in labels] if series.dtype == pl.Boolean else tidied(labels)
-    return Labelled(labels, codes, declared=series.dtype in (pl.Enum, pl.Categorical))
+    codes = values_of(coded.indices)
+    if array.null_count:
+        codes, labels = np.where(absent, len(labels), codes.astype(np.int32)), [*labels, ""]
+    return Labelled(labels, codes, declared=types.is_dictionary(kind))
 
 
 def _widened(values: np.ndarray) -> np.ndarray:

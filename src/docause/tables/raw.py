@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress, count
 from typing import Any
 
@@ -13,15 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError
-from docause.tables.numbers import BETWEEN_CELLS, DecimalMark, number_text, plain_numbers
+from docause.tables.numbers import DecimalMark, number_text
 
 MAX_COLUMNS = 10_000
 MAX_CELLS = 500_000_000
 """The most rows times columns that are read into memory."""
 
-_MOST_LABELS = 20
-"""Where a column's ends show more numbers than this, it is quicker not to tell its cells apart."""
-_NUMERAL = re.compile(r" *-?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)? *")
 _GUARD = re.compile(r"^'(?='*+[=+\-@])")
 _NO_WIDTH = dict.fromkeys([0x200B, 0xFEFF])
 
@@ -122,19 +118,6 @@ class Cells:
         texts = [as_text(column) for column in self.columns]
         for row in range(len(self.lines)):
             yield self.place(row), [text.labels[int(text.codes[row])] for text in texts]
-
-
-def text_column(joined: str) -> Labelled | Numerals:
-    """A file's column, from its cells with BETWEEN_CELLS between them."""
-    sample = set(joined[:2000].split(BETWEEN_CELLS) + joined[-2000:].split(BETWEEN_CELLS))
-    if len(list(filter(_NUMERAL.fullmatch, sample))) <= _MOST_LABELS:
-        return _labelled(joined)
-    values, mark, sure, others = plain_numbers(joined)
-    return Numerals(values, mark, sure, tidied(others), partial(_labelled, joined))
-
-
-def _labelled(joined: str) -> Labelled:
-    return Labelled.of(joined.split(BETWEEN_CELLS))
 
 
 def as_text(column: RawColumn) -> Labelled:

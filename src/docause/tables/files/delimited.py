@@ -1,21 +1,28 @@
-"""CSV, TSV and space-separated text, through the standard library's reader."""
+"""CSV, TSV and space-separated text, through Arrow's reader."""
 
 import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
 from docause.base.errors import InputError, LimitError
+from docause.tables.arrow import in_one_chunk
 from docause.tables.files.layout import find_table
-from docause.tables.raw import MAX_COLUMNS, Cells
+from docause.tables.files.records import Records
+from docause.tables.raw import MAX_COLUMNS, Cells, check_size
 
-MAX_CELL_LENGTH = 1 << 24
-"""The most characters in one cell."""
+MAX_RECORD_BYTES = 1 << 26
 
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _RECORDS_SAMPLED = 100
 _OTHER_TEXT = {
@@ -33,52 +40,92 @@ def text_cells(text: str, source: str, *, spaces_may_separate: bool) -> Cells:
     if stated := re.match(r'"?sep=([\t -!#-~])"?\n', text):  # as Excel is told the separator
         separator, text = stated[1], text[stated.end() - 1 :]
     else:
-        separator = _separator(text[: 1 << 20], spaces_may_separate)
-    text = _closed_up(text, " ") if separator == " " else text
-    _check_width(text[: 1 << 20], separator, source)
+        separator = _separator(_start(text), spaces_may_separate)
+    text = _closed_up(text, separator)
+    _check_quotes(text, separator, source)
     marked = _without_bare_na(text, separator)
     notes = ("read NA without quotes as missing, as R writes it",) * (marked != text)
-    try:
-        cells = find_table(_reader(marked, separator), source, separator=separator)
-    except csv.Error:  # the reader takes spaces before a quoted cell, but not after it
-        marked = _closed_up(marked, separator)
-        _check_quotes(_reader(marked, separator), source)
-        cells = find_table(_reader(marked, separator), source, separator=separator)
+    records = _records(marked, separator, source)
+    lines = np.arange(1, len(records) + 1)
+    if '"' in text and text.count("\n") + (text[-1] != "\n") > len(records):
+        lines[1:] += records.breaks().cumsum()[:-1]
+    cells = find_table(records, lines, source, separator=separator)
     return replace(cells, notes=(*cells.notes, *notes))
 
 
-def _check_width(start: str, separator: str, source: str) -> None:
-    """Refuse a table that is too wide before whole lines of it become strings."""
-    with suppress(csv.Error):
-        widest = max(map(len, islice(_reader(start, separator), _RECORDS_SAMPLED)), default=0)
-        if widest > MAX_COLUMNS:
-            limit = f"the limit is {MAX_COLUMNS:,}"
-            raise LimitError(f"{source}: has at least {widest:,} columns; {limit}")
+def _records(text: str, separator: str, source: str) -> Records:
+    """Arrow takes records of one width, and hands back the others, such as a title."""
+    widths, odd = _widths(text, separator), {}
+    if max(widths, default=0) > MAX_COLUMNS:
+        limit = f"the limit is {MAX_COLUMNS:,}"
+        raise LimitError(f"{source}: has at least {max(widths):,} columns; {limit}")
+    width = max(widths, key=lambda width: (widths[width] * bool(width), width), default=0) or 1
+    content = text.encode(errors="replace") or b"\n"
+    check_size(source, width, int(np.count_nonzero(np.frombuffer(content, np.uint8) == 10)) - 1)
 
+    def set_apart(row: Any) -> str:
+        odd[row.number - 1] = row.text
+        return "skip"
 
-def _check_quotes(reader: Any, source: str) -> None:
-    line = 1
+    names = list(map(str, range(width)))
     try:
-        for _ in reader:
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{source}, line {line}: a quoted cell doesn't end where it should ({error})"
-        ) from None
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=MAX_RECORD_BYTES, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_apart,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
+            ),
+        )
+    except pa.ArrowInvalid:
+        limit = f"the limit of {MAX_RECORD_BYTES >> 20} MiB"
+        raise LimitError(f"{source}: a row is longer than {limit}") from None
+    rows = dict(zip(odd, _reader(odd.values(), separator), strict=True))
+    return Records(list(map(in_one_chunk, table.columns)), rows)
 
 
-def _reader(text: str, separator: str) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))  # one for all readers
-    # A StringIO would take four bytes for each character.
-    lines = io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8", newline="\n")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))  # one for all readers
+    return csv.reader(lines, delimiter=separator, strict=True)
+
+
+def _widths(text: str, separator: str) -> Counter[int]:
+    """How many of the first records have each number of cells."""
+    widths = Counter[int]()
+    with suppress(csv.Error):
+        for fields in islice(_reader(io.StringIO(_start(text)), separator), _RECORDS_SAMPLED):
+            widths[len(fields)] += 1
+    return widths
+
+
+def _start(text: str) -> str:
+    return "\n".join(text[: 1 << 20].split("\n", 4 * _RECORDS_SAMPLED)[: 4 * _RECORDS_SAMPLED])
 
 
 def _closed_up(text: str, separator: str) -> str:
-    """The text without spaces after a closing quote or, if they separate, at a line's end."""
+    """The text without spaces around a quoted cell or, if they separate, with one at a time."""
     if separator == " ":
-        return re.sub(r"(?<! ) ++$", "", text.replace("\t", " "), flags=re.MULTILINE)
-    return re.sub(rf'" ++(?={re.escape(separator)}|$)', '"', text, flags=re.MULTILINE)
+        text = re.sub(r"(?<! ) ++$", "", text.replace("\t", " "), flags=re.MULTILINE)
+        return re.sub(rf"(?<![^ \n])(?:({_QUOTED})| +)", r"\1", text)
+    if '"' not in text or not (' "' in text or '" ' in text):
+        return text
+    return re.sub(rf'(?<![^{re.escape(separator)}\n]) *+(?:({_QUOTED}) *+|("))', r"\1\2", text)
+
+
+def _check_quotes(text: str, separator: str, source: str) -> None:
+    """Arrow would let a quote that is never closed swallow the rows after it."""
+    inside = rf"[^{re.escape(separator)}\n]"
+    sound = rf'(?:[^"]*+(?:(?<={inside})"|{_QUOTED}(?!{inside})))*+[^"]*+'
+    if '"' in text and (found := re.match(sound, text)) and found.end() < len(text):
+        line = text.count("\n", 0, found.end()) + 1
+        raise InputError(f"{source}, line {line}: a quoted cell doesn't end where it should")
 
 
 def _without_bare_na(text: str, separator: str) -> str:
@@ -97,16 +144,11 @@ def _separator(start: str, spaces_may_separate: bool) -> str:
     """The separator that cuts the most records into one same number of fields."""
 
     def agreement(separator: str) -> int:
-        widths: Counter[int] = Counter()
-        with suppress(csv.Error):
-            reader = _reader(_closed_up(start, separator), separator)
-            for fields in islice(reader, _RECORDS_SAMPLED):
-                widths[len(fields)] += 1
+        widths = _widths(_closed_up(start, separator), separator)
         narrowest = 2 if separator != " " or spaces_may_separate else 3
         best = max((count for width, count in widths.items() if width >= narrowest), default=0)
         return best if best >= widths[1] or separator == "," else 0
 
-    start = "\n".join(start.split("\n", 4 * _RECORDS_SAMPLED)[: 4 * _RECORDS_SAMPLED])
     present = [sign for sign in _SEPARATORS if sign in start]
     scores = {} if present == [","] else {sign: agreement(sign) for sign in present}
     return max(scores, key=scores.__getitem__) if any(scores.values()) else ","

@@ -1,18 +1,16 @@
-"""Finding the table among a file's records: below any title, and without empty rows.
-
-Records pass through in blocks, and only each column's joined text is kept.
-"""
+"""Finding the table among a file's records: below any title, and without empty rows."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from itertools import accumulate, compress, islice, pairwise
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from docause.base.errors import InputError, located
-from docause.tables.numbers import BETWEEN_CELLS, parse_numbers
+from docause.tables.files.numerals import text_column
+from docause.tables.files.records import Places, Records
+from docause.tables.numbers import parse_numbers
 from docause.tables.raw import (
     INDEX_NOTE,
     SAVED_INDEX,
@@ -21,11 +19,10 @@ from docause.tables.raw import (
     Numerals,
     as_text,
     check_size,
-    text_column,
     tidied,
 )
 
-_RECORDS_AT_ONCE = 200
+_RECORDS_AT_AN_END = 100
 _FEWEST_TELLING = 8
 _INDEX_NAMES = ("", SAVED_INDEX)
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,/:eE+\- ]*")
@@ -37,25 +34,25 @@ _Found = Labelled | Numerals
 class _Block:
     """Records that aren't blank, and the line or row on which each starts."""
 
-    rows: list[list[str]] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
-
-    def __getitem__(self, part: slice) -> "_Block":
-        return _Block(self.rows[part], self.lines[part])
+    rows: list[list[str]]
+    lines: list[int]
 
     def is_apart(self, place: int) -> bool:
         """Whether a blank record follows this one."""
         return self.lines[place + 1] > self.lines[place] + 1 + "".join(self.rows[place]).count("\n")
 
 
-def find_table(records: Iterator[list[str]], source: str, *, separator: str = "") -> Cells:
+def find_table(records: Records, lines: Places, source: str, *, separator: str = "") -> Cells:
     """The named columns of a text's records or, without a separator, of a sheet's."""
     unit, notes = "line" if separator else "row", list[str]()
+
+    def block(places: Places) -> _Block:
+        return _Block(records.rows(places), lines[places].tolist())
+
     with located(source):
-        blocks = _blocks(records, counts_lines=bool(separator))
-        if not (first := next(blocks)).rows:
+        if not len(filled := _filled(records)):
             raise InputError("the file is empty")
-        top = _header_place(first[:100])
+        top = _header_place(first := block(filled[:_RECORDS_AT_AN_END]))
         written, place = first.rows[top], f"{unit} {first.lines[top]}"
         check_size(None, len(header := tidied(written)))
         if _are_readings(header, below_title=top > 0):
@@ -66,97 +63,71 @@ def find_table(records: Iterator[list[str]], source: str, *, separator: str = ""
             notes.append(f"took {place} for the header, and skipped what is above it")
         if skipped := _qualtrics_rows(header, first.rows[top + 1 : top + 3]):
             notes.append("skipped the further rows of the header that Qualtrics writes")
-        body, last = _Body(written, unit), first[top + 1 + skipped :]
-        for block in blocks:
-            if len(block.rows) < _RECORDS_AT_ONCE:  # the end, where footnotes may stand
-                last = _Block(last.rows + block.rows, last.lines + block.lines)
-            else:
-                body.add(last)
-                last = block
-        if len(header) > 1 and (end := _footnotes_place(last)) < len(last.rows):
-            notes.append(f"skipped the remarks from {unit} {last.lines[end]} on")
-            last = last[:end]
-        body.add(last)
-        header, columns = body.columns()
-    lines = np.concatenate([np.zeros(0, np.intp), *body.lines])
-    return _named(Cells(source, (), (), lines, unit, separator, tuple(notes)), header, columns)
+        body = filled[top + 1 + skipped :]
+        if len(header) > 1 and len(records.blank(body[-1:], 1)):
+            last = block(body[-_RECORDS_AT_AN_END:])
+            if remarks := len(last.rows) - _footnotes_place(last):
+                notes.append(f"skipped the remarks from {unit} {last.lines[-remarks]} on")
+                body = body[:-remarks]
+        header, columns = _Body(records, lines, unit, body).columns(written)
+    cells = Cells(source, (), (), lines[body], unit, separator, tuple(notes))
+    return _named(cells, header, columns)
 
 
-def _blocks(records: Iterator[list[str]], *, counts_lines: bool) -> Iterator[_Block]:
-    """Full blocks, then one that is not. The fence of a Markdown block counts as blank."""
-    block, line = _Block(), 1
-    while rows := list(islice(records, _RECORDS_AT_ONCE)):
-        whole = "".join(texts := list(map("".join, rows)))
-        *lines, line = range(line, line + len(rows) + 1)
-        if counts_lines and "\n" in whole:
-            *lines, line = accumulate((1 + text.count("\n") for text in texts), initial=lines[0])
-        filled = list(map(str.strip, texts))
-        if "```" in whole:
-            filled = ["" if text[:3] == "```" else text.strip() for text in texts]
-        block.rows += compress(rows, filled)
-        block.lines += compress(lines, filled)
-        if len(block.rows) >= _RECORDS_AT_ONCE:
-            yield block
-            block = _Block()
-    yield block
+def _filled(records: Records) -> Places:
+    """The records that aren't blank. The fence of a Markdown block counts as blank."""
+    kept = np.ones(len(every := np.arange(len(records))), bool)
+    kept[records.blank(every)] = kept[records.starting(every, "```")] = False
+    return every[kept]
 
 
+@dataclass
 class _Body:
     """The rows below a header. One of the wrong length is an error."""
 
-    def __init__(self, written: list[str], unit: str) -> None:
-        self._written, self._header, self._unit = written, tidied(written), unit
-        self._named = max((at for at, name in enumerate(self._header) if name), default=0) + 1
-        self._pieces: list[list[str]] = []
-        self._rows = 0
-        self._if_unnamed: InputError | None = None
-        """What is wrong with the first row, should its extra cell not be a row name."""
-        self.lines: list[np.ndarray] = []
+    records: Records
+    lines: Places
+    unit: str
+    places: Places
 
-    def add(self, block: _Block) -> None:
-        if not (rows := block.rows):
-            return
-        if not self._rows:
-            self._fit_header(block)
-        self._rows += len(rows)
-        check_size(None, width := len(self._header), self._rows)
-        if self._written in rows:
-            raise InputError(
-                f"{self._unit} {block.lines[rows.index(self._written)]}: the header is repeated "
-                "here, or else the table has no header"
-            )
-        if set(map(len, rows)) != {width}:
-            for line, row in zip(block.lines, rows, strict=True):
-                if len(row) < self._named or "".join(row[width:]).strip():
-                    raise self._wrong_length(line, row)
-            rows = [(row + [""] * width)[:width] for row in rows]
-        self._pieces.append(list(map(BETWEEN_CELLS.join, zip(*rows, strict=True))))
-        self.lines.append(np.array(block.lines, np.intp))
-
-    def columns(self) -> tuple[list[str], list[_Found]]:
-        texts = map(BETWEEN_CELLS.join, zip(*self._pieces, strict=True))
-        columns = list(map(text_column, texts)) or [Labelled.of([])] * len(self._header)
-        if self._if_unnamed and not _all_differ(columns[0]):
-            raise self._if_unnamed
-        return self._header, columns
-
-    def _fit_header(self, block: _Block) -> None:
-        header, widths = self._header, set(map(len, block.rows))
+    def columns(self, written: list[str]) -> tuple[list[str], list[_Found]]:
+        records, places, header = self.records, self.places, tidied(written)
+        named = max((at for at, name in enumerate(header) if name), default=0) + 1
+        widths, if_unnamed = set(records.widths[places[:_RECORDS_AT_AN_END]].tolist()), None
         if header[0] == "#" and widths == {len(header) - 1}:  # as NumPy writes it
-            self._header, self._named = header[1:], self._named - 1
-        elif widths == {len(header) + 1}:  # R writes row names, and no name for their column
-            for line, row in zip(block.lines, block.rows, strict=True):
-                if row[-1].strip():
-                    self._if_unnamed = self._wrong_length(line, row)
-                    self._header, self._named = ["", *header], len(row)
-                    break
+            header, named = header[1:], named - 1
+        elif widths == {len(header) + 1} and len(long := self._beyond(len(header))):
+            if_unnamed = self._wrong_length(long[0], "the header has", len(header))
+            header, named = ["", *header], len(header) + 1  # R doesn't name its row names
+        self._check_not_repeated(written)
+        wrong = np.append(places[records.widths[places] < named], self._beyond(len(header)))
+        if len(wrong):
+            wanted = named if records.widths[wrong.min()] < named else len(header)
+            expected = "the rows above have" if if_unnamed else "the header has"
+            raise self._wrong_length(wrong.min(), expected, wanted)
+        columns = [text_column(records.column(at, places)) for at in range(len(header))]
+        if if_unnamed and not _all_differ(columns[0]):
+            raise if_unnamed
+        return header, columns
 
-    def _wrong_length(self, line: int, row: list[str]) -> InputError:
-        wanted = self._named if len(row) < self._named else len(self._header)
-        expected = "the rows above have" if self._if_unnamed else "the header has"
-        return InputError(
-            f"{self._unit} {line}: the row has {len(row)} cells, but {expected} {wanted}"
-        )
+    def _beyond(self, width: int) -> Places:
+        """The rows with something past this many cells."""
+        long = self.places[self.records.widths[self.places] > width]
+        return np.setdiff1d(long, self.records.blank(long, width), assume_unique=True)
+
+    def _check_not_repeated(self, written: list[str]) -> None:
+        same = self.places[self.records.widths[self.places] == len(written)]
+        for number, name in enumerate(written):
+            same = self.records.holding(same, number, name) if len(same) else same
+        if len(same):
+            raise InputError(
+                f"{self.unit} {self.lines[same[0]]}: the header is repeated here, or else the "
+                "table has no header"
+            )
+
+    def _wrong_length(self, place: int, expected: str, wanted: int) -> InputError:
+        where, width = f"{self.unit} {self.lines[place]}", self.records.widths[place]
+        return InputError(f"{where}: the row has {width} cells, but {expected} {wanted}")
 
 
 def _header_place(block: _Block) -> int:
@@ -166,7 +137,7 @@ def _header_place(block: _Block) -> int:
     usual = Counter(sizes).most_common(1)[0][0]
     start = 0
     for place, (size, following) in enumerate(pairwise(sizes)):
-        remark = sample[place][0].startswith("#") and size < usual
+        remark = sample[place][0].lstrip().startswith("#") and size < usual
         apart = block.is_apart(place)
         unlike = size != following and all(map(str.strip, sample[place][:size]))
         titled = (apart or unlike) and place == start and _heads(sample[place + 1 :])

@@ -4,18 +4,18 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
 from datetime import timedelta
 
 import fastexcel
+import numpy as np
 
 from docause.base.errors import InputError, LimitError, located, unknown_name
 from docause.base.files import FilePath, check_unpacked, read_bytes
-from docause.base.forks import uses_polars
 from docause.base.names import matching
+from docause.tables.arrow import texts_of
 from docause.tables.dates import duration_text
 from docause.tables.files.layout import find_table
-from docause.tables.numbers import BETWEEN_CELLS
+from docause.tables.files.records import Records
 from docause.tables.raw import Cells, as_text
 
 MAX_EMPTY_CELLS = 10_000_000
@@ -26,11 +26,11 @@ _LONGEST_DURATION = timedelta(days=3653)
 """Only a column of dates that all lie before 1910 is mistaken for durations."""
 
 
-@uses_polars
 def sheet_cells(path: FilePath, sheet: str | None) -> Cells:
     """The named sheet, or the only one with a table. One column beside a table is notes."""
     content = read_bytes(path)
-    cells = find_table(*_records(content, path, sheet))
+    records, source = _records(content, path, sheet)
+    cells = find_table(records, np.arange(1, len(records) + 1), source)
     if content[:2] != b"PK" or b"xl/workbook.bin" in content:
         _refuse_blanks(cells)
     return cells
@@ -46,22 +46,22 @@ def _refuse_blanks(cells: Cells) -> None:
             )
 
 
-def _records(content: bytes, path: FilePath, sheet: str | None) -> tuple[Iterator[list[str]], str]:
+def _records(content: bytes, path: FilePath, sheet: str | None) -> tuple[Records, str]:
     with located(path):
         try:
             book = fastexcel.read_excel(_checked(content) if content[:2] == b"PK" else content)
             name = _chosen(book, sheet)
             readings = [
-                book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+                book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_arrow()
                 for kind in ("string", "float", "duration")
             ]
         except fastexcel.FastExcelError as error:
             raise _unreadable(error) from None
     columns = [
-        _spelled(*(series.to_list() for series in column))
-        for column in zip(*(frame.get_columns() for frame in readings), strict=True)
+        texts_of(_spelled(*(cells.to_pylist() for cells in column)))
+        for column in zip(*(batch.columns for batch in readings), strict=True)
     ]
-    return map(list, zip(*columns, strict=True)), f"{path}, sheet {name!r}"
+    return Records(columns, {}), f"{path}, sheet {name!r}"
 
 
 def _unreadable(error: BaseException) -> InputError:
@@ -137,9 +137,7 @@ def _spelled(
             for text, span in zip(texts, spans, strict=True)
         ]
     return [
-        repr(number)
-        if text and number is not None and _is_misspelled(text, number)
-        else (text or "").replace(BETWEEN_CELLS, " ")
+        repr(number) if text and number is not None and _is_misspelled(text, number) else text or ""
         for text, number in zip(texts, numbers, strict=True)
     ]
 

@@ -1,0 +1,89 @@
+"""A data set's rows dealt at random into blocks, each of which is a fair sample of the whole.
+
+A piece is not: files are often sorted by a column, or split by one.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.streams.dataset import Partition
+from docause.streams.passes import Passes
+from docause.streams.schema import Schema
+from docause.tables.combining import concat
+from docause.tables.table import Categorical, Table
+
+BLOCK_ROWS, BLOCK_CELLS = 250_000, 6_000_000
+_TASK_BYTES = 256 << 20
+"""Each task reads all pieces, and keeps as many blocks as fit in this."""
+_MOST_THREADS = 2
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """Some of `count` blocks, which together hold every row once."""
+
+    pieces: tuple[Partition, ...]
+    numbers: range
+    count: int
+    seed: int
+
+    def tables(self, schema: Schema) -> list[Table]:
+        """The blocks, with their missing cells drawn if the schema says how."""
+        parts: dict[int, list[Table]] = {number: [] for number in self.numbers}
+        for piece in self.pieces:
+            generator, table = (
+                np.random.default_rng([self.seed, piece.number, 1]),
+                schema.table(piece),
+            )
+            lots = generator.integers(self.count, size=piece.rows, dtype=np.int32)
+            for number, own in parts.items():
+                own.append(rows_of(table, np.flatnonzero(lots == number)))
+        fill = schema.fill or (lambda table, _: table)
+        return [_narrowed(fill(concat(parts.pop(number)), number)) for number in self.numbers]
+
+
+Piece = Partition | Shuffled
+
+
+def block_rows(schema: Schema) -> int:
+    """The most rows that a block has on average."""
+    return min(BLOCK_ROWS, BLOCK_CELLS // len(schema.names))
+
+
+def shuffled(schema: Schema, passes: Passes, seed: int) -> Passes:
+    """Passes over the same rows in blocks. Which block a row is in depends on the seed alone."""
+    rows = sum(piece.rows for piece in passes.pieces)
+    count = math.ceil(rows / block_rows(schema))
+    size = rows * (4 + sum(8 if coding.states is None else 1 for coding in schema.codings))
+    jobs = min(passes.threads, _MOST_THREADS)
+    workers = jobs if passes.executor is None else passes.workers
+    tasks = min(count, workers * math.ceil(size / _TASK_BYTES / workers))
+    pieces: Sequence[Piece] = [
+        Shuffled(
+            tuple(passes.pieces), range(count * at // tasks, count * (at + 1) // tasks), count, seed
+        )
+        for at in range(tasks)
+    ]
+    return replace(passes, pieces=pieces, jobs=jobs)
+
+
+def rows_of(table: Table, rows: NDArray[np.intp]) -> Table:
+    """As `Table.take`, but every regime keeps its code."""
+    columns = tuple(column.take(rows) for column in table.columns)
+    return replace(table, columns=columns, regime_codes=table.regime_codes[rows])
+
+
+def _narrowed(table: Table) -> Table:
+    byte: Any = np.int8
+    columns = (
+        replace(own, codes=own.codes.astype(byte))
+        if isinstance(own, Categorical) and len(own.states) < 128
+        else own
+        for own in table.columns
+    )
+    return replace(table, columns=tuple(columns))
