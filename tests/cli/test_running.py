@@ -121,7 +121,7 @@ def test_a_long_run_says_what_it_is_doing(monkeypatch, on_terminal):
 
 
 def test_a_damaged_page_header_raises_and_does_not_end_the_process(tmp_path):
-    """The first page says that it holds -1 values, for which a reader may ask memory without end."""
+    """The first page says that it holds -1 values, which a reader may try to allocate."""
     pl.DataFrame({"a": [1.5, None, 2.5]}).write_parquet(
         whole := io.BytesIO(), compression="uncompressed"
     )

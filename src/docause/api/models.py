@@ -21,7 +21,13 @@ def learned_or_given(opened: Opened, options: Options, *, streams: bool = False)
         from docause.streams.learning import learn_dataset
 
         settings, progress = options.settings, options.progress
-        return learn_dataset(opened.dataset, settings, with_rows=not streams, progress=progress)
+        return learn_dataset(
+            opened.dataset,
+            settings,
+            with_rows=not streams,
+            in_blocks=opened.in_blocks,
+            progress=progress,
+        )
     if opened.study is not None:
         return opened.study.learn(progress=options.progress, **options.stated_settings)
     if opened.model is None:

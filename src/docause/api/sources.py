@@ -16,6 +16,7 @@ from docause.graphs.graph import Graph
 from docause.tables.options import TableOptions
 
 if TYPE_CHECKING:
+    from docause.api.options import Options
     from docause.design.studies.record import StudyRecord
     from docause.design.studies.study import Study
     from docause.formats.objects import Model
@@ -41,6 +42,8 @@ class Opened:
     """A study's costs, question and budget, which stand in for those that a verb isn't given."""
     data: Table | None = None
     """The rows that were given to go with the graph."""
+    in_blocks: bool = False
+    """Whether the verb's estimators take a data set block by block."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -64,32 +67,51 @@ class Opened:
 
 
 def open_source(
-    source: Source, reading: TableOptions, *, data: Source = None, but: tuple[str, ...] = ()
+    source: Source,
+    reading: TableOptions,
+    *,
+    data: Source = None,
+    but: tuple[str, ...] = (),
+    in_blocks: Options | None = None,
 ) -> Opened:
     """A source, and the rows of `data` with their columns spelled as its variables are.
 
     Where no table is read, options for reading are refused, `but` those that the verb uses itself.
+    A verb that takes a data set `in_blocks` gives its options, which say where the passes run.
     """
     if isinstance(source, Opened):
         return source
     opened = _other_than_rows(source)
     if opened is None:
-        opened = _rows(source, reading)
+        opened = replace(_rows(source, reading), in_blocks=in_blocks is not None)
     elif data is None:
         refuse_reading(reading, but=but)
     if data is None:
         return opened
     if opened.sites is not None:
         raise InputError("the option data gives rows to a graph, and sites have their own")
-    return replace(opened, data=open_table(data, reading, _variables(opened)))
+    return replace(opened, data=open_table(data, reading, _variables(opened), in_blocks))
 
 
-def open_table(source: Source, reading: TableOptions, known: Collection[str] = ()) -> Table:
+def open_table(
+    source: Source,
+    reading: TableOptions,
+    known: Collection[str] = (),
+    in_blocks: Options | None = None,
+) -> Table:
     """The rows of a source, with columns spelled as in `known` where only letter case differs."""
     opened = _other_than_rows(source)
     if opened is not None and opened.study is not None:
         refuse_reading(reading)
-    return (opened or _rows(source, reading, known)).rows(known)
+    opened = opened or _rows(source, reading, known)
+    if opened.dataset is None or in_blocks is None:
+        return opened.rows(known)
+    from docause.streams.passes import Passes
+    from docause.streams.samples import sample_with_blocks
+
+    own = in_blocks.settings
+    passes = Passes(opened.dataset.pieces, own.executor, own.jobs, in_blocks.progress)
+    return sample_with_blocks(opened.dataset, passes, own.seed)
 
 
 def open_graph(source: Source) -> Graph:
@@ -159,7 +181,7 @@ def _rows(source: Source, reading: TableOptions, known: Collection[str] = ()) ->
     if paths and all(map(_is_parquet, paths)) and not (reading.time or reading.unit):
         from docause.streams.dataset import open_dataset
 
-        if (dataset := open_dataset(paths, reading)).is_large:
+        if (dataset := open_dataset(paths, reading, known)).is_streamed:
             return Opened(dataset=dataset)
     return Opened(table=_read(source, reading, known))
 

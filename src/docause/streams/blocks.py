@@ -44,7 +44,8 @@ class Shuffled:
             for number, own in parts.items():
                 own.append(rows_of(table, np.flatnonzero(lots == number)))
         fill = schema.fill or (lambda table, _: table)
-        return [_narrowed(fill(concat(parts.pop(number)), number)) for number in self.numbers]
+        blocks = (fill(widened(concat(parts.pop(number))), number) for number in self.numbers)
+        return [_with_codes(block, np.int8) for block in blocks]
 
 
 Piece = Partition | Shuffled
@@ -78,10 +79,14 @@ def rows_of(table: Table, rows: NDArray[np.intp]) -> Table:
     return replace(table, columns=columns, regime_codes=table.regime_codes[rows])
 
 
-def _narrowed(table: Table) -> Table:
-    byte: Any = np.int8
+def widened(table: Table) -> Table:
+    """The table with codes of the usual width. Those that are kept between passes take a byte."""
+    return _with_codes(table, np.int16)
+
+
+def _with_codes(table: Table, kind: Any) -> Table:
     columns = (
-        replace(own, codes=own.codes.astype(byte))
+        replace(own, codes=own.codes.astype(kind, copy=False))
         if isinstance(own, Categorical) and len(own.states) < 128
         else own
         for own in table.columns

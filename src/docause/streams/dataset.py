@@ -15,12 +15,15 @@ from docause.tables.files.parquet import Arrays, ParquetPart, find_parts
 from docause.tables.frames import frame_cells
 from docause.tables.options import TableOptions
 from docause.tables.raw import MAX_CELLS, as_text, check_size, tidied
+from docause.tables.reading import read_structured
+from docause.tables.structure import check_independent, dependence
 
 MOST_CELLS_WHOLE = 50_000_000
 """A data set with more cells than this is streamed."""
 PIECE_CELLS = 1 << 24
 PIECE_ROWS = 1 << 18
 _TELLING_ROWS = 64
+_SERIAL_CELLS = 2_000_000
 _BYTES_FOR_A_CELL = 64
 """About twice what reading a table whole takes at worst, so that the machine stays usable."""
 
@@ -72,6 +75,24 @@ class Dataset:
     def is_large(self) -> bool:
         """Whether it is streamed even on one machine."""
         return self.rows * len(self.header) > MOST_CELLS_WHOLE
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether it is large, and its first rows show no time or unit, which passes would miss.
+
+        If they do, it must be read whole, or else is refused.
+        """
+        if not self.is_large or self.reading.independent_rows:
+            return self.is_large
+        first = max(self.pieces, key=lambda piece: piece.rows)
+        head = replace(first, rows=min(first.rows, _SERIAL_CELLS // len(first.header))).read()
+        try:
+            table = read_structured(frame_cells(head, self.source), self.reading)
+        except InputError:  # the survey, which sees all rows, will tell if that is a fault
+            return True
+        if not self.fits_in_memory:
+            check_independent(table, "a data set that memory can't hold")
+        return dependence(table) is None
 
     @property
     def fits_in_memory(self) -> bool:

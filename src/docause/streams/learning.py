@@ -23,7 +23,7 @@ from docause.streams import tasks
 from docause.streams.dataset import Dataset, NeedsRowsError
 from docause.streams.evidence import Spreads, StreamedCounts
 from docause.streams.passes import Passes
-from docause.streams.samples import guide, rows_in_memory
+from docause.streams.samples import guide, rows_in_memory, sample_with_blocks
 from docause.streams.schema import Schema, describe
 from docause.streams.searching import CURVED, StreamEvidence
 from docause.tables.table import Categorical, Regime, Table
@@ -33,21 +33,32 @@ MOST_COUNTED_COLUMNS = 300
 
 
 def learn_dataset(
-    dataset: Dataset, settings: Settings, *, with_rows: bool = False, progress: Progress = silent
+    dataset: Dataset,
+    settings: Settings,
+    *,
+    with_rows: bool = False,
+    in_blocks: bool = False,
+    progress: Progress = silent,
 ) -> Discovery:
-    """As `learn_encoded`. A streamed result holds no rows, or `with_rows` a sample of them."""
+    """As `learn_encoded`. A streamed result holds no rows, or `with_rows` a sample of them, which
+    leads to all of them if they are taken `in_blocks`."""
     passes = Passes(dataset.pieces, settings.executor, settings.jobs, progress)
-    rows = partial(rows_in_memory, dataset, passes, settings.seed)
-    if with_rows and dataset.fits_in_memory:
+    rows = partial(
+        sample_with_blocks if in_blocks else rows_in_memory, dataset, passes, settings.seed
+    )
+    whole = dataset.fits_in_memory and not in_blocks
+    if with_rows and whole:
         return learn_encoded(rows(), settings, progress=progress)
     try:
         found = learn_in_passes(dataset, settings, passes)
     except NeedsRowsError as error:
-        why = () if dataset.fits_in_memory else (f"{error}, so the rows were not streamed",)
+        why = () if whole else (f"{error}, so the graph was not learned in passes",)
     else:
         return _with_table(found, rows()) if with_rows else found
-    found = learn_encoded(rows(), settings, progress=progress)
-    return replace(found, notes=(*why, *found.notes))
+    table = rows()
+    found = learn_encoded(replace(table, blocks=None), settings, progress=progress)
+    found = replace(found, notes=(*why, *found.notes))
+    return replace(found, table=found.table and replace(found.table, blocks=table.blocks))
 
 
 def learn_in_passes(dataset: Dataset, settings: Settings, passes: Passes) -> Discovery:

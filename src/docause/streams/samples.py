@@ -1,8 +1,8 @@
 """Rows drawn from a data set: uniformly, but so that a small experiment keeps all of its own."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,22 +11,24 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.errors import located
 from docause.streams import tasks
-from docause.streams.blocks import rows_of
-from docause.streams.dataset import Dataset, Partition
+from docause.streams.blocks import Shuffled, block_rows, rows_of, shuffled, widened
+from docause.streams.dataset import Dataset, NeedsRowsError, Partition
 from docause.streams.passes import Passes
-from docause.streams.schema import Schema
+from docause.streams.schema import Schema, describe
 from docause.streams.survey import labelled, names_targets, raw_columns
 from docause.tables.arrow import in_one_chunk, taken
 from docause.tables.combining import concat
 from docause.tables.files.parquet import Arrays, joined
 from docause.tables.reading import matched_options, read_sources, read_structured
-from docause.tables.table import Table
+from docause.tables.table import Result, Table
 
 GUIDE_ROWS = 100_000
 GUIDE_CELLS = 10_000_000
 """For the sample that shows what to count, and what to check in all rows."""
 SAMPLE_CELLS = 20_000_000
 """For the sample that takes the place of rows that don't fit in memory."""
+_FEWEST_IN_A_BLOCK = 1000
+"""An experiment with fewer rows is left out of the blocks."""
 _MOST_EXPERIMENTS = 10_000
 
 
@@ -35,6 +37,50 @@ def guide(schema: Schema, passes: Passes, seed: int, rows: int | None = None) ->
     rows = rows or min(GUIDE_ROWS, GUIDE_CELLS // len(schema.names))
     draw = partial(_typed_rows, schema, _shares(schema.regime_rows, rows), seed)
     return concat(list(passes.each("sampling", draw)))
+
+
+def sample_with_blocks(dataset: Dataset, passes: Passes, seed: int) -> Table:
+    """A sample, through which an estimator reaches all rows. Failing that, `rows_in_memory`."""
+    try:
+        schema, outline = describe(dataset, passes)
+    except NeedsRowsError:
+        return rows_in_memory(dataset, passes, seed)
+    try:
+        sample = guide(schema, passes, seed, block_rows(schema))
+    finally:
+        passes.everywhere(tasks.forget)
+    note = (
+        f"a random sample of {len(sample):,} of the {dataset.rows:,} rows serves, unless a note "
+        "says that all were used"
+    )
+    columns = widened(sample).columns
+    sample = replace(
+        outline, columns=columns, regime_codes=sample.regime_codes, notes=(*outline.notes, note)
+    )
+    return replace(sample, blocks=_AllRows(schema, passes, seed, sample))
+
+
+@dataclass(frozen=True, eq=False)
+class _AllRows:
+    schema: Schema
+    passes: Passes
+    seed: int
+    drawn: Table
+
+    def map(self, work: Callable[[Table], Result], sample: Table) -> list[Result]:
+        """As `Blocks.map`."""
+        drawn = self.drawn
+        if sample.regimes != drawn.regimes or not {*sample.columns} <= {*drawn.columns}:
+            return []
+        task = partial(_in_blocks, self.schema.only(sample.names), work)
+        found = shuffled(self.schema, self.passes, self.seed).each("estimating", task)
+        return [result for results in found for result in results]
+
+
+def _in_blocks(schema: Schema, work: Callable[[Table], Result], piece: Shuffled) -> list[Result]:
+    least = min(_FEWEST_IN_A_BLOCK * piece.count, max(schema.regime_rows))
+    large, blocks = np.array(schema.regime_rows) >= least, piece.tables(schema)
+    return [work(widened(block.take(large[block.regime_codes]))) for block in blocks]
 
 
 def rows_in_memory(

@@ -19,7 +19,7 @@ from docause.tables.options import TableKeywords, TableOptions
 from docause.tables.raw import Cells, Labelled, Numerals, as_text
 from docause.tables.regimes import find_roles, read_regimes
 from docause.tables.repeats import row_keys
-from docause.tables.structure import with_structure
+from docause.tables.structure import check_independent, with_structure
 from docause.tables.table import Categorical, Column, Continuous, Table
 from docause.tables.units import Grouping, grouping
 
@@ -55,11 +55,22 @@ def read_structured(source: Any, options: TableOptions, known: Collection[str] =
 
 
 def read_sources(source: Any, options: TableOptions, known: Collection[str] = ()) -> Table:
-    """The same for rows that are taken to be independent, as a study's or a site's are."""
+    """The same for rows that are taken to be independent, as a study's or a sample's are."""
     if options.time or options.unit:
         raise InputError("the options time and unit can't apply to rows that must be independent")
     _, tables, options = _read_parts(source, options, known)
     return _joined(tables, options, several=len(tables) > 1)
+
+
+def read_independent(source: Any, options: TableOptions, taker: str) -> Table:
+    """`read_sources`, but rows that show a time or a unit are refused in the `taker`'s name."""
+    if options.time or options.unit:
+        raise InputError(f"{taker} takes independent rows only, so no time or unit")
+    parts, tables, options = _read_parts(source, options, ())
+    whole = _joined(tables, options, several=len(tables) > 1)
+    files = np.repeat(range(len(tables)), list(map(len, tables)))
+    check_independent(with_structure(whole, options, _wide_text(whole, parts), files), taker)
+    return whole
 
 
 def _read_parts(

@@ -1,10 +1,10 @@
 """Rows in memory: typed columns, and how each row was produced."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 MISSING = -1
 """The code of a categorical cell that is blank or was not measured."""
 
+Result = TypeVar("Result")
 Rows = NDArray[np.bool_] | NDArray[np.intp] | slice
 
 
@@ -91,6 +92,13 @@ class Regime:
     """The user's name for the condition, if any."""
 
 
+class Blocks(Protocol):
+    """All rows of a data set that a table is a sample of, in random blocks that fit in memory."""
+
+    def map(self, work: Callable[["Table"], Result], sample: "Table") -> list[Result]:
+        """A result for each block, or none if the sample was changed in more than its columns."""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Columns of equal length. Row r was produced under `regimes[regime_codes[r]]`."""
@@ -114,6 +122,8 @@ class Table:
     """The column that says of whom each row was taken, if one does. It may be set aside."""
     units: NDArray[np.int32] | None = None
     """Each row's unit, as a code. Without a column, each run of the clock is a unit."""
+    blocks: Blocks | None = None
+    """All rows, if these are only a sample of them."""
 
     def __post_init__(self) -> None:
         if repeated := [name for name, times in Counter(self.names).items() if times > 1]:
@@ -179,6 +189,7 @@ class Table:
             regime_codes=(np.cumsum(used) - 1).astype(np.int32)[codes],
             times=None if self.times is None else self.times[rows],
             units=None if self.units is None else self.units[rows],
+            blocks=None,
         )
 
     def to_polars(self) -> "pl.DataFrame":

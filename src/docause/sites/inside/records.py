@@ -17,6 +17,7 @@ from docause.graphs.marks import ANCESTRAL
 from docause.sites.inside.local_data import LocalData
 from docause.sites.protocol.wire import Pair
 from docause.tables.options import TableOptions
+from docause.tables.structure import check_independent
 from docause.tables.table import Categorical, Column, Regime, Table
 
 Keys = NDArray[np.object_]
@@ -25,18 +26,19 @@ Keys = NDArray[np.object_]
 def read_rows(source: Any, key: str | None, reading: TableOptions) -> tuple[Table, Keys | None]:
     """The table without its key column, and the keys as text."""
     if isinstance(source, Table):
+        check_independent(source, "a site")
         rest = source.select(name for name in source.names if name != key)
         cells = [] if key is None else list(source[key])
         texts = [c or "" if not isinstance(c, float) else f"{c:.17g}" * (c == c) for c in cells]
         return rest, None if key is None else _checked_keys(texts, key, source.source)
     from docause.tables.cells import read_cells
-    from docause.tables.reading import read_sources
+    from docause.tables.reading import read_independent
 
     if key is None:
-        return read_sources(source, reading), None
+        return read_independent(source, reading, "a site"), None
     found = read_cells(source, encoding=reading.encoding, sheet=reading.sheet)
     (key,) = columns_named([key], found.header, "key")
-    table = read_sources(source, replace(reading, exclude=(*reading.exclude, key)))
+    table = read_independent(found, replace(reading, exclude=(*reading.exclude, key)), "a site")
     place = found.header.index(key)
     texts = [row[place].strip() for _, row in found.rows()]
     return table, _checked_keys(texts[: len(table)], key, table.source)
