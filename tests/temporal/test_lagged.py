@@ -172,3 +172,13 @@ def test_a_hidden_factor_on_top_of_the_series_makes_no_lagged_edges(memory):
     found = docause.learn({"t": range(1200), **{f"x{n}": row for n, row in enumerate(rows)}})
     assert len(edges(found) ^ {"x0:1 -> x1", *(f"x{n}:1 -> x{n}" for n in range(18))}) <= 2
     assert abs(np.corrcoef(found.factors[0].scores, factor[-len(found.table) :])[0, 1]) > 0.8
+
+
+def test_runs_added_to_a_log_are_all_kept_and_answer_for_themselves():
+    rng = np.random.default_rng(0)
+    x = rng.permutation(24) % 2.0
+    noise = 0.1 * rng.normal(size=(2, 24))
+    runs = pd.DataFrame({"x": x, "m": 0.8 * x + noise[0], "y": 3 * x + noise[1], "intervened": "x"})
+    found = docause.learn(pd.concat([feedback(0).drop(columns="t").assign(intervened=""), runs]))
+    assert found.table.rows_where_cut("x").sum() == 24
+    assert covers(docause.ask(found, EFFECT), 3)

@@ -42,6 +42,10 @@ def with_lags(table: Table, names: Iterable[str]) -> Table:
         )
     lags = sorted({lag for _, lag in pairs})
     earlier = earlier_rows(table, lags)
+    if table.time is None and table.units is None:
+        # An experiment's runs are too dear to drop. Without a clock, each starts from rest.
+        runs = np.array([bool(regime.cut) for regime in table.regimes])[table.regime_codes]
+        earlier = np.where((earlier < 0) & runs & ~runs.all(), np.arange(len(table)), earlier)
     whole = np.flatnonzero((earlier >= 0).all(axis=0))
     check_past(table, lags[-1], len(whole))
     rows, kept = dict(zip(lags, earlier[:, whole], strict=True)), table.take(whole)

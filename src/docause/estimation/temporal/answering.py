@@ -15,6 +15,7 @@ from docause.estimation.answer import Answer, Row
 from docause.estimation.assumptions import graph_assumptions
 from docause.estimation.clusters import numbered, varies_within
 from docause.estimation.question import Question
+from docause.estimation.randomised import combined, randomised_answer
 from docause.estimation.readings.learned import across_readings
 from docause.estimation.settings import AskSettings
 from docause.estimation.temporal.paths import is_lag, on_the_way, takes_time
@@ -22,7 +23,8 @@ from docause.estimation.temporal.response import Autoregression, Response, State
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members, reach
 from docause.identification.query import Query
-from docause.tables.lags import with_lags
+from docause.tables.lags import earlier_rows, with_lags
+from docause.tables.structure import dependence
 from docause.tables.table import Categorical, Continuous, Table
 
 MAX_HORIZON = 100_000
@@ -72,12 +74,34 @@ def answer_over_time(
     def answer_on(member: Graph, offered: Sequence[str] | None) -> Answer:
         extra = None if offered is None else [own.name for own in scores]
         if offered is not None and member.kind == "dag":
-            member = _with_weak_paths(member, query, offered)
+            member = _with_weak_paths(_as_drawn(member, graph, query), query, offered)
         return _in_graph(member, query, rows, extra, settings.confidence, horizon)
 
     if found.support is None:
-        return answer_on(graph, None)
-    return across_readings(found, query, answer_on, seed, settings.confidence, scores)
+        observed = answer_on(graph, None)
+    else:
+        observed = across_readings(found, query, answer_on, seed, settings.confidence, scores)
+    if horizon is not None or (runs := _separate_runs(table, query)) is None:
+        return observed
+    return combined(observed, randomised_answer(runs, query, seed=seed, settings=settings))
+
+
+def _separate_runs(table: Table, query: Query) -> Table | None:
+    """The experiment's rows, if they are no series and no part of one: each was left to settle."""
+    cut = table.rows_where_cut(query.terms[0].do[0].variable)
+    if table.time is not None or not cut.any():
+        return None
+    last, runs = earlier_rows(table, [1])[0], table.take(cut)
+    is_apart = cut[last[cut & (last >= 0)]].all() and not dependence(runs)
+    return replace(runs, times=None) if is_apart else None
+
+
+def _as_drawn(dag: Graph, drawn: Graph, query: Query) -> Graph:
+    """A reading's directions without its chance edges, each of which would open a path in time."""
+    pairs = {frozenset(edge[::2]) for edge in drawn.edges}
+    named = set(query.variables)
+    kept = [(a, mark, b) for a, mark, b in dag.edges if {a, b} in pairs or {a, b} <= named]
+    return Graph(kept, nodes=dag.nodes)
 
 
 def _with_weak_paths(dag: Graph, query: Query, earlier: Sequence[str]) -> Graph:
