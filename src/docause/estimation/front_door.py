@@ -5,6 +5,7 @@ causes and covariates. Averaging the second over the causes leaves a number for 
 under the intervention is found by adjustment. So units may differ in what the mediators do to them.
 """
 
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 
@@ -17,7 +18,7 @@ from docause.estimation.influence import Mean
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet
 from docause.identification.adjustment import find_front_door
-from docause.stats.regression.bases import BasisTerm, Inputs, design
+from docause.stats.regression.bases import BasisTerm, Inputs, Mask, design
 from docause.stats.regression.forward_selection import select_terms
 from docause.stats.regression.least_squares import WeightedLeastSquares
 
@@ -51,32 +52,66 @@ def _mean(term: TermRows, door: NodeSet, covariates: NodeSet, at: Ranging) -> Me
     rows, masses = term.weighed_rows(estimand.outcomes | door, covariates, at)
     if rows.sum() < 10:
         return term.too_few("too few rows for the front door")
-    outcome = term.outcome(at)[rows]
+    known = term.inputs(covariates, rows)
+
+    def predictors(columns: Floats) -> tuple[Floats, Floats]:
+        terms = known.linear()
+        for column in columns.T[1:]:
+            terms = select_terms(known.values, terms, known.splines(), column, masses)
+        return (matrix := design(known.values, terms)), matrix
+
     inputs = term.inputs(door, rows), term.inputs(estimand.causes | covariates, rows)
+    return two_sided_mean(term, inputs, predictors, covariates, rows, masses, at).spread_over(rows)
+
+
+def two_sided_mean(
+    term: TermRows,
+    inputs: tuple[Inputs, Inputs],
+    predictors: Callable[[Floats], tuple[Floats, Floats]],
+    covariates: NodeSet,
+    rows: Mask,
+    masses: Floats,
+    at: Ranging,
+) -> Mean:
+    """The mean with the mediators as the term leaves them, and the other inputs drawn apart.
+
+    The `inputs` are those of the two sides. For the second side's columns, `predictors` gives the
+    design to regress them on, and the design at which to predict them.
+    """
+    outcome = term.outcome(at)[rows]
     own, rest, pairs = _factors(*inputs, outcome, masses, curved=not term.part.unbounded)
     line = WeightedLeastSquares(own[:, pairs[0]] * rest[:, pairs[1]], outcome, masses)
-    settings = _predictors(term.inputs(covariates, rows), rest, masses)
+    settings, asked = predictors(rest)
     averaging = [WeightedLeastSquares(settings, column, masses) for column in rest.T]
-    averaged = rest - np.transpose([one.residuals for one in averaging])
+    averaged = asked @ np.transpose([one.coefficients for one in averaging])
     matrix = own[:, pairs[0]] * averaged[:, pairs[1]]
     mean, weights = term.adjusted_mean(matrix @ line.coefficients, covariates, rows, at, masses)
     leaning = line.row_weights(weights @ matrix)
-    least = _OVERLAP_OF_DOSES if estimand.causes & term.sample.continuous else _OVERLAP_OF_STATES
-    overlap = min((_overlap(one, rest, averaged, weights) for one in inputs[0].values.T), default=0)
+    doses = term.estimand.causes & term.sample.continuous
+    least, left = (
+        _OVERLAP_OF_DOSES if doses else _OVERLAP_OF_STATES,
+        [a.residuals for a in averaging],
+    )
+    overlaps = (
+        _overlap(one, rest, averaged, np.transpose(left), weights) for one in inputs[0].values.T
+    )
+    overlap = min(overlaps, default=0)
     if overlap < least or not np.allclose(leaning @ line.matrix, weights @ matrix, 1e-4, 1e-4):
-        return term.unknown(1 - overlap if overlap < least else 1.0)
+        return Mean.unknown(term.limits, len(outcome), 1 - overlap if overlap < least else 1.0)
     clusters = term.sample.clusters_in(rows)
     more = leaning * held_out(line, masses, clusters)
     for place, one in enumerate(averaging):
         slopes = own[:, pairs[0]] @ (line.coefficients * (pairs[1] == place))
-        more += one.row_weights((weights * slopes) @ settings) * held_out(one, masses, clusters)
-    return mean._replace(influence=mean.influence + more).spread_over(rows)
+        more += one.row_weights((weights * slopes) @ asked) * held_out(one, masses, clusters)
+    return mean._replace(influence=mean.influence + more)
 
 
-def _overlap(mediator: Floats, rest: Floats, averaged: Floats, weights: Floats) -> float:
-    """The share of units whose own causes allow what the intervention makes of the mediator."""
+def _overlap(
+    mediator: Floats, rest: Floats, averaged: Floats, left: Floats, weights: Floats
+) -> float:
+    """The share of units whose other inputs allow what the intervention makes of the mediator."""
     line = WeightedLeastSquares(rest, mediator)
-    away = weights @ mediator - mediator.mean() + (averaged - rest) @ line.coefficients
+    away = weights @ mediator - (averaged.mean(axis=0) + left) @ line.coefficients
     return float(np.mean((line.residuals.min() <= away) & (away <= line.residuals.max())))
 
 
@@ -133,11 +168,3 @@ def _chosen_pairs(
     both, terms = np.asfortranarray(np.hstack([first, second])), list(named)
     chosen = select_terms(both, terms[: len(kept)], terms[len(kept) :], outcome, masses, rounds=1)
     return [named[term] for term in chosen]
-
-
-def _predictors(covariates: Inputs, columns: Floats, masses: Floats) -> Floats:
-    """A design in the covariates that serves for each of the columns."""
-    terms = covariates.linear()
-    for column in columns.T[1:]:
-        terms = select_terms(covariates.values, terms, covariates.splines(), column, masses)
-    return design(covariates.values, terms)

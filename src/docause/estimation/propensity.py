@@ -1,7 +1,7 @@
 """Propensity scores (Rosenbaum and Rubin 1983), by logistic regression on selected terms."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from docause.stats.regression.forward_selection import (
     select_glm_terms,
     spread_rows,
 )
-from docause.stats.regression.glm import fit_glm
+from docause.stats.regression.glm import fit_glm, predicted
 from docause.stats.regression.least_squares import Floats
 
 
@@ -26,7 +26,20 @@ def propensities(
     weights: Floats,
     clusters: Clusters | None = None,
 ) -> Floats:
-    """For each of `rows`, its chance of being in the arm, by logistic regression.
+    """For each of `rows`, its chance of being in the arm."""
+    model = propensity_model(inputs, among, rows, arm, weights, clusters)
+    return model(taken(inputs.values, rows))
+
+
+def propensity_model(
+    inputs: Inputs,
+    among: Sequence[int],
+    rows: Mask,
+    arm: Mask,
+    weights: Floats,
+    clusters: Clusters | None = None,
+) -> Callable[[Floats], Floats]:
+    """The chance of being in the arm at any inputs, by logistic regression on `rows`.
 
     A step at each end of each side's range is on offer, to find regions that it never visits. The
     terms are chosen on enough rows of each side, which changes the intercept alone. Where whole
@@ -34,7 +47,7 @@ def propensities(
     """
     values, inside, weights = taken(inputs.values, rows), arm[rows], weights[rows]
     if inside.all() or not inside.any() or not among:
-        return np.full(len(inside), np.average(inside, weights=weights))
+        return lambda new: np.full(len(new), np.average(inside, weights=weights))
     terms, splines, some = inputs.linear(among), inputs.splines(among), []
     choosing = np.ones(len(inside), bool)
     if clusters is not None and is_constant_within(inside, clusters := clusters[rows]):
@@ -54,13 +67,14 @@ def propensities(
         "logistic", taken(values, kept), terms, splines, inside[kept].astype(float), weights[kept]
     )
     start[0] += math.log(inside.sum() / len(some[0]) * len(some[1]) / (~inside).sum())
-    if len(inputs.names):
-        return fit_glm(
-            "logistic", design(values, terms), inside.astype(float), weights, start=start
-        ).means
-    _, firsts, places = np.unique(row_keys(values), return_index=True, return_inverse=True)
-    times = np.asarray(np.bincount(places, weights), np.float64)
-    shares = np.bincount(places, inside * weights) / times
-    return fit_glm("logistic", design(values[firsts], terms), shares, times, start=start).means[
-        places
-    ]
+    shares = inside.astype(float)
+    if not len(inputs.names):
+        _, firsts, places = np.unique(row_keys(values), return_index=True, return_inverse=True)
+        times = np.asarray(np.bincount(places, weights), np.float64)
+        values, shares, weights = (
+            values[firsts],
+            np.bincount(places, shares * weights) / times,
+            times,
+        )
+    fit = fit_glm("logistic", design(values, terms), shares, weights, start=start)
+    return lambda new: predicted("logistic", design(new, terms), fit.coefficients)

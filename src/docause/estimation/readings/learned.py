@@ -57,7 +57,10 @@ def learned_answer(found: Discovery, query: Query, seed: int, settings: AskSetti
         for cause in members(causes):
             earlier &= found.support.known[cause]
         names, design = graph.names(earlier), _design_factors(table)
-        direct = randomised_answer(table, query, names, seed, settings=settings, even_if_open=True)
+        if not query.feature:
+            direct = randomised_answer(
+                table, query, names, seed, settings=settings, even_if_open=True
+            )
         if direct is not None and design >= {*graph.names(causes)}:
             return direct
         design -= {one.variable for term in query.terms for one in term.outcomes if causes}
@@ -133,6 +136,7 @@ def across_readings(
     support, graph = found.support, found.graph
     assert support is not None
     estimands_of(graph, query)
+    _check_mediators(support, query)
     if not _causes(graph, query):
         return answer_on(_with_query_joined(support.best, query), [])
     orders = cache(partial(OrderReadings, found, query, seed, factors))
@@ -176,7 +180,7 @@ def _with_hidden_causes(
         plain = _association(support, query, answer_on)
         return [Case("", 1.0, replace(plain, assumptions=[assumed, *plain.assumptions]))]
     drawn = answer_on(graph, [])
-    if not drawn.identified and found.pag is not None and is_identified(found.pag, query):
+    if not drawn.identified and found.pag and not query.feature and is_identified(found.pag, query):
         drawn = answer_on(found.pag, [])
     if graph.kind != "pag" and (not drawn.identified or _rests_on_experiments(found, query)):
         return [Case("", 1.0, drawn)]
@@ -214,7 +218,7 @@ def _by_instruments(graph: Graph, query: Query, answer_on: AnswerOn) -> Answer |
     only as precisely as they serve as instruments (Hausman 1978).
     """
     goal, links = estimands_of(graph, query)[0], graph.links
-    if goal.causes.bit_count() > 1 or goal.outcomes.bit_count() > 1 or goal.given:
+    if query.feature or goal.given or max(goal.causes.bit_count(), goal.outcomes.bit_count()) > 1:
         return None
     adjacent = [reduce(or_, sides) for sides in zip(*links, strict=True)]
     heads = step(goal.causes, links.parents) | step(goal.causes, links.circle_parents)
@@ -232,7 +236,7 @@ def _unconfounded(found: Discovery, query: Query) -> str:
     graph, support = found.graph, found.support
     assert support is not None
     causes = _causes(graph, query)
-    if graph.node_set([one.variable for term in query.terms for one in term.among]) & ~causes:
+    if query.feature and not any(term.shifts and not term.among for term in query.terms):
         return ""
     causeless = 0
     for rule, _, heads in found.constraints.sources if found.constraints else ():
@@ -299,9 +303,20 @@ def _complete(order: Sequence[str]) -> Graph:
     return Graph([(a, "->", b) for a, b in combinations(order, 2)], nodes=order)
 
 
+def _check_mediators(support: Support, query: Query) -> None:
+    """Refuse one that is known to come before the cause, or after the outcomes."""
+    graph, term = support.best, query.terms[0]
+    for name in query.mediators:
+        pairs = [(name, term.do[0].variable)], [(one.variable, name) for one in term.outcomes]
+        for own in pairs:
+            if all(support.known[graph.index[b]] >> graph.index[a] & 1 for a, b in own):
+                raise InputError(f"{name} is no mediator: {own[0][0]} comes before {own[0][1]}")
+
+
 def _order_is_known(support: Support, query: Query) -> bool:
     """Whether knowledge puts every other variable before or after each cause."""
-    known, causes = support.known, _causes(support.best, query)
+    known = support.known
+    causes = _causes(support.best, query) | support.best.node_set(query.mediators)
     return support.best.kind == "cpdag" and all(
         node == cause or known[cause] >> node & 1 or known[node] >> cause & 1
         for cause in members(causes)

@@ -1,11 +1,12 @@
 """The readings of a query that differ in what comes before its causes."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
 
+from docause.base.threads import tracked
 from docause.discovery.confidence.posterior import Ordering, orderings, oriented, sequence
 from docause.discovery.knowledge.text import quoted
 from docause.discovery.relations import Determined, closure
@@ -41,9 +42,9 @@ class OrderReadings:
         assert support is not None
         self._support, self._query, self._graph = support, query, support.best
         graph = support.best
-        self._causes = list(
-            members(graph.node_set([m.variable for t in query.terms for m in t.do]))
-        )
+        causes = graph.node_set([m.variable for t in query.terms for m in t.do])
+        self._causes = [*members(causes), *members(graph.node_set(query.mediators))]
+        """Then the mediators: a direct effect holds those fixed, so their order matters too."""
         self._outcomes = graph.node_set([m.variable for t in query.terms for m in t.outcomes])
         self._named = graph.node_set(query.variables)
         self._drawn = orderings(support, self._causes, self._outcomes, seed)
@@ -57,7 +58,7 @@ class OrderReadings:
             for others in (self._outcomes, self._named & ~self._outcomes, self._covariates)
             for place, cause in enumerate(self._causes)
             for other in members(others)
-            if other < cause or (other > cause and other not in self._causes)
+            if other not in self._causes[place:]
         ]
         self._has_rows = table is not None and all(name in table for name in query.variables)
         self._screen = self._screened(table, always)
@@ -65,7 +66,9 @@ class OrderReadings:
     def cases(self, answer_on: AnswerOn, confidence: float) -> list[Case]:
         """All but the negligible readings, each with its answer."""
         weights = list(map(self._table.weight, self._leaves))
-        return [self._case(self._leaves[at], answer_on) for at in weighty(weights, confidence)]
+        return [
+            self._case(self._leaves[at], answer_on) for at in tracked(weighty(weights, confidence))
+        ]
 
     def questions(self) -> list[tuple[str, str]]:
         """Those among the query's variables first, and then the others by the variance removed."""
@@ -138,12 +141,29 @@ class OrderReadings:
             return Screen(np.zeros((len(befores), 1)), 1.0)
         conditions = self._named & ~self._outcomes & ~node_set(self._causes)
         covariates = self._covariates | conditions
-        return screened(table, self._graph, self._query, self._causes, covariates, befores, always)
+        screen = partial(screened, table, self._graph, self._query, always=always)
+        direct = screen(self._causes, covariates, befores)
+        if not self._query.mediators or self._query.direct:
+            return direct
+        covariates |= node_set(self._causes[1:])
+        total = screen(self._causes[:1], covariates, [own[:1] for own in befores]).values
+        if self._query.ratio:
+            return direct._replace(values=total / np.where(direct.values, direct.values, np.inf))
+        return direct._replace(values=(total - direct.values) * ~self._null[:, None])
 
     @cached_property
     def _null(self) -> Mask:
         seen = self._named & ~node_set(self._causes)
-        return np.array([not any(seen & ~own for own in one.before) for one in self._drawn])
+        if not self._query.mediators:
+            return np.array([not any(seen & ~own for own in one.before) for one in self._drawn])
+
+        def mediates(before: Sequence[NodeSet]) -> bool:
+            pairs = zip(self._causes[1:], before[1:], strict=True)
+            return any(self._outcomes & ~own and not before[0] >> node & 1 for node, own in pairs)
+
+        if self._query.direct:
+            return np.array([not self._outcomes & ~one.before[0] for one in self._drawn])
+        return np.array([not mediates(one.before) for one in self._drawn])
 
     @cached_property
     def _table(self) -> Orderings:

@@ -113,25 +113,28 @@ def _held_apart(
 
 def _response(column: Column, outcome: Mention, kind: str) -> Floats:
     """[row of the answer, row]: that of which the query asks the mean."""
-    if isinstance(column, Continuous):
-        numbers = column.values
-    elif kind == "E" or outcome.sign != "=":
-        numbers = np.array([state_number(state) or 0.0 for state in column.states])[column.codes]
-    else:
+    if isinstance(column, Categorical) and kind == "P" and outcome.sign == "=":
         return np.asarray(column.codes == _states(column, outcome.value)[:, None], np.float64)
+    numbers = _numbers(column)
     return np.asarray(numbers if outcome.sign == "=" else outcome.passes(numbers), np.float64)[None]
 
 
 def _set_to(column: Column, basis: Floats, do: Sequence[Mention]) -> Floats:
     """[row of the answer, term]: a cause's centred basis at the value that it is set to."""
-    named = [mention.value for mention in do if mention.variable == column.name]
-    if not named:
+    if (named := next((one for one in do if one.variable == column.name), None)) is None:
         return np.zeros((1, len(basis)))
-    if isinstance(column, Categorical):
-        rows = [column.codes == state for state in _states(column, named[0])]
+    if isinstance(column, Categorical) and not named.is_shift:
+        rows = [column.codes == state for state in _states(column, named.value)]
         return np.array([basis[:, own].sum(axis=1) / max(own.sum(), 1) for own in rows])
-    order, dose = np.argsort(column.values), as_number(named[0] or "") or 0.0
-    return np.array([[np.interp(dose, column.values[order], term[order]) for term in basis]])
+    order = np.argsort(numbers := _numbers(column))
+    doses = named.applied(numbers) if named.is_shift else as_number(named.value or "") or 0.0
+    return np.array([[np.mean(np.interp(doses, numbers[order], term[order])) for term in basis]])
+
+
+def _numbers(column: Column) -> Floats:
+    if isinstance(column, Continuous):
+        return column.values
+    return np.array([state_number(state) or 0.0 for state in column.states])[column.codes]
 
 
 def _states(column: Categorical, value: str | None) -> NDArray[np.intp]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from docause.estimation.answer import Answer, Reading, Reason, Row, Span
 from docause.identification.query import Query
@@ -67,6 +67,7 @@ def spanned(cases: Sequence[Case], query: Query) -> Answer:
     ]
     assumed = _assumptions([case.answer for case in (central, *cases)])
     result = replace(central.answer, rows=rows, assumptions=assumed, readings=_listed(readings))
+    result = replace(result, **_summaries(cases, central, rows))
     if agreed or (len(cases) == 1 and not central.answer.identified):
         return result
     still_open = [case.answer for case in cases if not case.answer.identified]
@@ -84,6 +85,21 @@ def spanned(cases: Sequence[Case], query: Query) -> Answer:
         sensitivity=None,
         subpopulation=None,
     )
+
+
+def _summaries(cases: Sequence[Case], central: Case, rows: Sequence[Row]) -> dict[str, Any]:
+    """The central case's further tables, with the doubt that the others add, if they agree."""
+    pairs = [(a, b) for a, b in zip(rows, central.answer.rows, strict=True) if b.value is not None]
+    alike = all(row.value is not None for row, _ in pairs)
+    margins = [max(_margin(a, up) - _margin(b, up) for up in (False, True)) for a, b in pairs]
+    margin = max(sum(margins) / len(margins), 0.0) if margins else 0.0
+    found: dict[str, Any] = {}
+    for name in ("heterogeneity", "mediation", "interventional"):
+        own, others = getattr(central.answer, name), [getattr(c.answer, name) for c in cases]
+        if not alike or (name == "interventional" and any(one != own for one in others)):
+            own = None
+        found[name] = own.widened(margin) if own and margin else own
+    return found
 
 
 def is_exact(row: Row) -> bool:

@@ -1,0 +1,135 @@
+"""Bayesian MARS (Denison, Mallick and Smith 1998): draws of the terms that a regression needs.
+
+In each round the active terms and some proposals form a pool, and a Gibbs sampler on its Gram
+matrix swaps them in and out. Proposals favour terms that fit, so the posterior is approximate.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+
+import numpy as np
+from scipy.linalg.blas import dger
+
+from docause.base.arrays import Floats
+from docause.estimation.heterogeneity.products import Product, Products
+from docause.estimation.heterogeneity.training import FLAT, Ridges, Training
+from docause.stats.regression.bases import BasisTerm, design
+from docause.stats.regression.least_squares import WeightedLeastSquares
+
+_MOST_ROUNDS, _ROUNDS_KEPT, _SWEEPS = 30, 5, 4
+_SETTLED = 20.0
+"""A chain ends once the kept rounds have gained less than this in log-likelihood."""
+
+_MOST_TERMS = 150
+_FEWEST_ROWS = 8
+"""In which a term isn't zero."""
+
+
+def adaptive_splines(rows: Training, lines: Sequence[int], seed: Sequence[int]) -> Ridges:
+    """One chain's draws. Each has the causes and the inputs `lines` as linear terms."""
+    products = Products(rows, np.random.default_rng(seed))
+    fixed: list[Product] = [(BasisTerm("power", place, 1),) for place in (*rows.causes, *lines)]
+    active, slab, drawn = list[Product](), 0.05, list[dict[Product, float]]()
+    noises: list[float] = []
+    while len(noises) < _MOST_ROUNDS and not _has_settled(noises, len(rows.target)):
+        fit = WeightedLeastSquares(
+            products.matrix(fixed + active), rows.target, rows.masses, ridge=1e-4
+        )
+        noise = max(float(np.average(fit.loo_residuals**2, weights=rows.masses)), 1e-8)
+        noises.append(noise)
+        proposed = *products.extensions(active, fit.residuals, noise), *products.variants(active)
+        pool = list(dict.fromkeys([*fixed, *active, *proposed]))
+        sampler = _Pool(products.matrix(pool), rows, fit.loo_residuals, noise)
+        prior = products.log_prior(pool, active)
+        for places in sampler.draws(len(fixed), len(active), prior, slab, products.generator):
+            active = [pool[place - 1] for place in places]
+            ridges = (noise / slab * sampler.variances[places]).tolist()
+            drawn.append(dict.fromkeys(fixed, FLAT) | dict(zip(active, ridges, strict=True)))
+        slab = (0.02 + sampler.second_moments(places).sum()) / (1 + len(places))
+    drawn = drawn[-_ROUNDS_KEPT * _SWEEPS :]
+    used = list(dict.fromkeys(product for one in drawn for product in one))
+    penalties = np.array([[FLAT, *(one.get(own, math.inf) for own in used)] for one in drawn])
+    terms = [reduce(lambda rest, factor: factor._replace(times=rest), own) for own in used]
+    return Ridges(partial(design, terms=terms), penalties)
+
+
+def _has_settled(noises: Sequence[float], rows: int) -> bool:
+    if len(noises) <= _ROUNDS_KEPT + 1:
+        return False
+    return rows / 2 * math.log(min(noises[:-_ROUNDS_KEPT]) / min(noises)) < _SETTLED
+
+
+class _Pool:
+    """The Gram matrix of the target, in place 0, and of some terms, swept on those in use."""
+
+    def __init__(self, matrix: Floats, rows: Training, errors: Floats, noise: float) -> None:
+        """Takes the matrix over."""
+        matrix[:, 0], roots = rows.target, np.sqrt(rows.masses)
+        common = np.count_nonzero(matrix, axis=0) >= _FEWEST_ROWS
+        matrix -= rows.masses @ matrix / rows.masses.sum()
+        matrix *= roots[:, None]
+        gram = matrix.T @ matrix
+        sizes = gram.diagonal() + 1e-9
+        self.usable, self.variances = common & (sizes > 1e-8), sizes / len(matrix)
+        self.gram = gram / np.sqrt(np.outer(self.variances, self.variances)) / noise
+        self.inflation = np.maximum(_sandwich(matrix, sizes, errors * roots, rows) / noise, 1)
+
+    def second_moments(self, places: list[int]) -> Floats:
+        """Of the coefficients in use, with their terms standardised."""
+        return np.asarray(self.gram[places, 0] ** 2 - self.gram[places, places])
+
+    def draws(
+        self, fixed: int, count: int, prior: Floats, slab: float, generator: np.random.Generator
+    ) -> Iterator[list[int]]:
+        """The places in use after each sweep. At first they are the `count` after the fixed ones.
+
+        Each of them, and each of some empty slots, is drawn anew from all terms or none.
+        """
+        gram, half = self.gram, 0.5 / self.inflation
+        gram[np.diag_indices_from(gram)] += np.where(np.arange(len(gram)) > fixed, 1 / slab, 1e-2)
+        prior = np.append(0, prior) + np.log(self.inflation / slab) / 2
+        prior[: fixed + 1] = prior[~self.usable] = -np.inf
+        active = list(range(fixed + 1, fixed + 1 + count))
+        for place in range(1, fixed + 1 + count):
+            self._sweep(place)
+        free = prior.copy()
+        free[active] = -np.inf
+        for _ in range(_SWEEPS):
+            spare = min(max(len(active) // 2, 6), _MOST_TERMS - len(active))
+            slots, empty = active + [0] * spare, math.log(max(spare, 1))
+            noises = generator.gumbel(size=(len(slots), len(gram)))
+            for slot, noise in zip(generator.permutation(len(slots)).tolist(), noises, strict=True):
+                sizes, shared = gram.diagonal(), gram[0]
+                if old := slots[slot]:
+                    ratios = gram[old] / (pivot := gram[old, old])
+                    sizes, shared = sizes - gram[old] * ratios, shared - gram[old, 0] * ratios
+                    sizes[old], shared[old], free[old] = 1 / pivot, ratios[0], prior[old]
+                sizes = np.abs(sizes)
+                odds = shared * shared * half / sizes - np.log(sizes) / 2 + free
+                odds[0] = empty
+                slots[slot] = new = int((odds + noise).argmax())
+                free[new] = -np.inf
+                for place in filter(None, (old, new) if new != old else ()):
+                    self._sweep(place)
+            yield (active := list(filter(None, slots)))
+
+    def _sweep(self, place: int) -> None:
+        """Take a term in or out: the sweep operator (Goodnight 1979)."""
+        gram, row = self.gram, self.gram[place].copy()
+        dger(-1 / row[place], row, row, a=gram.T, overwrite_a=True)
+        gram[place] = gram[:, place] = row / abs(row[place])
+        gram[place, place] = -1 / row[place]
+
+
+def _sandwich(matrix: Floats, sizes: Floats, errors: Floats, rows: Training) -> Floats:
+    """For each column, the noise that its slope would feel: by the jackknife over rows or clusters.
+
+    Without it, a term would be taken for fitting a few noisy rows, or one cluster.
+    """
+    columns = matrix.astype(np.float32)
+    parts = rows.by_cluster(columns * errors[:, None].astype(np.float32))
+    shares = rows.by_cluster(columns * columns) / sizes.astype(np.float32)
+    parts -= shares * parts.sum(axis=0)
+    parts /= 1.001 - shares
+    return np.asarray(np.einsum("ij,ij->j", parts, parts) / sizes)
