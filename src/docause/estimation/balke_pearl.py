@@ -1,6 +1,5 @@
 """The tight bounds that an instrument gives (Balke and Pearl 1997), by linear programming."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
@@ -11,7 +10,7 @@ from docause.base.arrays import Floats
 from docause.estimation.evaluation import Tables
 from docause.estimation.plug_in import MOST_DRAWS
 from docause.estimation.question import EffectEstimate, Question
-from docause.graphs.nodesets import NodeSet, first, members, node_set
+from docause.graphs.nodesets import first, members, node_set
 from docause.graphs.separation import Adjacency
 from docause.identification.adjustment import find_instruments
 from docause.identification.expressions import probability
@@ -39,10 +38,10 @@ def instrument_bounds(
         return
     chosen = 0
     for node in members(found.nodes):
-        if not chosen or _combinations(question, chosen | 1 << node) <= _MOST_SETTINGS:
+        if not chosen or question.cells(chosen | 1 << node) <= _MOST_SETTINGS:
             chosen |= 1 << node
     groups = (found.covariates, chosen, estimand.causes, estimand.outcomes)
-    strata, settings, arms, outcomes = shape = [_combinations(question, g) for g in groups]
+    strata, settings, arms, outcomes = shape = [question.cells(g) for g in groups]
     if 2 * question.size * strata * settings * arms * outcomes**arms > MAX_UNKNOWNS:
         return
     setting = next((s.setting for s in sources if s.setting and not s.setting & ~chosen), 0)
@@ -75,10 +74,6 @@ def instrument_bounds(
     estimate = EffectEstimate(np.full(count, np.nan), low, high, floor[:count], -floor[count:])
     note = f"the bounds are Balke and Pearl's, with {names} as an instrument"
     yield estimate.clipped(*question.limits()).remarked(notes=[note])
-
-
-def _combinations(question: Question, nodes: NodeSet) -> int:
-    return math.prod(len(question.states[node]) for node in members(nodes))
 
 
 def _responses(arms: int, outcomes: int) -> np.typing.NDArray[np.int64]:

@@ -1,6 +1,5 @@
 """Estimates from counts of rows: which formula to plug them into, or else which bounds."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from docause.estimation.missingness_ipw import MissingnessWeights
 from docause.estimation.plug_in import effect_formula, evaluated, natural_bound
 from docause.estimation.problem import EstimationProblem
 from docause.estimation.question import EffectEstimate, Question
-from docause.graphs.nodesets import NodeSet, first, members, node_set
+from docause.graphs.nodesets import NodeSet, first, node_set
 from docause.identification.adjustment import BackDoors
 from docause.identification.estimand import Estimand, with_effective_causes
 from docause.identification.expressions import (
@@ -43,7 +42,7 @@ def suffices(problem: EstimationProblem) -> bool:
     doors = BackDoors(
         problem.member.arrows, question.estimands[0], sample.hidden | sample.continuous
     )
-    strata = _combinations(problem, doors.smallest_near_outcomes() or 0)
+    strata = problem.question.cells(doors.smallest_near_outcomes() or 0)
     if strata > 1 and strata * _ROWS_FOR_EACH_STRATUM > len(sample.table):
         return False
     if not (gaps := variables_in(product(formulas)) & sample.incomplete) or not sample.continuous:
@@ -152,7 +151,7 @@ def _standardised(problem: EstimationProblem, estimand: Estimand) -> Expression 
         if covariates is None:
             break
         known = covariates | estimand.causes | estimand.given
-        if _combinations(problem, known) * _ROWS_FOR_EACH_STRATUM <= len(sample.table):
+        if problem.question.cells(known) * _ROWS_FOR_EACH_STRATUM <= len(sample.table):
             shares = [probability(covariates, estimand.given)] * bool(covariates)
             return summed(covariates, product([probability(estimand.outcomes, known), *shares]))
     return None
@@ -177,12 +176,7 @@ def _in_simple_formulas(problem: EstimationProblem, sources: Sequence[Source]) -
 
 
 def _widest(problem: EstimationProblem, formulas: Formulas) -> int:
-    return max(_combinations(problem, leaf.given) for leaf in leaves(product(formulas)))
-
-
-def _combinations(problem: EstimationProblem, nodes: NodeSet) -> int:
-    size, states = len(problem.member.order), problem.question.states
-    return math.prod(len(states[node % size]) for node in members(nodes))
+    return max(problem.question.cells(leaf.given) for leaf in leaves(product(formulas)))
 
 
 def _complete(formulas: Sequence[Expression | None]) -> Formulas:

@@ -103,7 +103,7 @@ def with_numbers(
         if errors is not None and single and errors[0] >= 0
         else None,
         rows_used=rows_used,
-        method=method,
+        method=method + f" It used {rows_used:,} rows." if method and rows_used else method,
         diagnostics=estimate.provenance.diagnostics,
         subpopulation=subpopulation,
     )

@@ -15,7 +15,7 @@ from docause.base.errors import InputError, LimitError
 from docause.estimation.answer import Reason, Row
 from docause.estimation.subpopulation import Subpopulation
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import first
+from docause.graphs.nodesets import NodeSet, first, members
 from docause.identification.estimand import Estimand, estimands_of
 from docause.identification.identify import values_of
 from docause.identification.query import Mention, Query, Term, as_number, state_index, state_number
@@ -223,6 +223,10 @@ class Question:
     def size(self) -> int:
         """The number of rows in the answer."""
         return math.prod(self.shape)
+
+    def cells(self, nodes: NodeSet) -> int:
+        """The number of combinations of these nodes' states."""
+        return math.prod(len(self.states[node % len(self.graph.nodes)]) for node in members(nodes))
 
     def combinations(self) -> Iterator[dict[int, int]]:
         """For each row, the state of each ranging variable."""

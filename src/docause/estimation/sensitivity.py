@@ -104,9 +104,10 @@ class Sensitivity:
                 f"treatment and outcome would erase this (E-value {self.e_value:.3g})"
             )
         times = strongest.times_to_erase
+        multiple = f"{times:,.0f} times " if times >= 10 else f"{times:.2g} times "
         return (
-            f"a hidden cause {f'{times:,.0f}' if times >= 10 else f'{times:.2g}'} times as strong "
-            f"as {strongest.covariate} would erase this ({figures})"
+            f"a hidden cause {multiple * (multiple != '1 times ')}as strong as "
+            f"{strongest.covariate} would erase this ({figures})"
         )
 
     @cached_property

@@ -38,8 +38,8 @@ from docause.models.regressions import REACH
 from docause.stats.intervals import critical_value
 
 _BATCHES = 60
-_FEWEST_DRAWS, _MOST_DRAWS = 500, 4000
-"""In a batch. Between the two there is one for each row."""
+_FEWEST_DRAWS, _MOST_DRAWS = 400, 4000
+"""In a batch. Between the two there is one for three rows."""
 
 _REPLICATES = (24, 8, 4)
 """The draws behind each value of a denominator, by how deep it is nested."""
@@ -233,30 +233,32 @@ def _means(
     batch: int,
 ) -> Floats:
     """For each row of the answer, the term's mean, and the share of it that extrapolates."""
-    draws, outcomes = int(np.clip(len(sample.table), _FEWEST_DRAWS, _MOST_DRAWS)), part.estimand
+    draws = int(np.clip(len(sample.table) // 3, _FEWEST_DRAWS, _MOST_DRAWS))
+    outcomes = part.estimand.outcomes
     runs, found = dict[object, tuple[Slots, Floats, float]](), []
     for at in question.combinations():
         at |= part.fixed
-        held = {n: x for n, x in (at | part.doses).items() if not outcomes.outcomes >> n & 1}
+        held = {n: x for n, x in (at | part.doses).items() if not outcomes >> n & 1}
         if (key := tuple(held.items())) not in runs:
             values = {node: np.full(draws, own) for node, own in held.items()}
             weights = sampler.weights(model, values, draws, [sample.seed, batch])
             weights /= weights.sum() or 1
             outside = np.zeros(draws, bool)
-            for step in sampler.steps if next(iter(model.values())).counts is not None else ():
-                named = {name: values[slot] for name, slot in step.slots.items()}
-                outside |= model[step.family].extrapolates(named) | _apart(sample, step, named)
+            for step in sampler.steps:
+                if (own := model[step.family]).counts is not None:  # only the fit itself is judged
+                    named = {name: values[slot] for name, slot in step.slots.items()}
+                    outside |= own.extrapolates(named) | _apart(sample, step, named)
             enough = 0 < weights @ weights < 1 / _FEWEST_EFFECTIVE
             runs[key] = values, weights, float(weights @ outside) if enough else 1.0
         values, weights, doubt = runs[key]
-        own = values[part.outcome]
+        seen = values[part.outcome]
         if not part.mean:
-            own = np.all([values[n] == at[n] for n in members(outcomes.outcomes)], axis=0)
+            seen = np.all([values[n] == at[n] for n in members(outcomes)], axis=0)
         elif part.scores is not None:
-            own = part.scores[own]
+            seen = part.scores[seen]
         elif part.threshold is not None:
-            own = part.threshold.passes(own)
-        found.append((weights @ own, doubt))
+            seen = part.threshold.passes(seen)
+        found.append((weights @ seen, doubt))
     return np.transpose(found)
 
 
