@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from docause.api.asking import ask
 from docause.estimation.answering import answer
 from docause.graphs.graph import Graph
 from docause.tables.reading import read_table
@@ -92,3 +93,15 @@ def test_an_open_answer_names_its_reason(graph, change, reason):
     z, a, b, *_ = noises(0)
     table = table_of(**{"Z": z, "X": a > 0, "Y": a + b} | change)
     assert answer(Graph.parse(graph), CONTRAST, table=table).reason == reason
+
+
+def test_a_duplicate_of_the_cause_changes_nothing():
+    z, w, a, b, _ = noises(0, 500)
+    rows = {"Z": z, "W": w, "X": z + w + a, "Y": 2 * z + w + a + b}
+    known = "Z, W before X; X before Y"
+    plain, doubled = (
+        ask(rows | more, CONTRAST, knowledge=known) for more in ({}, {"A": rows["X"]})
+    )
+    assert plain.identified
+    assert doubled.rows == plain.rows
+    assert "A was left out: it is the same as X in every row" in doubled.notes

@@ -7,15 +7,13 @@ from functools import cache, partial
 import numpy as np
 
 from docause.base.errors import InputError
-from docause.base.names import in_order
 from docause.base.threads import tracked
 from docause.estimation import back_door, fixed_effects
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.assumptions import graph_assumptions
-from docause.estimation.clusters import is_constant_within, numbered
 from docause.estimation.diagnostics import Diagnostics, DoseDiagnostics
 from docause.estimation.estimators import estimate_in_member
-from docause.estimation.preparing import with_range_indicators, with_unseen_states, without_outliers
+from docause.estimation.preparing import posed
 from docause.estimation.problem import EstimationProblem
 from docause.estimation.question import EffectEstimate, Question
 from docause.estimation.sample import Mask, Sample
@@ -24,7 +22,6 @@ from docause.estimation.settings import AskSettings
 from docause.estimation.term_rows import TermRows, extremes
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members
-from docause.identification.estimand import estimands_of
 from docause.identification.id_algorithm import Source
 from docause.identification.ida import deciding_member, distinct_members
 from docause.identification.identify import Identification, identify
@@ -43,20 +40,12 @@ def answer_from_rows(
     factors: Iterable[str] = (),
 ) -> Answer:
     """Identification, then the table of estimators. A designed experiment has `factors`."""
-    estimands_of(graph, query)
     again = partial(answer_from_rows, graph, table=table, seed=seed, factors=factors)
-    settings, earlier = (
-        settings or AskSettings(),
-        None if offered is None else in_order(set(offered)),
-    )
-    table, notes = without_outliers(table, graph, query, earlier or ())
-    graph, asked, table = with_range_indicators(graph, query, table)
-    table, design = with_unseen_states(table, asked), graph.node_set(factors)
-    sample = Sample(graph, table, asked.variables, settings, seed, earlier, design)
-    question = Question.resolved(graph, asked, sample.states, settings.confidence)
+    question, sample = posed(graph, query, table, seed, offered, settings or AskSettings(), factors)
+    graph, asked = question.graph, question.query
     found = identify(graph, asked, sample.sources or [Source(0, sample.hidden)])
     problem = found.member and EstimationProblem(question, sample, found.member, decides=True)
-    estimate = _estimate(question, sample, problem).remarked(notes=notes)
+    estimate = _estimate(question, sample, problem)
     if treated := estimate.provenance.treated:
         query, asked = (_among(one, treated) for one in (query, asked))
         found = identify(graph, asked, sample.sources)
@@ -70,9 +59,9 @@ def answer_from_rows(
 
     def mean_at(dose: float) -> Row:
         moved = replace(term, do=(term.do[0]._replace(value=repr(dose)),))
-        return again(query=Query((moved,)), offered=earlier, settings=settings).rows[0]
+        return again(query=Query((moved,)), offered=sample.offered, settings=settings).rows[0]
 
-    doses = np.asarray(table[term.do[0].variable])
+    doses = np.asarray(sample.table[term.do[0].variable])
     return replace(answer, diagnostics=DoseDiagnostics(doses, mean_at))
 
 
@@ -156,18 +145,8 @@ def _estimate(
         vague = np.isnan(estimate.value)
     if vague.any() and any(part.unbounded for part in question.parts):
         estimate = _unbounded(question, sample, estimate, vague)
-    assumed = [*_ranges(question) * bool(vague.any()), *_independence(sample)]
+    assumed = [*_ranges(question) * bool(vague.any()), *sample.independence]
     return estimate.remarked(assumed, sample.notes)
-
-
-def _independence(sample: Sample) -> list[str]:
-    if (clusters := sample.clusters) is None:
-        return []
-    table, count = sample.table, clusters.max() + 1
-    if table.units is None or not is_constant_within(clusters, numbered(table.units)):
-        return [f"{count:,} stretches of time are nearly independent; the interval counts those"]
-    of = f" of {table.unit}" * bool(table.unit)
-    return [f"the {count:,} clusters{of} are independent; the interval counts those, not rows"]
 
 
 def _ranges(question: Question) -> list[str]:

@@ -6,9 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from docause.base.errors import InputError
+from docause.base.names import in_order
+from docause.estimation.question import Question
+from docause.estimation.sample import Sample
+from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import reach
-from docause.identification.estimand import ranges_of, with_ranges_as_nodes
+from docause.identification.estimand import estimands_of, ranges_of, with_ranges_as_nodes
 from docause.identification.ida import envelope
 from docause.identification.query import Mention, Query, state_number
 from docause.tables.table import MISSING, Categorical, Column, Continuous, Table
@@ -22,6 +26,26 @@ _FEWEST_ROWS = 100
 
 _GROSS_ERROR = 10.0
 """A decimal point in the wrong place puts a value this far past the others; a tail doesn't."""
+
+
+def posed(
+    graph: Graph,
+    query: Query,
+    table: Table,
+    seed: int,
+    offered: Iterable[str] | None,
+    settings: AskSettings,
+    factors: Iterable[str] = (),
+) -> tuple[Question, Sample]:
+    """The question and its rows. Their graph and query have a variable for each range."""
+    estimands_of(graph, query)
+    earlier = None if offered is None else in_order(set(offered))
+    table, notes = without_outliers(table, graph, query, earlier or ())
+    graph, asked, table = with_range_indicators(graph, query, table)
+    table, design = with_unseen_states(table, asked), graph.node_set(factors)
+    sample = Sample(graph, table, asked.variables, settings, seed, earlier, design)
+    sample.notes += notes
+    return Question.resolved(graph, asked, sample.states, settings.confidence), sample
 
 
 def without_outliers(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError, suggestion
-from docause.estimation.clusters import clusters_of, numbered
+from docause.estimation.clusters import clusters_of, is_constant_within, numbered
 from docause.estimation.evaluation import BoundedCells
 from docause.estimation.settings import AskSettings
 from docause.graphs.ancestral import projected
@@ -84,6 +84,19 @@ class Sample:
         self.counted: dict[Hashable, Floats] = {}
         self.fitted: dict[Hashable, Network] = {}
         self._recent: dict[Hashable, Any] = {}
+
+    @property
+    def independence(self) -> list[str]:
+        """In words, what the interval takes to be independent, if not the rows."""
+        if (clusters := self.clusters) is None:
+            return []
+        table, count = self.table, clusters.max() + 1
+        if table.units is None or not is_constant_within(clusters, numbered(table.units)):
+            return [
+                f"{count:,} stretches of time are nearly independent; the interval counts those"
+            ]
+        of = f" of {table.unit}" * bool(table.unit)
+        return [f"the {count:,} clusters{of} are independent; the interval counts those, not rows"]
 
     def counts(self, nodes: tuple[int, ...], regimes: Mask) -> Floats:
         """The rows of these regimes in each cell, leaving out those with a missing cell."""
