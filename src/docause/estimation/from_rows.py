@@ -9,6 +9,7 @@ import numpy as np
 from docause.base.errors import InputError
 from docause.base.threads import tracked
 from docause.estimation import back_door, fixed_effects
+from docause.estimation.all_rows import over_all_rows
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.assumptions import graph_assumptions
 from docause.estimation.diagnostics import Diagnostics, DoseDiagnostics
@@ -29,6 +30,7 @@ from docause.identification.query import Mention, Query
 from docause.tables.table import Table
 
 
+@over_all_rows
 def answer_from_rows(
     graph: Graph,
     query: Query,
