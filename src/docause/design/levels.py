@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 BLOCK = 24
 """The most runs that are taken to be done under like conditions, such as on one day."""
+
+FEWEST_RUNS = 8
+"""A smaller batch is proposed only if the budget or the user asks for it."""
 
 MAX_RUNS = 100_000
 """An experiment with more rows isn't listed run by run."""
@@ -105,10 +108,17 @@ def design_factor(name: str, costs: Costs, table: Table | None) -> DesignFactor:
     return DesignFactor(name, _steps(bottom, top, [low, high]), is_range=True)
 
 
-def with_runs(experiment: Experiment, costs: Costs, table: Table | None, seed: int) -> Experiment:
+def with_runs(
+    experiment: Experiment,
+    costs: Costs,
+    table: Table | None,
+    seed: int,
+    chosen: Mapping[str, list[Level]] | None = None,
+) -> Experiment:
     """The experiment with its runs, if its rows and its targets' levels are known.
 
     They are replicates of the full factorial, each in a random order, or else balanced columns.
+    A target's `chosen` levels may repeat, to make some more common.
     """
     rows = experiment.rows
     if experiment.runs or experiment.soft or rows is None or rows > MAX_RUNS:
@@ -117,9 +127,9 @@ def with_runs(experiment: Experiment, costs: Costs, table: Table | None, seed: i
     if not set(experiment.targets) <= set(known):
         return experiment
     factors = [design_factor(name, costs, table) for name in experiment.targets]
-    levels = [_plain_levels(one, table, rows) for one in factors]
+    levels = [(chosen or {}).get(one.name) or _plain_levels(one, table, rows) for one in factors]
     generator = np.random.default_rng([seed, 0 if table is None else len(table)])
-    if math.prod(map(len, levels)) <= rows:
+    if math.prod(map(len, levels)) <= rows / (len(levels) if chosen else 1):
         return replicated(experiment, list(product(*levels)), generator)
     orders = (generator.permutation(rows) % len(own) for own in levels)
     columns = [[own[place] for place in order] for own, order in zip(levels, orders, strict=True)]

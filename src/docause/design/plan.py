@@ -95,6 +95,13 @@ def rounded(value: float) -> float:
     return float(f"{value:.12g}")
 
 
+def rough(number: float) -> str:
+    """A figure that is itself uncertain, to two or three digits."""
+    return (
+        f"{number:,.0f}" if 100 <= abs(number) < 1e15 else f"{number:.{2 + (abs(number) >= 10)}g}"
+    )
+
+
 def listed(pairs: Sequence[tuple[str, str]], mark: str = "--") -> str:
     """Some edges for a note, with the number of the rest."""
     named = ", ".join(f"{a} {mark} {b}" for a, b in pairs[:_MOST_PAIRS_NAMED])

@@ -12,9 +12,8 @@ import numpy as np
 
 from docause.base.errors import InputError
 from docause.base.experiment import Experiment, Level
-from docause.design.goals.best_setting import rough
 from docause.design.levels import MAX_RUNS, design_factor, replicated
-from docause.design.plan import Plan, rounded
+from docause.design.plan import Plan, rough, rounded
 from docause.design.problem import DesignProblem, affordable_runs
 from docause.estimation.randomised import randomised_answer
 from docause.graphs.nodesets import members

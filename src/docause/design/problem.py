@@ -39,6 +39,7 @@ class Request:
     criterion: str | None = None
     budget: float | None = None
     batch: bool = False
+    count: int | None = None
     max_targets: int | None = None
     soft: bool = False
     rows: int | None = None
@@ -56,6 +57,7 @@ class Request:
         if self.criterion not in (None, *(known := (INFORMATION, *CRITERIA))):
             raise unknown_name("criterion", str(self.criterion), known)
         check_count("max_targets", self.max_targets)
+        check_count("count", self.count)
         check_count("rows", self.rows)
         check_budget(self.budget)
         if (
@@ -122,7 +124,10 @@ class DesignProblem:
     def query(self) -> Query | None:
         """Any other question."""
         question = self.request.question
-        return None if question is None or self.goal else parse_query(question)
+        if question is None or self.goal:
+            return None
+        query = parse_query(question)
+        return query if self.reason else query.plain("a plan can't take")
 
     @cached_property
     def graph(self) -> Graph:

@@ -6,15 +6,19 @@ or open. So an experiment can repair an edge as well as orient one.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import islice
 from operator import or_
 
 import numpy as np
 
+from docause.base.blas import one_blas_thread
 from docause.base.experiment import Experiment, Outcome
 from docause.design.bayesian.designs import FEWEST_ROWS, Design, Designer, Mask, Reals
 from docause.design.bayesian.edge_tests import EdgeTest, EdgeTestFinder
+from docause.design.bayesian.joint_design import JointDesigner
 from docause.design.bayesian.posterior_dags import (
     ABSENT,
     FORWARD,
@@ -25,11 +29,12 @@ from docause.design.bayesian.posterior_dags import (
 from docause.design.bayesian.preposterior import Preposterior
 from docause.design.costs import Costs
 from docause.design.labs import USUAL_ROWS
+from docause.design.levels import BLOCK, MAX_RUNS, with_runs
 from docause.design.orientation.adaptive import plan_adaptively
 from docause.design.orientation.uncado import plan_edge_by_edge
 from docause.design.past_experiments import tried_pairs
-from docause.design.plan import Plan, rounded
-from docause.design.problem import INFORMATION, DesignProblem, Request
+from docause.design.plan import Plan, rough, rounded
+from docause.design.problem import INFORMATION, DesignProblem, Request, affordable_runs
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, node_set, reach
@@ -44,16 +49,19 @@ _LEAST_ROW_LIMIT = 1000
 _ASKED_BY_ALL = 40
 """The most uncertain edges, which any experiment may test. The rest are left to targets nearby."""
 _MOST_OUTCOMES = 16
+_STEPS = 8
 _RARE = 0.05
 _AGREED = 0.9
 """The share of an outcome's DAGs that must have an arrow for it to count as settled."""
 
 
+@one_blas_thread()
 def plan_by_information(problem: DesignProblem) -> Plan:
     """The best experiment on each target, by the edges that it should put right for its cost.
 
-    With a budget, the best set of them for the money. One is proposed only if it has more than the
-    request's chance of changing some edge, or the answer.
+    With a budget or a count, the best set of them. Where a run has its price however much it sets,
+    one experiment on several targets. One is proposed only if it has more than the request's chance
+    of changing some edge, or the answer.
     """
     graph, table, prices, query = problem.graph, problem.found.table, problem.costs, problem.query
     request = problem.request
@@ -63,25 +71,35 @@ def plan_by_information(problem: DesignProblem) -> Plan:
     order_is_open = graph.kind == "pdag" and query is not None and not problem.is_identified
     if order_is_open and problem.is_answered:
         return problem.no_experiment(INFORMATION)
-    found = replace(problem.found, graph=graph)
-    analysis = _Analysis.of(found, table.select(graph.nodes), prices, query, seed)
+    found, table = replace(problem.found, graph=graph), table.select(graph.nodes)
+    analysis = _Analysis.of(found, table, prices, query, seed)
     most_rows = max(len(table), _LEAST_ROW_LIMIT)
     designer = Designer(
         prices, rows, most_rows, analysis.shadow_price(prices), _about(graph, query)
     )
-    if budget is None:
-        designs = analysis.ranked(designer, analysis.loss, math.inf, chance)
+    useful = partial(analysis.ranked, designer, analysis.loss, math.inf, chance)
+    is_batch = request.is_fixed or request.count is not None
+    sets_several = prices.per_run and query is None and not is_batch and request.max_targets != 1
+    if sets_several and (joint := _joint_plan(problem, table, analysis, useful(), chance)):
+        return joint
+    if budget is None and not is_batch:
+        designs = useful()
     else:
-        designs = analysis.within_budget(designer, budget, chance)
-    experiments = tuple(analysis.experiment(design) for design in designs)
-    if designs and order_is_open:
+        limit = math.inf if budget is None else budget
+        designs = list(islice(analysis.within_budget(designer, limit, chance), request.count))
+    experiments = tuple(replace(analysis.experiment(one), soft=request.soft) for one in designs)
+    explanation = list(analysis.prospects(designs, query, together=is_batch))
+    if designs and order_is_open and not is_batch:
+        first = experiments[0]
         experiments = _with_randomised_trial(experiments, problem, analysis.relevant.wrong.sum())
+        if experiments[0] is not first:
+            explanation = [f"The question's own trial answers {query} whichever way arrows point."]
     if designs and request.unattended:
         return Plan(experiments, (), INFORMATION)
     exact = _error_free_plan(problem, designs[0].rows if designs else 0)
     notes = list(exact.notes) if exact.unorientable else []
     if not designs:
-        if budget is not None and analysis.ranked(designer, analysis.loss, math.inf, chance):
+        if budget is not None and useful():
             notes.append(f"a budget of {budget:g} pays for no useful experiment")
         else:
             what = f"a {100 * chance:g}% chance of changing {'the answer' if query else 'any edge'}"
@@ -93,7 +111,74 @@ def plan_by_information(problem: DesignProblem) -> Plan:
     if budget is not None and len(experiments) > 1:
         total = sum(experiment.cost for experiment in experiments)
         notes.append(f"together these cost {total:g}, of {budget:g} at hand")
-    return replace(exact, experiments=experiments, notes=tuple(notes), criterion=INFORMATION)
+    return replace(
+        exact,
+        experiments=experiments,
+        notes=tuple(notes),
+        criterion=INFORMATION,
+        batch=is_batch,
+        explanation=tuple(explanation),
+    )
+
+
+def _joint_plan(
+    problem: DesignProblem,
+    table: Table,
+    analysis: "_Analysis",
+    singles: Sequence[Design],
+    chance: float,
+) -> Plan | None:
+    """A step of several. With nothing in doubt, only a budget is spent on edges not yet seen."""
+    request, costs, graph = problem.request, problem.costs, analysis.graph
+    budget = math.inf if request.budget is None else request.budget
+    if not singles and budget == math.inf:
+        return None
+    tests = [test for own in analysis.tests.values() for test in own if None not in test.distances]
+    tests = list({(test.cause, test.effect): test for test in tests[::-1]}.values())
+    designer = JointDesigner(problem.found, table, costs, analysis.model, analysis.edges, tests)
+    cheapest = min(members(costs.settable), key=lambda n: costs.of(1 << n, 0, 1), default=None)
+    if cheapest is None:
+        return None
+    most = (budget * (1 + 1e-12) - costs.intervene[cheapest]) / costs.of_run(1 << cheapest)
+    rows = request.rows or int(_step(costs, table, singles, most))
+    if not (design := designer.best(rows, budget, len(graph.nodes))):
+        return None
+    if not singles and designer.gain(design, most + len(table)) <= 2 * chance:
+        return None
+    rows = affordable_runs(problem, design.targets, design.recorded, rows)
+    cost, gain = rounded(designer.cost(design, rows)), designer.gain(design, rows)
+    examined = {tuple(sorted((t.cause, t.effect))) for t in designer.examined(design) if analysis.is_notable(t)}
+    experiment = Experiment(
+        graph.names(design.targets),
+        graph.names(design.recorded & ~design.targets),
+        cost,
+        rounded(costs.utility(gain, cost)),
+        settles=[(graph.nodes[a], graph.nodes[b]) for a, b in sorted(examined)],
+        rows=rows,
+    )
+    experiment = with_runs(experiment, costs, table, request.seed, designer.levels(design))
+    if request.unattended:
+        return Plan((experiment,), (), INFORMATION)
+    explanation = [
+        f"These {rows:,} runs cost {cost:g}. They should put right about {rough(gain)} of the "
+        f"{rough(designer.expected_wrong)} edges that are expected to be open, wrong or missing."
+    ]
+    if len(design.settings) > 1 and (rival := designer.best(rows, budget, 1)):
+        explanation.append(
+            f"As many runs that set only {graph.names(rival.targets)[0]} would cost "
+            f"{designer.cost(rival, rows):g}, and put right about {rough(designer.gain(rival, rows))}."
+        )
+    notes = ["no drawn edge is in doubt; these runs look for edges too weak to have shown"]
+    return Plan((experiment,), tuple(notes * (not singles)), INFORMATION, explanation=tuple(explanation))
+
+
+def _step(costs: Costs, table: Table, singles: Sequence[Design], affordable: float) -> float:
+    """The runs of one step. Small steps learn from each other, but each has its setting up."""
+    done = np.array([bool(own.cut) for own in table.regimes])[table.regime_codes].sum()
+    prices = [costs.intervene[node] for node in members(costs.settable)]
+    setting_up = sum(prices) / 3 + sum(costs.measure[node] for node in members(costs.measurable))
+    wanted = (done + affordable) / _STEPS if affordable < math.inf else singles[0].rows
+    return min(max(wanted, 2 * setting_up / costs.per_run, BLOCK), MAX_RUNS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +190,7 @@ class _Analysis:
     relevant: UncertainPairs
     """The pairs that count: `edges` itself, or those that decide the answer."""
     tests: dict[int, list[EdgeTest]]
+    model: Preposterior
 
     @classmethod
     def of(
@@ -117,10 +203,9 @@ class _Analysis:
                 estimands_of(graph, query), identified=is_identified(graph, query)
             )
         tests: dict[int, list[EdgeTest]] = {}
+        model = Preposterior(table, posterior.dag, seed)
         if relevant.pairs:
-            finder = EdgeTestFinder(
-                posterior, edges, relevant, Preposterior(table, posterior.dag, seed), costs
-            )
+            finder = EdgeTestFinder(posterior, edges, relevant, model, costs)
             tried = {(graph.index[a], graph.index[b]) for a, b in tried_pairs(table, FEWEST_ROWS)}
             presences = list(finder.presences())
             for test in finder.directions(tried):
@@ -132,7 +217,7 @@ class _Analysis:
             helpful = node_set(t for test in general for t in test.distances if t is not None)
             for target in members((helpful | node_set(tests)) & costs.settable):
                 tests[target] = tests.get(target, []) + general
-        return cls(graph, edges, relevant, tests)
+        return cls(graph, edges, relevant, tests, model)
 
     @property
     def loss(self) -> Reals:
@@ -166,24 +251,48 @@ class _Analysis:
                 designs.append(design)
         return sorted(designs, key=lambda design: -design.utility)
 
-    def within_budget(self, designer: Designer, budget: float, chance: float) -> list[Design]:
+    def within_budget(self, designer: Designer, budget: float, chance: float) -> Iterator[Design]:
         """Designs that the budget pays for together, each the best given those before it."""
-        loss, chosen = self.loss, list[Design]()
+        loss = self.loss
         waiting = self.ranked(designer, loss, budget, chance)
         while waiting:
             stale = waiting.pop(0)
             fresh = self.ranked(designer, loss, budget, chance, ~(1 << stale.target))
             if fresh and (not waiting or fresh[0].utility >= waiting[0].utility):
-                chosen += fresh
+                yield fresh[0]
                 loss, budget = fresh[0].leaves(loss), budget - fresh[0].cost
             else:  # a design's worth only falls, so the others need no second look yet
                 waiting = sorted(waiting + fresh, key=lambda design: -design.utility)
-        return chosen
+
+    def prospects(
+        self, designs: Sequence[Design], query: Query | None, *, together: bool
+    ) -> Iterator[str]:
+        """What the first design, or all `together`, should put right, and what the next would."""
+        names, doubt = self.graph.nodes, self.relevant.wrong.sum()
+        edges = f"edges that {'decide the answer and ' * bool(query)}are expected to be open or wrong"
+
+        def gain(own: Sequence[Design]) -> str:
+            left = reduce(lambda loss, design: design.leaves(loss), own, self.loss)
+            return rough(doubt - left.mean(axis=0).sum())
+
+        if designs and together:
+            yield f"Together these should put right about {gain(designs)} of the {rough(doubt)} {edges}."
+        elif designs:
+            yield (
+                f"Setting {names[designs[0].target]} in {designs[0].rows:,} rows costs "
+                f"{designs[0].cost:g}. It should put right about {gain(designs[:1])} of the "
+                f"{rough(doubt)} {edges}."
+            )
+            for rival in designs[1:2]:
+                yield (
+                    f"Setting {names[rival.target]} instead would put right about {gain([rival])}, "
+                    f"for {rival.cost:g}."
+                )
 
     def experiment(self, design: Design) -> Experiment:
         """A design in names, with its outcomes."""
         names, target = self.graph.nodes, design.target
-        tests = [test for test in design.tests if self._is_notable(test)]
+        tests = [test for test in design.tests if self.is_notable(test)]
         direct = {p.effect: p for p in tests if p.cause == target}
         examined = {(min(p.cause, p.effect), max(p.cause, p.effect)) for p in tests}
         return Experiment(
@@ -196,7 +305,7 @@ class _Analysis:
             rows=design.rows,
         )
 
-    def _is_notable(self, test: EdgeTest) -> bool:
+    def is_notable(self, test: EdgeTest) -> bool:
         """Whether it asks about an open edge, or more than a few DAGs give each answer."""
         opened = self.graph.links.neighbours[test.cause] >> test.effect & 1
         return bool(opened or _RARE < test.answers.mean() < 1 - _RARE)

@@ -7,6 +7,7 @@ import numpy as np
 
 from docause.base.errors import InputError
 from docause.design.goals.fitted import FittedGoal
+from docause.design.plan import rough
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.stats.intervals import CONFIDENCE, critical_value
 
@@ -76,10 +77,3 @@ def remarks(fitted: FittedGoal, confidence: float = CONFIDENCE) -> Iterator[str]
         yield f"{lead}At this setting the mean of {limit.variable} is {value} ({low} to {high})."
     if names := sorted(fitted.surface.contradicted):
         yield f"The runs contradict the observed rows on {', '.join(names)}, and overrule them."
-
-
-def rough(number: float) -> str:
-    """A figure that is itself uncertain, to two or three digits."""
-    return (
-        f"{number:,.0f}" if 100 <= abs(number) < 1e15 else f"{number:.{2 + (abs(number) >= 10)}g}"
-    )

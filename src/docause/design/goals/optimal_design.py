@@ -17,12 +17,12 @@ from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError
 from docause.base.experiment import Experiment
 from docause.design.costs import Costs
-from docause.design.goals.best_setting import best_value, loss_text, remarks, rough
+from docause.design.goals.best_setting import best_value, loss_text, remarks
 from docause.design.goals.fitted import FittedGoal
 from docause.design.goals.polynomials import Settings
 from docause.design.goals.surface import SurfacePosterior
-from docause.design.levels import BLOCK, level_text
-from docause.design.plan import Plan, rounded
+from docause.design.levels import BLOCK, FEWEST_RUNS, level_text
+from docause.design.plan import Plan, rough, rounded
 from docause.design.problem import DesignProblem, affordable_runs
 from docause.estimation.answer import numbers_text
 from docause.graphs.nodesets import NodeSet, members, node_set
@@ -31,7 +31,6 @@ from docause.stats.regression.least_squares import gram_inverse
 
 MAX_BATCH = 2000
 
-_FEWEST_RUNS = 8
 _CANDIDATES = 600
 _NEGLIGIBLE = 0.1
 """In standard deviations of one run: a loss or an effect that it would take hundreds to see."""
@@ -69,7 +68,7 @@ def plan_for_goal(problem: DesignProblem) -> Plan:
     if not count:
         note = f"what is left of the budget, {request.budget:g}, pays for no further run"
         return Plan((), (note,), aim.criterion, explanation=tuple(findings))
-    controls = math.ceil(count / BLOCK) * (count >= _FEWEST_RUNS and not fitted.rows.is_run.all())
+    controls = math.ceil(count / BLOCK) * (count >= FEWEST_RUNS and not fitted.rows.is_run.all())
     fixed = np.repeat(fitted.usual, controls, axis=0)
     settings = _chosen(fitted, aim, fixed, count)
     plain = fitted.random_settings(count, main=True)
@@ -120,7 +119,7 @@ def _batch_size(problem: DesignProblem, targets: NodeSet, measured: NodeSet) -> 
         if rows > MAX_BATCH:
             raise InputError(f"a batch for a goal has at most {MAX_BATCH:,} runs, not {rows:,}")
         return rows
-    least, each = max(_FEWEST_RUNS, targets.bit_count() + 2), problem.costs.of_run(targets)
+    least, each = max(FEWEST_RUNS, targets.bit_count() + 2), problem.costs.of_run(targets)
     setting_up = problem.costs.of(targets, measured) / each if each else 0
     return math.ceil(min(max(least, setting_up), max(least, BLOCK)))
 

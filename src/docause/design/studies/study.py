@@ -329,7 +329,7 @@ def _amended(
     if goal := parse_goal(question):
         Graph(nodes=variables).node_set(goal.variables)
     elif question:
-        estimands_of(Graph(nodes=variables), parse_query(question))
+        estimands_of(Graph(nodes=variables), parse_query(question).plain("a plan can't take"))
     if question is not None:
         record = replace(record, question=str(question) or None)
     if budget is not None:
