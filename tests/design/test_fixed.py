@@ -180,7 +180,7 @@ def test_sets_need_only_as_many_experiments_as_the_largest_clique_does():
         ({"criterion": "maximun"}, "did you mean 'maximin'"),
         ({"criterion": "entropy", "budget": 5}, "doesn't go with criterion"),
         ({"criterion": "entropy", "max_targets": 2}, "doesn't go with max_targets"),
-        ({"budget": 5, "soft": True}, "doesn't go with soft"),
+        ({"budget": 5, "max_targets": 2}, "doesn't go with max_targets"),
         ({"budget": 5, "weights": (1, 2)}, "unequal weights"),
         ({"budget": -1}, "from 0 up"),
         ({"budget": math.nan}, "from 0 up"),

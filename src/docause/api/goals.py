@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from docause.api.models import learned_or_given, rows_with
 from docause.api.options import Options
 from docause.api.sources import Opened
 from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError
 from docause.base.experiment import Experiment
+from docause.base.names import split_lag
+from docause.base.threads import in_stage
 from docause.design.costs import Costs, read_costs
 from docause.design.goals.goal import Goal
 from docause.discovery.result import Discovery, as_discovery
@@ -33,6 +33,8 @@ def with_all_rows(model: Model, opened: Opened, costs: Any) -> tuple[Discovery, 
     found, table = as_discovery(model), rows_with(model, opened)
     if opened.data is None and (opened.table is not None or opened.study is not None):
         table = opened.rows()
+    if table is not None and found.lags:
+        table = table.select(name for name in table.names if not split_lag(name)[1])
     names = found.graph.nodes if table is None else table.sorted().names
     kept = opened.record.costs if opened.record else None
     ignored = (*found.set_aside, *(table.set_aside if table is not None else ()))
@@ -50,8 +52,8 @@ def ask_best(
     if stated := [name for name, own in vars(settings).items() if own != usual[name]]:
         raise InputError(f"the option {stated[0]} doesn't apply to a best setting")
     model = learned_or_given(opened, options)
-    options.progress("estimating", 0, 0)
-    return best_of(model, opened, goal, costs, options.settings.seed, settings.confidence)
+    with in_stage(options.progress, "estimating"):
+        return best_of(model, opened, goal, costs, options.settings.seed, settings.confidence)
 
 
 @one_blas_thread()
@@ -76,6 +78,8 @@ def _best_of_network(
     network: Network, goal: Goal, costs: Costs, seed: int, confidence: float
 ) -> Answer:
     """By exact inference where every factor has states, and else from simulated runs."""
+    import numpy as np
+
     from docause.design.goals.best_setting import best_answer
     from docause.design.goals.fitted import FittedGoal, goal_factors
     from docause.design.labs import SimulatedLab

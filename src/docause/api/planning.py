@@ -8,11 +8,13 @@ from docause.api.models import costs_for, learned_or_given
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
 from docause.base.errors import InputError
+from docause.base.threads import in_stage
 from docause.design.goals.goal import parse_goal
 from docause.design.plan import Plan
 from docause.design.planning import plan_model
 from docause.design.problem import INFORMATION, Request
 from docause.discovery.result import as_discovery
+from docause.identification.query import Query, parse_query
 
 
 def plan(
@@ -24,6 +26,7 @@ def plan(
     criterion: str | None = None,
     budget: float | None = None,
     batch: bool = False,
+    count: int | None = None,
     max_targets: int | None = None,
     weights: tuple[float, float] | None = None,
     rows: int | None = None,
@@ -35,8 +38,9 @@ def plan(
 
     A source with rows is planned for over the posterior of graphs. A graph alone, a
     named `criterion`, or a plan fixed in advance (`batch`, `max_targets`, `soft`) takes the graph
-    as right. The `question` is a query, an outcome whose drivers are wanted, or a best setting such
-    as `max E(Y | do(A, B))`; `precision` is the width that its interval should reach.
+    as right, unless a `budget` or a `count` limits the batch. The `question` is a query, an outcome
+    whose drivers are wanted, or a best setting such as `max E(Y | do(A, B))`; `precision` is the
+    width that its interval should reach.
     The other keywords are the fields of `TableOptions` and `Settings`.
     """
     options = Options.of(keywords)
@@ -45,6 +49,7 @@ def plan(
         criterion=criterion,
         budget=budget,
         batch=batch,
+        count=count,
         max_targets=max_targets,
         soft=options.reading.soft,
         rows=rows,
@@ -67,15 +72,25 @@ def plan(
     goal = parse_goal(request.question)
     needs_rows = criterion == INFORMATION or chance is not None or precision or goal
     model = learned_or_given(opened, options, streams=not needs_rows)
-    if goal:
+    if goal or precision is not None or _is_about_constant(model, request.question):
         found, prices = with_all_rows(model, opened, costs)
     else:
         found, prices = as_discovery(model), costs_for(model, costs, record)
     prices = prices.with_run_cost(run_cost)
-    options.progress("planning", 0, 0)
-    made = plan_model(found, prices.with_weights(weights), request)
+    with in_stage(options.progress, "planning"):
+        made = plan_model(found, prices.with_weights(weights), request)
     made = replace(made, study=record.mark if record else "")
     if found.table is None and opened.dataset is not None:
         note = "the rows were streamed, so the plan takes the learned graph as right"
         return replace(made, notes=(*made.notes, note))
     return made
+
+
+def _is_about_constant(model: Any, question: str | Query | None) -> bool:
+    """Whether the question sets a column that is no node, as one that never moved isn't."""
+    done = (
+        (one.variable for term in parse_query(question).terms for one in term.do)
+        if question
+        else ()
+    )
+    return any(name in as_discovery(model).set_aside for name in done)

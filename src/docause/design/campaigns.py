@@ -79,7 +79,9 @@ def run_campaign(
     found, steps, spent, repeats = store.learn(), list[Step](), 0.0, 0
     while len(steps) < most_experiments:
         known, names = found, found.graph.nodes
-        if parse_goal(question):  # a column that never moved is no node, yet can be a factor
+        if precision or parse_goal(
+            question
+        ):  # a column that never moved is no node, yet can be a factor
             known, names = replace(found, table=(table := store.table())), table.sorted().names
         prices = read_costs(costs, names, ignored=found.set_aside).with_run_cost(run_cost)
         left = None if budget is None else max(budget - spent, 0.0)

@@ -1,12 +1,15 @@
 """The table of planners. The first that applies to a problem plans it."""
 
+import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from docause.base.errors import InputError
 from docause.base.experiment import Experiment
+from docause.base.names import split_lag
 from docause.design.costs import Costs, read_costs
+from docause.design.explanations import explained
 from docause.design.hidden_causes.hidden import needs_hidden_plan, plan_hidden
 from docause.design.hidden_causes.settling import has_values
 from docause.design.orientation.adaptive import plan_adaptively
@@ -74,7 +77,14 @@ def _plan_for_precision(problem: DesignProblem) -> Plan:
     return plan_for_precision(problem)
 
 
+def _plan_check(problem: DesignProblem) -> Plan:
+    from docause.design.precision import plan_check
+
+    return plan_check(problem)
+
+
 _FIXED = ("batch", "max_targets", "soft")
+_LIMITED = ("budget", "count", "batch", "soft")
 
 PLANNERS = (
     Planner(
@@ -89,6 +99,11 @@ PLANNERS = (
         ("budget", "precision"),
         "a plan for a precision is the question's own trial, and takes no option {}",
     ),
+    Planner(
+        lambda problem: problem.needs_check,
+        _plan_check,
+        (INFORMATION, "chance", "criterion", "budget", "count", *_FIXED),
+    ),
     Planner(_needs_direct_experiment, _plan_direct_experiment),
     Planner(
         needs_hidden_plan,
@@ -97,11 +112,11 @@ PLANNERS = (
         "the option {} assumes no hidden common causes, but this graph allows them; "
         "its plan takes costs, a question, a budget, rows and max_targets",
     ),
-    Planner(_has_posterior, _plan_by_information, (INFORMATION, "chance", "budget")),
+    Planner(_has_posterior, _plan_by_information, (INFORMATION, "chance", *_LIMITED)),
     Planner(
         lambda problem: problem.is_identified,
         lambda problem: problem.no_experiment(problem.request.criterion or "optimal"),
-        ("criterion", "budget", *_FIXED),
+        ("criterion", "budget", "count", *_FIXED),
     ),
     Planner(
         lambda problem: any(problem.graph.links.unsure),
@@ -111,7 +126,7 @@ PLANNERS = (
         "can't be used; plan without it until they are resolved",
     ),
     Planner(
-        lambda problem: problem.request.is_fixed and problem.request.budget is None,
+        lambda problem: problem.request.is_fixed and not problem.request.is_limited,
         plan_batch,
         _FIXED,
         "the option {} is for experiments that are run one at a time, so it doesn't go with "
@@ -120,15 +135,16 @@ PLANNERS = (
     Planner(
         lambda problem: problem.graph.kind == "pdag",
         plan_edge_by_edge,
-        ("criterion", "budget", "batch"),
-        "a budget picks among hard experiments with one target each, so it doesn't go with {}",
+        ("criterion", *_LIMITED),
+        "a budget or a count picks among experiments with one target each, so it doesn't go "
+        "with {}",
     ),
     Planner(
-        lambda problem: problem.request.budget is not None,
+        lambda problem: problem.request.is_limited,
         plan_budget,
-        ("budget", "batch"),
-        "a budget fixes a plan of hard experiments with one target each in advance, so it doesn't "
-        "go with {}",
+        _LIMITED,
+        "a budget or a count fixes a plan of experiments with one target each in advance, so it "
+        "doesn't go with {}",
     ),
     Planner(lambda _: True, plan_adaptively, ("criterion",)),
 )
@@ -136,20 +152,29 @@ PLANNERS = (
 
 def plan_model(found: Discovery, costs: Costs, request: Request) -> Plan:
     """The plan for a model, with its rows if it has any, and with what to ask a person first."""
-    problem = DesignProblem(found, costs, request)
+    problem = DesignProblem(found, _for_series(costs), request)
     plan = _planned(problem)
+    if not plan and request.trusts_graph and not request.unattended:
+        plan = _doubting(problem) or plan
+    if not plan.explanation and not request.unattended:
+        plan = replace(plan, explanation=tuple(explained(plan, problem)))
     if any(one.rows for one in plan):
         from docause.design.levels import with_runs
 
         runs = (with_runs(one, costs, found.table, request.seed) for one in plan)
         plan = replace(plan, experiments=tuple(runs))
-    if found.support is None or request.unattended or problem.goal:
+    if found.support is None or request.unattended or problem.goal or _has_own_rows(problem):
         return plan
     from docause.design.questions import order_questions
 
     if problem.query and found.table and not has_values(found.table, problem.query):
         found = replace(found, table=None)
     return replace(plan, questions=tuple(order_questions(found, problem.query, request.seed)))
+
+
+def _has_own_rows(problem: DesignProblem) -> bool:
+    """Whether the plan is the question's own trial, which needs no order of the variables."""
+    return problem.request.precision is not None or problem.needs_check
 
 
 def plan_graph(
@@ -164,7 +189,38 @@ def plan_for_answer(
     found: Discovery, query: Query, costs: Costs, *, reason: str = "graph", seed: int = 0
 ) -> Plan:
     """The experiments that would settle an answer which is open for this `reason`."""
-    return _planned(DesignProblem(found, costs, Request(question=query, seed=seed), reason))
+    request = Request(question=query, seed=seed)
+    return _planned(DesignProblem(found, _for_series(costs), request, reason))
+
+
+def _for_series(costs: Costs) -> Costs:
+    """An earlier value such as `X:1` can't be set, and is recorded if X is."""
+    if not (past := _past(costs)):
+        return costs
+    is_past = [name in past for name in costs.variables]
+    return replace(
+        costs,
+        intervene=tuple(
+            math.inf if no else own for no, own in zip(is_past, costs.intervene, strict=True)
+        ),
+        measure=tuple(0.0 if no else own for no, own in zip(is_past, costs.measure, strict=True)),
+    )
+
+
+def _past(costs: Costs) -> set[str]:
+    names = {*costs.variables}
+    return {name for name in names if split_lag(name)[1] and split_lag(name)[0] in names}
+
+
+def _doubting(problem: DesignProblem) -> Plan | None:
+    """If a graph that was taken as right leaves nothing to do, its rows still may."""
+    request = problem.request
+    batch = request.is_fixed
+    limit = request.at_hand if request.budget is None else request.budget
+    limit = math.inf if batch and limit is None else limit
+    own = replace(request, criterion=None, max_targets=None, budget=limit, batch=batch)
+    doubting = replace(problem, request=own)
+    return _planned(doubting) if _has_posterior(doubting) else None
 
 
 def _planned(problem: DesignProblem) -> Plan:
@@ -184,6 +240,12 @@ def _planned(problem: DesignProblem) -> Plan:
         )
     if request.at_hand is not None:
         plan = plan.within(request.at_hand)
+    if request.is_limited and request.is_fixed:
+        chosen = (replace(one, soft=request.soft) for one in plan[: request.count])
+        plan = replace(plan, experiments=tuple(chosen))
+    if past := _past(problem.costs):
+        present = (replace(one, measure=[n for n in one.measure if n not in past]) for one in plan)
+        plan = replace(plan, experiments=tuple(present))
     known = known_settable(problem.found, problem.costs)
     return replace(plan, notes=(*plan.notes, *assumed_settable(plan, known)))
 

@@ -13,14 +13,14 @@ from docause.base.errors import InputError, unknown_name
 from docause.base.experiment import Experiment
 from docause.design.costs import Costs, checked_amount
 from docause.design.goals.goal import Goal, parse_goal
-from docause.design.hidden_causes.settling import is_answered, settling_experiments
+from docause.design.hidden_causes.settling import has_values, is_answered, settling_experiments
 from docause.design.orientation.criteria import CRITERIA
 from docause.design.plan import Plan, listed
 from docause.design.ties import ties_that_matter
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.marks import CONFOUNDING
-from docause.graphs.nodesets import NodeSet
+from docause.graphs.nodesets import NodeSet, members
 from docause.identification.identify import is_identified
 from docause.identification.query import Query, parse_query
 
@@ -78,6 +78,7 @@ class Request:
             "criterion": self.criterion in CRITERIA,
             "budget": self.budget is not None,
             "batch": self.batch,
+            "count": self.count is not None,
             "max_targets": (self.max_targets or 1) > 1,
             "soft": self.soft,
             "precision": self.precision is not None,
@@ -87,12 +88,18 @@ class Request:
     @property
     def is_fixed(self) -> bool:
         """Whether it asks for experiments that are all chosen in advance."""
-        return self.batch or self.soft or (self.max_targets or 1) > 1
+        return self.batch or self.soft or (self.max_targets or 1) > 1 or self.count is not None
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether it has a budget or a count."""
+        return self.budget is not None or self.count is not None
 
     @property
     def trusts_graph(self) -> bool:
-        """Whether it needs a planner that takes the graph as right."""
-        return self.is_fixed or self.criterion in CRITERIA
+        """Whether it needs a planner that takes the graph as right. A limited batch doesn't."""
+        is_whole = self.is_fixed and (not self.is_limited or (self.max_targets or 1) > 1)
+        return is_whole or self.criterion in CRITERIA
 
     def within(self, study: StudyRecord) -> Request:
         """The request with a study's question and remaining budget, where it has none itself."""
@@ -167,9 +174,34 @@ class DesignProblem:
     @cached_property
     def has_ties(self) -> bool:
         """Whether equivalent variables leave more to decide than the graph shows."""
-        if self.goal or self.request.precision:
+        if self.goal or self.request.precision or self.needs_check:
             return False
         return self.reason in (None, "graph") and bool(ties_that_matter(self.found, self.query))
+
+    @cached_property
+    def untried(self) -> frozenset[str]:
+        """The variables that are known to be settable, and that no row has set."""
+        if (table := self.found.table) is None:
+            return frozenset()
+        settable = {self.costs.variables[node] for node in members(self.costs.settable)}
+        known = known_settable(self.found, self.costs) & settable
+        return known.difference(*(regime.cut for regime in table.regimes))
+
+    @cached_property
+    def needs_check(self) -> bool:
+        """Whether the answer rests on observation alone, though its own trial could be run."""
+        query, table, request = self.query, self.found.table, self.request
+        if query is None or table is None or self.reason or request.soft:
+            return False
+        causes = trial_causes(query)
+        if not causes or len(causes) > (request.max_targets or math.inf):
+            return False
+        if not self.untried >= {*causes} or not all(name in table for name in query.variables):
+            return False
+        others = [self.costs.variables.index(n) for n in query.variables if n not in causes]
+        if any(self.costs.measure[n] == math.inf for n in others) or not has_values(table, query):
+            return False
+        return any(name not in self.graph.index for name in causes) or self.is_answered
 
     def all_done(self, note: str) -> tuple[str, ...]:
         """The notes of a planner that finds nothing left to do, which ties would belie."""
@@ -198,6 +230,13 @@ class DesignProblem:
             yield "The prices for each row are left out; give the number of rows to count them."
         if not (plan or plan.notes or blocked) and plan.expected_cost == 0:
             yield from self.all_done("Every edge is oriented, so no experiment is needed.")
+
+
+def trial_causes(query: Query) -> list[str]:
+    """What a question's own trial sets. None has one but a mean, a chance or a difference."""
+    names = sorted(one.variable for one in query.terms[0].do)
+    same = all(sorted(one.variable for one in term.do) == names for term in query.terms)
+    return names if same and not (query.ratio or query.compliers or query.terms[0].among) else []
 
 
 def known_settable(found: Discovery, costs: Costs) -> frozenset[str]:

@@ -1,15 +1,17 @@
 """A randomised comparison needs no graph: the rows in which the causes were set answer it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
+from docause.base.arrays import Floats
 from docause.base.names import in_order
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.from_rows import answer_from_rows
+from docause.estimation.prognostic import PrognosticScore, prognostic_score
 from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
 from docause.identification.estimand import estimands_of
@@ -22,6 +24,11 @@ from docause.tables.table import Categorical, Column, Continuous, Regime, Table
 
 _CONTRADICTION = 3.0
 """The standard errors of their difference by which two answers contradict each other."""
+
+_SCORE = "the prognostic score"
+_OWN_TRIAL = "the runs were made at just the values asked about"
+
+_FEWEST_AT_STATES = 16
 
 _PILOT_SHARE = 0.1
 """An experiment with less of an answer's rows checks that answer, and doesn't replace it."""
@@ -39,14 +46,20 @@ def randomised_answer(
     """The answer from the rows in which just the query's causes were set, if they give a value.
 
     Variables that were set in every row are further factors of the design. The `earlier` columns
-    only sharpen the comparison. No other column is used, since any of them may be an effect.
+    only sharpen the comparison, as does a prognostic score. Any other column may be an effect.
     If the table has no other rows, `even_if_open` asks for their answer without a value too.
     """
     query = parse_query(query)
     causes, *others = ({mention.variable for mention in term.do} for term in query.terms)
     sizes = np.bincount(table.regime_codes, minlength=len(table.regimes))
     cuts = [set(regime.cut) for regime, size in zip(table.regimes, sizes, strict=True) if size]
-    if not cuts or not causes or query.compliers or any(other != causes for other in others):
+    if (
+        not cuts
+        or not causes
+        or query.feature
+        or query.compliers
+        or any(other != causes for other in others)
+    ):
         return None
     factors = causes | (always := set.intersection(*cuts))
     outcomes = {mention.variable for term in query.terms for mention in term.outcomes}
@@ -63,10 +76,19 @@ def randomised_answer(
     factors = {name for name in factors if name in trial and not trial[name].missing.all()}
     earlier = {name for name in earlier if name in trial} - outcomes - factors
     plain = replace(query, terms=tuple(replace(term, among=()) for term in query.terms))
+    score = prognostic_score(table, query, rows, earlier) if factors == causes else None
+    if score:  # few runs can't afford a coefficient for each column
+        earlier = {_SCORE, *(earlier if rows.mean() > 0.5 else ())}
     graph = _design_graph(plain, factors, causes, earlier)
     late = set(query.variables) - outcomes - factors - earlier
     offered = earlier if earlier and not late else None
-    found = answer_from_rows(graph, plain, trial, seed, offered, settings, factors=factors)
+
+    def answer(*scores: Floats) -> Answer:
+        columns = (*trial.columns, *(Continuous(_SCORE, own[rows]) for own in scores))
+        own = replace(trial, columns=columns)
+        return answer_from_rows(graph, plain, own, seed, offered, settings, factors=factors)
+
+    found = _adjusted(answer, score) if score else answer()
     if all(row.value is None for row in found.rows) and not (even_if_open and rows.all()):
         return None
     names = ", ".join(in_order(causes))
@@ -74,15 +96,53 @@ def randomised_answer(
     assumed += f", in {rows.sum():,} rows that are otherwise typical" * (not rows.all())
     further = [text for text in found.assumptions if not _is_met_by_design(text)]
     formula = _formula(graph, query)
+    if not rows.all() and _is_own_trial(table.take(rows), query):
+        found = replace(found, notes=[*found.notes, _OWN_TRIAL])
     return replace(found, query=str(query), formula=formula, assumptions=[assumed, *further])
+
+
+def _is_own_trial(trial: Table, query: Query) -> bool:
+    """Whether the runs measure a number at the values that the query names, and at no others.
+
+    Observed rows only interpolate a dose. They do hold each state, so states need more runs.
+    """
+    named = [one for term in query.terms for one in term.do]
+    if len(trial) < _FEWEST_AT_STATES and isinstance(trial[named[0].variable], Categorical):
+        return False
+
+    def spelled(cell: object) -> object:
+        return cell if (number := as_number(str(cell))) is None else number
+
+    return isinstance(trial[query.terms[0].outcomes[0].variable], Continuous) and all(
+        {spelled(cell) for cell in set(trial[name].take(~trial[name].missing))}
+        == {spelled(one.value) for one in named if one.variable == name}
+        for name in {one.variable for one in named}
+    )
+
+
+def _adjusted(answer: Callable[[Floats], Answer], score: PrognosticScore) -> Answer:
+    """The answer given the score, with the error of the score's slope added to each interval."""
+    found = answer(score.values)
+    moved = answer(score.values + score.error) if np.nanmax(np.abs(score.error)) else found
+    rows, error = [], found.standard_error
+    for row, other in zip(found.rows, moved.rows, strict=True):
+        if row.value is None or other.value is None or row.interval is None:
+            rows.append(row)
+            continue
+        margin = critical_value(found.confidence) * (shift := other.value - row.value)
+        low, high = (math.hypot(end - row.value, margin) for end in row.interval)
+        rows.append(replace(row, interval=(row.value - low, row.value + high)))
+        error = error and math.hypot(error, shift)
+    note = f"adjusted for a prognostic score of {', '.join(score.columns)}, fitted to observed rows"
+    return replace(found, rows=rows, standard_error=error, notes=[*found.notes, note])
 
 
 def combined(observed: Answer, randomised: Answer | None, *, trusted: bool = False) -> Answer:
     """The experiment's values, and the other answer's where the experiment has none.
 
     If they contradict each other, the experiment alone counts. Otherwise the choice is by the
-    numbers of rows and never by the results: a pilot leaves a much larger answer as it is, and any
-    experiment leaves one that is `trusted`.
+    numbers of rows and never by the results: a pilot leaves a much larger answer as it is, unless
+    it is the question's own trial, and any experiment leaves one that is `trusted`.
     """
     if randomised is None:
         return observed
@@ -95,6 +155,7 @@ def combined(observed: Answer, randomised: Answer | None, *, trusted: bool = Fal
             note = f"the experiment contradicts the graph's answer, {was}, and overrules it"
             return replace(randomised, notes=[note, *randomised.notes])
     pilot = (randomised.rows_used or 0) < _PILOT_SHARE * (observed.rows_used or 0)
+    pilot = pilot and _OWN_TRIAL not in randomised.notes
     if (pilot or trusted) and observed.identified:
         note = f"the {randomised.rows_used:,} rows of the experiment alone agree with this"
         return replace(observed, notes=[*observed.notes, note])

@@ -16,6 +16,8 @@ import numpy as np
 
 from docause.base.blas import one_blas_thread
 from docause.base.experiment import Experiment, Outcome
+from docause.base.names import split_lag
+from docause.base.threads import tracked
 from docause.design.bayesian.designs import FEWEST_ROWS, Design, Designer, Mask, Reals
 from docause.design.bayesian.edge_tests import EdgeTest, EdgeTestFinder
 from docause.design.bayesian.joint_design import JointDesigner
@@ -78,16 +80,21 @@ def plan_by_information(problem: DesignProblem) -> Plan:
         prices, rows, most_rows, analysis.shadow_price(prices), _about(graph, query)
     )
     useful = partial(analysis.ranked, designer, analysis.loss, math.inf, chance)
-    is_batch = request.is_fixed or request.count is not None
-    sets_several = prices.per_run and query is None and not is_batch and request.max_targets != 1
-    if sets_several and (joint := _joint_plan(problem, table, analysis, useful(), chance)):
+    is_batch = request.is_fixed
+    is_by_run = prices.per_run or (any(prices.per_row) and _unchecked(problem))
+    if (
+        is_by_run
+        and query is None
+        and not is_batch
+        and (joint := _joint_plan(problem, table, analysis, useful(), chance))
+    ):
         return joint
     if budget is None and not is_batch:
         designs = useful()
     else:
         limit = math.inf if budget is None else budget
         designs = list(islice(analysis.within_budget(designer, limit, chance), request.count))
-    experiments = tuple(replace(analysis.experiment(one), soft=request.soft) for one in designs)
+    experiments = tuple(map(analysis.experiment, designs))
     explanation = list(analysis.prospects(designs, query, together=is_batch))
     if designs and order_is_open and not is_batch:
         first = experiments[0]
@@ -131,23 +138,35 @@ def _joint_plan(
     """A step of several. With nothing in doubt, only a budget is spent on edges not yet seen."""
     request, costs, graph = problem.request, problem.costs, analysis.graph
     budget = math.inf if request.budget is None else request.budget
-    if not singles and budget == math.inf:
+    unchecked = _unchecked(problem)
+    if not singles and not unchecked and budget == math.inf:
         return None
     tests = [test for own in analysis.tests.values() for test in own if None not in test.distances]
     tests = list({(test.cause, test.effect): test for test in tests[::-1]}.values())
-    designer = JointDesigner(problem.found, table, costs, analysis.model, analysis.edges, tests)
+    designer = JointDesigner(
+        problem.found, table, costs, analysis.model, analysis.edges, tests, unchecked
+    )
     cheapest = min(members(costs.settable), key=lambda n: costs.of(1 << n, 0, 1), default=None)
     if cheapest is None:
         return None
-    most = (budget * (1 + 1e-12) - costs.intervene[cheapest]) / costs.of_run(1 << cheapest)
+    most = designer.affordable(1 << cheapest, 0, budget)
     rows = request.rows or int(_step(costs, table, singles, most))
-    if not (design := designer.best(rows, budget, len(graph.nodes))):
+    if not (design := designer.best(rows, budget, request.max_targets or len(graph.nodes))):
         return None
-    if not singles and designer.gain(design, most + len(table)) <= 2 * chance:
+    checked = graph.names(design.targets & unchecked)
+    if (
+        not singles
+        and not checked
+        and designer.gain(design, min(most, MAX_RUNS) + len(table)) <= 2 * chance
+    ):
         return None
     rows = affordable_runs(problem, design.targets, design.recorded, rows)
     cost, gain = rounded(designer.cost(design, rows)), designer.gain(design, rows)
-    examined = {tuple(sorted((t.cause, t.effect))) for t in designer.examined(design) if analysis.is_notable(t)}
+    examined = {
+        tuple(sorted((t.cause, t.effect)))
+        for t in designer.examined(design)
+        if analysis.is_notable(t)
+    }
     experiment = Experiment(
         graph.names(design.targets),
         graph.names(design.recorded & ~design.targets),
@@ -166,19 +185,41 @@ def _joint_plan(
     if len(design.settings) > 1 and (rival := designer.best(rows, budget, 1)):
         explanation.append(
             f"As many runs that set only {graph.names(rival.targets)[0]} would cost "
-            f"{designer.cost(rival, rows):g}, and put right about {rough(designer.gain(rival, rows))}."
+            f"{designer.cost(rival, rows):g}, and put right about "
+            f"{rough(designer.gain(rival, rows))}."
+        )
+    if checked:
+        explanation.append(
+            f"No run has set {', '.join(checked)} yet, so a hidden cause may mislead."
         )
     notes = ["no drawn edge is in doubt; these runs look for edges too weak to have shown"]
-    return Plan((experiment,), tuple(notes * (not singles)), INFORMATION, explanation=tuple(explanation))
+    return Plan(
+        (experiment,),
+        tuple(notes * (not singles and not checked)),
+        INFORMATION,
+        explanation=tuple(explanation),
+    )
+
+
+def _unchecked(problem: DesignProblem) -> NodeSet:
+    """The knobs that no run has set: settable, with effects, and with no cause but their past."""
+    graph, links = problem.graph, problem.graph.links
+    past = graph.node_set(name for name in graph.nodes if split_lag(name)[1])
+    untried = members(graph.node_set(name for name in problem.untried if name in graph.index))
+    causes = list(map(or_, links.parents, links.neighbours))
+    return node_set(node for node in untried if links.children[node] and not causes[node] & ~past)
 
 
 def _step(costs: Costs, table: Table, singles: Sequence[Design], affordable: float) -> float:
     """The runs of one step. Small steps learn from each other, but each has its setting up."""
     done = np.array([bool(own.cut) for own in table.regimes])[table.regime_codes].sum()
     prices = [costs.intervene[node] for node in members(costs.settable)]
+    each = costs.per_run or max(costs.per_row)
     setting_up = sum(prices) / 3 + sum(costs.measure[node] for node in members(costs.measurable))
-    wanted = (done + affordable) / _STEPS if affordable < math.inf else singles[0].rows
-    return min(max(wanted, 2 * setting_up / costs.per_run, BLOCK), MAX_RUNS)
+    wanted = (
+        (done + affordable) / _STEPS if affordable < math.inf else singles[0].rows if singles else 0
+    )
+    return min(max(wanted, 2 * setting_up / each, BLOCK), MAX_RUNS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,7 +284,7 @@ class _Analysis:
     ) -> list[Design]:
         """Each target's best design, if it is likely enough to change what `loss` leaves."""
         designs = []
-        for target, tests in sorted(self.tests.items()):
+        for target, tests in tracked(sorted(self.tests.items())):
             design = None if but >> target & 1 else designer.best(target, tests, loss, budget)
             if design and design.surest_change(loss) <= chance:
                 design = designer.best(target, tests, loss * (loss.mean(axis=0) > chance), budget)
@@ -269,19 +310,22 @@ class _Analysis:
     ) -> Iterator[str]:
         """What the first design, or all `together`, should put right, and what the next would."""
         names, doubt = self.graph.nodes, self.relevant.wrong.sum()
-        edges = f"edges that {'decide the answer and ' * bool(query)}are expected to be open or wrong"
+        edges = (
+            f"edges that {'decide the answer and ' * bool(query)}are expected to be open or wrong"
+        )
+
+        edges = f"{rough(doubt)} {edges}"
 
         def gain(own: Sequence[Design]) -> str:
             left = reduce(lambda loss, design: design.leaves(loss), own, self.loss)
             return rough(doubt - left.mean(axis=0).sum())
 
         if designs and together:
-            yield f"Together these should put right about {gain(designs)} of the {rough(doubt)} {edges}."
+            yield f"Together these should put right about {gain(designs)} of the {edges}."
         elif designs:
             yield (
                 f"Setting {names[designs[0].target]} in {designs[0].rows:,} rows costs "
-                f"{designs[0].cost:g}. It should put right about {gain(designs[:1])} of the "
-                f"{rough(doubt)} {edges}."
+                f"{designs[0].cost:g}. It should put right about {gain(designs[:1])} of the {edges}."
             )
             for rival in designs[1:2]:
                 yield (

@@ -18,7 +18,7 @@ from docause.design.bayesian.edge_tests import EdgeTest
 from docause.design.bayesian.posterior_dags import ABSENT, BACKWARD, FORWARD, UncertainPairs
 from docause.design.bayesian.preposterior import Preposterior, Simulation
 from docause.design.costs import Costs
-from docause.design.levels import FEWEST_RUNS, design_factor
+from docause.design.levels import BLOCK, FEWEST_RUNS, design_factor
 from docause.discovery.result import Discovery
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse, step
 from docause.identification.query import as_number
@@ -30,6 +30,8 @@ _UNSEEN = 0.3
 """Further parents that a variable may have, of any strength, for each edge per variable."""
 _NEARNESS = (1.0, 0.3, 0.03)
 """The relative chance of such a parent two edges away, three away, and further."""
+_CONFOUNDED = 0.3
+"""The arrows that a hidden cause is expected to spoil at a knob that no run has set."""
 _FAVOUR = 4
 """A favoured level is this many times as common as all levels together otherwise are."""
 _MOST_FAVOURED = 6
@@ -70,7 +72,9 @@ class JointDesigner:
         model: Preposterior,
         pairs: UncertainPairs,
         tests: Sequence[EdgeTest],
+        unchecked: NodeSet,
     ) -> None:
+        self._unchecked = unchecked
         self._costs, self._model, self._wrong, self._tests = costs, model, pairs.wrong, tests
         self._levels = {n: _levels(table, costs, n) for n in members(costs.settable)}
         self._distances = np.array([test.distance(test.cause) for test in tests])
@@ -84,6 +88,7 @@ class JointDesigner:
         odds = prior * _bayes_factors(table, model.dag, prior)
         self._unseen = odds / (1 + odds)
         self.expected_wrong = float(self._unseen.sum() + self._wrong.sum())
+        self.expected_wrong += _CONFOUNDED * unchecked.bit_count()
         for (a, b), shares in zip(pairs.pairs, pairs.shares, strict=True):
             cause, effect = (a, b) if shares[FORWARD] >= shares[BACKWARD] else (b, a)
             self._unseen[effect, cause] += min(shares[ABSENT], 1 - shares[ABSENT])
@@ -96,7 +101,7 @@ class JointDesigner:
 
         def utility(design: JointDesign) -> tuple[float, float]:
             targets = design.targets
-            left = (budget * (1 + 1e-12) - self.cost(design, 0)) / costs.of_run(targets)
+            left = self.affordable(targets, design.recorded, budget)
             paid = max(min(rows, left), 0)
             price = costs.weighted(targets, design.recorded)
             price += costs.weights[0] * paid * costs.of_run(targets)
@@ -129,7 +134,14 @@ class JointDesigner:
         causes = [held >> node & 1 for node in range(len(families))]
         added = rows * design.simulation.information * np.outer(effects, causes)
         shown = 1 - (1 + added / self._past) ** -self._decay
-        return float(decided + (self._unseen * shown).sum())
+        checked = (self._unchecked & targets).bit_count() * -math.expm1(-rows / BLOCK)
+        return float(decided + (self._unseen * shown).sum() + _CONFOUNDED * checked)
+
+    def affordable(self, targets: NodeSet, recorded: NodeSet, budget: float) -> float:
+        """The runs that a budget pays for. It is negative if even setting up is too dear."""
+        left = budget * (1 + 1e-12) - self._costs.of(targets, recorded)
+        each = self._costs.of_run(targets)
+        return left / each if each else math.inf if left >= 0 else left
 
     def cost(self, design: JointDesign, rows: int) -> float:
         """Its bill."""
@@ -149,7 +161,9 @@ class JointDesigner:
 
     def _asks(self, design: JointDesign, test: EdgeTest) -> bool:
         is_one_way = test.cause in design.settings and test.effect not in design.settings
-        return is_one_way and all(n in design.settings for n in members(test.needs & ~design.recorded))
+        return is_one_way and all(
+            n in design.settings for n in members(test.needs & ~design.recorded)
+        )
 
     def _settings(self, node: int) -> Iterator[Setting]:
         """All states evenly, then each favoured, then each left out."""

@@ -16,6 +16,7 @@ from docause.base.arrays import Floats
 from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError
 from docause.base.experiment import Experiment
+from docause.base.threads import tracked
 from docause.design.costs import Costs
 from docause.design.goals.best_setting import best_value, loss_text, remarks
 from docause.design.goals.fitted import FittedGoal
@@ -194,7 +195,7 @@ def _chosen(fitted: FittedGoal, aim: _Aim, fixed: Settings, count: int) -> Setti
     across = surface.covariance @ terms.T
     among, shared = terms @ across + surface.between_blocks, aim.comparisons @ across
     picks: list[int] = []
-    for run in range(count):
+    for run in tracked(range(count)):
         totals = np.maximum(among.diagonal(), 0) + surface.noise
         gains = (np.mean(shared**2, axis=0) / totals)[len(fixed) :]
         best = len(fixed) + int(np.argmax(gains >= gains.max() * (1 - 1e-9)))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from docause.base.experiment import Experiment, Outcome
+from docause.base.threads import tracked
 from docause.design.orientation.chain_component import Branch, ChainComponent, Pair
 from docause.design.orientation.criteria import precedence
 from docause.design.orientation.evaluation import EXACT_NODES, CriterionEvaluator, Evaluation
@@ -54,7 +55,7 @@ def _ranked(
     ]
     evaluations = [
         CriterionEvaluator(component, criterion, min(share, _WORK), generator).evaluation()
-        for component, share in zip(components, shares, strict=True)
+        for component, share in tracked(list(zip(components, shares, strict=True)))
     ]
     both = list(zip(components, evaluations, strict=True))
     finishes = [_finish(component, evaluation) for component, evaluation in both]

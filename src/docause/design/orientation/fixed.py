@@ -1,5 +1,6 @@
 """Plans whose experiments are all chosen in advance: a whole batch, or the best for a budget."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -30,6 +31,8 @@ def plan_budget(problem: DesignProblem) -> Plan:
     """The best experiments that the budget pays for, for the whole graph or for the question."""
     pdag, costs, query = closed(problem.graph), problem.sized_costs, problem.query
     budget, seed = float(problem.request.budget or 0), problem.request.seed
+    if (count := problem.request.count) and problem.request.budget is None:
+        return _plan_count(problem, count)
     if costs.weights[0] != costs.weights[1]:
         raise InputError("a budget counts money, so it doesn't go with unequal weights")
     if query is None:
@@ -38,6 +41,28 @@ def plan_budget(problem: DesignProblem) -> Plan:
     if not component.places:
         return Plan((), (f"No direction of an open edge would identify {query}.",), "budget")
     return problem.sized(_likeliest_answer(component, costs, budget, seed))
+
+
+def _plan_count(problem: DesignProblem, count: int) -> Plan:
+    """So many experiments, whatever they cost: the best for a budget, if each cost 1."""
+    costs, graph = problem.sized_costs, problem.graph
+    unit = Costs(
+        costs.variables,
+        tuple(1.0 if price < math.inf else price for price in costs.intervene),
+        tuple(0.0 if price < math.inf else price for price in costs.measure),
+        (0.0,) * len(costs.variables),
+    )
+    plan = plan_budget(replace(problem, costs=unit, request=replace(problem.request, budget=count)))
+    bills = [rounded(costs.of(*map(graph.node_set, (one.targets, one.measure)))) for one in plan]
+    experiments = tuple(
+        replace(one, cost=bill, utility=rounded(costs.utility(len(one.settles), bill)))
+        for one, bill in zip(plan, bills, strict=True)
+    )
+    notes = plan.notes[bool(plan) :]  # the first speaks of the budget
+    total = rounded(sum(bills))
+    return replace(
+        plan, experiments=experiments, notes=notes, expected_cost=total, worst_cost=total
+    )
 
 
 def _batch(pdag: Pdag, wanted: Relation, costs: Costs, *, most: int, soft: bool) -> Plan:
