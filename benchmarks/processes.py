@@ -26,9 +26,7 @@ class Process:
         """Observed rows."""
         white = self._generator.normal(size=(len(self.factors) + 1, rows))
         hidden, *moves = lfilter([0.436], [1, -0.9], white)
-        settings, offset = 0.8 * np.array(moves), self._inputs[0][0]
-        settings[offset] = 0.7 * settings[offset] - 0.56 * np.sign(self._slopes[0, 0]) * hidden
-        return self._rows(settings, hidden, np.zeros(5))
+        return self._rows(self._operated(moves, hidden), hidden, np.zeros(5))
 
     def run(self, experiment):
         """One day's runs, as a lab."""
@@ -38,6 +36,14 @@ class Process:
         """The same, from [factor, run]."""
         normal = self._generator.normal
         return self._rows(settings, normal(size=settings.shape[1]), 0.2 * normal(size=5))
+
+    def trial(self, factor, doses, day=0.2):
+        """One day's runs in which one factor is set, and operators move the others as ever."""
+        normal = self._generator.normal
+        hidden, *moves = normal(size=(len(self.factors) + 1, len(doses)))
+        settings = self._operated(moves, hidden)
+        settings[self.factors.index(factor)] = doses
+        return self._rows(settings, hidden, day * normal(size=5))
 
     def mean(self, settings):
         """The true mean of y at each [factor, setting]."""
@@ -52,6 +58,11 @@ class Process:
             tried = np.repeat(tried[:, [self.mean(tried).argmax()]], 31, axis=1)
             tried[place] = np.linspace(-3, 3, 31)
         return self.mean(tried).max()
+
+    def _operated(self, moves, hidden):
+        settings, offset = 0.8 * np.array(moves), self._inputs[0][0]
+        settings[offset] = 0.7 * settings[offset] - 0.56 * np.sign(self._slopes[0, 0]) * hidden
+        return settings
 
     def _states(self, settings, hidden, noise):
         a, b, c, d = (w @ settings[k] for w, k in zip(self._slopes, self._inputs, strict=True))

@@ -325,7 +325,8 @@ class _Analysis:
         elif designs:
             yield (
                 f"Setting {names[designs[0].target]} in {designs[0].rows:,} rows costs "
-                f"{designs[0].cost:g}. It should put right about {gain(designs[:1])} of the {edges}."
+                f"{designs[0].cost:g}. It should put right about {gain(designs[:1])} of the "
+                f"{edges}."
             )
             for rival in designs[1:2]:
                 yield (
