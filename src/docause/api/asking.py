@@ -9,7 +9,7 @@ from docause.api.answers import answer_model
 from docause.api.goals import ask_best
 from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options
-from docause.api.sources import Source, open_source
+from docause.api.sources import Source, open_source, open_table
 from docause.base.errors import InputError
 from docause.base.threads import in_stage
 from docause.design.goals.goal import Goal, parse_question
@@ -51,7 +51,7 @@ def ask(
     """
     options, parsed = Options.of(keywords), parse_question(query)
     settings = AskSettings(confidence, row_weights, estimator, regressor, classifier)
-    opened = open_source(source, options.reading, data=data)
+    opened = open_source(source, options.reading, data=data, in_blocks=options)
     if horizon is not None and (isinstance(parsed, Goal) or opened.sites is not None):
         raise InputError("a horizon can't go with max, min or sites")
     if each is not None and (isinstance(parsed, Goal) or opened.sites is not None):
@@ -65,7 +65,11 @@ def ask(
 
         return ask_sites(opened.sites, parsed.plain("sites can't answer"), costs, options, settings)
     if row_weights is not None and opened.model is None and opened.data is None:
-        whole = opened.rows() if opened.study is None else opened.study.table()
+        whole = (
+            open_table(source, options.reading, in_blocks=options)
+            if opened.dataset
+            else opened.rows()
+        )
         others = whole.select(name for name in whole.names if name != whole[row_weights].name)
         opened = replace(opened, table=others, data=whole, dataset=None, study=None)
     if opened.table is not None:
