@@ -6,11 +6,11 @@ Options: `race`, `units`, `shifts`, `bounds`, and a number of systems of each ki
 import time
 
 import numpy as np
-from tests.oracles.response_types import Units
-from tests.oracles.structural import KINDS, CurvedSystem
 
 import docause
 from benchmarks.harness import print_table
+from tests.oracles.response_types import Units
+from tests.oracles.structural import KINDS, CurvedSystem
 
 FIRST_SEED = 0
 
@@ -40,7 +40,7 @@ def _ours(source, system, cause, effects, **data):
     for name in effects:
         rows = docause.ask(source, f"E({name} | do({cause}=1))", each=system.units, **data).rows
         pairs = zip(rows, system.units[name], strict=True)
-        found.append([(own if row.value is None else row.value, *row.interval) for row, own in pairs])
+        found.append([(own if r.value is None else r.value, *r.interval) for r, own in pairs])
     return np.transpose(found, (2, 0, 1))
 
 

@@ -35,6 +35,9 @@ _BROKEN_TIE = 0.01
 _FAR = 1e5
 """No standardised row lies further out: that would take over 1e10 rows."""
 
+_Line = tuple[int, Floats, Floats]
+_Surface = tuple[list[int], Floats, float, Floats]
+
 
 @dataclass(frozen=True)
 class NumericParent:
@@ -75,10 +78,13 @@ class Predictor:
 
     def of(self, inputs: Floats) -> Floats:
         """[output, row]."""
-        splines, terms, coefficients = self._gathered
-        sums, size = np.empty((len(coefficients), len(inputs))), _CELLS_AT_ONCE // (1 + len(terms))
+        splines, surfaces, terms, coefficients = self._gathered
+        sums = np.empty((len(coefficients), len(inputs)))
+        size = _CELLS_AT_ONCE // (1 + len(self.terms))
         for rows in (slice(start, start + size) for start in range(0, len(inputs), size)):
             sums[:, rows] = coefficients @ design(inputs[rows], terms).T
+            for places, centres, width, weights in surfaces:
+                sums[:, rows] += weights @ radial(inputs[rows][:, places], centres, width).T
         for place, knots, heights in splines:
             sums += [np.interp(inputs[:, place], knots, own) for own in heights]
         return sums if self.span is None else sums.clip(*self.span)
@@ -91,19 +97,29 @@ class Predictor:
         )
 
     @cached_property
-    def _gathered(self) -> tuple[list[tuple[int, Floats, Floats]], list[BasisTerm], Floats]:
-        """Each input's hinges as one broken line, then the other terms and their coefficients."""
+    def _gathered(self) -> tuple[list[_Line], list[_Surface], list[BasisTerm], Floats]:
+        """Each input's hinges as one broken line, the products of bumps as radial functions, and
+        then the other terms and their coefficients."""
         hinges: dict[int, list[int]] = {}
-        others, splines = list[int](), []
+        bumps: dict[tuple[tuple[int, ...], float], list[int]] = {}
+        others, splines, surfaces = list[int](), [], []
         for place, term in enumerate(self.terms):
-            alone = term.shape == "hinge" and term.times is None
-            (hinges.setdefault(term.input, []) if alone else others).append(place)
+            factors = [*_factors(term)]
+            if term.shape == "hinge" and term.times is None:
+                hinges.setdefault(term.input, []).append(place)
+            elif term.times and all((f.shape, f.width) == ("bump", term.width) for f in factors):
+                bumps.setdefault((tuple(f.input for f in factors), term.width), []).append(place)
+            else:
+                others.append(place)
+        for (read, width), places in bumps.items():
+            centres = np.array([[f.number for f in _factors(self.terms[at])] for at in places])
+            surfaces.append(([*read], centres, width, self.coefficients[:, 1:][:, places]))
         for own, places in hinges.items():
             knots = np.sort([-_FAR, _FAR, *(self.terms[place].number for place in places)])
             columns = [self.terms[place].alone(knots) for place in places]
             splines.append((own, knots, self.coefficients[:, 1:][:, places] @ columns))
         terms = [self.terms[place] for place in others]
-        return splines, terms, self.coefficients[:, np.array([-1, *others]) + 1]
+        return splines, surfaces, terms, self.coefficients[:, np.array([-1, *others]) + 1]
 
     @cached_property
     def _roots(self) -> Floats:
@@ -409,6 +425,12 @@ def negative_binomial(counts: Floats, means: Floats, dispersion: float) -> Float
     ways = -betaln(size, whole + 1) - np.log(size + whole)
     logs = ways + xlogy(whole, means / (size + means)) - size * np.log1p(means / size)
     return np.where(counts == whole, logs, -np.inf)
+
+
+def radial(points: Floats, centres: Floats, width: float) -> Floats:
+    """[point, centre]: the product of a bump in each coordinate."""
+    away = points @ (2 * centres.T) - (points**2).sum(axis=1)[:, None] - (centres**2).sum(axis=1)
+    return np.asarray(np.exp(np.maximum(away / width**2, -50)))
 
 
 def _factors(term: BasisTerm | None) -> Iterator[BasisTerm]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from docause.base.arrays import Floats
+from docause.models.fitting.radial import radial_part
 from docause.models.mechanisms import LinearGaussian, Values, values_of
 from docause.models.noise_shapes import NoiseShape, NumericSupport
 from docause.models.regressions import (
@@ -40,6 +41,7 @@ _RIDGE = 0.1
 _LOCAL = {"hinge": 1, "bump": 1 / 3}
 """The splines that undersmooth, and the most terms with them as a share of sqrt(rows)."""
 _SCREENED_ROWS = 10_000
+_MOST_RADIAL_INPUTS = 5
 
 
 class FamilyInputs:
@@ -165,19 +167,7 @@ def _rivals(child: Continuous, parents: Sequence[Column]) -> Iterator[AdditiveNo
         child.values,
         NumericSupport.of(child.values),
     )
-    inputs, fields = known.inputs, known.fitted_fields()
-    terms = known.undersmoothed(select_terms(inputs.values, known.linear, inputs.splines(), target))
-    fit = WeightedLeastSquares(design(inputs.values, terms), target - target.mean())
-    fit.coefficients[0] += target.mean()
-    influence = fit.influence()
-    reach = np.ptp(target) / 2
-    span = (
-        None
-        if terms == known.linear
-        else (float(target.min() - reach), float(target.max() + reach))
-    )
-    mean = Predictor(tuple(terms), fit.coefficients[None], (influence @ influence.T)[None], span)
-    left = fit.residuals * math.sqrt(len(child) / max(len(child) - len(terms) - 1, 1))
+    fields, (mean, left) = known.fitted_fields(), _mean(known, target)
     sizes = np.abs(left) + 1e-12 * target.std() + 1e-100
     constant = FamilyInputs(child, [])
     for scale, scales in (
@@ -197,6 +187,35 @@ def _rivals(child: Continuous, parents: Sequence[Column]) -> Iterator[AdditiveNo
         )
         if support.decimals == 0:
             yield Count(**fields, predictor=mean, dispersion=_dispersion(target, means))
+
+
+def _mean(known: FamilyInputs, target: Floats) -> tuple[Predictor, Floats]:
+    """By least squares, with the residuals. A radial part's prior counts in the covariance."""
+    values, centred, radials = known.inputs.values, target - target.mean(), None
+    terms = known.undersmoothed(select_terms(values, known.linear, known.inputs.splines(), target))
+    numeric, matrix = len(known.inputs.names), design(values, terms)
+    if terms != known.linear and 1 < numeric <= _MOST_RADIAL_INPUTS:
+        radials = radial_part(values, numeric, matrix, centred)
+    mixing, ridge = np.eye(len(terms) + 1), None
+    if radials is not None:
+        added, whitening, columns = radials
+        matrix = np.hstack([matrix, columns])
+        ridge = np.append(np.full(len(mixing), 1e-6), np.ones(len(added)))
+        mixing, terms = np.eye(len(ridge)), terms + added
+        mixing[-len(added) :, -len(added) :] = whitening
+    fit = WeightedLeastSquares(matrix, centred, ridge=ridge)
+    freedom = len(mixing) if ridge is None else len(mixing) - ridge @ fit.inverse.diagonal()
+    left = fit.residuals * math.sqrt(len(target) / max(len(target) - freedom, 1))
+    influence = fit.influence()
+    covariance = influence @ influence.T
+    if ridge is not None:
+        covariance += left.var() * (fit.inverse * (ridge == 1)) @ fit.inverse
+    coefficients, reach = mixing @ fit.coefficients, np.ptp(target) / 2
+    coefficients[0] += target.mean()
+    span = float(target.min() - reach), float(target.max() + reach)
+    covariances = (mixing @ covariance @ mixing.T)[None]
+    curved = terms != known.linear
+    return Predictor(tuple(terms), coefficients[None], covariances, span if curved else None), left
 
 
 def _log_mean(
