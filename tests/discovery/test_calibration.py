@@ -143,3 +143,41 @@ def test_noisy_measurement_costs_a_screen_no_trust():
     measured = dict(zip(names, genes + generator.normal(size=genes.shape), strict=True))
     found = docause.learn(measured | {"target": targets}, shifted="target", factors=0)
     assert found.support.trust > 0.95
+
+
+@pytest.mark.parametrize("error", [0.0, 0.45])
+def test_edges_that_errors_of_measurement_make_are_doubted(error, tmp_path):
+    chance = np.random.default_rng(1)
+    weights = np.triu(chance.random((25, 25)) < 0.17, 1) * chance.uniform(0.4, 1, (25, 25))
+    weights *= chance.choice([-1, 1], weights.shape)
+    levels = chance.normal(size=(4000, 25)) @ np.linalg.inv(np.eye(25) - weights)
+    levels += error * levels.std(axis=0) * chance.normal(size=levels.shape)
+    found = docause.learn(levels, factors=0)
+    pairs = [(int(a), int(b), found.presence(a, b)) for a, _, b in found.graph.edges]
+    true = np.array([bool(weights[a, b] + weights[b, a]) for a, b, _ in pairs])
+    presences = np.array([presence for *_, presence in pairs])
+    assert abs(presences.mean() - true.mean()) < 0.1
+    assert true[presences > 0.8].mean() > 0.9
+    assert (true.mean() < 0.8) == any("errors" in own for own in found.caveats) == (error > 0)
+    docause.save(found, tmp_path / "found.json")
+    assert docause.load(tmp_path / "found.json").caveats == found.caveats
+
+
+@pytest.mark.parametrize("elsewhere", [0.0, 1.0])
+def test_experiments_that_also_act_elsewhere_count_for_less(elsewhere):
+    rows, chance = all_related(0, rows=3000), np.random.default_rng(1)
+    batch = np.arange(3000) // 600
+    rows["dose"] = chance.normal(size=3000)
+    rows = {n: own + elsewhere * chance.normal(size=5)[batch] for n, own in rows.items()}
+    rows["cure"] = rows["dose"] + chance.normal(size=3000)
+    labels = np.array(["", "dose", "x9", "dose;x9", "dose"])[batch]
+    rows["x9"] = np.where(np.isin(batch, (2, 3)), chance.normal(size=3000), rows["x9"])
+    found = docause.learn(rows | {"intervened": labels})
+    assert found.basis("dose", "cure") == "experiment"
+    assert (found.direction("dose", "cure") > 0.93) == (not elsewhere)
+
+
+def test_a_saved_result_keeps_what_has_no_causes(tmp_path):
+    found = docause.learn(collider(), hidden_causes=True, knowledge="forbid * -> a; b before *")
+    docause.save(found, tmp_path / "found.json")
+    assert docause.load(tmp_path / "found.json").support.causeless == found.graph.node_set("a")

@@ -29,6 +29,7 @@ from docause.graphs.nodesets import Relation, members, node_set, reach, reverse
 from docause.stats.copula import normal_scores
 from docause.stats.curves import standardised
 from docause.stats.moments import gaussian_score
+from docause.stats.protocols import Score
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.table import Categorical, Continuous, Table
@@ -44,6 +45,7 @@ _TYPICAL = math.log(0.3)
 """The prior's median for both variances of a standardised column, whose logs have a spread of 1.
 The rows can't tell the two apart in a column without effects."""
 _ROUNDS = 12
+_RESTARTS, _CORRECTED = 3, 0.85
 _SCORING_STEPS = 12
 
 
@@ -204,7 +206,7 @@ def with_measurement_error(
         return found, None
     if model.arrows.shape[1] >= sum(map(int.bit_count, inner(start))):
         return found, None  # errors explain edges away, so something else is amiss
-    draws = len(found.plausible)
+    model, draws = _restarted(model, limits), len(found.plausible)
     dag, plausible = outer(model.parents), tuple(map(outer, _plausible(model, limits, draws)))
     again = summarised(problem, Searched(dag, plausible, final=True))
     errors = dict(zip(nodes, model.errors.tolist(), strict=True))
@@ -318,7 +320,29 @@ def _exchanged(dag: list[int], a: int, b: int, limits: Constraints) -> list[int]
 
 def search_with_errors(rows: Measurements, start: Relation, limits: Constraints) -> ErrorModel:
     """The best model that steps from a DAG lead to."""
-    model = _started(rows, start, rows.correlations, None)
+    return _climbed(_started(rows, start, rows.correlations, None), limits)
+
+
+def _restarted(model: ErrorModel, limits: Constraints) -> ErrorModel:
+    """The best of searches from the correlations corrected for attenuation (Spearman 1904).
+
+    Steps and EM both cling to a proxy that has taken its regulator's place. The corrected matrix is
+    noisy, so most of the errors are taken out and its rows count for little.
+    """
+    rows = model.rows
+    for seed in range(_RESTARTS):
+        values, axes = np.linalg.eigh(rows.correlations - _CORRECTED * np.diag(model.errors))
+        levels = axes * values.clip(0.02) @ axes.T
+        score = _score(rows, levels, 1 - _CORRECTED)
+        dag = _search(limits)(score, samples=0, seed=seed).parents
+        other = _climbed(_started(rows, dag, levels, model.errors[: rows.noisy]), limits)
+        if other.score < model.score + 1:
+            break
+        model = other
+    return model
+
+
+def _climbed(model: ErrorModel, limits: Constraints) -> ErrorModel:
     for _ in range(_ROUNDS):
         before = model.score
         for propose in (_stepwise, _reordered):
@@ -421,16 +445,18 @@ def _reordered(model: ErrorModel, limits: Constraints) -> Iterator[ErrorModel]:
 
 
 def _among_levels(model: ErrorModel, limits: Constraints, samples: int) -> Searched:
-    rows, covariance = model.rows, model.expected()
+    score = _score(model.rows, model.expected(), 1.0)
+    return _search(limits)(score, effort=0, samples=samples, start=model.parents)
+
+
+def _score(rows: Measurements, covariance: Floats, worth: float) -> Score:
     size, scale = len(covariance), np.sqrt(covariance.diagonal())
     names, matrix = tuple(map(str, range(size))), (covariance / np.outer(scale, scale)).round(9)
-    return search_orders(
-        gaussian_score(names, np.array([rows.count]), matrix[None], [0] * size, rows.penalty),
-        allowed=limits.allowed,
-        required=limits.required,
-        order=limits.order,
-        effort=0,
-        samples=samples,
-        start=model.parents,
-        jobs=1,
+    counts = np.array([worth * rows.count])
+    return gaussian_score(names, counts, matrix[None], [0] * size, rows.penalty)
+
+
+def _search(limits: Constraints) -> Callable[..., Searched]:
+    return partial(
+        search_orders, allowed=limits.allowed, required=limits.required, order=limits.order, jobs=1
     )

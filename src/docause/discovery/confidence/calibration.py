@@ -21,6 +21,7 @@ from docause.discovery.confidence.model_averaging import agreement
 from docause.discovery.confidence.noise_directions import with_noise_directions
 from docause.discovery.confidence.residual_dependence import (
     Dependences,
+    off_target_share,
     residual_dependences,
     tested_dependences,
 )
@@ -35,9 +36,11 @@ from docause.discovery.confidence.support import (
     Pair,
     Support,
 )
+from docause.discovery.confidence.triangles import spurious_edges
 from docause.discovery.knowledge.order import closure, is_acyclic, joined
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.result import Discovery
+from docause.discovery.temporal.memory import chance_of_clean_lags
 from docause.graphs.graph import Graph
 from docause.graphs.marks import Edge
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse
@@ -50,6 +53,7 @@ _RAMP = (0.35, 0.85)
 is cautious both ways, so this was set on real and simulated tables whose order is known."""
 
 _SURE = 0.9
+_SPURIOUS = "But errors in the measurement of a neighbour of both could have made it."
 
 _MOST_NODES = 36
 """Their 630 pairs tell what kind of table it is."""
@@ -71,11 +75,15 @@ def calibrated(
     graph, size = found.graph, len(found.graph.nodes)
     rules = found.constraints or Constraints([~(1 << n) for n in range(size)], [0] * size)
     dag = representative(graph).parents
-    verdict = _faithfulness(
-        found if filled is None else replace(found, table=filled), dag, test, among
-    )
-    rise = float(np.interp(round(verdict.chance, 6), _RAMP, (0, 1)))
+    complete = found if filled is None else replace(found, table=filled)
+    verdict = _faithfulness(complete, dag, test, among)
+    doubts = {} if among else _spurious(complete, dag, rules)
+    spurious = round(sum(doubts.values()) / max(len(graph.edges), 1), 4)
+    chance = verdict.chance * (chance_of_clean_lags(graph) if found.lags else 1)
+    rise = float(np.interp(round(chance, 6), _RAMP, (0, 1)))
     trust = LEAST_TRUST + (1 - LEAST_TRUST) * rise
+    aim = 1 - _off_target(found, dag) if trust < 1 else 1.0
+    trust = max(trust * (1 - spurious), LEAST_TRUST)
     known = _known_order(rules, size)
     grounds = dict(_grounds(found, rules, known, dag, weigh if trust < 1 else None))
     grounds = dict(_responses(found, grounds)) | grounds
@@ -84,9 +92,9 @@ def calibrated(
         certain[head] |= 1 << tail
     if not is_acyclic(joined(certain, known)):
         known = list(rules.order or closure(rules.required))
-    edges, confidences = _weighed(found, grounds, trust)
+    edges, confidences = _weighed(found, grounds, trust, aim, doubts)
     drawn = _without_doubtful_arrows(graph, edges, grounds, trust)
-    said = {}
+    said = {pair: _SPURIOUS for pair, chance in doubts.items() if chance > 1 - _SURE}
     for pair in _opened(graph, drawn):
         presence, forward, _ = edge = edges[pair]
         edges[pair] = edge._replace(basis=None)
@@ -102,6 +110,7 @@ def calibrated(
             confidences[a, b] = edges[a, b].presence
     missed = round((1 - rise) * verdict.missed, 4) if graph.kind in ("cpdag", "pag") else 0.0
     support = Support(graph, trust, edges, known, certain, found.plausible, missed)
+    support = replace(support, spurious=spurious, causeless=rules.causeless)
     found = replace(
         amended(found, said=said, confidences=confidences), graph=drawn, support=support
     )
@@ -144,6 +153,32 @@ def _faithfulness(
     edges = np.array([[(dag[a] >> b | dag[b] >> a) & 1 for a in nodes] for b in nodes], bool)
     whole = graph.kind == "cpdag" and not graph.has_hidden_causes and not any(graph.links.unsure)
     return faithfulness(dependences, apart, edges if whole else None)
+
+
+@one_blas_thread()
+def _spurious(found: Discovery, dag: Relation, rules: Constraints) -> dict[Pair, float]:
+    """The chance that each doubtful edge comes from errors. A PAG's may, and a series' repeat."""
+    graph, table = found.graph, found.table
+    if table is None or graph.kind != "cpdag" or found.lags:
+        return {}
+    exact = {one.variable for one in found.determined}
+    numbers = {c.name for c in table.columns if isinstance(c, Continuous)} - exact
+    factors = [Continuous(one.name, one.scores) for one in found.factors]
+    nodes = graph.node_set(numbers.intersection(graph.nodes)) & ~rules.randomised
+    doubts = spurious_edges(table.select(graph.nodes), dag, nodes, factors) if nodes else {}
+    return {
+        pair_of(graph.nodes, a, b): chance
+        for (a, b), chance in doubts.items()
+        if not rules.required[b] >> a & 1
+    }
+
+
+@one_blas_thread()
+def _off_target(found: Discovery, dag: Relation) -> float:
+    targets = {one.regime: one.targets for one in _experiments(found)}
+    if found.table is None or not targets or found.factors:
+        return 0.0
+    return off_target_share(found.table.select(found.graph.nodes), _acyclic(dag), targets)
 
 
 def _acyclic(parents: Relation) -> Relation:
@@ -218,6 +253,7 @@ def _responses(found: Discovery, grounds: Mapping[Arrow, Basis]) -> Iterator[tup
 
 
 class _Experiment(NamedTuple):
+    regime: Regime
     targets: NodeSet
     unmeasured: NodeSet
     rows: int
@@ -241,13 +277,20 @@ def _experiments(found: Discovery) -> Iterator[_Experiment]:
     for regime, rows, unmeasured in zip(table.regimes, sizes.tolist(), absent, strict=True):
         shifted = (*regime.shifted, *found.targets.get(regime.condition, ()))
         if targets := graph.node_set([n for n in (*regime.cut, *shifted) if n in graph.index]):
-            yield _Experiment(targets, unmeasured, rows, bool(shifted))
+            yield _Experiment(regime, targets, unmeasured, rows, bool(shifted))
 
 
 def _weighed(
-    found: Discovery, grounds: Mapping[Arrow, Basis], trust: float
+    found: Discovery,
+    grounds: Mapping[Arrow, Basis],
+    trust: float,
+    aim: float,
+    doubts: Mapping[Pair, float],
 ) -> tuple[dict[Pair, EdgeSupport], dict[Pair, float]]:
-    """Each edge's support, and its chance of being as drawn."""
+    """Each edge's support, and its chance of being as drawn.
+
+    `aim` is the chance that a response to an experiment is its target's doing.
+    """
     graph, dags = found.graph, found.plausible
     edges, confidences = dict[Pair, EdgeSupport](), dict[Pair, float]()
     for first, mark, second in sorted(graph.edges, key=lambda edge: edge[1] in ("->", "o->")):
@@ -265,14 +308,15 @@ def _weighed(
             presence = max(found.presences.get(pair, 0.5 if own is None else own), own or 0.0)
             direction = 1.0 if own is None else (1 + own / (presence or 1)) / 2
         presence, arrow = max(presence, own or 0.0), mark in ("->", "o->")
-        weight = 1.0 if ground else trust
+        weight = max(aim, trust) if ground == "experiment" else 1.0 if ground else trust
+        real = 1 - doubts.get(pair, 0.0)
         direction = 1.0 if ground == "knowledge" else weight * direction + (1 - weight) / 2
         direction = direction if arrow else 0.5
         basis = (ground or "observation") if arrow else None
-        edges[pair] = EdgeSupport(presence, direction if a < b else 1 - direction, basis)
+        edges[pair] = EdgeSupport(real * presence, direction if a < b else 1 - direction, basis)
         if own is not None:
             otherwise = presence if mark in ("--", "o-o", "??") else presence / 2
-            confidences[pair] = weight * own + (1 - weight) * otherwise
+            confidences[pair] = real * (weight * own + (1 - weight) * otherwise)
     return edges, confidences
 
 

@@ -6,7 +6,7 @@ edge, the statistic is that between the parent's residual and the child itself.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from itertools import combinations
 from typing import NamedTuple
@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Floats
-from docause.graphs.nodesets import Relation, members, reverse, topological_order
+from docause.graphs.nodesets import NodeSet, Relation, members, reverse, topological_order
 from docause.stats.protocols import IndependenceTest
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import solve_gram
 from docause.stats.shapes import is_gaussian, straightened
 from docause.stats.subsampling import at_most, commonest_regime
-from docause.tables.table import Categorical, Column, Table
+from docause.tables.table import Categorical, Column, Regime, Table
 
 _MOST_CELLS = 60_000
 _ROWS = (1_500, 5_000)
@@ -30,6 +30,8 @@ regressions here follow a curve, and not a missing edge."""
 _KNOTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
 _MOST_STATES = 12
 _ROWS_FOR_A_CELL = 5
+_SLIGHT = 0.1
+"""A shift, in standard deviations of the noise, that a rough regression can make."""
 
 Basis = Callable[[Column], Floats]
 
@@ -71,6 +73,26 @@ def residual_dependences(
     squares = np.where(edges, along, np.where(edges.T, along.T, apart))
     freedom = np.outer(widths, widths) * (variances > 1e-9)
     return Dependences(squares / np.maximum(variances, 1e-9), freedom.astype(float))
+
+
+def off_target_share(table: Table, dag: Relation, targets: Mapping[Regime, NodeSet]) -> float:
+    """How often a regime clearly shifts a variable that it doesn't aim at, given its parents.
+
+    Perfect experiments leave those mechanisms invariant (Peters, Bühlmann and Meinshausen 2016).
+    """
+    rows = straightened(at_most(table, _ROWS[1]))
+    basis, shifts = partial(column_basis, knots=_KNOTS), []
+    for node in range(0, len(dag), -(-len(dag) * len(rows) // (3 * _MOST_CELLS))):
+        spared = np.array([not targets.get(own, 0) >> node & 1 for own in rows.regimes])
+        kept = spared[rows.regime_codes] & ~rows.columns[node].missing
+        family = [rows.columns[n].take(kept) for n in (node, *members(dag[node]))]
+        residuals, codes = _where_complete(family, basis)[0], rows.regime_codes[kept]
+        sizes = np.bincount(codes)
+        if len(residuals) and np.count_nonzero(sizes) > 1:
+            sums = sum(np.bincount(codes, own) ** 2 for own in residuals)
+            sizes, statistics = sizes[sizes > 0], (sums / np.maximum(sizes, 1))[sizes > 0]
+            shifts += list(np.sqrt(statistics) - len(residuals) ** 0.5 > 3 + _SLIGHT * sizes**0.5)
+    return float(np.mean(shifts)) if shifts else 0.0
 
 
 def tested_dependences(test: IndependenceTest, dag: Relation, nodes: Sequence[int]) -> Dependences:

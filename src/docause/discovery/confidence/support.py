@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import Relation
+from docause.graphs.nodesets import NodeSet, Relation
 
 Pair = tuple[str, str]
 """Two names, in the order of the graph's nodes."""
@@ -64,17 +64,27 @@ class Support:
     """The chance that a pair without an edge has one that is too weak to see yet."""
     noise: Mapping[Arrow, float] = field(default_factory=dict)
     """The arrows that the noise shows, each with its chance wherever the mixture leaves it open."""
+    spurious: float = 0.0
+    """The share of the edges that errors of measurement are expected to have made."""
+    causeless: NodeSet = 0
+    """The variables that were stated to have no causes, measured or hidden."""
 
     @property
     def caveats(self) -> tuple[str, ...]:
         """What a reader must know of it."""
         index = self.best.index
         settled = all(self.certain[index[b]] >> index[a] & 1 for a, _, b in self.best.edges)
-        if self.trust >= FULL_TRUST or settled:
-            return ()
+        errors = (
+            f"About {self.spurious:.0%} of these edges are likely to come from errors of "
+            "measurement or hidden common causes, which join a variable's neighbours to each "
+            "other. Such edges have a low presence, and learned directions count for less.",
+        ) * (self.spurious > 0)
+        if self.trust >= FULL_TRUST * (1 - self.spurious) or settled:
+            return errors
         are, little = ("are", "little") if self.trust <= LEAST_TRUST else ("may be", "less")
         return (
             f"Many variables that this graph doesn't join {are} related too, only too weakly to be "
             "drawn. Directions learned from observation rest on absent edges, so they count for "
             f"{little} here. Saying what comes first settles them.",
+            *errors,
         )

@@ -5,6 +5,8 @@ if its arrows close no cycle with it, so that one sequence of the variables fits
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import (
@@ -33,7 +35,8 @@ def is_acyclic(parents: Relation) -> bool:
 
 def honours(parents: Relation, order: Relation) -> bool:
     """Whether these arrows, which close no cycle themselves, close none with the order."""
-    return not order or is_acyclic(joined(parents, order))
+    early = reduce(or_, order, 0)
+    return not step(early, parents) or is_acyclic(joined(parents, order))
 
 
 def closure(parents: Relation) -> list[NodeSet]:

@@ -77,6 +77,15 @@ class Constraints:
         banned = reverse([everything & ~own for own in self.allowed])
         return [out | own for out, own in zip(banned, self.required, strict=True)]
 
+    @property
+    def causeless(self) -> NodeSet:
+        """The variables of which `forbid * -> x` was stated, which rules out hidden causes too."""
+        return _union(
+            heads
+            for rule, _, heads in self.sources
+            if rule.kind == "forbidden" and "*" in rule.causes
+        )
+
     @cached_property
     def earlier(self) -> list[NodeSet]:
         """For each node, those known not to be its effects, directly or through others.

@@ -44,6 +44,8 @@ class _Support(Struct, omit_defaults=True):
     certain: list[list[int]] = []
     noise: list[tuple[str, str, Chance]] = []
     """Each cause and effect that the noise shows, with that chance."""
+    spurious: Chance = 0.0
+    causeless: list[str] = []
 
 
 class _Arrow(Struct, rename=_ENDS):
@@ -145,7 +147,8 @@ def _stored_support(support: Support, drawn: Graph) -> _Support:
     best = None if support.best == drawn else str(support.best)
     known, certain = (_listed(own) if any(own) else [] for own in (support.known, support.certain))
     noise = [(drawn.nodes[a], drawn.nodes[b], chance) for (a, b), chance in support.noise.items()]
-    return _Support(support.trust, support.missed, best, known, certain, noise)
+    more = noise, support.spurious, list(drawn.names(support.causeless))
+    return _Support(support.trust, support.missed, best, known, certain, *more)
 
 
 def _listed(relation: Relation) -> list[list[int]]:
@@ -260,6 +263,7 @@ def _support(
         if best.nodes != graph.nodes or pairs[0] != pairs[1]:
             raise InputError('"best" should join the same variables as the graph')
         noise = {(graph.place(a), graph.place(b)): chance for a, b, chance in stored.noise}
+        more = stored.missed, noise, stored.spurious, graph.node_set(stored.causeless)
     weighed = {}
     for place, edge in _numbered("edges", edges):
         if edge.presence is None or edge.direction is None:
@@ -271,7 +275,7 @@ def _support(
         _dag(graph, own or [[]] * len(graph.nodes), f'"{key}"')
         for key, own in (("known", stored.known), ("certain", stored.certain))
     )
-    return Support(best, stored.trust, weighed, known, certain, plausible, stored.missed, noise)
+    return Support(best, stored.trust, weighed, known, certain, plausible, *more)
 
 
 def _dag(graph: Graph, parents: list[list[int]], place: str) -> Relation:
