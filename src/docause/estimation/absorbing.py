@@ -11,7 +11,7 @@ import numpy as np
 from docause.base.arrays import Floats
 from docause.base.errors import LimitError
 from docause.stats.intervals import Clusters
-from docause.stats.regression.bases import BasisTerm, design, taken
+from docause.stats.regression.bases import BasisTerm, design
 from docause.stats.regression.forward_selection import select_terms
 from docause.stats.regression.least_squares import COLLINEAR, WeightedLeastSquares, gram_inverse
 
@@ -52,10 +52,10 @@ class FixedEffects:
 
     def net(self, column: Floats) -> Floats:
         """What the intercepts leave of a column: zeros if that is only rounding."""
-        centred = column - column.mean()
-        left = centred - self.solved(self.weights * centred)
-        is_left = self.weights @ left**2 > COLLINEAR**2 * (self.weights @ column**2)
-        return left if is_left else np.where(self.weights > 0, 0, left)
+        left = column - column.mean()
+        left -= self.solved(self.weights * left)
+        after, before = (np.einsum("i,i,i", self.weights, own, own) for own in (left, column))
+        return left if after > COLLINEAR**2 * before else np.where(self.weights > 0, 0, left)
 
     def fitted(
         self, values: Floats, terms: Sequence[BasisTerm], target: Floats
@@ -71,12 +71,13 @@ class FixedEffects:
         self, values: Floats, terms: list[BasisTerm], splines: Sequence[BasisTerm], target: Floats
     ) -> tuple[list[BasisTerm], WeightedLeastSquares]:
         """These terms with those that their residuals ask for, and the fit on them."""
-        line, rows = self.fitted(values, terms, target), self.weights > 0
+        line = self.fitted(values, terms, target)
+        rows = slice(None) if self.weights.all() else self.weights > 0
         for _ in range(2):
-            left = line.residuals[rows]
-            if left @ left <= COLLINEAR * (line.target[rows] @ line.target[rows]):
+            left, whole = line.residuals[rows], line.target[rows]
+            if left @ left <= COLLINEAR * (whole @ whole):
                 break
-            more = select_terms(taken(values, rows), terms, splines, left, self.weights[rows])
+            more = select_terms(values[rows], terms, splines, left, self.weights[rows])
             if more == terms:
                 break
             terms, line = more, self.fitted(values, more, target)

@@ -14,6 +14,8 @@ from docause.base.arrays import Floats
 from docause.base.errors import InputError
 from docause.stats.intervals import Clusters
 from docause.stats.regression.least_squares import WeightedLeastSquares, solve_gram
+from docause.tables.codes import count_of as count_of
+from docause.tables.codes import numbered as numbered
 from docause.tables.table import Categorical, Column, Table
 
 FEW_CLUSTERS = 8
@@ -54,18 +56,6 @@ def clusters_of(table: Table, asked: Iterable[str] = ()) -> Clusters | None:
     return numbered(stretches if units is None else units * count + stretches)
 
 
-def numbered(codes: NDArray[np.integer]) -> Clusters:
-    """Codes that aren't negative, counted from 0 in the same order and without gaps."""
-    if codes.max(initial=0) > 10 * len(codes):
-        return np.unique(codes, return_inverse=True)[1]
-    return np.asarray((np.cumsum(np.bincount(codes) > 0) - 1)[codes], np.intp)
-
-
-def count_of(clusters: Clusters) -> int:
-    """How many different ones these rows are in."""
-    return int(np.count_nonzero(np.bincount(clusters)))
-
-
 def one_row_each(clusters: Clusters) -> NDArray[np.intp]:
     """For each cluster, the place of one of its rows."""
     places = np.zeros(clusters.max(initial=0) + 1, np.intp)
@@ -91,11 +81,13 @@ def held_out(line: WeightedLeastSquares, weights: Floats, clusters: Clusters | N
     """
     if clusters is None:
         return line.loo_residuals
-    matrix, errors = line.matrix, line.loo_residuals.copy()
-    weighted = matrix * weights[:, None]
-    leverages = np.bincount(clusters, np.einsum("ij,ij->i", matrix @ line.inverse, weighted))
+    matrix = line.matrix
+    each = np.einsum("ji,ji,i->i", line.inverse @ matrix.T, matrix.T, weights)
+    leverages = np.bincount(clusters, each)
     least = np.sort(leverages)[-_MOST_REFITS:][0] * (1 - 1e-9)
-    refitted = np.flatnonzero(leverages >= max(least, 0.1 / _MOST_REFITS))
+    if not len(refitted := np.flatnonzero(leverages >= max(least, 0.1 / _MOST_REFITS))):
+        return np.asarray(line.residuals / (1 - each))
+    weighted, errors = matrix * weights[:, None], line.loo_residuals.copy()
     rows, gram = np.flatnonzero(np.isin(clusters, refitted)), weighted.T @ matrix
     rows = rows[np.argsort(clusters[rows], kind="stable")]
     for own in np.split(rows, np.flatnonzero(np.diff(clusters[rows])) + 1):

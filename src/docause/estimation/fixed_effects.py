@@ -15,7 +15,7 @@ from docause.estimation import back_door
 from docause.estimation.absorbing import FixedEffects, is_estimable
 from docause.estimation.adjustment_design import AdjustmentDesign
 from docause.estimation.back_door import adjustment_set, with_offered
-from docause.estimation.clusters import FEW_CLUSTERS, count_of, held_out, numbered, varies_within
+from docause.estimation.clusters import FEW_CLUSTERS, held_out, numbered, varies_within
 from docause.estimation.diagnostics import Comparison
 from docause.estimation.influence import Mean, with_rare_rows
 from docause.estimation.positivity import FEW_UNITS, LEAST_UNEXPLAINED, Mask, is_surrounded
@@ -24,9 +24,14 @@ from docause.graphs.nodesets import NodeSet, members
 from docause.stats.intervals import Clusters, by_cluster, upper_margin
 from docause.stats.regression.bases import BasisTerm, design
 from docause.stats.regression.least_squares import WeightedLeastSquares
+from docause.tables.table import Categorical
 
 REFUTING = 0.99
 """The confidence with which the rows must speak against an assumption."""
+
+_AMPLE_ROWS = 100
+"""From so many in each unit, a treatment's propensity can be fitted there. The unit is then a
+covariate like any other, and each row counts the same however its unit's treatment varies."""
 
 
 class Panel(NamedTuple):
@@ -80,6 +85,10 @@ def panel_of(term: TermRows, *, with_periods: bool = False) -> Panel | None:
         if name in drawn or (unsure and all(varies_within(cause, codes) for cause in causes)):
             factors[name], unsure = codes, unsure or with_periods
     if (table.unit or "unit") not in factors:
+        return None
+    coded = all(isinstance(cause, Categorical) for cause in causes) and not with_periods
+    few = len(table) >= _AMPLE_ROWS * (levels[table.unit or "unit"].max() + 1)
+    if coded and few and list(factors) == [table.unit] and table.unit in drawn:
         return None
     found &= ~term.graph.node_set([name for name in factors if name in drawn])
     covariates = with_offered(term, found)
@@ -142,12 +151,14 @@ def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
     if term.has_one_cluster(rows, arm):
         return term.too_few(ONE_CLUSTER)
     layout, outcome = term.adjustment(panel.covariates, rows, masses).layout, term.outcome(at)[rows]
-    factors = [codes[rows] for codes in panel.factors.values()]
-    key = (layout, *panel.factors, hash(outcome.tobytes()))
-    fit = term.sample.remembered(key, partial(_fitted, layout, factors, outcome))
+    fit = term.sample.remembered(
+        (layout, *panel.factors, hash(outcome.tobytes())),
+        lambda: _fitted(layout, [codes[rows] for codes in panel.factors.values()], outcome),
+    )
     if not is_surrounded(layout.offsets(held)[arm]) or not (target := term.target(rows)).any():
         return term.unknown(1.0)
-    moves = design(layout.set_to(arm, held), fit.terms) - design(layout.values, fit.terms)
+    moves = design(layout.set_to(arm, held), fit.terms)
+    moves -= design(layout.values, fit.terms)
     predicted = outcome + moves @ fit.line.coefficients
     shares = masses * target / (masses @ target)
     if layout.conditions:
@@ -195,13 +206,12 @@ def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) 
     terms, line = effects.selected(values, terms, inputs.splines(smooth=layout.held), outcome)
     sizes, alone = np.bincount(units, masses), FixedEffects([units], masses)
     squares = np.bincount(units, masses * sum(alone.net(values[:, i]) ** 2 for i in causes))
-    spreads = squares[units] / sizes[units]
-    changing: Mask = spreads > LEAST_UNEXPLAINED**2 * spreads.mean()
-    unchanged = float(np.average(~changing, weights=masses))
+    changing: Mask = squares > LEAST_UNEXPLAINED**2 * sizes * squares.sum() / sizes.sum()
+    unchanged = float(np.average(~changing, weights=sizes))
     plain = _FixedEffectsFit(terms, line, held_out(line, masses, layout.clusters), unchanged)
-    if len(causes) != 1 or count_of(units[changing]) < FEW_CLUSTERS or layout.clusters is None:
+    if len(causes) != 1 or changing.sum() < FEW_CLUSTERS or layout.clusters is None:
         return plain
-    weights = masses * changing / np.where(changing, spreads, 1)
+    weights = masses * (sizes / np.where(changing, squares, np.inf))[units]
     even = FixedEffects(factors, weights).fitted(values, terms, outcome)
     other = _FixedEffectsFit(terms, even, held_out(even, weights, layout.clusters), unchanged, True)
     return other if _differ(plain, other, causes[0], layout) else plain

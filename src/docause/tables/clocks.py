@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.names import in_order
+from docause.tables.codes import levels_of
 from docause.tables.states import are_numbers
 from docause.tables.table import Continuous, Table
 
@@ -77,7 +78,7 @@ def even_steps(values: Floats, *, dated: bool = False) -> Steps | None:
 
     Days that never fall on a weekend are working days, so Monday follows Friday.
     """
-    distinct, places = np.unique(values, return_inverse=True)
+    distinct, places = levels_of(values)
     if len(distinct) < 2:
         return None
     if dated and np.median(np.diff(distinct)) == 1 and not (distinct % 1).any():

@@ -27,8 +27,9 @@ def row_keys(table: Table) -> Keys:
 
 def first_copies(table: Table) -> NDArray[np.intp] | None:
     """The rows to keep, in order, if the others are copies of them."""
-    first = next((c for c in table.columns if not isinstance(c, Categorical)), None)
-    if first is not None and not first.missing.any() and np.diff(np.sort(first.values)).all():
+    numbers = (c.values for c in table.columns if not isinstance(c, Categorical))
+    first = next((own for own in numbers if are_distinct(own[:_FEWEST_DISTINCT])), None)
+    if first is not None and are_distinct(first):
         return None
     keys = row_keys(table)
     if (period := _period(keys)) is not None:
@@ -43,6 +44,14 @@ def first_copies(table: Table) -> NDArray[np.intp] | None:
     if _chance_exceeds(table.take(first_rows).sorted(), repeated / _BEYOND_CHANCE - 1):
         return None
     return np.union1d(first_rows, np.flatnonzero(counts[places] > _MOST_COPIES))
+
+
+def are_distinct(values: NDArray[np.int64] | NDArray[np.float64]) -> bool:
+    """Whether no two are the same, and none is missing."""
+    if (values[1:] > values[:-1]).all():
+        return True
+    ordered = np.sort(values)
+    return bool((ordered[1:] > ordered[:-1]).all())
 
 
 def _cell_keys(column: Column, place: int) -> Keys:

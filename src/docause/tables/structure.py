@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from docause.base.errors import InputError
 from docause.base.names import in_order
 from docause.tables.clocks import Clock, Steps, clocks, is_cyclic, readings
+from docause.tables.codes import count_of
 from docause.tables.columns import MAX_STATES
 from docause.tables.dates import date_text
 from docause.tables.numbers import number_text
 from docause.tables.options import TableOptions
-from docause.tables.repeats import first_copies
+from docause.tables.repeats import are_distinct, first_copies
 from docause.tables.serial import is_serial
 from docause.tables.table import Categorical, Continuous, Table
 from docause.tables.units import (
@@ -144,7 +145,7 @@ def _along(
 ) -> Table | None:
     """The table on this clock, if no unit has two rows at one step."""
     rows, count = len(table), clock.length
-    if unit is None and count >= rows and _are_distinct(clock.steps):
+    if unit is None and count >= rows and are_distinct(clock.steps):
         if stated or _SHORTEST_RUN <= rows >= count / 2:
             return _with_time(table, clock.names, clock.steps)
         return None
@@ -158,13 +159,9 @@ def _along(
         # A grid that is mostly filled has no two rows in one place by chance.
         least = 0 if stated and (one.named or unit) else 0.3 if one.named or unit else 0.7
         fits = least <= rows / (one.levels * count) <= 1 and one.name not in clock.names
-        if fits and _are_distinct(one.codes.astype(np.int64) * count + clock.steps):
+        if fits and are_distinct(one.codes.astype(np.int64) * count + clock.steps):
             return _with_time(_with_unit(table, one), clock.names, clock.steps)
     return None
-
-
-def _are_distinct(numbers: Steps) -> bool:
-    return bool(np.diff(np.sort(numbers)).all())
 
 
 def _in_order(table: Table, time: str | None, files: NDArray[np.integer]) -> Table:
@@ -218,7 +215,7 @@ def _with_time(table: Table, names: Sequence[str], steps: Steps, *, even: bool =
     if not names:
         note = f"the rows follow on from each other, so their order is the time ({_SWITCH})"
     elif even:
-        note = f"the time is {along}, with {len(np.unique(steps)):,} steps ({_SWITCH})"
+        note = f"the time is {along}, with {count_of(steps):,} steps ({_SWITCH})"
     else:
         note = f"the time is {along}; its steps are uneven, so each row counts as one ({_SWITCH})"
     return replace(_noted(table, note), time=names[0] if names else None, times=steps)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.names import in_order
 from docause.tables.clocks import is_calendar, is_clock
+from docause.tables.codes import count_of, levels_of
 from docause.tables.table import Categorical, Column, Table
 
 UnitCodes = NDArray[np.int32]
@@ -43,7 +44,8 @@ class Grouping(NamedTuple):
 def grouping(name: str, values: NDArray[np.generic], missing: NDArray[np.bool_]) -> Grouping:
     """Groups in the order of their values. A row without a value is a group of its own."""
     codes = np.empty(len(values), np.int32)
-    distinct, codes[~missing] = np.unique(values[~missing], return_inverse=True)
+    seen = ~missing if missing.any() else slice(None)
+    distinct, codes[seen] = levels_of(values[seen])
     codes[missing] = len(distinct) + np.arange(unknown := int(missing.sum()))
     return Grouping(name, codes, len(distinct) + unknown, _UNIT_NAME.fullmatch(name) is not None)
 
@@ -92,7 +94,7 @@ def clusters(table: Table, wide: Mapping[str, Grouping]) -> list[Grouping]:
 
 def has_many_units(table: Table) -> bool:
     """Whether the units are a sample, and not a few categories."""
-    return table.units is not None and len(np.bincount(table.units).nonzero()[0]) >= MANY_UNITS
+    return table.units is not None and count_of(table.units) >= MANY_UNITS
 
 
 def standard_numbers(table: Table, but: list[str], most: int = 48) -> Floats:
