@@ -1,7 +1,8 @@
 """The within estimator (Mundlak 1961): a unit as a confounder, at any number of levels.
 
-Least squares gives more weight to the units whose cause varies more. Where their effects differ
-from the others', each unit is weighted back (Gibbons, Suárez Serrato and Urbancic 2019).
+Least squares gives more weight to the units whose cause varies more, so each is weighted back
+(Gibbons, Suárez Serrato and Urbancic 2019). For a number that can cost much precision, and is done
+only where the units' effects differ.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,7 +22,7 @@ from docause.estimation.influence import Mean, with_rare_rows
 from docause.estimation.positivity import FEW_UNITS, LEAST_UNEXPLAINED, Mask, is_surrounded
 from docause.estimation.term_rows import ONE_CLUSTER, Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet, members
-from docause.stats.intervals import Clusters, by_cluster, upper_margin
+from docause.stats.intervals import Clusters, upper_margin
 from docause.stats.regression.bases import BasisTerm, design
 from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.table import Categorical
@@ -181,7 +182,7 @@ def _remark(term: TermRows, fit: _FixedEffectsFit, described: str) -> None:
     term.notes.append(f"by regression with {described}")
     term.assumptions.append("the regression of the outcome is right")
     if fit.reweighted:
-        term.notes.append("the effect differs between units, so each counts by its rows alone")
+        term.notes.append("each unit counts by its rows, and not by how much its cause varies")
     if fit.unchanged > FEW_UNITS:
         term.assumptions.append(
             f"the effect is the same in the {fit.unchanged:.0%} of rows whose unit never changes "
@@ -204,28 +205,21 @@ def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) 
         found = effects.selected(values, others, splines, values[:, place])[0]
         terms += [one for one in found if one not in terms]
     terms, line = effects.selected(values, terms, inputs.splines(smooth=layout.held), outcome)
-    sizes, alone = np.bincount(units, masses), FixedEffects([units], masses)
-    squares = np.bincount(units, masses * sum(alone.net(values[:, i]) ** 2 for i in causes))
+    within = [FixedEffects([units], masses).net(values[:, place]) for place in causes]
+    sizes, squares = (np.bincount(units, w) for w in (masses, masses * sum(x * x for x in within)))
     changing: Mask = squares > LEAST_UNEXPLAINED**2 * sizes * squares.sum() / sizes.sum()
     unchanged = float(np.average(~changing, weights=sizes))
     plain = _FixedEffectsFit(terms, line, held_out(line, masses, layout.clusters), unchanged)
     if len(causes) != 1 or changing.sum() < FEW_CLUSTERS or layout.clusters is None:
         return plain
-    weights = masses * (sizes / np.where(changing, squares, np.inf))[units]
-    even = FixedEffects(factors, weights).fitted(values, terms, outcome)
-    other = _FixedEffectsFit(terms, even, held_out(even, weights, layout.clusters), unchanged, True)
-    return other if _differ(plain, other, causes[0], layout) else plain
-
-
-def _differ(
-    one: _FixedEffectsFit, other: _FixedEffectsFit, place: int, layout: AdjustmentDesign
-) -> bool:
-    """Hausman's test of the two fits' mean slopes in the cause."""
-    own = layout.values.mean(axis=0, keepdims=True)
-    ends = np.tile(own, (2, 1))
-    ends[:, place] = (-0.5, 0.5) if layout.doses[0] else (0, 1)
-    direction = np.diff(design(ends, one.terms), axis=0)[0]
-    gap = float(direction @ (one.line.coefficients - other.line.coefficients))
-    first, second = (fit.line.row_weights(direction) * fit.errors for fit in (one, other))
-    influence = -np.sign(gap) * by_cluster(first - second, layout.clusters)
-    return abs(gap) > upper_margin(influence, REFUTING) + 1e-9 * float(one.line.target.std())
+    # Hausman's test, by how far the units' own slopes would move the mean if each had its share.
+    evens = sizes / np.where(changing, squares, np.inf)
+    shifts, pulls = evens / sizes[changing].sum() - 1 / squares.sum(), masses * within[0]
+    gap = shifts @ np.bincount(units, pulls * line.residuals)
+    margin = upper_margin(
+        -np.sign(gap) * shifts * np.bincount(units, pulls * plain.errors), REFUTING
+    )
+    if not layout.arm_terms and abs(gap) <= margin + 1e-9 * float(line.target.std()):
+        return plain
+    even = FixedEffects(factors, weights := masses * evens[units]).fitted(values, terms, outcome)
+    return _FixedEffectsFit(terms, even, held_out(even, weights, layout.clusters), unchanged, True)
