@@ -96,6 +96,18 @@ def vague_member(graph: Graph, estimands: Sequence[Estimand]) -> Member:
     return member._replace(envelope=outer, settable=causes | idle, nodes=whole)
 
 
+def graph_of_member(graph: Graph, member: Member) -> Graph:
+    """The member as a DAG or a semi-Markovian model."""
+    names, (parents, _, spouses) = graph.nodes, member.arrows
+    edges = [
+        (names[a], mark, names[b])
+        for b in range(len(names))
+        for mark, ends in (("->", parents[b]), ("<->", spouses[b] & (1 << b) - 1))
+        for a in members(ends)
+    ]
+    return Graph(edges, nodes=names)
+
+
 def has_no_path(member: Member, estimands: Sequence[Estimand]) -> bool:
     """Whether something is set, and none of it can reach anything that the query sees."""
     causes, idle = _causes(member.envelope, estimands)

@@ -43,6 +43,10 @@ class ClassNetwork:
         """One entry of `marginals`."""
         return self.observed.marginal(variable, evidence, do=self._identified(do))
 
+    def predict(self, rows: Any, variable: str, *, do: Assignments | None = None) -> Any:
+        """For each row, the variable's mean or likeliest state."""
+        return self.observed.predict(rows, variable, do=self._identified(do))
+
     def sample(self, n: int, *, do: Assignments | None = None, seed: int = 0) -> Table:
         """`n` independent rows."""
         return self.observed.sample(n, do=self._identified(do), seed=seed)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.errors import InputError, unknown_name
+from docause.base.errors import InputError, located, unknown_name
 from docause.base.shown import Shown
 from docause.graphs.nodesets import components
 from docause.models.mechanisms import Mechanism
@@ -130,15 +130,33 @@ class Network(Model, Shown):
         do: Assignments | None = None,
         memory_limit: float = MEMORY_LIMIT,
     ) -> dict[str, NDArray[np.float64]]:
-        """With each row of a table as evidence: for each variable, an array of rows by states."""
+        """With each row of a table as evidence: for each variable, an array of rows by states.
+
+        A fitted network leaves a row NaN if it has a state, or states together, never seen.
+        """
         names = self._names(self.variables if variables is None else variables)
-        return self._by_row(rows, names, do, memory_limit)[1]
+        return self._by_row(self._evidence(rows), names, do, memory_limit)[1]
+
+    def predict(self, rows: Any, variable: str, *, do: Assignments | None = None) -> NDArray[Any]:
+        """For each row, the variable's mean or likeliest state; NaN or None where that is open.
+
+        Its own column is ignored, and so are those that the network lacks.
+        """
+        table, (name,) = evidence_table(self, rows), self._names([variable])
+        table = table.select(other for other in table.names if other != name)
+        if not table.columns:
+            raise InputError(f"{table.source}: no column is another variable of the network")
+        found = self._by_row(table, [name], do, MEMORY_LIMIT)[1][name]
+        if name not in self.states:
+            return found[:, 0]
+        likeliest = np.where(np.isnan(found).any(axis=1), -1, found.argmax(axis=1))
+        return np.array([*self.states[name], None], object)[likeliest]
 
     def log_probability_by_row(
         self, rows: Any, *, do: Assignments | None = None, memory_limit: float = MEMORY_LIMIT
     ) -> NDArray[np.float64]:
         """The log-probability of the cells in each row of a table."""
-        return self._by_row(rows, [], do, memory_limit)[0]
+        return self._by_row(self._evidence(rows), [], do, memory_limit)[0]
 
     def approximate_marginals(
         self,
@@ -233,8 +251,14 @@ class Network(Model, Shown):
             )
         return self._question(evidence, None, memory_limit).all_marginals(pearl=True)
 
+    def _evidence(self, rows: Any) -> Table:
+        table = evidence_table(self, rows)
+        with located(table.source):
+            self._names(table.set_aside)
+        return table
+
     def _by_row(
-        self, rows: Any, names: list[str], do: Assignments | None, memory_limit: float
+        self, rows: Table, names: list[str], do: Assignments | None, memory_limit: float
     ) -> tuple[NDArray[np.float64], dict[str, NDArray[np.float64]]]:
         from docause.models.queries.rows import answer_rows
 
@@ -245,7 +269,7 @@ class Network(Model, Shown):
         return answer_rows(
             network,
             lambda evidence, cut: network._question(evidence, {**cut, **plain}, memory_limit),
-            evidence_table(self, rows),
+            rows,
             names,
             plain,
             memory_limit,

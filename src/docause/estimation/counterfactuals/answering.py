@@ -10,7 +10,7 @@ from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members
 from docause.identification.counterfactuals import identify_counterfactual
 from docause.identification.estimand import Estimand
-from docause.identification.ida import Member, distinct_members, vague_member
+from docause.identification.ida import Member, distinct_members, graph_of_member, vague_member
 from docause.identification.query import Query
 
 MAX_READINGS = 32
@@ -58,16 +58,7 @@ def _estimands(graph: Graph, query: Query) -> list[Estimand]:
 
 
 def _in_member(asked: Asked, member: Member) -> Answer:
-    names, arrows = asked.graph.nodes, member.arrows
-    edges = [
-        (names[a], "->", names[b]) for b, own in enumerate(arrows.parents) for a in members(own)
-    ]
-    edges += [
-        (names[a], "<->", names[b])
-        for b, own in enumerate(arrows.spouses)
-        for a in members(own & (1 << b) - 1)
-    ]
-    graph = Graph(edges, nodes=names)
+    graph = graph_of_member(asked.graph, member)
     if asked.table is None and asked.model is asked.graph:
         found = identify_counterfactual(graph, asked.query)
         notes = [found.obstacle] * bool(found.obstacle)

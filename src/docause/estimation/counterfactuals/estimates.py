@@ -81,7 +81,9 @@ def answer_in_member(asked: Asked, graph: Graph, member: Member) -> Answer:
     found = identify_counterfactual(graph, query) if query.each is None else Identification()
     asked = replace(asked, query=query)
     labels, estimate = next(_estimates(asked, graph, member, sample, states, found))
-    estimate = estimate.remarked(notes=[*notes, *(sample.notes if sample else ())])
+    estimate = estimate.remarked(notes=notes)
+    if sample is not None:
+        estimate = estimate.remarked(sample.independence, sample.notes)
     settled, provenance = estimate.settled, estimate.provenance
     notes = [found.obstacle] * bool(found.obstacle and not settled) + [*estimate.notes]
     errors = provenance.standard_errors
@@ -93,7 +95,7 @@ def answer_in_member(asked: Asked, graph: Graph, member: Member) -> Answer:
         _rows(labels, estimate),
         list(dict.fromkeys(estimate.assumptions)),
         list(dict.fromkeys(notes)),
-        reason=None if settled else found.reason or estimate.reason or "hidden cause",
+        reason=None if settled else estimate.reason or "hidden cause",
         confidence=asked.settings.confidence,
         standard_error=float(errors[0]) if errors is not None and single else None,
         rows_used=provenance.rows_used or (None if sample is None else len(sample.table)),

@@ -42,6 +42,8 @@ _LOCAL = {"hinge": 1, "bump": 1 / 3}
 """The splines that undersmooth, and the most terms with them as a share of sqrt(rows)."""
 _SCREENED_ROWS = 10_000
 _MOST_RADIAL_INPUTS = 5
+_CALMEST = 0.05
+"""The share of rows whose fitted noise is raised to that of the next."""
 
 
 class FamilyInputs:
@@ -85,20 +87,15 @@ class FamilyInputs:
             terms = more if len(more) <= share * math.sqrt(len(self.inputs.values)) else terms
         return terms
 
-    def glm(
-        self, family: Family, target: Floats, *, asked: bool = True
-    ) -> tuple[list[BasisTerm], Floats, GlmFit]:
-        """The terms, which some rows choose, their design, and the fit to all rows.
-
-        A fit is `asked` if answers come from it, and need intervals.
-        """
+    def glm(self, family: Family, target: Floats) -> tuple[list[BasisTerm], Floats, GlmFit]:
+        """The terms, which some rows choose, their design, and the fit to all rows."""
         values, splines = self.inputs.values, self.inputs.splines()
         order = target.argmax(axis=1).astype(float) if target.ndim > 1 else target
         some = spread_rows(values, order, enough_rows(len(values)))
         terms, (start, _) = select_glm_terms(
             family, taken(values, some), self.linear, splines, target[some], ridge=_RIDGE
         )
-        terms = self.undersmoothed(terms) if asked else terms
+        terms = self.undersmoothed(terms)
         matrix = design(values, terms)
         ridge = np.append(1e-5, np.full(len(terms), _RIDGE))
         return terms, matrix, fit_glm(family, matrix, target, start=start, ridge=ridge)
@@ -170,9 +167,10 @@ def _rivals(child: Continuous, parents: Sequence[Column]) -> Iterator[AdditiveNo
     fields, (mean, left) = known.fitted_fields(), _mean(known, target)
     sizes = np.abs(left) + 1e-12 * target.std() + 1e-100
     constant = FamilyInputs(child, [])
-    for scale, scales in (
-        _log_mean(own, sizes, asked=False) for own in (constant, known)[: 1 + bool(parents)]
-    ):
+    for scale, scales in (_log_mean(own, sizes) for own in (constant, known)[: 1 + bool(parents)]):
+        if scale.terms:  # on the log scale a curve plunges where the noise nearly vanishes
+            low, high = np.log(np.quantile(scales, [_CALMEST, 1])).tolist()
+            scale, scales = replace(scale, span=(low, high)), np.maximum(scales, math.exp(low))
         scaled = left / scales
         for shape in (NoiseShape.normal(scaled.std()), NoiseShape.of(scaled)):
             yield AdditiveNoise(
@@ -218,12 +216,10 @@ def _mean(known: FamilyInputs, target: Floats) -> tuple[Predictor, Floats]:
     return Predictor(tuple(terms), coefficients[None], covariances, span if curved else None), left
 
 
-def _log_mean(
-    known: FamilyInputs, target: Floats, *, asked: bool = True
-) -> tuple[Predictor, Floats]:
+def _log_mean(known: FamilyInputs, target: Floats) -> tuple[Predictor, Floats]:
     """By Poisson quasi-likelihood, which is right for any noise, with the sandwich covariance."""
     unit = target.mean()
-    terms, matrix, (coefficients, means) = known.glm("poisson", target / unit, asked=asked)
+    terms, matrix, (coefficients, means) = known.glm("poisson", target / unit)
     influence = (
         gram_inverse((matrix.T * means) @ matrix, _RIDGE) @ matrix.T * (target / unit - means)
     )
@@ -249,5 +245,6 @@ def _penalty(own: AdditiveNoise | Count, rows: int) -> float:
     plain = len(own.predictor.terms) - added + 2
     if isinstance(own, AdditiveNoise):
         plain += len(own.shape.scores) - 2
-        added += len(own.log_scale.terms) if own.log_scale else 0
+        scaling = [term.shape in _LOCAL for term in own.log_scale.terms] if own.log_scale else []
+        added, plain = added + scaling.count(False), plain + scaling.count(True)
     return plain + added * math.log(rows) / 2

@@ -22,13 +22,13 @@ Kinds = Mapping[str, Sequence[str] | None]
 
 
 def evidence_table(model: Model, rows: Any) -> Table:
-    """Rows whose columns and states are all the network's."""
+    """Rows in the network's terms. Only a fitted variable may have a state that it lacks."""
     table = typed_rows(rows, {v: model.states.get(v) for v in model.variables}, "the evidence")
-    for name in table.set_aside:
-        model.mechanism(name)
     for column in table.columns:
-        if isinstance(column, Categorical) and column.states != model.states[column.name]:
-            state_place(column.name, model.states[column.name], column.states[-1])
+        own = model.mechanisms[column.name]
+        if isinstance(column, Categorical) and own.counts is None:
+            with located(table.source):
+                state_place(column.name, model.states[column.name], column.states[-1])
     return table
 
 

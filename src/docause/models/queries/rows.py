@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from docause.models.model import Assignments, Model, normal
 from docause.models.queries.gaussian import alike_rows, normal_laws, observe
 from docause.models.queries.questions import NetworkQuery
 from docause.models.queries.sampled import SampledQuery
-from docause.models.results import Mixture
+from docause.models.results import ImpossibleError, Mixture
 from docause.native.junction_tree.propagation import COLLECT
 from docause.tables.table import Categorical, Continuous, Table
 
@@ -41,10 +42,13 @@ def answer_rows(
             f"the answers for {len(table):,} rows would need {in_bytes(needed)}; the limit is "
             f"{in_bytes(limit)}; ask for fewer variables or rows"
         )
-    totals = np.zeros(len(table))
-    found = {name: np.zeros((len(table), w)) for name, w in zip(names, widths, strict=True)}
+    coded = (column for column in table.columns if isinstance(column, Categorical))
+    known = np.all([c.codes < len(model.states[c.name]) for c in coded], axis=0)
+    totals = np.where(known, np.zeros(len(table)), np.nan)
+    found = {name: np.outer(totals, np.ones(w)) for name, w in zip(names, widths, strict=True)}
+    fitted = any(own.counts is not None for own in model.mechanisms.values())
     with located(table.source):
-        for rows, cut in _regimes(model, table):
+        for rows, cut in _regimes(model, table, ~np.isnan(totals)):
             question = ask({}, {})
             if isinstance(question, SampledQuery):
                 rows = rows if do else _by_mechanisms(model, table, rows, cut, totals, found)
@@ -60,14 +64,18 @@ def answer_rows(
                     _continuous(model, question.case, table, rows[together], totals, found)
                     rows = np.union1d(rows[~together], left)
             for row in rows.tolist():
-                with located(f"row {row + 1}"):
+                for lines in found.values():
+                    lines[row] = np.nan
+                with located(f"row {row + 1}"), suppress(*[ImpossibleError] * fitted):
                     _alone(ask, table, row, cut, totals, found)
     return totals, found
 
 
-def _regimes(model: Model, table: Table) -> Iterator[tuple[Integers, list[str]]]:
+def _regimes(
+    model: Model, table: Table, known: NDArray[np.bool_]
+) -> Iterator[tuple[Integers, list[str]]]:
     for code, regime in enumerate(table.regimes):
-        rows = np.flatnonzero(table.regime_codes == code)
+        rows = np.flatnonzero(known & (table.regime_codes == code))
         if len(rows) and regime.shifted:
             raise InputError(
                 f"row {rows[0] + 1}: {regime.shifted[0]!r} was shifted in a way that the table "
