@@ -12,9 +12,9 @@ from docause.design.labs import Lab
 from docause.design.planning import plan_model
 from docause.design.problem import Request, check_budget, check_count
 from docause.design.studies.conforming import as_numbers, inherited, ranged, read_alike
+from docause.design.studies.learning import learn_stacked
 from docause.design.studies.storage import is_study
 from docause.design.studies.study import Study
-from docause.discovery.pipeline import learn_table
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings, split_keywords
 from docause.graphs.graph import Graph
@@ -128,7 +128,7 @@ class _InMemory:
         self.run_cost: float | None = None
 
     def learn(self) -> Discovery:
-        return learn_table(self._table, self._settings)
+        return learn_stacked(self._table, self._blocks, self._reading, self._settings)
 
     def table(self) -> Table:
         return self._table

@@ -133,8 +133,9 @@ def _adjusted(answer: Callable[[Floats], Answer], score: PrognosticScore) -> Ans
         low, high = (math.hypot(end - row.value, margin) for end in row.interval)
         rows.append(replace(row, interval=(row.value - low, row.value + high)))
         error = error and math.hypot(error, shift)
-    note = f"adjusted for a prognostic score of {', '.join(score.columns)}, fitted to observed rows"
-    return replace(found, rows=rows, standard_error=error, notes=[*found.notes, note])
+    named = f"a prognostic score from the observed rows ({', '.join(score.columns)})"
+    notes = [note.replace(_SCORE, named) for note in found.notes]
+    return replace(found, rows=rows, standard_error=error, notes=notes)
 
 
 def combined(observed: Answer, randomised: Answer | None, *, trusted: bool = False) -> Answer:

@@ -26,8 +26,8 @@ from docause.design.studies.entries import (
     new_entry,
     price_of,
 )
+from docause.design.studies.learning import learn_stacked
 from docause.design.studies.record import StudyEntry, StudyRecord
-from docause.discovery.pipeline import learn_table
 from docause.discovery.result import Discovery
 from docause.discovery.settings import split_keywords
 from docause.graphs.graph import Graph
@@ -88,7 +88,7 @@ class Study:
         with _as_file(table, reading) as (file, content, reading):
             rows = read_sources(file, reading)
             cells = read_cells(file, encoding=reading.encoding, sheet=reading.sheet)
-        found = learn_table(rows, settings, progress=progress)
+        found = learn_stacked(rows, [len(rows)], reading, settings, progress)
         ignored = _ignored(rows, found, cells, reading)
         variables = in_order(name for name in rows.names if name not in ignored)
         rows = rows.select(variables)
@@ -120,7 +120,7 @@ class Study:
         record, last = self.status(), self._last
         record = replace(record, settings=replace(record.settings, **settings))
         if last is None or last[0] != _basis(record):
-            found = learn_table(self._rows(record), record.settings, progress=progress)
+            found = _learned(self._rows(record), record, progress)
             self._last = last = _basis(record), found
         return last[1]
 
@@ -153,7 +153,7 @@ class Study:
             if cost is not None:
                 paid, notes = checked_amount("the cost", cost), []
             whole = replace(concat([earlier, rows]), source=earlier.source, notes=())
-            found = learn_table(whole, record.settings, progress=progress)
+            found = _learned(whole, record, progress)
             entry = new_entry(file, content, options, rows, paid, found.graph)
             entry = replace(entry, blocks=blocks)
             undone = tuple(one for one in record.undone if one.file != entry.file)
@@ -209,6 +209,13 @@ class Study:
         return replace(concat(parts), source=str(self.folder), notes=())
 
 
+def _learned(rows: Table, record: StudyRecord, progress: Progress) -> Discovery:
+    """From the record's rows, and from any that follow them."""
+    sizes = [entry.rows for entry in record.entries]
+    sizes.append(len(rows) - sum(sizes))
+    return learn_stacked(rows, sizes, record.entries[0].reading, record.settings, progress)
+
+
 def _check_described(parts: list[Table], record: StudyRecord, file: Path) -> None:
     """Refuse a record that was edited until it no longer fits its tables."""
     if strange := sorted(set(parts[0].names) ^ set(record.costs.variables)):
@@ -259,7 +266,8 @@ def _as_file(source: Any, options: TableOptions) -> Iterator[tuple[Path, bytes, 
     numeric = [own.name for own in source.columns if not isinstance(own, Categorical)]
     with TemporaryDirectory() as scratch:
         write_table(source, file := Path(scratch, "rows.parquet"))
-        yield file, file.read_bytes(), TableOptions(**roles, continuous=numeric)
+        own = TableOptions(**roles, continuous=numeric, independent_rows=options.independent_rows)
+        yield file, file.read_bytes(), own
 
 
 def _read(
