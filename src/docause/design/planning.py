@@ -16,10 +16,17 @@ from docause.design.orientation.adaptive import plan_adaptively
 from docause.design.orientation.fixed import plan_batch, plan_budget
 from docause.design.orientation.uncado import plan_edge_by_edge
 from docause.design.plan import Plan
-from docause.design.problem import INFORMATION, DesignProblem, Request, known_settable
+from docause.design.problem import (
+    INFORMATION,
+    DesignProblem,
+    Request,
+    affordable_runs,
+    known_settable,
+)
 from docause.design.ties import with_ties
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
+from docause.graphs.nodesets import members
 from docause.identification.identify import is_identified
 from docause.identification.query import Query
 
@@ -233,6 +240,9 @@ def _planned(problem: DesignProblem) -> Plan:
             f"the criterion {INFORMATION} and the option chance need rows, no hidden causes, "
             "and one target at a time"
         )
+    if (costs := problem.costs).per_run and costs.settable and not problem.goal:
+        cheapest = min((1 << n for n in members(costs.settable)), key=lambda n: costs.of(n, 0, 1))
+        affordable_runs(problem, cheapest, 0, 1)  # refuses a budget below one run
     plan = planner.plan(problem)
     if problem.has_ties:
         plan = with_ties(

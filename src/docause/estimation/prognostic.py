@@ -60,7 +60,7 @@ def prognostic_score(
         for column in (table.sorted().columns if log.sum() >= _FEWEST_ROWS else ())
         if column.name not in query.variables and not split_lag(column.name)[1]
         if not column.missing[runs].any() and column.missing[log].mean() < 0.1
-        if column.name in earlier or not any(_follows(column, doses, own) for own in (log, runs))
+        if column.name in earlier or not any(follows(column, doses, own) for own in (log, runs))
     ]
     columns = _predictors(offered, doses, outcome.values, log)
     log &= ~np.any([cause.missing, *(column.missing for column in columns)], axis=0)
@@ -99,7 +99,7 @@ def _predictors(offered: list[Column], doses: Floats, target: Floats, rows: Mask
     return [offered[at] for at in sorted({owners[term] for term in chosen})]
 
 
-def _follows(column: Column, doses: Floats, rows: Mask) -> bool:
+def follows(column: Column, doses: Floats, rows: Mask) -> bool:
     """Whether it goes with the dose or its square, in the long run or from one row to the next."""
     if rows.sum() < 4 or not np.ptp(doses[rows]):
         return False

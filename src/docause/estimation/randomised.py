@@ -6,12 +6,13 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.names import in_order
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.from_rows import answer_from_rows
-from docause.estimation.prognostic import PrognosticScore, prognostic_score
+from docause.estimation.prognostic import PrognosticScore, follows, prognostic_score
 from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
 from docause.identification.estimand import estimands_of
@@ -45,8 +46,9 @@ def randomised_answer(
 ) -> Answer | None:
     """The answer from the rows in which just the query's causes were set, if they give a value.
 
-    Variables that were set in every row are further factors of the design. The `earlier` columns
-    only sharpen the comparison, as does a prognostic score. Any other column may be an effect.
+    Variables that were set in every row are further factors of the design, as are those of a
+    factorial experiment, if none set the causes alone. The `earlier` columns only sharpen the
+    comparison, as does a prognostic score. Any other column may be an effect.
     If the table has no other rows, `even_if_open` asks for their answer without a value too.
     """
     query = parse_query(query)
@@ -67,6 +69,9 @@ def randomised_answer(
         return None
     if query.terms[0].among and not causes <= always:
         return None
+    earlier = set(earlier)
+    if factors not in cuts:
+        factors = _factorial_around(table, query, factors, earlier)
     own = np.array([set(regime.cut) == factors and not regime.shifted for regime in table.regimes])
     if not (rows := own[table.regime_codes]).any():
         return None
@@ -96,9 +101,40 @@ def randomised_answer(
     assumed += f", in {rows.sum():,} rows that are otherwise typical" * (not rows.all())
     further = [text for text in found.assumptions if not _is_met_by_design(text)]
     formula = _formula(graph, query)
-    if not rows.all() and _is_own_trial(table.take(rows), query):
+    if not rows.all() and factors == causes and _is_own_trial(table.take(rows), query):
         found = replace(found, notes=[*found.notes, _OWN_TRIAL])
     return replace(found, query=str(query), formula=formula, assumptions=[assumed, *further])
+
+
+def _factorial_around(table: Table, query: Query, causes: set[str], earlier: set[str]) -> set[str]:
+    """The targets of the largest experiment that gives a difference in doses beside other factors.
+
+    They must be doses too that were varied around their usual values, and follow no cause.
+    """
+    log = np.array([own == Regime() for own in table.regimes])[table.regime_codes]
+    numbers = {c.name: c.values for c in table.columns if isinstance(c, Continuous)}
+    if (
+        len(query.terms) != 2
+        or query.ratio
+        or not log.any()
+        or not {*query.variables} <= {*numbers}
+    ):
+        return causes
+
+    def is_beside(name: str, runs: NDArray[np.bool_]) -> bool:
+        if name not in numbers or any(table[name].missing[own].all() for own in (log, runs)):
+            return False
+        low, high = np.nanmin(numbers[name][runs]), np.nanmax(numbers[name][runs])
+        if not abs(np.nanmean(numbers[name][log]) - (low + high) / 2) <= (high - low) / 4:
+            return False
+        moved = (follows(table[name], numbers[c], log & ~table[c].missing) for c in causes)
+        return name not in query.variables and (name in earlier or not any(moved))
+
+    for code in np.argsort(-np.bincount(table.regime_codes), kind="stable").tolist():
+        runs, cut = table.regime_codes == code, {*table.regimes[code].cut}
+        if causes < cut and runs.any() and all(is_beside(name, runs) for name in cut - causes):
+            return cut
+    return causes
 
 
 def _is_own_trial(trial: Table, query: Query) -> bool:
@@ -157,6 +193,10 @@ def combined(observed: Answer, randomised: Answer | None, *, trusted: bool = Fal
             return replace(randomised, notes=[note, *randomised.notes])
     pilot = (randomised.rows_used or 0) < _PILOT_SHARE * (observed.rows_used or 0)
     pilot = pilot and _OWN_TRIAL not in randomised.notes
+    if pilot and not trusted and any(one and _doubts(new, one) for one, new in pairs):
+        note = "the experiment casts doubt on the graph's answer, so the interval spans both"
+        rows = [_spanning(new, one) for one, new in pairs]
+        return replace(randomised, rows=rows, notes=[note, *randomised.notes])
     if (pilot or trusted) and observed.identified:
         note = f"the {randomised.rows_used:,} rows of the experiment alone agree with this"
         return replace(observed, notes=[*observed.notes, note])
@@ -167,6 +207,20 @@ def combined(observed: Answer, randomised: Answer | None, *, trusted: bool = Fal
     assumptions = list(dict.fromkeys([*randomised.assumptions, *observed.assumptions]))
     reason = None if settled else observed.reason or randomised.reason
     return replace(observed, identified=settled, rows=rows, assumptions=assumptions, reason=reason)
+
+
+def _doubts(trial: Row, other: Row) -> bool:
+    """Whether the other's value lies outside the trial's interval."""
+    if trial.value is None or trial.interval is None or other.value is None:
+        return False
+    return not trial.interval[0] <= other.value <= trial.interval[1]
+
+
+def _spanning(trial: Row, other: Row | None) -> Row:
+    if other is None or trial.interval is None or other.interval is None:
+        return trial
+    ends = (*trial.interval, *other.interval)
+    return replace(trial, interval=(min(ends), max(ends)))
 
 
 def _tells(one: Row, other: Row) -> bool:

@@ -14,6 +14,8 @@ from docause.design.costs import Costs
 from docause.graphs.nodesets import NodeSet, members, node_set
 
 FEWEST_ROWS = 50
+_FEWEST_TELLING = 12
+"""What a budget must pay for. The learner draws no arrow from much fewer rows."""
 _SURE = 6.0
 """Rows times distance at which an answer is wrong or undecided a few times in a thousand."""
 _ROUND = (1, 1.5, 2, 3, 4, 5, 7, 10)
@@ -119,7 +121,7 @@ class Designer:
         designs = [self._grown(available, rows, budget) for rows in self._sizes(available)]
         if not any(designs) and self.rows is None and (each := self.costs.of_run(1 << target)):
             fixed = self.costs.intervene[target] + (available.needs @ available.prices).min()
-            if (rows := min((budget - fixed) / each, self.most_rows)) >= FEWEST_ROWS:
+            if (rows := min((budget - fixed) / each, self.most_rows)) >= _FEWEST_TELLING:
                 designs = [self._grown(available, int(rows), budget)]
         return max(filter(None, designs), key=lambda design: design.utility, default=None)
 

@@ -74,7 +74,7 @@ class JointDesigner:
         tests: Sequence[EdgeTest],
         unchecked: NodeSet,
     ) -> None:
-        self._unchecked = unchecked
+        self._table, self._unchecked = table, unchecked
         self._costs, self._model, self._wrong, self._tests = costs, model, pairs.wrong, tests
         self._levels = {n: _levels(table, costs, n) for n in members(costs.settable)}
         self._distances = np.array([test.distance(test.cause) for test in tests])
@@ -152,12 +152,15 @@ class JointDesigner:
         return [test for test in self._tests if self._asks(design, test)]
 
     def levels(self, design: JointDesign) -> dict[str, list[Level]]:
-        """The levels of each target with states, each as often as it is to be used."""
-        return {
-            self._costs.variables[node]: [self._levels[node][code] for code in own]
-            for node, own in design.settings.items()
-            if own
-        }
+        """The levels of each target with states, each as often as it is to be used. A knob's first
+        runs span the range that was stated for it."""
+        costs, chosen = self._costs, dict[str, list[Level]]()
+        for node, own in design.settings.items():
+            chosen[name := costs.variables[node]] = [self._levels[node][code] for code in own]
+            if self._unchecked >> node & 1 and name in costs.ranges:
+                factor = design_factor(name, costs, self._table)
+                chosen[name] = [factor.levels[place] for place in factor.main_levels]
+        return chosen
 
     def _asks(self, design: JointDesign, test: EdgeTest) -> bool:
         is_one_way = test.cause in design.settings and test.effect not in design.settings
