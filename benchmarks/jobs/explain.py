@@ -4,7 +4,9 @@ Options: `attribution`, `gcm`, `sockshop`, `monitoring`, `coverage`, and a numbe
 `gcm` takes about a minute and a half for each case, so it runs only when named.
 """
 
+import itertools
 import json
+import math
 import time
 
 import numpy as np
@@ -250,23 +252,17 @@ def monitoring(cases=10, start=1000):
     )
 
 
-def true_shares(system, first, second, orders=24):
-    """[variable, draw]: what turning each noise from `first` to `second` adds to the outcome."""
-    generator, size = np.random.default_rng(0), len(first)
-    parts = np.zeros(first.shape)
-    for _ in range(orders // 2):
-        order = generator.permutation(size)
-        for way in (order, order[::-1]):
-            noise, last = first.copy(), system.values(first)[-1]
-            for node in way:
-                noise[node] = second[node]
-                now = system.values(noise)[-1]
-                parts[node] += (now - last) / orders
-                last = now
+def true_shares(system, first, second):
+    """[variable, draw]: the Shapley values of turning each noise from `first` to `second`."""
+    size, parts = len(first), np.zeros(first.shape)
+    for turned in map(np.array, itertools.product([False, True], repeat=size)):
+        value, count = system.values(np.where(turned[:, None], second, first))[-1], turned.sum()
+        parts[turned] += value / (math.comb(size, count) * max(count, 1))
+        parts[~turned] -= value / (math.comb(size, count) * max(size - count, 1))
     return parts
 
 
-def coverage(cases=12, rows=1000, size=6):
+def coverage(cases=12, kinds=("linear", "curved", "autocorrelated", "learned"), rows=1000, size=6):
     def row(kind):
         held = {"drivers": [], "row": [], "change": []}
         for seed in range(2000, 2000 + cases):
@@ -282,20 +278,19 @@ def coverage(cases=12, rows=1000, size=6):
             cells = {name: own[0] for name, own in system.columns(system.values(odd)).items()}
             first, second = generator.standard_normal((2, size, 8000))
             first, second = np.hstack([first, -first]), np.hstack([second, -second])
-            orders = 12 if kind == "curved" else 2
-            swapped = true_shares(system, first, second, orders)
+            swapped = true_shares(system, first, second)
             whole = swapped.sum(axis=0)
             questions = {
                 "drivers": (old, {}, swapped @ whole / (whole @ whole)),
                 "row": (
                     old,
                     {"row": cells},
-                    true_shares(system, first, 0 * first + odd, orders).mean(1),
+                    true_shares(system, first, 0 * first + odd).mean(1),
                 ),
                 "change": (
                     both,
                     {"condition": "period"},
-                    true_shares(system, first, first + shift, orders).mean(1),
+                    true_shares(system, first, first + shift).mean(1),
                 ),
             }
             for question, (data, asked, truth) in questions.items():
@@ -313,7 +308,6 @@ def coverage(cases=12, rows=1000, size=6):
                         held[question].append(any(span[0] <= own <= span[1] for own in either))
         return kind, *(f"{np.mean(own):.0%} of {len(own)}" for own in held.values())
 
-    kinds = ("linear", "curved", "autocorrelated", "learned")
     print_table(("system", "drivers", "row", "change"), map(row, kinds))
 
 

@@ -81,8 +81,9 @@ def of_outcome(
         if np.nanmin(column) == np.nanmax(column):
             raise InputError(f"{outcome.label} never varies, so nothing drives it")
         parts = shares(shapley.other_noise)
-        result = replace(result, unexplained=parts.values.pop(outcome.variable))
-        notes += _signed(parts, outcome)
+        result = replace(result, unexplained=abs(parts.values.pop(outcome.variable)))
+        if both := [n for n in parts.unsigned if n in parts.values and parts.intervals[n][0] > 0]:
+            notes.append(f"No one sign holds for {_named(both)}; such shares are given as positive.")
     assumed = ["no hidden common causes" + " but the factors" * bool(found.factors)]
     assumed += ["under other causes, each variable would keep the rank of its noise"] * (
         not periods
@@ -249,16 +250,6 @@ def _row_notes(row: Values, systems: Sequence[tuple[System, float]]) -> list[str
     far = in_order(own.variable for own in mechanisms if own.extrapolates(row).any())
     note = f"No fitted row had such causes of {_named(far)}, so their shares are extrapolated."
     return [note] * bool(far)
-
-
-def _signed(parts: Shares, outcome: Outcome) -> list[str]:
-    """Turns the shares of what lowers the outcome negative, and names those without a sign."""
-    for name in (name for name in parts.values if parts.signs[name] < 0):
-        low, high = parts.intervals[name]
-        parts.values[name], parts.intervals[name] = -parts.values[name], (-high, -low)
-    both = [n for n in parts.values if not parts.signs[n] and parts.intervals[n][0] > 0]
-    note = f"No one sign holds for {_named(both)}: {outcome.label} rises and falls with each."
-    return [note] * bool(both)
 
 
 def _graph_notes(

@@ -112,7 +112,7 @@ def noise_of(row: Values) -> Swap:
         if not isinstance(own, NumericMechanism):
             return found
         # No noise gives a number that breaks a formula, or lies past a limit.
-        rest = family[own.variable] - own.outcome(family, noise)
+        rest = family[own.variable] - found[-draws.count :]
         return np.asarray(found + swapped * draws.repeated(rest))
 
     return swap

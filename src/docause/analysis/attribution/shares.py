@@ -28,7 +28,7 @@ from docause.models.mechanisms import CategoricalMechanism, Mechanism
 
 MAX_VARIABLES = 300
 """Behind one outcome. Time and memory grow with their square."""
-_BATCHES, _REDRAWS, _FEWEST_REDRAWS = 16, 40, 8
+_BATCHES, _REDRAWS, _FEWEST_REDRAWS = 16, 24, 8
 _CELLS = 300_000
 """The values of mechanisms that an estimate takes. Its redraws take about as many together."""
 _LEAST_AGREEMENT = 0.3
@@ -36,11 +36,12 @@ _LEAST_AGREEMENT = 0.3
 
 
 class Shares(NamedTuple):
-    """By variable. `signs` are 0 where a variable moves the outcome both ways."""
+    """By variable. A share of the variance is negative if the variable lowers the outcome."""
 
     values: dict[str, float]
     intervals: dict[str, Span]
-    signs: dict[str, int]
+    unsigned: list[str]
+    """Those that move it both ways."""
 
 
 def estimated_shares(
@@ -54,31 +55,36 @@ def estimated_shares(
     """The shares, made to add up to `total` if the rows give one. Swapping all noise gives shares
     of the variance."""
     places = {name: place for place, name in enumerate(variables)}
-    values, errors, pushed = np.zeros((3, len(systems), len(places)))
-    pushes, weights = np.zeros(len(places)), np.array([weight for _, weight in systems])
+    values, errors, net, gross = found = np.zeros((4, len(systems), len(places)))
+    weights = np.array([weight for _, weight in systems])
     redraws = np.maximum(_REDRAWS * weights, _FEWEST_REDRAWS).astype(int)
     for at, (system, weight) in enumerate(tracked(systems)):
         own = [places[one.variable] for one in system.mechanisms]
-        found = _in_system(system, swap, weight, redraws[at], seed + at)
-        values[at, own], errors[at, own], pushed[at, own] = found[:3]
-        pushes[own] += weight * found[3]
+        found[:, at, own] = _in_system(system, swap, weight, redraws[at], seed + at)
         if total is not None and (variances := errors[at] ** 2 + 1e-30 * values[at] ** 2).any():
             values[at] += (total - values[at].sum()) * variances / variances.sum()
+    signs = _signs(weights @ net, weights @ gross)
+    mean = weights @ values * np.where(signs < 0, -1, 1)
+    values *= np.where(_signs(net, gross) + signs / 2 < 0, -1, 1)
     levels = (np.arange(400) + 0.5) / 400
     quantiles = stdtrit(redraws[:, None] - 1, levels)[..., None] * errors[:, None] + values[:, None]
-    ends = np.quantile(
+    low, high = np.quantile(
         quantiles.reshape(-1, len(places)),
         [(1 - confidence) / 2, (1 + confidence) / 2],
         axis=0,
         weights=weights.repeat(len(levels)),
         method="inverted_cdf",
     )
-    mean, net = weights @ values, weights @ pushed
-    spans = zip(np.minimum(ends[0], mean).tolist(), np.maximum(ends[1], mean).tolist(), strict=True)
-    signs = np.sign(net).astype(int) * (np.abs(net) >= _LEAST_AGREEMENT * pushes)
+    spans = (np.array([np.minimum(low, mean), np.maximum(high, mean)]).T + 0.0).tolist()
     return Shares(
-        *(dict(zip(places, own, strict=True)) for own in (mean.tolist(), spans, signs.tolist()))
+        {name: float(mean[at]) + 0.0 for name, at in places.items()},
+        {name: (spans[at][0], spans[at][1]) for name, at in places.items()},
+        [name for name, at in places.items() if not signs[at]],
     )
+
+
+def _signs(net: Floats, gross: Floats) -> Floats:
+    return np.asarray(np.sign(net) * (np.abs(net) >= _LEAST_AGREEMENT * gross))
 
 
 def _in_system(system: System, swap: Swap, weight: float, redraws: int, seed: int) -> Floats:
