@@ -91,6 +91,7 @@ def plan(
     criterion: str | None = None,
     budget: float | None = None,
     batch: bool = False,
+    count: int | None = None,
     max_targets: int | None = None,
     weights: Annotated[tuple[float, float] | None, Parameter(metavar="SET MEASURE")] = None,
     rows: int | None = None,
@@ -112,6 +113,7 @@ def plan(
             expected, maximin, maximax, entropy or random.
         budget: The best set of experiments for this much.
         batch: Fix the whole plan in advance. With --soft, plan soft interventions.
+        count: The most experiments in a batch.
         max_targets: Fix the plan in advance, with up to this many targets in one experiment.
         weights: How much the costs of setting and of measuring count.
         rows: The size of every experiment.
@@ -134,6 +136,7 @@ def plan(
             criterion=criterion,
             budget=budget,
             batch=batch,
+            count=count,
             max_targets=max_targets,
             weights=weights,
             rows=rows,

@@ -19,7 +19,7 @@ def persistence(series: Floats) -> float:
     A short series looks less persistent than it is, by the bias that Kendall (1954) gives.
     """
     rows, centred = len(series), series - series.mean() if len(series) else series
-    if rows < 4 or not centred.any():
+    if rows < 4 or not np.ptp(series):
         return 0.0
     spectrum = np.abs(np.fft.rfft(centred / np.abs(centred).max(), 2 * rows)) ** 2
     covariances = np.fft.irfft(spectrum)[: rows - rows % 2]
@@ -33,7 +33,7 @@ def drift(series: Floats) -> float:
     """The share of its variance in the three slowest cosines (Müller and Watson 2008), beyond what
     its likeness from one row to the next accounts for. A random walk has four fifths there."""
     rows, centred = len(series), series - series.mean()
-    if not (total := centred @ centred):
+    if not np.ptp(series) or not (total := centred @ centred):
         return 0.0
     waves = np.cos(np.pi / rows * np.outer([1, 2, 3], np.arange(rows) + 0.5))
     rho = max(centred[1:] @ centred[:-1] / total, 0)

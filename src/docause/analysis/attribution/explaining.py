@@ -8,7 +8,7 @@ import numpy as np
 
 from docause.analysis.attribution import root_causes, shapley
 from docause.analysis.attribution.autocorrelation import in_sequence
-from docause.analysis.attribution.outcomes import Outcome, numbers_of, spelled_numbers
+from docause.analysis.attribution.outcomes import ScoredOutcome, numbers_of, spelled_numbers
 from docause.analysis.attribution.periods import Periods
 from docause.analysis.attribution.result import Attribution
 from docause.analysis.attribution.shapley import PERIOD, System
@@ -83,7 +83,9 @@ def of_outcome(
         parts = shares(shapley.other_noise)
         result = replace(result, unexplained=abs(parts.values.pop(outcome.variable)))
         if both := [n for n in parts.unsigned if n in parts.values and parts.intervals[n][0] > 0]:
-            notes.append(f"No one sign holds for {_named(both)}; such shares are given as positive.")
+            notes.append(
+                f"No one sign holds for {_named(both)}; such shares are given as positive."
+            )
     assumed = ["no hidden common causes" + " but the factors" * bool(found.factors)]
     assumed += ["under other causes, each variable would keep the rank of its noise"] * (
         not periods
@@ -153,7 +155,7 @@ def _rows(model: Any, table: Table | None, periods: Periods | None, seed: int) -
 
 def _outcome(
     text: str, found: Discovery, kinds: dict[str, Any], row: Table | None, table: Table | None
-) -> Outcome:
+) -> ScoredOutcome:
     """`Y=yes` is that state's chance. Without one, states count as the numbers that they spell;
     else the state is the row's, the second of two, or the commonest."""
     nodes = [name for name in found.graph.nodes if name in kinds]
@@ -168,9 +170,9 @@ def _outcome(
     if (states := kinds[name]) is None:
         if sign:
             raise InputError(f"{name!r} is continuous, so it has no state {state.strip()!r}")
-        return Outcome(name, name)
+        return ScoredOutcome(name, name)
     if not sign and (numbers := spelled_numbers(states)) is not None:
-        return Outcome(name, name, numbers)
+        return ScoredOutcome(name, name, numbers)
     if sign:
         number = as_number(state := state.strip())
         same = (one for one in states if number is not None and as_number(one) == number)
@@ -182,10 +184,10 @@ def _outcome(
         state = states[np.bincount(values_of([table[name]])[name] + 1)[1:].argmax()]
     else:
         state = states[-1]
-    return Outcome(name, f"{name}={state}", np.array([one == state for one in states], float))
+    return ScoredOutcome(name, f"{name}={state}", np.array([one == state for one in states], float))
 
 
-def _check_seen(column: Any, table: Table, outcome: Outcome, periods: Periods | None) -> None:
+def _check_seen(column: Any, table: Table, outcome: ScoredOutcome, periods: Periods | None) -> None:
     parts = (
         {"": slice(None)}
         if periods is None

@@ -10,7 +10,7 @@ from docause.identification.query import as_number
 from docause.tables.table import Categorical, Column
 
 
-class Outcome(NamedTuple):
+class ScoredOutcome(NamedTuple):
     """A variable and, if it is categorical, the number that each state counts as."""
 
     variable: str

@@ -37,6 +37,7 @@ _FADING = np.array([0, 0.5, 0.8, 0.95])[:, None] ** np.arange(100)
 """How a cause's past may weigh on its effect, from one step back."""
 _CALM = 1.5
 """The z-score below which a variable is taken to come before any root cause."""
+_SHARPER = 1.2
 _EXTRAPOLATION = 0.5
 """The error of a prediction, as a share of how far it goes past the baseline's range."""
 
@@ -81,7 +82,8 @@ def root_causes(
 
     def first_of(left: Mapping[str, _Test]) -> str:
         """A curve or a delay can make an effect move further than its cause. So a variable gives
-        way to a neighbour that accounts for it, and that it doesn't account for."""
+        way to a neighbour that accounts for it, and that it doesn't account for. It also waits
+        for one that strayed by chance, and given which it moved further."""
         passed = [max(left, key=lambda name: left[name].distance)]
         while others := [
             other
@@ -89,7 +91,14 @@ def root_causes(
             if abs(judged(passed[-1], other).z) < limit <= abs(judged(other, passed[-1]).z)
         ]:
             passed.append(max(others, key=lambda name: left[name].distance))
-        return passed[-1]
+        root = passed[-1]
+        causes = [
+            other
+            for other in sorted(near[root].intersection(left))
+            if abs(left[other].z) < min(limit, abs(left[root].z))
+            and tested(root, other).distance > _SHARPER * left[root].distance
+        ]
+        return min(causes, key=lambda name: abs(left[name].z), default=root)
 
     moved = {name for name in names if abs(monitor.test(name, [], []).z) >= limit}
     while left := {name: tested(name) for name in names if name not in found}:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from docause.analysis.attribution.outcomes import Outcome
+from docause.analysis.attribution.outcomes import ScoredOutcome
 from docause.base.arrays import Floats
 from docause.base.names import split_lag
 from docause.models.mechanisms import CategoricalMechanism, Mechanism, NumericMechanism, Values
@@ -31,11 +31,13 @@ class System:
     """The mechanisms of an outcome and its ancestors, parents first."""
 
     mechanisms: Sequence[Mechanism]
-    outcome: Outcome
+    outcome: ScoredOutcome
     past: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """In a series, the rows of each parent such as `X:2`. They start it."""
     steps: int = 1
     """How long it runs, to forget its start."""
+    rivals: Sequence[Mechanism] = ()
+    """The mechanisms with the curves that their fit may have missed."""
 
 
 class Draws:

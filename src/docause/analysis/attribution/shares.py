@@ -1,7 +1,7 @@
 """Each variable's share in an outcome's variance, in one row's outcome, or in a change of its mean.
 
 Shares are averaged over the likely DAGs. An interval is that of the mixture of those DAGs, each
-with the sampling error of its mechanisms and the error of the random draws.
+with the sampling error of its mechanisms, their lack of fit, and the error of the random draws.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -105,14 +105,18 @@ def _in_system(system: System, swap: Swap, weight: float, redraws: int, seed: in
     parts = contributions(system, swap, draws)
     batches = summary(parts.reshape(players, _BATCHES, size))
     variances = batches.var(axis=1, ddof=1) / _BATCHES
+
+    def again(mechanisms: Sequence[Mechanism]) -> Floats:
+        """With the same random numbers each time, so that few are enough."""
+        few = Draws(players, 1, max(size // 4 * 2, 64), seed)
+        return summary(contributions(replace(system, mechanisms=mechanisms), swap, few))
+
     if any(own.counts is not None for own in system.mechanisms):
-        again = []
-        for number in range(redraws):
-            generator = np.random.default_rng([seed, number])
-            drawn = [drawn_mechanism(own, generator) for own in system.mechanisms]
-            few = Draws(players, 1, max(size // 4 * 2, 32), seed)
-            again.append(summary(contributions(replace(system, mechanisms=drawn), swap, few)))
-        variances += np.var(again, axis=0, ddof=1)
+        generator = np.random.default_rng(seed)
+        drawn = ([drawn_mechanism(m, generator) for m in system.mechanisms] for _ in range(redraws))
+        variances += np.var(list(map(again, drawn)), axis=0, ddof=1)
+    if system.rivals:
+        variances += (again(system.rivals) - again(system.mechanisms)) ** 2
     pushes = parts * [_rise(own, draws) for own in system.mechanisms]
     return np.array([summary(parts), variances**0.5, pushes.mean(1), np.abs(pushes).mean(1)])
 

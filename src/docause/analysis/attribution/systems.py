@@ -9,7 +9,8 @@ from functools import cache
 import numpy as np
 
 from docause.analysis.attribution.autocorrelation import in_sequence, mean_variance, persistence
-from docause.analysis.attribution.outcomes import Outcome, numbers_of
+from docause.analysis.attribution.lack_of_fit import with_missed_curve
+from docause.analysis.attribution.outcomes import ScoredOutcome, numbers_of
 from docause.analysis.attribution.shapley import PERIOD, System
 from docause.base.arrays import Floats
 from docause.base.errors import InputError
@@ -46,7 +47,7 @@ Families = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 def likely_systems(
-    found: Discovery, table: Table, outcome: Outcome, seed: int, *, unrolled: bool
+    found: Discovery, table: Table, outcome: ScoredOutcome, seed: int, *, unrolled: bool
 ) -> list[tuple[System, float]]:
     """Each with its weight. If they are `unrolled`, `X:1` is X's own past and no cause apart."""
     graph, dags = found.graph, _dags(found, seed)
@@ -68,7 +69,8 @@ def likely_systems(
         slowest = max((_persistence(filled, own, first) for own in past), default=0.0)
         steps = max((split_lag(own)[1] for own in past), default=0) * 3
         steps = min(steps + math.ceil(5 / (1 - slowest)), _MOST_STEPS) if past else 1
-        system = System([fitted(*own) for own in families], outcome, past, steps)
+        mechanisms, rivals = zip(*(fitted(*own) for own in families), strict=True)
+        system = System(mechanisms, outcome, past, steps, rivals)
         systems.append((system, counted[families] / len(dags)))
     return systems
 
@@ -158,8 +160,10 @@ def _filled(table: Table, dag: Graph, seed: int) -> Table:
     return imputer.filled()
 
 
-def _fitted(whole: Table, filled: Table, name: str, causes: tuple[str, ...]) -> Mechanism:
-    """With the sampling error of as many independent, whole rows as these are worth.
+def _fitted(
+    whole: Table, filled: Table, name: str, causes: tuple[str, ...]
+) -> tuple[Mechanism, Mechanism]:
+    """With the sampling error of as many independent, whole rows as these are worth; and a rival.
 
     In a change, setting a variable is one way in which its mechanism may differ.
     """
@@ -170,10 +174,14 @@ def _fitted(whole: Table, filled: Table, name: str, causes: tuple[str, ...]) -> 
     own = _mechanism(family)
     lacking = np.any([whole[one].missing[rows] for one in family.names], axis=0).mean()
     share = max(1 - lacking, FEWEST_ROWS / len(family)) / _design_effect(own, family)
+    return _resting_on(own, share), with_missed_curve(own, family)
+
+
+def _resting_on(own: Mechanism, share: float) -> Mechanism:
     if share == 1:
         return own
     if isinstance(own, Regression):
-        return own.resting_on(share * len(family))
+        return own.resting_on(share * own.fitted_rows)
     assert isinstance(own, LinearGaussian | ConditionalTable)
     assert own.counts is not None
     if isinstance(own, ConditionalTable):
