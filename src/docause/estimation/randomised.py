@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.names import in_order
+from docause.estimation.all_rows import over_all_rows
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.from_rows import answer_from_rows
 from docause.estimation.prognostic import PrognosticScore, follows, prognostic_score
@@ -35,6 +36,7 @@ _PILOT_SHARE = 0.1
 """An experiment with less of an answer's rows checks that answer, and doesn't replace it."""
 
 
+@over_all_rows
 def randomised_answer(
     table: Table,
     query: Query | str,
