@@ -6,15 +6,16 @@ from typing import Any, Unpack
 from docause.api.goals import with_all_rows
 from docause.api.models import costs_for, learned_or_given
 from docause.api.options import Keywords, Options
-from docause.api.sources import Source, open_source
+from docause.api.sources import Opened, Source, open_source
 from docause.base.errors import InputError
 from docause.base.threads import in_stage
+from docause.design.costs import read_costs
 from docause.design.goals.goal import parse_goal
 from docause.design.plan import Plan
-from docause.design.planning import plan_model
-from docause.design.problem import INFORMATION, Request
+from docause.design.planning import needs_all_rows, plan_model
+from docause.design.problem import INFORMATION, Request, interventions
 from docause.discovery.result import as_discovery
-from docause.identification.query import Query, parse_query
+from docause.identification.query import Query, as_number
 
 
 def plan(
@@ -71,11 +72,13 @@ def plan(
         run_cost = record.costs.per_run if run_cost is None else run_cost
     goal = parse_goal(request.question)
     needs_rows = criterion == INFORMATION or chance is not None or precision or goal
+    opened = _with_set_points(opened, costs, request.question)
     model = learned_or_given(opened, options, streams=not needs_rows)
-    if goal or precision is not None or _is_about_constant(model, request.question):
+    found = as_discovery(model)
+    if needs_all_rows(found, record.costs if record and costs is None else costs, request):
         found, prices = with_all_rows(model, opened, costs)
     else:
-        found, prices = as_discovery(model), costs_for(model, costs, record)
+        prices = costs_for(model, costs, record)
     prices = prices.with_run_cost(run_cost)
     with in_stage(options.progress, "planning"):
         made = plan_model(found, prices.with_weights(weights), request)
@@ -86,11 +89,15 @@ def plan(
     return made
 
 
-def _is_about_constant(model: Any, question: str | Query | None) -> bool:
-    """Whether the question sets a column that is no node, as one that never moved isn't."""
-    done = (
-        (one.variable for term in parse_query(question).terms for one in term.do)
-        if question
-        else ()
-    )
-    return any(name in as_discovery(model).set_aside for name in done)
+def _with_set_points(opened: Opened, costs: Any, question: str | Query | None) -> Opened:
+    """A few set-points are numbers if the costs give a range, or the question another value."""
+    if (table := opened.table) is None or opened.data is not None:
+        return opened
+    from docause.design.studies.conforming import as_numbers, ranged
+
+    names = ranged(read_costs(costs, table.names, ignored=table.set_aside), table)
+    for one in interventions(question):
+        states = getattr(table[one.variable], "states", ()) if one.variable in table else ()
+        if as_number(one.value or "") not in (None, *map(as_number, states)):
+            names.append(one.variable)
+    return replace(opened, table=as_numbers(table, names))

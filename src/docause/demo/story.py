@@ -1,6 +1,8 @@
-"""The demo: learn, meet an open answer, plan, experiment, and close the answer."""
+"""The demo: learn, meet an open answer, say what is known, experiment, and close the answer."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import fill, indent
 
 from docause.api.asking import ask
@@ -8,6 +10,7 @@ from docause.api.learning import learn
 from docause.api.planning import plan
 from docause.demo.greenhouse import COSTS, OBSERVED_ROWS, QUESTION, greenhouse, records
 from docause.design.labs import SimulatedLab
+from docause.design.plan import Plan
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
 from docause.report.listings import experiment_listing
@@ -16,6 +19,9 @@ from docause.tables.combining import concat
 
 _WIDTH = 88
 _MOST_EXPERIMENTS = 4
+_RUNS_SHOWN = 3
+_SEASON = {"Compost": 0, "Roots": 1, "Fungus": 1, "Yield": 2, "Price": 3, "Income": 4}
+"""When each is decided. The grower can't tell whether the roots or the fungus come first."""
 
 
 def story(seed: int = 0) -> Iterator[str]:
@@ -32,6 +38,14 @@ def story(seed: int = 0) -> Iterator[str]:
     yield _step("LEARN the graph from the records (-- is of unknown direction)", _edges(found))
     answer = ask(found, QUESTION, seed=seed)
     yield _step("ASK how the fungus changes the chance of a high yield", QUESTION, _verdict(answer))
+    knowledge, said = list[str](), list[str]()
+    while pairs := [own for own in answer.questions if _known_order(own) not in ("", *knowledge)]:
+        knowledge.append(_known_order(pairs[0]))
+        said.append(f"Which comes first, {' or '.join(pairs[0])}? She says: {knowledge[-1]}")
+        found = learn(table, knowledge="; ".join(knowledge), seed=seed)
+        answer = ask(found, QUESTION, seed=seed)
+    if said:
+        yield _step("ANSWER its questions, which costs nothing", *said, _verdict(answer))
     spent, lead = 0.0, "PLAN: she can't plant the fungus; compost is cheap, and pruning roots dear"
     for _ in range(_MOST_EXPERIMENTS):
         if answer.identified:
@@ -39,9 +53,11 @@ def story(seed: int = 0) -> Iterator[str]:
         if not (options := plan(found, costs=COSTS, question=QUESTION, seed=seed)):
             break
         yield _step(lead, aligned(experiment_listing(options)))
+        if not spent:
+            yield _step("RUN SHEET for the first, with empty columns to fill in", _sheet(options))
         rows = lab.run(best := options[0])
         table, spent, lead = concat([table, rows]), spent + best.cost, "PLAN again"
-        found = learn(table, seed=seed)
+        found = learn(table, knowledge="; ".join(knowledge) or None, seed=seed)
         answer = ask(found, QUESTION, seed=seed)
         title = f"EXPERIMENT: set {' and '.join(best.targets)} at random on {len(rows):,} plants"
         yield _step(f"{title}, and learn again", _edges(found), _verdict(answer))
@@ -52,6 +68,20 @@ def story(seed: int = 0) -> Iterator[str]:
         _WIDTH,
     )
     yield "\nTo repeat these steps yourself, write the files: docause demo --save greenhouse"
+
+
+def _known_order(pair: tuple[str, str]) -> str:
+    """What the grower can say of two variables, if anything."""
+    first, second = sorted(pair, key=_SEASON.__getitem__)
+    later = ", ".join(name for name, when in _SEASON.items() if when == _SEASON[second])
+    return f"{first} before {later}" * (_SEASON[first] < _SEASON[second])
+
+
+def _sheet(options: Plan) -> str:
+    with TemporaryDirectory() as folder:
+        options.write_run_sheet(file := Path(folder, "runs.csv"))
+        header, *runs = file.read_text(encoding="utf-8").splitlines()
+    return "\n".join([header, *runs[:_RUNS_SHOWN], f"and {len(runs) - _RUNS_SHOWN:,} more"])
 
 
 def _step(title: str, *parts: str) -> str:

@@ -7,9 +7,8 @@ from typing import Any, Protocol
 from docause.base.errors import InputError
 from docause.base.experiment import Experiment
 from docause.design.costs import Costs, read_costs
-from docause.design.goals.goal import parse_goal
 from docause.design.labs import Lab
-from docause.design.planning import plan_model
+from docause.design.planning import needs_all_rows, plan_model
 from docause.design.problem import Request, check_budget, check_count
 from docause.design.studies.conforming import as_numbers, inherited, ranged, read_alike
 from docause.design.studies.learning import learn_stacked
@@ -79,9 +78,7 @@ def run_campaign(
     found, steps, spent, repeats = store.learn(), list[Step](), 0.0, 0
     while len(steps) < most_experiments:
         known, names = found, found.graph.nodes
-        if precision or parse_goal(
-            question
-        ):  # a column that never moved is no node, yet can be a factor
+        if needs_all_rows(found, costs, request):
             known, names = replace(found, table=(table := store.table())), table.sorted().names
         prices = read_costs(costs, names, ignored=found.set_aside).with_run_cost(run_cost)
         left = None if budget is None else max(budget - spent, 0.0)

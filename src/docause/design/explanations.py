@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from docause.base.experiment import Experiment
 from docause.design.plan import Plan, rough
-from docause.design.problem import DesignProblem
+from docause.design.problem import DesignProblem, interventions
 
 
 def explained(plan: Plan, problem: DesignProblem) -> Iterator[str]:
@@ -34,9 +34,14 @@ def _prospect(one: Experiment) -> str:
 def _standing(problem: DesignProblem) -> Iterator[str]:
     found = problem.found
     graph, support = found.graph, found.support
+    causes = {one.variable for one in interventions(problem.query)}
+    regimes = found.table.regimes if found.table is not None else ()
+    if causes and any(causes == {*regime.cut} for regime in regimes):
+        yield f"Runs have set {', '.join(sorted(causes))}, and are assumed to be typical."
+        return
     arrows = [(a, b) for a, mark, b in graph.edges if mark in ("->", "<->")]
     if graph.edges and problem.query is None:
-        text = f"{len(arrows):,} of {_edges(len(graph.edges))} settled"
+        text = f"Settled: {len(arrows):,} of {_edges(len(graph.edges))}"
         if support is not None:
             shown = sum(found.basis(*arrow) == "experiment" for arrow in arrows)
             text += f", {shown:,} by experiment"

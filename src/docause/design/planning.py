@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from docause.base.experiment import Experiment
 from docause.base.names import split_lag
 from docause.design.costs import Costs, read_costs
 from docause.design.explanations import explained
+from docause.design.goals.goal import parse_goal
 from docause.design.hidden_causes.hidden import needs_hidden_plan, plan_hidden
 from docause.design.hidden_causes.settling import has_values
 from docause.design.orientation.adaptive import plan_adaptively
@@ -21,7 +23,9 @@ from docause.design.problem import (
     DesignProblem,
     Request,
     affordable_runs,
+    interventions,
     known_settable,
+    unmoved_knobs,
 )
 from docause.design.ties import with_ties
 from docause.discovery.result import Discovery
@@ -90,6 +94,12 @@ def _plan_check(problem: DesignProblem) -> Plan:
     return plan_check(problem)
 
 
+def _plan_screening(problem: DesignProblem) -> Plan:
+    from docause.design.screening import plan_screening
+
+    return plan_screening(problem)
+
+
 _FIXED = ("batch", "max_targets", "soft")
 _LIMITED = ("budget", "count", "batch", "soft")
 
@@ -110,6 +120,11 @@ PLANNERS = (
         lambda problem: problem.needs_check,
         _plan_check,
         (INFORMATION, "chance", "criterion", "budget", "count", *_FIXED),
+    ),
+    Planner(
+        lambda problem: problem.query is None and bool(unmoved_knobs(problem.found, problem.costs)),
+        _plan_screening,
+        (INFORMATION, "chance", "budget"),
     ),
     Planner(_needs_direct_experiment, _plan_direct_experiment),
     Planner(
@@ -157,12 +172,29 @@ PLANNERS = (
 )
 
 
+def needs_all_rows(found: Discovery, costs: Any, request: Request) -> bool:
+    """Whether the plan works on the table's own columns, and not on the graph's nodes.
+
+    A knob that never moved is no node, and an earlier value of a series is no column.
+    """
+    if request.precision is not None or parse_goal(request.question):
+        return True
+    if request.question or request.is_fixed or request.trusts_graph or not found.set_aside:
+        return any(one.variable in found.set_aside for one in interventions(request.question))
+    constant = [name for name, why in found.set_aside.items() if why == "constant"]
+    names = [*found.graph.nodes, *constant]
+    return bool(unmoved_knobs(found, read_costs(costs, names, ignored=found.set_aside)))
+
+
 def plan_model(found: Discovery, costs: Costs, request: Request) -> Plan:
     """The plan for a model, with its rows if it has any, and with what to ask a person first."""
     problem = DesignProblem(found, _for_series(costs), request)
     plan = _planned(problem)
     if not plan and request.trusts_graph and not request.unattended:
         plan = _doubting(problem) or plan
+    if not plan and problem.may_try and not problem.is_answered:  # as for a dose never seen
+        with suppress(InputError):
+            plan = _finished(_plan_check(problem), problem) or plan
     if not plan.explanation and not request.unattended:
         plan = replace(plan, explanation=tuple(explained(plan, problem)))
     if any(one.rows for one in plan):
@@ -180,8 +212,9 @@ def plan_model(found: Discovery, costs: Costs, request: Request) -> Plan:
 
 
 def _has_own_rows(problem: DesignProblem) -> bool:
-    """Whether the plan is the question's own trial, which needs no order of the variables."""
-    return problem.request.precision is not None or problem.needs_check
+    """Whether the plan is a trial of its own, which needs no order of the variables."""
+    is_on_columns = problem.costs.variables != problem.found.graph.nodes
+    return is_on_columns or problem.request.precision is not None or problem.needs_check
 
 
 def plan_graph(
@@ -243,8 +276,13 @@ def _planned(problem: DesignProblem) -> Plan:
     if (costs := problem.costs).per_run and costs.settable and not problem.goal:
         cheapest = min((1 << n for n in members(costs.settable)), key=lambda n: costs.of(n, 0, 1))
         affordable_runs(problem, cheapest, 0, 1)  # refuses a budget below one run
-    plan = planner.plan(problem)
-    if problem.has_ties:
+    return _finished(planner.plan(problem), problem)
+
+
+def _finished(plan: Plan, problem: DesignProblem) -> Plan:
+    """With what all planners leave to the end."""
+    request = problem.request
+    if not _has_own_rows(problem) and problem.has_ties:
         plan = with_ties(
             plan, problem.found, problem.costs, problem.query, request.budget, request.rows
         )

@@ -20,9 +20,9 @@ from docause.design.ties import ties_that_matter
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.marks import CONFOUNDING
-from docause.graphs.nodesets import NodeSet, members
+from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.identification.identify import is_identified
-from docause.identification.query import Query, parse_query
+from docause.identification.query import Mention, Query, parse_query
 
 if TYPE_CHECKING:
     from docause.design.studies.record import StudyRecord
@@ -174,7 +174,7 @@ class DesignProblem:
     @cached_property
     def has_ties(self) -> bool:
         """Whether equivalent variables leave more to decide than the graph shows."""
-        if self.goal or self.request.precision or self.needs_check:
+        if self.goal or self.request.precision:
             return False
         return self.reason in (None, "graph") and bool(ties_that_matter(self.found, self.query))
 
@@ -188,20 +188,27 @@ class DesignProblem:
         return known.difference(*(regime.cut for regime in table.regimes))
 
     @cached_property
-    def needs_check(self) -> bool:
-        """Whether the answer rests on observation alone, though its own trial could be run."""
-        query, table, request = self.query, self.found.table, self.request
+    def may_try(self) -> bool:
+        """Whether the question's own trial could be run, and no row has set any of its causes."""
+        query, table, request, costs = self.query, self.found.table, self.request, self.costs
         if query is None or table is None or self.reason or request.soft:
             return False
-        causes = trial_causes(query)
-        if not causes or len(causes) > (request.max_targets or math.inf):
+        if not 0 < len(causes := trial_causes(query)) <= (request.max_targets or math.inf):
             return False
-        if not self.untried >= {*causes} or not all(name in table for name in query.variables):
+        if not all(name in table and name in costs.variables for name in query.variables):
             return False
-        others = [self.costs.variables.index(n) for n in query.variables if n not in causes]
-        if any(self.costs.measure[n] == math.inf for n in others) or not has_values(table, query):
+        if any(name in regime.cut for regime in table.regimes for name in causes):
             return False
-        return any(name not in self.graph.index for name in causes) or self.is_answered
+        needs = (node_set(map(costs.variables.index, own)) for own in (causes, query.variables))
+        return costs.of(*needs) < math.inf and has_values(table, query)
+
+    @cached_property
+    def needs_check(self) -> bool:
+        """Whether the answer rests on observation alone, though its causes are known knobs."""
+        if self.query is None or not self.may_try:
+            return False
+        causes = {*trial_causes(self.query)}
+        return causes <= self.untried and (not causes <= {*self.graph.nodes} or self.is_answered)
 
     def all_done(self, note: str) -> tuple[str, ...]:
         """The notes of a planner that finds nothing left to do, which ties would belie."""
@@ -232,11 +239,28 @@ class DesignProblem:
             yield from self.all_done("Every edge is oriented, so no experiment is needed.")
 
 
+def interventions(question: str | Query | None) -> list[Mention]:
+    """All that a query has in do(). A goal has none."""
+    if not question or parse_goal(question):
+        return []
+    return [one for term in parse_query(question).terms for one in term.do]
+
+
 def trial_causes(query: Query) -> list[str]:
     """What a question's own trial sets. None has one but a mean, a chance or a difference."""
     names = sorted(one.variable for one in query.terms[0].do)
     same = all(sorted(one.variable for one in term.do) == names for term in query.terms)
     return names if same and not (query.ratio or query.compliers or query.terms[0].among) else []
+
+
+def unmoved_knobs(found: Discovery, costs: Costs) -> list[str]:
+    """The settable columns that are constant so far, though the costs allow other values."""
+    return [
+        name
+        for name, price in zip(costs.variables, costs.intervene, strict=True)
+        if found.set_aside.get(name) == "constant" and price < math.inf and name in costs.ranges
+        if len((own := costs.ranges[name]).levels) > 1 or own.low != own.high
+    ]
 
 
 def known_settable(found: Discovery, costs: Costs) -> frozenset[str]:
