@@ -1,6 +1,7 @@
 """Series: lagged graphs against tigramite's PCMCI+, on simulated and on public series.
 
-Options: `simulated [VARIABLES ...]` or `public`. The peer takes minutes from 100 variables on.
+Options: `simulated [VARIABLES ...]`, `public`, or `looking` for what the search for a time and a
+unit costs and how often it errs. The peer takes a minute at 100 variables.
 """
 
 import json
@@ -13,13 +14,16 @@ from scipy.signal import lfilter
 import docause
 from benchmarks.harness import data_folder, print_table, timed
 from docause.base.names import split_lag
+from docause.tables.options import TableOptions
+from docause.tables.structure import with_structure
+from tests.temporal.test_structure_of_rows import INDEPENDENT
 
 LAGS, STEPS, SEEDS = 3, 1000, 3
 HEADER = ["wrong edges", "seconds", "PCMCI+ wrong edges", "PCMCI+ seconds"]
 
 
 def main(options):
-    parts = {part.__name__: part for part in (simulated, public)}
+    parts = {part.__name__: part for part in (simulated, public, looking)}
     for name in options[:1] or parts:
         parts[name](*map(int, options[1:]))
 
@@ -48,6 +52,26 @@ def public():
             truth, view = {(place(a), 0, place(b)) for a, _, b in edges}, _joined
         rows.append([name, len(view(truth)), *_compared(frame.to_numpy() * 1.0, truth, view)])
     print_table(["series", "true edges", *HEADER], rows)
+
+
+def looking(repeats=25):
+    rows, sizes = [], (60, 200, 1000, 5000)
+    for name, make in INDEPENDENT.items():
+        tables = [make(np.random.default_rng([n, s]), n) for n in sizes for s in range(repeats)]
+        notes = (docause.read_table(one.reset_index(drop=True)).notes for one in tables)
+        rows.append([name, len(tables), sum("--independent-rows" in str(own) for own in notes)])
+    print_table(["independent rows", "tables", "mistaken"], rows)
+    rows, random = [], np.random.default_rng(0)
+    for size, count in ((5, 500), (10, 1000), (30, 1000), (30, 10_000), (100, 10_000)):
+        values = random.normal(size=(count, size))
+        for node in range(1, size):
+            values[:, node] += values[:, random.integers(node)] / 2
+        for kind, own in (("numbers", values), ("categories", np.digitize(values, [-0.5, 0.5]))):
+            table, files = docause.read_table(own, independent_rows=True), np.zeros(count, int)
+            look = timed(partial(with_structure, table, TableOptions(), {}, files), 5)[1]
+            learn = timed(partial(docause.learn, own, jobs=1), 2)[1]
+            rows.append([f"{count:,} x {size} {kind}", 1000 * learn, f"{look / learn:.1%}"])
+    print_table(["table", "learn, ms", "looking"], rows)
 
 
 def system(seed, size, curved):

@@ -89,6 +89,18 @@ def test_unrelated_columns_get_no_edges(kind):
     assert tables <= 1
 
 
+@pytest.mark.parametrize("shape", [lambda x: x.clip(0.5) ** 2, lambda x: x > 0])
+@pytest.mark.parametrize("shared", ["season", "unit"])
+def test_zeros_and_categories_are_not_joined_by_what_they_share(shape, shared):
+    rng, steps = np.random.default_rng(0), np.arange(1500)
+    level = np.sin(steps * np.pi / 15) if shared == "season" else rng.normal(size=30)[steps // 50]
+    values = rng.normal(size=(4, 1500))
+    values[3] += values[2]
+    when = {"t": steps} if shared == "season" else {"store_id": steps // 50}
+    found = docause.learn(when | dict(zip("abcd", shape(values + level), strict=True)))
+    assert {a[0] + b for a, _, b in found.graph.edges if a[0] != b} in ({"cd"}, {"dc"})
+
+
 def test_edges_within_and_between_clusters_are_kept():
     rng = np.random.default_rng(0)
     rows = unrelated("clusters", rng)

@@ -88,6 +88,20 @@ def test_the_order_of_a_series_is_its_time(memory, size):
     assert read_table(frame.sample(frac=1, random_state=0).reset_index(drop=True)).times is None
 
 
+SERIES = {
+    "noisy": lambda rng, walks: walks / 4 + rng.normal(size=walks.shape),
+    "smooth": lambda rng, walks: walks.cumsum(),
+    "with holes": lambda rng, walks: walks.mask(rng.random(walks.shape) < 0.1),
+    "seldom switched": lambda rng, walks: (rng.random(walks.shape) < 0.03).cumsum(axis=0) % 2,
+}
+
+
+@pytest.mark.parametrize("kind", SERIES)
+def test_a_series_is_seen_through_noise_holes_and_long_spells(kind):
+    for rng in map(np.random.default_rng, range(3)):
+        assert read_table(SERIES[kind](rng, autoregressions(rng, 1000, 5, 1))).times is not None
+
+
 @pytest.mark.parametrize("frequency", ["D", "B", "MS", "15min"])
 def test_dates_give_steps_with_their_gaps_in_any_order(frequency):
     frame = autoregressions(np.random.default_rng(0), 100)

@@ -23,6 +23,10 @@ _SURE, _SURE_LEAD = 4.0, 6.0
 """In standard errors: for all columns together, and for one of up to 500 pairs."""
 _LONGEST_PERIOD = 64
 _LEAST_LEAD = 0.15
+_LEAST_MEMORY, _SMOOTH = 0.08, 0.75
+"""Autocorrelations: of a column, and of its changes or its blocks' means. The spacings of sorted
+rows have little, and so have the means of rows that were collected batch by batch."""
+_BLOCKS, _FEWEST_BLOCKS = (4, 12), 50
 _CAP = 8
 """Times the median of the squared changes. One normal change in 20 is beyond it."""
 
@@ -39,16 +43,49 @@ def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) 
     values = np.array([c.codes if isinstance(c, Categorical) else c.values for c in columns], float)
     values /= np.fmax.reduce(np.abs(values), axis=1, keepdims=True, initial=1e-300)
     joined = np.diff(runs[rows]) == 0
-    if not _fading(values, joined).any() and not _leads(values, joined):
+    if not _is_worth_a_look(values, joined):
         return False
     fresh = np.append(True, np.diff(np.nan_to_num(values)).any(axis=0) | ~joined)
     if not fresh.all() and len(np.unique(row_keys(table.take(rows)))) > 0.9 * fresh.sum():
         values, joined = values[:, fresh], joined[fresh[1:]]  # expanded from counts
-    keys, joined = _sort_keys(values, coded, joined)
-    free = values[~keys & ~_is_periodic(values) & _moves_freely(values, values[keys], joined)]
-    return len(free) > 1 and (
-        _fades_twice(free, joined) or (not keys.any() and _leads(free, joined))
-    )
+    changes = np.diff(values)
+    if _are_smooth(changes, joined[1:] & joined[:-1]).sum() > 1:
+        values, joined = np.where(coded[:, None], values[:, 1:], changes), joined[1:] & joined[:-1]
+    keys, inner = _sort_keys(values, coded, joined)
+    sorting, values = values[keys], values[~keys & ~_is_periodic(values)]
+    free = values[_moves_freely(values, sorting, inner)]
+    leads = len(free) > 1 and not keys.any() and _leads(_standardised(free), inner)
+    if leads or _fades_twice(free, inner):
+        return True
+    # Noise, or a value that seldom changes, hides the fading until rows are taken together.
+    is_sorted = (np.abs(np.diff(sorting, 2)) > 1e-9).any()
+    lengths = () if is_sorted or not len(values) else _BLOCKS
+    blocks = (_in_blocks(values, joined, n) for n in lengths if len(joined) >= n * _FEWEST_BLOCKS)
+    return any(_fades_twice(own[_are_smooth(own, whole)], whole) for own, whole in blocks)
+
+
+def _is_worth_a_look(values: Floats, joined: Mask) -> bool:
+    """Whether two columns are like their last rows or those before, or one leads another."""
+    values, least = _standardised(values), max(_LEAST_MEMORY, 2.5 / np.sqrt(len(joined)))
+    far = np.einsum("ij,ij->i", values[:, 2:], values[:, :-2]) / len(joined)
+    alike = np.maximum(np.abs(_memories(values, joined)), np.abs(far)) > least
+    return bool(alike.sum() > 1) or _leads(values, joined)
+
+
+def _are_smooth(values: Floats, joined: Mask) -> Mask:
+    return _memories(_standardised(values), joined) > _SMOOTH
+
+
+def _memories(values: Floats, joined: Mask) -> Floats:
+    return np.asarray((values[:, 1:] * values[:, :-1]) @ joined / max(joined.sum(), 1))
+
+
+def _in_blocks(values: Floats, joined: Mask, length: int) -> tuple[Floats, Mask]:
+    """The means of so many rows at a time, and whether no break lies in or between two blocks."""
+    starts, seen = np.arange(0, values.shape[1], length), values == values
+    sums, sizes = (np.add.reduceat(own, starts, 1) for own in (np.nan_to_num(values), seen * 1))
+    whole = np.logical_and.reduceat(np.append(True, joined), starts)
+    return sums / np.where(sizes, sizes, np.nan), whole[1:] & whole[:-1]
 
 
 def _is_periodic(values: Floats) -> Mask:
@@ -64,11 +101,14 @@ def _fades_twice(values: Floats, joined: Mask) -> bool:
     One is what sorting roughly by an unrecorded size gives. It also does no harm: a spurious
     correlation takes two sources that are each serially dependent.
     """
-    if not (fading := _fading(values, joined)).any():
+    if len(values) < 2 or not (fading := _fading(values, joined)).any():
         return False
-    own = _standardised(values[fading])
+    seen = values[fading] == values[fading]
+    last = np.maximum.accumulate(seen * np.arange(seen.shape[1]), axis=1)
+    own = _standardised(np.take_along_axis(values[fading], last, axis=1))
     first = np.linalg.eigh(own @ own.T)[1][:, -1]
-    return bool(_fading(own - np.outer(first, first @ own), joined, most=True).any())
+    rest = np.where(seen, own - np.outer(first, first @ own), np.nan)
+    return bool(_fading(rest, joined, most=True).any())
 
 
 def _fading(values: Floats, joined: Mask, *, most: bool = False) -> Mask:
@@ -109,8 +149,8 @@ def _standardised(values: Floats) -> Floats:
 
 
 def _leads(values: Floats, joined: Mask) -> bool:
-    """Whether a column is more like another's next row than its last. No stacking does that."""
-    values, count = _standardised(values), max(int(joined.sum()), 1)
+    """Whether a standardised column is more like another's next row than its last."""
+    count = max(int(joined.sum()), 1)
     lagged = (values[:, :-1] * joined) @ values[:, 1:].T / count
     return bool(np.abs(lagged - lagged.T).max() > max(_LEAST_LEAD, _SURE_LEAD * np.sqrt(2 / count)))
 

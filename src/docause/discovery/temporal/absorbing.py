@@ -12,23 +12,26 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.discovery.relations import HiddenFactor
+from docause.stats.copula import TiedResiduals, normal_scores
 from docause.stats.intervals import critical_value
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
-from docause.tables.table import Continuous, Table
+from docause.tables.table import Column, Continuous, Table
 from docause.tables.units import group_means
 
 Pairs = list[tuple[str, str]]
+Mask = NDArray[np.bool_]
 
 _FALSE_ALARMS = 0.02
 _MOST_CURVES = 6
+_MOST_TIED = 0.1
 
 
 def within(table: Table, groups: NDArray[np.integer]) -> tuple[Table, Pairs]:
     """The numbers less their group's level, and the pairs that only the groups could join.
 
-    The part of a level that the groups' own columns explain stays. Categories can't be changed, so
-    their edges must pass a test within the groups.
+    The part of a level that the groups' own columns explain stays. Categories and tied numbers keep
+    a trace of their group, so their edges must pass a test within the groups.
     """
     groups = np.unique(groups, return_inverse=True)[1]
     bases = [column_basis(column) for column in table.columns]
@@ -42,31 +45,62 @@ def within(table: Table, groups: NDArray[np.integer]) -> tuple[Table, Pairs]:
             constant[place] = np.nanstd(_less_levels(column.values, groups)[seen]) < 1e-12
     numeric = np.array([isinstance(column, Continuous) for column in table.columns])
     between = constant[:, None] | constant
-    tested = between | ~numeric[:, None] | ~numeric
+    traced = np.array([keeps_traces(column) for column in table.columns])
+    tested = between | traced[:, None] | traced
     level = 1 - _FALSE_ALARMS / max(tested[np.ix_(owners, owners)].sum() / 2, 1)
     count = means.shape[1]
     passed = np.where(
         between[np.ix_(owners, owners)],
-        _related(means, count - 2, level) & _directly_related(means, constant[owners]),
-        _related(terms, len(table) - count - 1, level),
+        _beyond(np.atleast_2d(np.cov(means, ddof=0)), count - 2, level)
+        & _directly_related(means, constant[owners]),
+        _related_anywhere(terms, level) if traced.any() else True,
     )
-    joined = np.zeros_like(tested)
-    np.logical_or.at(joined, (owners[:, None], owners), passed)
+    joined = _of_columns(passed, owners, len(bases))
     columns = list(table.columns)
     for place in np.flatnonzero(numeric & ~constant).tolist():
         values = np.asarray(columns[place])
         inner = _less_levels(values, groups)
         causes = means[(constant & joined[place])[owners]][:, groups]
-        columns[place] = Continuous(table.names[place], inner + _fitted(causes, values - inner))
-    apart = zip(*np.nonzero(np.triu(tested & ~joined, 1)), strict=True)
-    pairs = [(table.names[a], table.names[b]) for a, b in apart]
-    return replace(table, columns=tuple(columns)), pairs
+        kind = TiedResiduals if traced[place] else Continuous
+        columns[place] = kind(table.names[place], inner + _fitted(causes, values - inner))
+    return replace(table, columns=tuple(columns)), _pairs(table, tested & ~joined)
+
+
+def keeps_traces(column: Column) -> bool:
+    """Whether a column still shows what was taken out of it."""
+    return type(column) is not Continuous
+
+
+def with_ties_marked(table: Table, but: Collection[str]) -> Table:
+    """Normal scores for each column of which one value holds many rows, as a count's zero does."""
+
+    def marked(column: Column) -> Column:
+        if not isinstance(column, Continuous) or column.name in but or column.missing.all():
+            return column
+        ties = np.unique(column.values[~column.missing], return_counts=True)[1]
+        is_tied = ties.max() > max(_MOST_TIED * ties.sum(), 1)
+        return TiedResiduals(column.name, normal_scores(column.values)) if is_tied else column
+
+    return replace(table, columns=tuple(map(marked, table.columns)))
+
+
+def apart_given(table: Table, terms: Floats, but: Collection[str]) -> Pairs:
+    """The pairs with a category or a tied number that only the [term, row] could join."""
+    table = table.select(name for name in table.names if name not in but)
+    if not (traced := np.array([keeps_traces(column) for column in table.columns])).any():
+        return []
+    bases, tested = [column_basis(column) for column in table.columns], traced[:, None] | traced
+    owners = np.repeat(np.arange(len(bases)), [len(own) for own in bases])
+    matrix = np.column_stack([np.ones(len(table)), *terms])
+    left = WeightedLeastSquares(matrix, np.concatenate(bases).T).residuals.T
+    level = 1 - _FALSE_ALARMS / max(tested[np.ix_(owners, owners)].sum() / 2, 1)
+    return _pairs(table, tested & ~_of_columns(_related_anywhere(left, level), owners, len(bases)))
 
 
 def without_terms(table: Table, terms: Floats, but: Collection[str]) -> Table:
     """Each numeric column less its regression on the [term, row], about its own mean."""
     columns = [
-        Continuous(own.name, own.values - _fitted(terms, own.values) + np.nanmean(own.values))
+        replace(own, values=own.values - _fitted(terms, own.values) + np.nanmean(own.values))
         if isinstance(own, Continuous) and own.name not in but
         else own
         for own in table.columns
@@ -95,6 +129,24 @@ def as_factors(table: Table, names: Sequence[str], terms: Floats, kind: str) -> 
     return factors
 
 
+def _of_columns(passed: Mask, owners: NDArray[np.intp], size: int) -> Mask:
+    joined = np.zeros((size, size), bool)
+    np.logical_or.at(joined, (owners[:, None], owners), passed)
+    return joined
+
+
+def _pairs(table: Table, chosen: Mask) -> Pairs:
+    return [(table.names[a], table.names[b]) for a, b in np.argwhere(np.triu(chosen, 1))]
+
+
+def _related_anywhere(residuals: Floats, level: float) -> Mask:
+    """For each pair, the generalised covariance measure's test (Shah and Peters 2020), which
+    allows for spreads that rise and fall together."""
+    squares = residuals * residuals
+    variances = critical_value(level) ** 2 * (squares @ squares.T)
+    return np.asarray((residuals @ residuals.T) ** 2 > variances + 1e-18)
+
+
 def _less_levels(values: Floats, groups: NDArray[np.intp]) -> Floats:
     seen = ~np.isnan(values)
     sums, sizes = np.bincount(groups, np.where(seen, values, 0)), np.bincount(groups, seen)
@@ -104,12 +156,6 @@ def _less_levels(values: Floats, groups: NDArray[np.intp]) -> Floats:
 def _fitted(terms: Floats, values: Floats) -> Floats:
     seen, matrix = ~np.isnan(values), np.column_stack([np.ones(len(values)), *terms])
     return np.asarray(matrix @ WeightedLeastSquares(matrix[seen], values[seen]).coefficients)
-
-
-def _related(terms: Floats, freedom: int, level: float) -> NDArray[np.bool_]:
-    """For each pair of terms, whether Student's test finds them correlated."""
-    centred = terms - terms.mean(axis=1, keepdims=True)
-    return _beyond(centred @ centred.T, freedom, level)
 
 
 def _directly_related(means: Floats, given: NDArray[np.bool_]) -> NDArray[np.bool_]:

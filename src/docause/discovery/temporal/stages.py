@@ -21,11 +21,20 @@ from docause.discovery.knowledge.rules import Knowledge, Rule
 from docause.discovery.preparing.problems import TableEvidence
 from docause.discovery.preparing.screening import check_size, screen
 from docause.discovery.relations import HiddenFactor
-from docause.discovery.temporal.absorbing import Pairs, as_factors, within, without_terms
+from docause.discovery.settings import Settings
+from docause.discovery.temporal.absorbing import (
+    Pairs,
+    apart_given,
+    as_factors,
+    with_ties_marked,
+    within,
+    without_terms,
+)
 from docause.discovery.temporal.innovations import innovations
 from docause.discovery.temporal.lag_selection import made_by_hand, select_lags
 from docause.discovery.temporal.seasons import cycles, waves
 from docause.graphs.nodesets import members
+from docause.stats.copula import TiedResiduals
 from docause.stats.regression.columns import column_basis
 from docause.stats.shapes import suits_curves
 from docause.tables.clocks import is_calendar
@@ -34,7 +43,7 @@ from docause.tables.table import Continuous, Table
 from docause.tables.units import ALIKE, group_means, has_many_units, likeness, standard_numbers
 
 _ONLY_GROUPS = (
-    "These rows come in groups, and with each group counted once the two aren't clearly related."
+    "Once the rows' groups, trend and seasons are allowed for, the two aren't clearly related."
 )
 _TREND_KNOTS = (1 / 3, 2 / 3)
 
@@ -151,9 +160,14 @@ def absorb(run: Learning) -> None:
     """Take the trend, the seasons, the units' levels and the periods' out of the numbers."""
     own = _own(run)
     own.measured = table = own.table
+    if (levels := [*_groups(table, few=table.unit is None)]) or own.terms is not None:
+        own.table = with_ties_marked(table, but=[*own.calendar, *_constants(table)])
+    if any(isinstance(column, TiedResiduals) for column in own.table.columns):
+        run.settings = _fitting(run.settings, "copula", "copula")
     if own.terms is not None:
-        own.table = without_terms(table, own.terms, but=own.calendar)
-    for groups in _groups(table, few=table.unit is None):
+        own.apart += apart_given(own.table, own.terms, but=own.calendar)
+        own.table = without_terms(own.table, own.terms, but=own.calendar)
+    for groups in levels:
         own.table, apart = within(own.table, groups)
         own.apart += apart
         kind = "unit" if groups is table.units else "period"
@@ -189,9 +203,7 @@ def read_innovations(run: Learning) -> None:
     if numeric:  # factors were taken out along straight lines
         name = "nonlinear" if found.curved and not count else None
         name = name if name or count else suits_curves(found.residuals, "score")[0]
-        score = settings.score or ((name or "gaussian") if settings.uses_score else None)
-        test = settings.test or ((name or "fisher") if settings.uses_test else None)
-        run.settings = replace(run.settings, score=score, test=test)
+        run.settings = _fitting(run.settings, name or "gaussian", name or "fisher")
 
 
 def state_order(run: Learning) -> None:
@@ -237,6 +249,19 @@ def restore_rows(run: Learning) -> None:
     found = replace(found, table=own.measured.select(found.graph.nodes), factors=tuple(factors))
     instead, unknown = dict.fromkeys(pairs, _ONLY_GROUPS), dict.fromkeys(pairs)
     run.found = amended(found, instead=instead, confidences=unknown)
+
+
+def _fitting(settings: Settings, score: str, test: str) -> Settings:
+    """With this score and this test, where the method needs one and none has been chosen."""
+    return replace(
+        settings,
+        score=settings.score or (score if settings.uses_score else None),
+        test=settings.test or (test if settings.uses_test else None),
+    )
+
+
+def _constants(table: Table) -> list[str]:
+    return [name for name in table.names if not _changes(table, name)]
 
 
 def _names_lags(rule: Rule, table: Table) -> bool:

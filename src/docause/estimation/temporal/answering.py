@@ -87,13 +87,13 @@ def answer_over_time(
 
 
 def _separate_runs(table: Table, query: Query) -> Table | None:
-    """The experiment's rows, if they are no series and no part of one: each was left to settle."""
+    """The table without its time, if its runs are no series nor part of one, and so had settled."""
     cut = table.rows_where_cut(query.terms[0].do[0].variable)
     if table.time is not None or not cut.any():
         return None
     last, runs = earlier_rows(table, [1])[0], table.take(cut)
     is_apart = cut[last[cut & (last >= 0)]].all() and not dependence(runs)
-    return replace(runs, times=None) if is_apart else None
+    return replace(table, times=None) if is_apart else None
 
 
 def _as_drawn(dag: Graph, drawn: Graph, query: Query) -> Graph:
