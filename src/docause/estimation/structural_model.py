@@ -51,7 +51,7 @@ Slots = dict[int, NDArray[Any]]
 """The draws of each variable. One that a sum hides has a number past those of the nodes."""
 
 
-class _Step(NamedTuple):
+class _FormulaStep(NamedTuple):
     """One mechanism at its place in a formula."""
 
     family: Probability
@@ -75,7 +75,7 @@ class _Sampler:
     ) -> None:
         self._problem, self._depth, slots = problem, depth, slots or {}
         self._fresh = count(max([2 * len(problem.member.order), *slots.values()]) + 1)
-        self.steps: list[_Step] = []
+        self.steps: list[_FormulaStep] = []
         self.denominators: list[_Sampler] = []
         self._add(formula, held, slots)
         drawing = {step.own: step for step in self.steps if not step.weighs}
@@ -103,7 +103,9 @@ class _Sampler:
                 family = probability(1 << node % len(names), parents, part.setting)
                 given |= 1 << node
                 named = {names[one % len(names)]: slots.get(one, one) for one in members(given)}
-                self.steps.append(_Step(family, slots.get(node, node), named, held >> node & 1 > 0))
+                self.steps.append(
+                    _FormulaStep(family, slots.get(node, node), named, held >> node & 1 > 0)
+                )
 
     def families(self) -> Iterator[Probability]:
         """All that must be fitted."""
@@ -262,7 +264,9 @@ def _means(
     return np.transpose(found)
 
 
-def _apart(sample: Sample, step: _Step, named: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
+def _apart(
+    sample: Sample, step: _FormulaStep, named: Mapping[str, NDArray[Any]]
+) -> NDArray[np.bool_]:
     """The draws in which a numeric parent is far from all rows with another parent's state."""
 
     def ranges() -> list[tuple[str, str, Floats, Floats]]:
