@@ -105,3 +105,11 @@ def test_a_duplicate_of_the_cause_changes_nothing():
     assert plain.identified
     assert doubled.rows == plain.rows
     assert "A was left out: it is the same as X in every row" in doubled.notes
+
+
+@pytest.mark.parametrize(("slope", "reason"), [(0, None), (0.5, "overlap")])
+def test_an_offered_column_without_overlap_counts_if_it_predicts_the_outcome(slope, reason):
+    z, a, b, *_ = noises(1)
+    x = (a > 0) & (z < 0)
+    table = table_of(Z=z, X=x, Y=x + slope * z + b)
+    assert answer(Graph.parse("Z; X -> Y"), CONTRAST, table=table, offered=["Z"]).reason == reason

@@ -71,7 +71,7 @@ class CovarianceMeasure:
         seen = ~self.table.columns[place].missing
         if place in self.columns.codes:
             codes = self.columns.codes[place][seen]
-            trends = indicators(codes, min(np.count_nonzero(np.bincount(codes)), _MOST_STATES))[1:]
+            trends = indicators(codes, min(len(np.bincount(codes).nonzero()[0]), _MOST_STATES))[1:]
             curves = trends[:0]
         else:
             trends = self.columns.values[place][None, seen]

@@ -32,7 +32,7 @@ class AdjustmentDesign:
     covariates: Sequence[Column]
     """The continuous causes and conditions among them."""
     optional: Sequence[Column]
-    """Further covariates, whose lack of overlap is no reason to give up."""
+    """Further covariates. Their lack of overlap counts only if they predict the outcome."""
     rows: Mask
     arms: NDArray[np.intp]
     """For each of the rows, its combination of the categorical causes, numbered from 0."""

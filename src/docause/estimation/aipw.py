@@ -7,12 +7,14 @@ outcomes, so each row's influence is its weight times its residual from the fit 
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from docause.base.arrays import Floats
 from docause.estimation.adjustment_design import AdjustmentDesign, Held
 from docause.estimation.clusters import held_out
+from docause.estimation.double_selection import outcome_predictors
 from docause.estimation.influence import Mean, with_rare_rows
 from docause.estimation.outcome_regression import Learners, OutcomeFit, fit_outcome, selected_fit
 from docause.estimation.positivity import FEW_UNITS, are_alike, has_counterpart, truncated
@@ -76,14 +78,15 @@ class Adjustment:
         mean, covered = Mean.exact(value, influence), self._covered(arm, target, self.chances)
         uncovered = float(1 - covered[target].mean())
         if self.layout.optional and uncovered > FEW_UNITS:
-            covered = self._covered(arm, target, self._chances_without_optional)
+            covered = self._covered(arm, target, partial(self._chances_by_confounders, outcome))
         lacking = float(1 - covered[target].mean())
         if lacking <= FEW_UNITS or (not counted and self._are_alike(fit, arm, target, held)):
             doubt = min(uncovered, max(lacking, FEW_UNITS)) * float(outcome[arm].std())
             mean = mean._replace(extrapolation=doubt)
         else:
             ends = [side(shares * covered, np.where(covered, predicted, end)) for end in extremes]
-            mean.values[1:], mean.influence[1:] = sorted(e[0] for e in ends), [e[1] for e in ends]
+            bounds, parts = sorted(end[0] for end in ends), [end[1] for end in ends]
+            mean = Mean(np.array([value, *bounds]), np.array([influence, *parts]))
         if fit.rival is not None:
             moved = float(shares @ (design(values, fit.rival[0]) @ fit.rival[1] - predicted))
             mean = mean._replace(to_plain=moved)
@@ -155,8 +158,12 @@ class Adjustment:
         scores = (fit.at(self.layout.set_to(own, held))[1][target] for own in (arm, theirs))
         return not held and are_alike(scores, apart[target], common[target])
 
-    def _chances_without_optional(self, arm: Mask, rows: Mask) -> Floats:
-        inputs, chances = self.layout.inputs_of(self.layout.covariates), np.full(len(rows), np.nan)
+    def _chances_by_confounders(self, outcome: Floats, arm: Mask, rows: Mask) -> Floats:
+        """The propensities without the optional covariates that say nothing of the outcome."""
+        layout, chances = self.layout, np.full(len(rows), np.nan)
+        arms = layout.values[:, layout.inputs.values.shape[1] :]
+        needed = outcome_predictors(layout.optional, layout.covariates, arms, outcome, layout.rows)
+        inputs = layout.inputs_of([*layout.covariates, *needed])
         doses = [inputs.names.index(name) for name in self.layout.doses[0]]
         among = [place for place in range(inputs.values.shape[1]) if place not in doses]
         chances[rows] = propensities(

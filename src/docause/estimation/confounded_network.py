@@ -76,6 +76,10 @@ class ConfoundedNetwork:
             for row in answer(self, Query((term,))).rows
         }
 
+    def predict(self, rows: Any, variable: str) -> Any:
+        """For each row, the variable's likeliest state, given what the row shows."""
+        return self.observed.predict(rows, variable)
+
     def sample(self, n: int, *, do: Assignments | None = None, seed: int = 0) -> Table:
         """Rows, under an intervention if its effect on all variables together is identified.
 

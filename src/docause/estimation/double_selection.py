@@ -25,6 +25,9 @@ _ROWS_IN_A_TRIAL = 30
 _MOST_INPUTS = 120
 """A regression's time grows with the square of this."""
 
+_PLAINLY = 6.0
+"""With a squared t statistic so much larger, noise passes in about one table in 200."""
+
 
 def selected_covariates(
     offered: Sequence[Column],
@@ -44,6 +47,18 @@ def selected_covariates(
         targets = [_matrix([column], rows)[:, 1:] for column in (*causes, *outcomes)]
         candidates = _predictive(candidates, given, np.hstack(targets), rows)
     return _leaving_variation(candidates, given, _matrix(causes, rows)[:, 1:], rows)
+
+
+def outcome_predictors(
+    candidates: Sequence[Column],
+    required: Sequence[Column],
+    arms: Floats,
+    outcome: Floats,
+    rows: Mask,
+) -> list[Column]:
+    """The candidates that plainly predict the outcome, beside the required columns and the arms."""
+    given = np.hstack([_matrix(required, rows), arms])
+    return _predictive(list(candidates), given, (outcome - outcome.mean())[:, None], rows, _PLAINLY)
 
 
 def restates(column: Column, cause: Column) -> bool:
@@ -106,14 +121,14 @@ def _net(matrix: Floats, given: Floats) -> Floats:
 
 
 def _predictive(
-    candidates: list[Column], given: Floats, targets: Floats, rows: Mask
+    candidates: list[Column], given: Floats, targets: Floats, rows: Mask, more: float = 0
 ) -> list[Column]:
     """The columns with an input that predicts some target. Other states are merged into one."""
     inputs = [(at, level) for at, one in enumerate(candidates) for level in _levels(one, rows)]
     matrix, kept = _matrix(candidates, rows)[:, 1:], dict[int, list[int]]()
     most = max(min(len(matrix) // _ROWS_FOR_EACH_INPUT, _MOST_INPUTS) // targets.shape[1], 1)
-    # The best squared t statistic must be more than noise would give.
-    needed = 2 * np.log(max(matrix.shape[1], 2)) / len(matrix)
+    # The best squared t statistic must be so much more than noise would give.
+    needed = (2 * np.log(max(matrix.shape[1], 2)) + more) / len(matrix)
     for target in targets.T:
         for place in select_columns(given, matrix, target, needed, most):
             kept.setdefault(inputs[place][0], []).append(inputs[place][1])

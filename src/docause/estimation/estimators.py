@@ -159,6 +159,9 @@ def estimate_in_member(problem: EstimationProblem) -> EffectEstimate:
             refusal = refusal or error
         if best is not None and (best.settled or estimator.absorbs):
             break
+        adjusted = sample.offered and estimator.name in ("aipw", "g-formula")
+        if best is not None and adjusted and best.reason == "overlap":
+            break  # those that follow would leave out the offered confounders
     if best is None:
         if refusal or (refusal_by_choice := _unserved(problem)):
             raise refusal or InputError(refusal_by_choice)

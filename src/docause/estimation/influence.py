@@ -33,7 +33,7 @@ class Mean(NamedTuple):
     @classmethod
     def exact(cls, value: float, influence: Floats) -> "Mean":
         """A mean whose bounds meet."""
-        return cls(np.full(3, value), np.tile(influence, (3, 1)))
+        return cls(np.full(3, value), np.broadcast_to(influence, (3, len(influence))))
 
     @classmethod
     def unknown(cls, extremes: tuple[float, float], rows: int, uncovered: float = 0.0) -> "Mean":
@@ -42,6 +42,8 @@ class Mean(NamedTuple):
 
     def spread_over(self, rows: NDArray[np.bool_]) -> "Mean":
         """The same, with a column for each row of the whole table."""
+        if rows.all():
+            return self
         influence = np.zeros((3, len(rows)))
         influence[:, rows] = self.influence
         return self._replace(influence=influence)

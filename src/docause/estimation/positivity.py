@@ -85,6 +85,8 @@ def is_surrounded(offsets: Floats) -> bool:
         return True
     if not all(map(_surrounds_zero, offsets.T)):
         return False
+    if offsets.shape[1] == 1:
+        return True
     away = np.vstack([offsets, np.zeros(offsets.shape[1])]) - offsets.mean(axis=0)
     scatter = away[:-1].T @ away[:-1] + 1e-9 * np.eye(offsets.shape[1])
     distances = (away @ np.linalg.inv(scatter) * away).sum(axis=1)
@@ -93,7 +95,7 @@ def is_surrounded(offsets: Floats) -> bool:
 
 def _surrounds_zero(offsets: Floats) -> bool:
     """A few levels say nothing of the curve between them."""
-    levels, gap = np.unique(offsets), np.abs(offsets).min()
-    if len(levels) < min(FEWEST_VALUES, len(offsets) / 2):
+    fewest, gap = min(FEWEST_VALUES, len(offsets) / 2), np.abs(offsets).min()
+    if all(len(np.unique(own)) < fewest for own in (offsets[:100], offsets)):
         return bool(gap <= 1e-9)
-    return bool(levels[0] <= EDGE and levels[-1] >= -EDGE and gap <= _FARTHEST_GAP)
+    return bool(offsets.min() <= EDGE and offsets.max() >= -EDGE and gap <= _FARTHEST_GAP)

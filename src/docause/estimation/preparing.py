@@ -70,6 +70,10 @@ def without_outliers(
 
 def _gross_errors(values: np.typing.NDArray[np.float64]) -> np.typing.NDArray[np.intp]:
     """The few rows that a gap sets apart from all others, the farthest first."""
+    low, high = np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)
+    tails = values < 0.6 * low + 0.4 * high, values > 0.4 * low + 0.6 * high
+    if min(map(np.count_nonzero, tails)) > len(values) // _FEWEST_ROWS:
+        return np.empty(0, np.intp)  # wherever the median is, too many lie a tenth of the range off
     seen = np.flatnonzero(~np.isnan(values))
     if not (most := len(seen) // _FEWEST_ROWS):
         return seen[:0]

@@ -38,8 +38,9 @@ ONE_CLUSTER = "these values occur in a single cluster, which can't show how clus
 def extremes(question: Question, sample: Sample) -> tuple[float, float]:
     """The least and the greatest value seen of the continuous outcomes, if there are any."""
     columns = [sample.columns[part.outcome] for part in question.parts]
-    values = [column.values for column in columns if isinstance(column, Continuous)]
-    return (float(np.nanmin(values)), float(np.nanmax(values))) if values else (0.0, 1.0)
+    values = [column.values for column in set(columns) if isinstance(column, Continuous)]
+    ends = [float(end(own)) for own in values for end in (np.nanmin, np.nanmax)]
+    return (min(ends), max(ends)) if ends else (0.0, 1.0)
 
 
 def beyond_the_rows(parts: Iterable[QueryPart], nodes: NodeSet, sample: Sample) -> str:
@@ -47,7 +48,7 @@ def beyond_the_rows(parts: Iterable[QueryPart], nodes: NodeSet, sample: Sample) 
     for node, dose in (one for part in parts for one in part.doses.items()):
         if nodes >> node & 1 and isinstance(column := sample.columns[node], Continuous):
             least, most = np.nanmin(column.values), np.nanmax(column.values)
-            if max(least - dose, dose - most) > EDGE * np.nanstd(column.values):
+            if (past := max(least - dose, dose - most)) > 0 and past > EDGE * np.nanstd(column):
                 seen = " to ".join(numbers_text([least, most]))
                 return f"{column.name}={dose:.15g} is outside the range that the rows show, {seen}"
     return ""
