@@ -3,6 +3,7 @@
 import shutil
 from itertools import combinations
 
+import numpy as np
 import pytest
 
 import docause
@@ -199,3 +200,30 @@ def test_answers_to_the_questions_are_saved_as_knowledge(opened, tmp_path):
     assert [(r.kind, r.causes, r.effects) for r in saved.rules] == [
         (r.kind, r.causes, r.effects) for r in expected.rules
     ]
+
+
+def test_no_table_scrolls_sideways_and_lags_share_a_line(browser, tmp_path):
+    load, wait = np.random.default_rng(0).standard_normal((2, 800))
+    for step in range(2, 800):
+        load[step] += 0.5 * load[step - 1] - 0.4 * load[step - 2]
+        wait[step] += 0.5 * wait[step - 1] + 0.6 * load[step - 2]
+    rows = {"requests_per_second": load, "waiting_time": wait}
+    docause.write_report(rows, path := tmp_path / "lags.html", lags=2)
+    errors = []
+    for device in ({}, PHONE):
+        tab = browser.new_page(**device)
+        tab.on("pageerror", lambda error: errors.append(error))
+        tab.goto(path.as_uri())
+        wider = "parts => parts.filter(part => part.scrollWidth > part.clientWidth).length"
+        assert tab.locator("html, #edges, .scroll").evaluate_all(wider) == 0
+        assert tab.locator("#canvas .edge").count() == 3
+        assert "lag 1, 2" in tab.locator("#canvas").text_content()
+        tab.locator("#edges tr", has_text="second:2").first.click()
+        assert "lag 1, 2" in tab.locator(".edge.selected").text_content()
+        tab.get_by_role("button", name="requests_per_second").focus()
+        tab.keyboard.press("ArrowRight")
+        tab.keyboard.press("Enter")
+        assert tab.locator("#reason").text_content().startswith("waiting_time\nShowing")
+        assert tab.locator("#edges tbody tr:visible").count() == 2
+        assert errors == []
+        tab.close()

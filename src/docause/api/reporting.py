@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from docause.api.answers import answer_model
+from docause.api.answers import INDEPENDENT_ROWS, answer_model
 from docause.api.explaining import explain_model
 from docause.api.goals import best_of, with_all_rows
 from docause.api.models import costs_for, learned_or_given, rows_with
@@ -90,10 +90,10 @@ def write_report(
 
 
 def _assumptions(found: Discovery) -> list[str]:
-    assumptions = ["no feedback loops"]
+    assumptions = ["no feedback loops" + " within one step" * bool(found.lags)]
     if found.table is not None:
+        assumptions += [INDEPENDENT_ROWS] * (found.table.times is found.table.units is None)
         assumptions += [
-            "the rows are independent draws",
             "effects don't cancel exactly, so that every edge shows as a dependence",
         ]
     if not found.graph.has_hidden_causes:

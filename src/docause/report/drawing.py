@@ -188,11 +188,7 @@ def _drawn(found: Discovery, form: str, lines: list[str]) -> bytes:
         if not drawn_as(found, name)[1]:
             canvas.add_node(f"n{node}", label=_label(name), id=f"node-{node}", **border)
     for a, b, style in (*_edges(found), *_functions(found), *_equivalences(found)):
-        (a, lag), (b, _) = drawn_as(found, a), drawn_as(found, b)
-        if lag:
-            style["label"] = f" lag {lag}" + (
-                f":{style['label']}" if "label" in style and a != b else ""
-            )
+        (a, _), (b, _) = drawn_as(found, a), drawn_as(found, b)
         canvas.add_edge(f"n{graph.index[a]}", f"n{graph.index[b]}", **style)
     for number, factor in enumerate(found.factors):
         drawn = [name for name in factor.columns if name in graph.index][:_MOST_LOADINGS_DRAWN]
@@ -216,6 +212,16 @@ def drawn_as(found: Discovery, name: str) -> tuple[str, int]:
     """The variable whose node stands for this one, and the lag that its edges then carry."""
     variable, lag = split_lag(name)
     return (variable, lag) if found.lags and variable in found.graph.index else (name, 0)
+
+
+def lines_of(found: Discovery) -> list[int]:
+    """For each edge, the one whose line stands for it. All lags of one pair share a line."""
+    first: dict[object, int] = {}
+    ends = ((*drawn_as(found, a), mark, b) for a, mark, b in found.graph.edges)
+    return [
+        first.setdefault((a, mark, b), number) if lag else number
+        for number, (a, lag, mark, b) in enumerate(ends)
+    ]
 
 
 def _canvas(graph: Graph, form: str) -> Any:
@@ -258,12 +264,20 @@ def _graphviz() -> Any:
 
 def _edges(found: Discovery) -> Iterator[tuple[str, str, dict[str, Any]]]:
     graph = found.graph
-    for number, (a, mark, b) in enumerate(graph.edges):
-        confidence = found.confidence(a, b)
-        weight = 1.2 if confidence is None else 0.4 + 1.6 * confidence**2
+    edges, shared = graph.edges, dict[int, list[Edge]]()
+    for edge, number in zip(edges, lines_of(found), strict=True):
+        shared.setdefault(number, []).append(edge)
+    for number, own in shared.items():
+        a, mark, b = edges[number]
+        chances = [one for x, _, y in own if (one := found.confidence(x, y)) is not None]
+        weight = 0.4 + 1.6 * max(chances) ** 2 if chances else 1.2
         style = _style(mark, _basis(found, (a, mark, b)))
         if _shows_strengths(found) and (strength := strength_cell(found, a, b)) is not None:
             style |= _STRENGTH | {"label": f" {strength:.2f}"}
+        if drawn_as(found, a)[1]:
+            lags = ", ".join(map(str, sorted(drawn_as(found, x)[1] for x, _, _ in own)))
+            alone = len(own) == 1 and "label" in style and drawn_as(found, a)[0] != b
+            style["label"] = f" lag {lags}" + (f":{style['label']}" if alone else "")
         if mark in CONFOUNDING:  # Graphviz keeps a pair's edges side by side if they run one way
             a, _, b = graph.edges_between(a, b)[0]
         yield a, b, {**style, "id": f"edge-{number}", "penwidth": f"{weight:.2f}"}

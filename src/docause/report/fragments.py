@@ -26,6 +26,7 @@ from docause.report.text import MOST_EXPERIMENTS, answer_verdict, cell_text, pla
 
 _MOST_ROWS, _MOST_UNITS = 200, 20
 _MOST_QUESTIONS = 5
+_MOST_COLUMNS_ON_A_PHONE = 4
 _SUM = re.compile(r"\bsum_\{([^{}]*)\}")
 
 
@@ -39,23 +40,27 @@ def table(listing: Listing, attributes: Sequence[str] = (), *, most: int = _MOST
     header, rows = listing.without_empty_columns()
     shown = rows if attributes else rows[:most]
     width = narrowest(cell for row in shown for cell in row if isinstance(cell, tuple))
-    columns = [_column(name, [row[at] for row in shown], width) for at, name in enumerate(header)]
+    wide = len(header) > _MOST_COLUMNS_ON_A_PHONE
+    columns = [_column(name, [r[at] for r in shown], width, wide) for at, name in enumerate(header)]
     head, *lines = map("".join, zip(*columns, strict=True)) if columns else [""]
     body = "".join(
         f"<tr{extra}>{line}</tr>"
         for line, extra in zip(lines, attributes or [""] * len(lines), strict=True)
     )
     rest = paragraph(f"and {len(rows) - len(shown):,} more") if len(rows) > len(shown) else ""
-    whole = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    whole = (
+        f"<table{_class('wide' * wide)}><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    )
     return f'<div class="scroll">{whole}</div>{rest}'
 
 
-def _column(name: str, cells: Sequence[Cell], width: float) -> list[str]:
-    """The heading and the cells. Text stands left; numbers stand right."""
+def _column(name: str, cells: Sequence[Cell], width: float, wide: bool) -> list[str]:
+    """Text stands left and numbers right. A phone shows a `wide` table's headings in each cell."""
+    cell = f'<td data-label="{text(name)}"' if wide else "<td"
     if any(isinstance(cell, str) for cell in cells):
         left = ' style="text-align: left"'
-        return [f"<th{left}>{text(name)}</th>", *(f"<td{left}>{text(c)}</td>" for c in cells)]
-    return [f"<th>{text(name)}</th>", *(f"<td>{_number(cell, width)}</td>" for cell in cells)]
+        return [f"<th{left}>{text(name)}</th>", *(f"{cell}{left}>{text(c)}</td>" for c in cells)]
+    return [f"<th>{text(name)}</th>", *(f"{cell}>{_number(c, width)}</td>" for c in cells)]
 
 
 def _number(cell: Cell, width: float) -> str:

@@ -4,7 +4,7 @@ const list = document.getElementById("edges");
 const reason = document.getElementById("reason");
 const search = document.getElementById("search");
 const names = [...search.list.options].map((option) => option.dataset.name);
-const nodes = names.map((_, number) => document.getElementById(`node-${number}`));
+const nodes = [...search.list.options].map((option) => document.getElementById(option.dataset.node));
 const rows = [...list.querySelectorAll("tr[data-edge]")];
 const view = svg.viewBox.baseVal;
 const whole = svg.getAttribute("viewBox");
@@ -84,7 +84,10 @@ function moveWithArrows(event, items) {
 }
 
 for (const row of rows) {
+  for (const type of ["click", "focus"]) row.addEventListener(type, () => selectEdge(row));
+  row.addEventListener("keydown", (event) => moveWithArrows(event, rows.filter((one) => !one.matches(".faint"))));
   const edge = document.getElementById(row.dataset.edge);
+  if (edge.querySelector(".target")) continue; // several lags share a line, which selects the first
   for (const line of edge.querySelectorAll("path")) {
     edge.insertBefore(line.cloneNode(), line).classList.add("target"); // wider, to be easy to hit
   }
@@ -94,12 +97,9 @@ for (const row of rows) {
     selectEdge(row);
     list.scrollTop = row.offsetTop - list.clientHeight / 2;
   });
-  for (const type of ["click", "focus"]) row.addEventListener(type, () => selectEdge(row));
-  row.addEventListener("keydown", (event) => moveWithArrows(event, rows.filter((one) => !one.matches(".faint"))));
 }
 
 nodes.forEach((node, number) => {
-  if (!node) return; // an earlier value, such as X:2, has no node of its own
   node.tabIndex = nodes.length <= MOST_TAB_STOPS || number === 0 ? 0 : -1;
   node.setAttribute("role", "button");
   node.setAttribute("aria-label", names[number]);
@@ -117,7 +117,7 @@ svg.addEventListener("click", (event) => {
 
 function find(takeFirst) {
   const wanted = search.value.trim().toLowerCase();
-  const found = nodes.filter((node, number) => node && wanted && names[number].toLowerCase().includes(wanted));
+  const found = nodes.filter((node, number) => wanted && names[number].toLowerCase().includes(wanted));
   const exact = nodes[names.indexOf(search.value)] ?? found.find((node) => names[nodes.indexOf(node)].toLowerCase() === wanted);
   const chosen = exact ?? (takeFirst || found.length === 1 ? found[0] : null);
   selectNode(chosen);

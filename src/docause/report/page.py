@@ -16,7 +16,7 @@ from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
 from docause.report import fragments
 from docause.report.attributions import attribution_sentence
-from docause.report.drawing import can_draw, drawn_as, inline_svg, key, sample
+from docause.report.drawing import can_draw, drawn_as, inline_svg, key, lines_of, sample
 from docause.report.fragments import bullets, paragraph, table, text
 from docause.report.listings import Listing, edge_listing
 from docause.report.plots import answer_plot, attribution_plot, spending_plot
@@ -24,6 +24,8 @@ from docause.report.sentences import answer_sentence, graph_sentence, reason_sen
 from docause.report.text import cell_text, counted, graph_summary, remarks
 
 _MOST_QUESTIONS = 12
+_LONGEST_NAME_BESIDE = 9
+"""With a longer one, the list of edges fits only below the drawing."""
 _KNOWLEDGE_FILE = "order.knowledge.txt"
 
 _TERMS = {
@@ -225,12 +227,14 @@ def _graph(found: Discovery) -> str:
         return lead + bullets(graph_summary(found)[1:] + lines) + table(edge_listing(found))
     places = {name: graph.index[drawn_as(found, name)[0]] for name in graph.nodes}
     attributes = [
-        f' data-edge="edge-{number}" data-ends="node-{places[a]} node-{places[b]}"'
+        f' data-edge="edge-{line}" data-ends="node-{places[a]} node-{places[b]}"'
         f' data-reason="{text(found.why(a, b) if found.explain else "")}"'
-        for number, (a, _, b) in enumerate(graph.edges)
+        for line, (a, _, b) in zip(lines_of(found), graph.edges, strict=True)
     ]
     names = "".join(
-        f'<option data-name="{name}" value="{name}">' for name in map(text, graph.nodes)
+        f'<option data-node="node-{node}" data-name="{text(name)}" value="{text(name)}">'
+        for node, name in enumerate(graph.nodes)
+        if places[name] == node
     )
     tools = (
         '<input id="search" type="search" list="variables" placeholder="Find a variable" '
@@ -245,8 +249,9 @@ def _graph(found: Discovery) -> str:
     )
     looks = "".join(f"<li>{sample(sign)}<span>{text(str(sign))}</span></li>" for sign in key(found))
     edges = table(edge_listing(found), attributes) if attributes else ""
+    below = " below" * (max(map(len, graph.nodes), default=0) > _LONGEST_NAME_BESIDE)
     return (
-        f'{lead}<div id="tools">{tools}</div><div class="graph"><div>'
+        f'{lead}<div id="tools">{tools}</div><div class="graph{below}"><div>'
         f'<div id="canvas">{inline_svg(found, captioned=False)}</div>'
         f'<ul id="key" aria-label="Key">{looks}</ul></div>'
         f'<aside><p id="reason" aria-live="polite">{hint}</p><div id="edges">{edges}</div></aside>'

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
+from docause.base.names import split_lag
 from docause.estimation.answer import digits_needed
 from docause.report.listings import (
     Cell,
@@ -114,15 +115,21 @@ def graph_summary(found: Discovery) -> list[str]:
     """The graph's size, the meaning of its marks, and what its edges don't show."""
     graph = found.graph
     marks = Counter(mark for _, mark, _ in graph.edges)
-    lines = [f"{counted(len(graph.nodes), 'variable')}, {counted(marks.total(), 'edge')}"]
+    lines = [f"{counted(len(_variables(found)), 'variable')}, {counted(marks.total(), 'edge')}"]
     lines += [f"{marks[m]} marked {m}: {words}" for m, words in meanings(graph).items() if marks[m]]
     return lines + remarks(found)
 
 
+def _variables(found: Discovery) -> list[str]:
+    """The nodes, but for earlier values."""
+    return [name for name in found.graph.nodes if not (found.lags and split_lag(name)[1])]
+
+
 def remarks(found: Discovery) -> list[str]:
     """The variables without an edge, the determined ones and the equivalences."""
-    lines, joined = [], {name for a, _, b in found.graph.edges for name in (a, b)}
-    if alone := [name for name in found.graph.nodes if name not in joined]:
+    ends = {name for a, _, b in found.graph.edges for name in (a, b)}
+    lines, joined = [], ends | {split_lag(name)[0] for name in ends if found.lags}
+    if alone := [name for name in _variables(found) if name not in joined]:
         more = f" and {len(alone) - _MOST_NAMES:,} more" * (len(alone) > _MOST_NAMES)
         lines.append(f"without an edge: {', '.join(alone[:_MOST_NAMES])}{more}")
     targets: dict[Equivalence, list[str]] = {}
