@@ -48,6 +48,7 @@ def test_values_and_bounds_agree_with_response_types():
         if np.isnan(truth := units.truth(query)):
             continue
         found, network = ask(graph, query, data=table), docause.fit(graph, table)
+        network = network if graph.has_hidden_causes or seed % 2 else network.filled()
         for low, high in (ends(found), ends(ask(network, query))):
             assert low - 1e-7 <= truth <= high + 1e-7, (seed, query)
         assert found.identified or not ask(graph, query).identified, (seed, query)

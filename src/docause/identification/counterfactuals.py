@@ -11,7 +11,8 @@ from functools import cached_property
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, Relation, components, members, reach, reverse, step
 from docause.graphs.separation import Adjacency, representative
-from docause.identification.estimand import cut
+from docause.identification.adjustment import BackDoors
+from docause.identification.estimand import Estimand, cut
 from docause.identification.expressions import (
     Expression,
     conditional,
@@ -169,10 +170,11 @@ def _joint(graph: Graph, twins: TwinNetwork) -> Expression | str:
         )
     apart = twins.changed | twins.facts
     own = twins.needed & ~((twins.changed & ~twins.responding) << size)
-    if twins.moved and not step(own >> size, arrows.spouses):  # the actual world is one factor
-        read = step(own >> size, arrows.parents) & ~twins.changed | twins.moved & twins.needed
-        factors.append(shifted(probability(read), apart, size))
-        own &= -1 << size
+    if (twins.moved << size) & twins.needed and not twins.facts | twins.given:
+        estimand = Estimand(twins.outcomes, twins.fixed | twins.moved)
+        if (covariates := BackDoors(arrows, estimand).smallest_near_outcomes()) is not None:
+            units = shifted(probability(covariates | twins.moved), twins.moved, size)
+            return product([probability(twins.outcomes, estimand.causes | covariates), units])
     for district in components(own, twins.twin.spouses):
         actual, copied = district & (1 << size) - 1, district >> size
         read = actual | step(actual, arrows.parents)

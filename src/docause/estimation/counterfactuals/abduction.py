@@ -33,6 +33,7 @@ from docause.models.mechanisms import CategoricalMechanism, Mechanism, NumericMe
 MAX_BRANCHES = 1 << 16
 """For one unit: the combinations of the categories that are enumerated."""
 
+_ROOM_BESIDE_DRAWS = 16
 _HALVINGS = 40
 _FARTHEST = 1.5
 """How much further than for a mean a curve is continued for one unit, in standard deviations."""
@@ -66,6 +67,11 @@ class Worlds:
     def later(self) -> set[str]:
         """The variables that are needed after the intervention, and may differ there."""
         return set(self.dag.names(self.twins.needed >> self.twins.size))
+
+    @property
+    def changed(self) -> list[str]:
+        """The causes and all that they affect."""
+        return self.dag.names(self.twins.changed)
 
     @cached_property
     def actual(self) -> set[str]:
@@ -113,8 +119,11 @@ class Worlds:
                 f"could give; the limit is {MAX_BRANCHES:,}"
             )
         chosen, unknown = set[str](), [name for name in self._unknown if name in self.states]
+        whole = width * math.prod(len(self.states[name]) for name in unknown) <= self.room
+        numeric = {*self._unknown} - {*unknown, self.averaged}
+        room = self.room if whole and not numeric else min(self.room, _ROOM_BESIDE_DRAWS * width)
         for name in sorted(unknown, key=lambda name: name in coupled)[::-1]:
-            if width * len(self.states[name]) <= self.room:
+            if width * len(self.states[name]) <= room:
                 chosen, width = chosen | {name}, width * len(self.states[name])
         return chosen, width
 
@@ -266,9 +275,8 @@ class Particles:
         sides = [own, -own]
         if outside.any():
             least, most = limits_of(term, worlds.states)
-            ends = (least, -most) if math.isfinite(least) else sides
-            sides += [np.where(outside, *pair) for pair in zip(ends, sides, strict=True)]
-            sides += [-1.0 * outside]
+            unknown = outside & math.isfinite(least)
+            sides += [np.where(unknown, least, own), np.where(unknown, -most, -own), -1.0 * outside]
         values = np.array(np.broadcast_arrays(*sides, weights)[:-1])
         found, total = self._least_ratio(values, weights, bool(seen))
         found = found if len(found) > 2 else np.array([*found, *found, 0 * found[0]])

@@ -22,11 +22,12 @@ def least_mean(costs: Floats, caps: Floats) -> Floats:
 def least_joint_mean(costs: Floats, before: Floats, after: Floats) -> Floats:
     """A lower bound on the mean of `costs` [..., state before, state after], given both margins.
 
-    One line of the costs is taken from all, whose mean is known, and each line then takes its own
-    least. That is exact for two states, and where only one line has any cost.
+    Each line of the costs takes its own least, perhaps after one line, whose mean is known, is
+    taken from all. That is exact for two states, and where only one line has any cost.
     """
     caps = after[..., None, :] / np.maximum(before, 1e-300)[..., None]
-    lines = (costs[..., [state], :] for state in range(costs.shape[-2]))
+    lines = [costs[..., [state], :] for state in range(costs.shape[-2])]
+    lines = lines[:1] if len(lines) == 2 else [*lines, 0 * lines[0]]
     bounds = [
         (line[..., 0, :] * after).sum(axis=-1)
         + (before * least_mean(costs - line, caps)).sum(axis=-1)

@@ -17,10 +17,11 @@ from docause.base.errors import InputError, LimitError
 from docause.base.threads import tracked
 from docause.estimation.answer import Answer, Row
 from docause.estimation.asked import Asked
-from docause.estimation.counterfactuals.from_model import from_model, known_limits
+from docause.estimation.counterfactuals.from_model import from_model
 from docause.estimation.counterfactuals.mentions import (
     NamedStates,
     impossible,
+    known_limits,
     numbers_of,
     value_of,
     with_values,
@@ -28,7 +29,9 @@ from docause.estimation.counterfactuals.mentions import (
 from docause.estimation.counterfactuals.shifts import by_adjustment
 from docause.estimation.counterfactuals.structural import (
     StructuralModel,
+    causes_in,
     fitted_model,
+    network_model,
     observed_rows,
 )
 from docause.estimation.counterfactuals.tian_pearl import tian_pearl
@@ -151,13 +154,13 @@ def _model(
     if sample is None:
         network = getattr(asked.model, "observed", asked.model)
         assert isinstance(network, Network)
-        causes = graph.node_set([cause.variable for term in query.terms for cause in term.do])
+        causes = causes_in(graph, query)
         same = all(
             graph.links.parents[n] == network.graph.links.parents[n] for n in members(causes)
         )
         if graph.has_hidden_causes or not same:
             return None
-        return StructuralModel(network.graph, network.states, network.mechanism)
+        return network_model(network, query)
     shown = [] if query.each is None else [name for name in query.each.names if name in graph.index]
     if all(
         one.variable in shown and not query.each[one.variable].missing.any()
@@ -173,7 +176,7 @@ def _has_own_noise(
 ) -> bool:
     """Bounds found variable by variable need each category's noise to be apart from the others'."""
     coupled = graph.node_set([name for name in in_both if name in model.states])
-    causes = graph.node_set([cause.variable for term in asked.query.terms for cause in term.do])
+    causes = causes_in(graph, asked.query)
     later = reach(causes, graph.links.children) & ~causes
     if any(reach(1 << n, graph.links.spouses) & later & ~(1 << n) for n in members(coupled)):
         return False

@@ -5,22 +5,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from docause.base.arrays import Floats
 from docause.estimation.answer import numbers_text
 from docause.estimation.asked import Asked
 from docause.estimation.clusters import numbered
 from docause.estimation.counterfactuals.mentions import (
-    NamedStates,
     impossible,
-    limits_of,
+    known_limits,
     met,
     value_of,
 )
-from docause.estimation.counterfactuals.structural import StructuralModel, observed_rows
+from docause.estimation.counterfactuals.structural import StructuralModel, affected, observed_rows
 from docause.estimation.counterfactuals.units import UnitEstimator
-from docause.estimation.question import EffectEstimate, Question
+from docause.estimation.question import EffectEstimate
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import reach, step
+from docause.graphs.nodesets import reach
 from docause.identification.query import Query
 from docause.models.mechanisms import values_of
 from docause.stats.subsampling import sampled_rows
@@ -72,19 +70,12 @@ def from_model(
     return estimate.traced(method=_METHOD), estimator.in_both
 
 
-def known_limits(query: Query, states: NamedStates) -> Floats:
-    """The five numbers of an estimate that knows nothing."""
-    spans = [np.array(limits_of(term, states)) for term in query.terms]
-    low, high = Question(Graph(), query, {}, (), ()).combined(spans)
-    return np.array([np.nan, low, high, low, high])
-
-
 def _matching_rows(model: StructuralModel, query: Query) -> np.typing.NDArray[np.intp] | None:
     """The rows that meet the facts, if they can stand for the units with no model of covariates."""
     dag, states, first = model.dag, model.states, query.terms[0]
     names = dag.names(reach(dag.node_set(query.variables), dag.links.parents))
     cases = math.prod(len(states[name]) if name in states else math.inf for name in names)
-    facts, later = first.among + first.given, _later(dag, query)
+    facts, later = first.among + first.given, affected(dag, query)
     if model.sample is None or cases <= _FEW_CASES:
         return None
     if any(term.given != first.given for term in query.terms):
@@ -100,15 +91,10 @@ def _matching_rows(model: StructuralModel, query: Query) -> np.typing.NDArray[np
     return rows[sampled_rows(table.take(rows).select(names), _MOST_UNITS)]
 
 
-def _later(dag: Graph, query: Query) -> int:
-    causes = dag.node_set([cause.variable for term in query.terms for cause in term.do])
-    return reach(step(causes, dag.links.children), dag.links.children)
-
-
 def _seen_in_rows(dag: Graph, query: Query) -> list[str]:
     """Of what the causes affect, only what the facts turn on: more would need its noise too."""
     parents, facts = dag.links.parents, [fact.variable for fact in query.terms[0].among]
-    early = reach(dag.node_set(query.variables), parents) & ~_later(dag, query)
+    early = reach(dag.node_set(query.variables), parents) & ~affected(dag, query)
     return dag.names(early | reach(dag.node_set(facts), parents))
 
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
-from docause.estimation.question import MAX_MODELLED_ROWS
+from docause.estimation.question import MAX_MODELLED_ROWS, Question
+from docause.graphs.graph import Graph
 from docause.identification.query import (
     Mention,
     Query,
@@ -81,6 +82,18 @@ def limits_of(term: Term, states: NamedStates) -> tuple[float, float]:
         return -math.inf, math.inf
     numbers = numbers_of(name, states[name], "E")
     return float(numbers.min()), float(numbers.max())
+
+
+def combined(query: Query, spans: Sequence[Floats]) -> Floats:
+    """The least and the most of the answer, along the first axis, from those of each term."""
+    return Question(Graph(), query, {}, (), ()).combined(spans)
+
+
+def known_limits(query: Query, states: NamedStates) -> Floats:
+    """The five numbers of an estimate that knows nothing."""
+    spans = [np.array(limits_of(term, states)) for term in query.terms]
+    low, high = combined(query, spans)
+    return np.array([np.nan, low, high, low, high])
 
 
 def with_values(query: Query, states: NamedStates) -> Iterator[tuple[dict[str, str], Query]]:

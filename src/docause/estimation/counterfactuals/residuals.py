@@ -4,9 +4,11 @@ This is Neyman's (1937) smooth test of the noise's ranks, within each group of a
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Container
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.estimation.sample import Sample
@@ -27,8 +29,8 @@ class NoiseCheck(NamedTuple):
     """About how far that puts a unit's counterfactual off."""
 
 
-def checked(own: Mechanism, sample: Sample) -> NoiseCheck:
-    """A category's noise is never recovered, so only its design effect is found."""
+def checked(own: Mechanism, sample: Sample, changed: Container[str]) -> NoiseCheck:
+    """Against the parents that are `changed`. A category's noise is never recovered."""
     from scipy.special import chdtrc
 
     table = sample.table
@@ -46,17 +48,18 @@ def checked(own: Mechanism, sample: Sample) -> NoiseCheck:
     if (clusters := sample.clusters_in(rows)) is not None:
         scores = (left * (values[name] - values[name].mean()) for name in own.parents)
         effect = max(1, *(_square(np.bincount(clusters, s)) / (_square(s) or 1) for s in scores))
-    if not isinstance(own, NumericMechanism):
+    tested = [name for name in own.parents if name in changed]
+    if not isinstance(own, NumericMechanism) or not tested:
         return NoiseCheck(effect)
     degrees, found = np.arange(1, _DEGREES + 1), []
     basis = np.polynomial.legendre.legvander(2 * _ranks(left) - 1, _DEGREES).T[1:]
     basis = basis * np.sqrt(2 * degrees + 1)[:, None]
-    for name in own.parents:
+    for name in tested:
         coded = sample.graph.index[name] in sample.states
         groups = values[name] if coded else (_ranks(values[name]) * _GROUPS).astype(np.intp)
         sizes = np.bincount(groups)
         squares = np.array([_square(np.bincount(groups, b) / np.sqrt(sizes + 1e-9)) for b in basis])
-        freedom = max(np.count_nonzero(sizes) - 1, 1)
+        freedom = max(int(np.count_nonzero(sizes)) - 1, 1)
         excess = np.maximum(squares / effect - freedom, 0) @ (effect / degrees) / len(left)
         found.append((chdtrc(_DEGREES * freedom, squares.sum() / effect), name, excess))
     chance, name, excess = min(found)
@@ -72,5 +75,5 @@ def _ranks(numbers: Floats) -> Floats:
     return np.asarray(places / (2 * len(numbers)))
 
 
-def _square(parts: Floats) -> float:
+def _square(parts: NDArray[Any]) -> float:
     return float(parts @ parts)

@@ -18,6 +18,7 @@ from docause.estimation.asked import Asked
 from docause.estimation.by_regression import by_regression
 from docause.estimation.clusters import held_out
 from docause.estimation.counterfactuals.mentions import impossible, met
+from docause.estimation.counterfactuals.structural import affected, causes_in
 from docause.estimation.influence import Mean
 from docause.estimation.outcome_regression import Learners, fit_outcome
 from docause.estimation.positivity import FEW_UNITS, has_counterpart, truncated
@@ -28,7 +29,7 @@ from docause.estimation.question import EffectEstimate, Question
 from docause.estimation.sample import Mask, Sample
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import NodeSet, reach, step
+from docause.graphs.nodesets import NodeSet
 from docause.identification.expressions import probability
 from docause.identification.ida import deciding_member
 from docause.identification.query import Mention, Query, Term
@@ -48,10 +49,8 @@ def by_adjustment(
     asked: Asked, graph: Graph, table: Table, query: Query
 ) -> tuple[Question, EffectEstimate] | None:
     """For a query whose facts are all about its causes, if adjustment identifies it."""
-    facts, children = query.terms[0].among, graph.links.children
-    causes = graph.node_set([cause.variable for term in query.terms for cause in term.do])
+    facts, causes, later = query.terms[0].among, causes_in(graph, query), affected(graph, query)
     own = [*facts, *(cause for term in query.terms for cause in term.shifts)]
-    later = reach(step(causes, children), children)
     seen = [mention for term in query.terms for mention in term.given]
     if graph.node_set([mention.variable for mention in (*own, *seen)]) & later:
         return None

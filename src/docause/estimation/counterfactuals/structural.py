@@ -1,5 +1,6 @@
 """A structural model for both worlds: a network's mechanisms, or those that rows give on demand."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -11,11 +12,15 @@ from docause.estimation.counterfactuals.mentions import NamedStates
 from docause.estimation.double_selection import selected_covariates
 from docause.estimation.sample import Sample
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import members, node_set, reach
+from docause.graphs.nodesets import NodeSet, members, node_set, reach, step
 from docause.identification.counterfactuals import regressors
+from docause.identification.query import Query, state_index
 from docause.models.fitting.fitting import fit_family
-from docause.models.mechanisms import Mechanism
+from docause.models.mechanisms import ConditionalTable, Mechanism
+from docause.models.network import Network
 from docause.tables.table import Table
+
+_MOST_CELLS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +38,7 @@ class StructuralModel:
 def fitted_model(asked: Asked, sample: Sample, shown: Sequence[str]) -> StructuralModel | None:
     """The model of the query's ancestors, unless hidden causes leave its mechanisms open."""
     graph, query = sample.graph, asked.query
-    causes = graph.node_set([cause.variable for term in query.terms for cause in term.do])
+    causes = causes_in(graph, query)
     if asked.offered is not None:
         graph = _with_weak_edges(graph, causes, asked, sample)
     if (found := regressors(graph, causes, graph.node_set([*query.variables, *shown]))) is None:
@@ -46,12 +51,56 @@ def fitted_model(asked: Asked, sample: Sample, shown: Sequence[str]) -> Structur
     return StructuralModel(dag, states, cache(partial(fit_family, dag, table)), natural, sample)
 
 
+def network_model(network: Network, query: Query) -> StructuralModel:
+    """With exact tables, the junction tree does the abduction for all that no cause affects.
+
+    What is left of that part is the joint of the variables that the rest reads, as a chain.
+    """
+    dag, links = network.graph, network.graph.links
+    whole = StructuralModel(dag, network.states, network.mechanism)
+    exact = all(v in network.tables and own.counts is None for v, own in network.mechanisms.items())
+    if not exact or query.each is not None:
+        return whole
+    named = dag.node_set(query.variables)
+    later = affected(dag, query) & reach(named, links.parents)
+    read = step(later, links.parents) | causes_in(dag, query) | later
+    facts = set.intersection(*({*term.among, *term.given} for term in query.terms))
+    others = {one.variable for term in query.terms for one in term.mentions if one not in facts}
+    evidence = {
+        name: network.states[name][state_index(name, value, network.states[name])]
+        for name, value, sign in sorted(facts, key=str)
+        if sign == "=" and value is not None and name not in {*others, *dag.names(read)}
+    }
+    last = causes_in(dag, query) & ~later  # nothing may follow a cause, or it would respond
+    chain = dag.names((read | named) & ~later & ~last & ~dag.node_set(evidence)) + dag.names(last)
+    shape = [len(network.states[name]) for name in chain]
+    if last.bit_count() != 1 or math.prod(shape) > _MOST_CELLS:
+        return whole
+    joint = np.reshape([*network.joint(chain, evidence).values()], shape)
+    tables = {name: network.tables[name] for name in dag.names(later)}
+    for place, name in reversed([*enumerate(chain)]):
+        own = ConditionalTable.estimated(name, network.states[name], tuple(chain[:place]), joint)
+        tables[name], joint = own.filled(), joint.sum(axis=-1)
+    edges = [(parent, "->", name) for name, own in tables.items() for parent in own.parents]
+    return StructuralModel(Graph(edges, nodes=dag.nodes), network.states, tables.__getitem__)
+
+
+def causes_in(graph: Graph, query: Query) -> NodeSet:
+    """What any term sets or shifts."""
+    return graph.node_set([cause.variable for term in query.terms for cause in term.do])
+
+
+def affected(graph: Graph, query: Query) -> NodeSet:
+    """What the causes affect, which may include some of them."""
+    return reach(step(causes_in(graph, query), graph.links.children), graph.links.children)
+
+
 def observed_rows(table: Table) -> np.typing.NDArray[np.bool_]:
     """The rows of no experiment."""
     return np.array([not (one.cut or one.shifted) for one in table.regimes])[table.regime_codes]
 
 
-def _with_weak_edges(graph: Graph, causes: int, asked: Asked, sample: Sample) -> Graph:
+def _with_weak_edges(graph: Graph, causes: NodeSet, asked: Asked, sample: Sample) -> Graph:
     """A learned graph chooses the estimand, and not the number.
 
     So the causes enter the mechanism of each later ancestor of the outcomes, and the columns that

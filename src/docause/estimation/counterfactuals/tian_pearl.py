@@ -15,6 +15,7 @@ from docause.estimation.asked import Asked
 from docause.estimation.counterfactuals.couplings import least_mean
 from docause.estimation.counterfactuals.mentions import (
     NamedStates,
+    combined,
     impossible,
     limits_of,
     met,
@@ -22,7 +23,7 @@ from docause.estimation.counterfactuals.mentions import (
     response,
 )
 from docause.estimation.counterfactuals.structural import observed_rows
-from docause.estimation.question import EffectEstimate, Question
+from docause.estimation.question import EffectEstimate
 from docause.graphs.nodesets import reach
 from docause.identification.ida import envelope
 from docause.identification.query import Query, Term
@@ -37,9 +38,9 @@ def tian_pearl(asked: Asked, query: Query, states: NamedStates) -> EffectEstimat
 
     The interval takes the effect on everyone at the ends of its own, so it errs on the wide side.
     """
-    question, assumed = Question(asked.graph, query, {}, (), ()), list[str]()
+    assumed: list[str] = []
     ends = np.array([_term(asked, term, states, assumed) for term in query.terms])
-    (low, high), limits = question.combined(ends[:, :2]), question.combined(ends[:, 2:])
+    (low, high), limits = combined(query, [*ends[:, :2]]), combined(query, [*ends[:, 2:]])
     value = np.where(np.isclose(low, high) & np.isfinite(low), low, np.nan)
     low, high = np.where(np.isnan(value), [low, high], value)
     interval = np.where(np.isnan(ends).any(), np.nan, limits)
@@ -65,6 +66,7 @@ def _term(asked: Asked, term: Term, states: NamedStates, assumed: list[str]) -> 
     kept, facts = met(term.do, values, states), met(term.among, values, states)
     cells = (2 * kept + facts) * len(scores) + own
     shares = np.bincount(cells, masses * met(term.given, values, states), 4 * len(scores))
+    shares = shares.astype(np.float64)
     if not shares.reshape(2, 2, -1)[:, 1].any():
         raise impossible(term.given + term.among)
     caps = _caps(asked, term, assumed) if term.do else np.ones((2, len(scores)))
@@ -76,7 +78,7 @@ def _term(asked: Asked, term: Term, states: NamedStates, assumed: list[str]) -> 
     (lows, highs), outer = _bounds(draws, caps[1], scores), _bounds(shares, caps[1], scores)
     confidence = asked.settings.confidence
     ends = lower_limit(outer[0], lows, confidence), upper_limit(outer[1], highs, confidence)
-    return np.clip([low, high, *ends], least, most)[:, None]
+    return np.array([[low], [high], *([end] for end in ends)]).clip(least, most)
 
 
 def _bounds(masses: Floats, caps: Floats, scores: Floats) -> Floats:

@@ -12,13 +12,14 @@ import numpy as np
 
 from docause.base.arrays import Floats, Integers
 from docause.base.threads import tracked
+from docause.estimation.answer import Reason
 from docause.estimation.counterfactuals.abduction import MAX_BRANCHES, Particles, Worlds
-from docause.estimation.counterfactuals.mentions import limits_of, value_of
+from docause.estimation.counterfactuals.mentions import combined, known_limits, limits_of, value_of
 from docause.estimation.counterfactuals.residuals import NoiseCheck, checked
 from docause.estimation.counterfactuals.structural import StructuralModel
 from docause.estimation.network_inference import drawn_mechanism
 from docause.estimation.positivity import FEW_UNITS
-from docause.estimation.question import EffectEstimate, Question
+from docause.estimation.question import EffectEstimate
 from docause.graphs.nodesets import reach
 from docause.identification.query import Query, Term
 from docause.models.mechanisms import Mechanism, Values, values_of
@@ -53,7 +54,6 @@ class UnitEstimator:
     ) -> None:
         self.model, self.query, self.units = model, query, units
         self.averaged, self.seed = averaged, seed
-        self.question = Question(model.dag, query, {}, (), ())
         self.groups = [one for at, term in enumerate(query.terms) for one in self._split(at, term)]
         names = sorted({name for group in self.groups for name in group.worlds.modelled})
         self.mechanisms = {name: model.mechanism(name) for name in tracked(names)}
@@ -67,38 +67,34 @@ class UnitEstimator:
         if (sample := self.model.sample) is None:
             return {}
         names = self.in_both if sample.clusters is None else self.mechanisms
-        return {name: checked(self.mechanisms[name], sample) for name in names}
+        later = {name for group in self.groups for name in group.worlds.changed}
+        return {name: checked(self.mechanisms[name], sample, later) for name in names}
 
     def estimate(self, confidence: float, clusters: Clusters | None = None) -> EffectEstimate:
         """One row for each unit, or one for them all. Impossible facts give NaN bounds."""
         ends, error = self._pooled()
-        (least, most), (low, high) = map(self.question.combined, (ends[:, :2], ends[:, 2:4]))
-        limits = [np.array(limits_of(term, self.model.states)) for term in self.query.terms]
-        limits = [*self.question.combined(limits)]
+        (least, most), (low, high) = self._combined(ends), self._combined(ends[:, 2:])
+        anything = known_limits(self.query, self.model.states)
         agree = np.isclose(least, most, rtol=1e-9, atol=1e-7) & np.isfinite(least)
-        value = np.where(agree, least, np.nan)
-        low, high = np.where(agree & (ends[:, 4] == 0).all(axis=0), value, [low, high])
-        margins = np.zeros((2, len(low)))
-        if (
-            fitted := any(own.counts is not None for own in self.mechanisms.values())
-            or self.averaged
-        ):
+        low, high = np.where(agree & (ends[:, 4] == 0).all(axis=0), least, [low, high])
+        margins = np.tile(critical_value(confidence, _BATCHES - 1) * error, (2, 1))
+        if self.averaged or any(own.counts is not None for own in self.mechanisms.values()):
             lows, highs = self._refitted(np.array([least, most]), clusters)
-            below, above = (
-                lower_limit(least, lows, confidence),
-                upper_limit(most, highs, confidence),
-            )
-            margins = np.nan_to_num([least - below, above - most])
-            error = np.hypot(lows.std(axis=-1), sampling := error)
+            below = least - lower_limit(least, lows, confidence)
+            above = upper_limit(most, highs, confidence) - most
+            margins = np.hypot(margins, np.nan_to_num([below, above]))
+            error = np.hypot(error, lows.std(axis=-1))
         else:
-            sampling = error
-        margins = np.hypot(margins, critical_value(confidence, _BATCHES - 1) * sampling)
-        margins += 0 if fitted or max(self.draws) > 1 else np.nan
+            margins[:, error <= 1e-12 * np.abs(least)] = np.nan
+        # The middle serves for a number's mean, while its bounds are within the sampling error.
+        unbounded = any(np.isinf(limits_of(t, self.model.states)[0]) for t in self.query.terms)
+        with np.errstate(invalid="ignore"):
+            value = np.where(agree | unbounded, (least + most) / 2, np.nan)
         numbers = np.array([value, low, high, low - margins[0], high + margins[1]])
-        unknown = (ends[:, 4] > FEW_UNITS).any(axis=0) & np.isinf(limits).any()
-        numbers[:, unknown] = np.array([np.nan, *limits, *limits])[:, None]
-        estimate = EffectEstimate.judged(*numbers).clipped(*limits).traced(standard_errors=error)
-        return estimate.because("hidden cause" if (most > least + 1e-7).any() else "overlap")
+        numbers[:, (ends[:, 4] > FEW_UNITS).any(axis=0) & unbounded] = anything[:, None]
+        estimate = EffectEstimate.judged(*numbers).clipped(*anything[1:3])
+        reason: Reason = "hidden cause" if (most > least + 1e-7).any() else "overlap"
+        return estimate.traced(standard_errors=error).because(reason)
 
     def _pooled(self) -> tuple[Floats, Floats]:
         """[term, end, unit], and the standard error that drawing adds to the answer."""
@@ -110,7 +106,7 @@ class UnitEstimator:
         pooled = np.where(shares > 0, shares * ends, 0).sum(axis=0)
         ends = np.where(np.isnan(ends), pooled, ends)
         weights = np.ones(len(self.units))
-        answers = np.array([self.question.combined(self._mean(e, weights)[:, :2]) for e in ends])
+        answers = np.array([self._combined(self._mean(e, weights)) for e in ends])
         with np.errstate(invalid="ignore"):
             variances = np.nan_to_num(answers.var(axis=0, ddof=int(count > 1))).max(axis=0)
         variances *= self._mean(np.square(shares).sum(axis=0), weights).max(axis=0)[0]
@@ -126,7 +122,7 @@ class UnitEstimator:
 
         def answer(mechanisms: Mapping[str, Mechanism], errors: Values, weights: Floats) -> Floats:
             ends = self._run(mechanisms, errors, 0, fewer=4)
-            return self.question.combined(self._mean(ends, weights)[:, :2])
+            return self._combined(self._mean(ends, weights))
 
         def drawn() -> Floats:
             mechanisms = {v: drawn_mechanism(own, generator) for v, own in self.mechanisms.items()}
@@ -157,6 +153,9 @@ class UnitEstimator:
                 particles = Particles(group.worlds, cells, len(units), draws, seed, self.averaged)
                 found[group.term][:, units] = particles.run(mechanisms, errors)
         return found
+
+    def _combined(self, ends: Floats) -> Floats:
+        return combined(self.query, [*ends[:, :2]])
 
     def _mean(self, ends: Floats, weights: Floats) -> Floats:
         if not self.averaged:
@@ -192,6 +191,6 @@ class UnitEstimator:
         if not group.worlds.draws_anything(self.mechanisms, group.cells):
             return 1
         width = group.worlds.enumerated[1]
-        fewest = 2 if self.averaged else max(_FEWEST_DRAWS // width, 2)
+        fewest = 2 if self.averaged else max(_FEWEST_DRAWS // width, 8)
         effort = _EFFORT // (4 if self.averaged else 1) // (len(self.units) * width)
         return int(np.clip(effort, fewest, _MOST_DRAWS))
