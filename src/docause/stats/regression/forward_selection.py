@@ -6,6 +6,7 @@ sandwich covariance.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -195,9 +196,15 @@ class _ForwardSelection:
         """Of too many terms, those that go with the residuals most."""
         if len(terms) <= _MOST_OFFERED:
             return terms
-        columns = (term.of(self.inputs) for term in terms)
-        gains = [(column @ left) ** 2 / (column.var() + 1e-12) for column in columns]
-        return [terms[place] for place in _greatest(np.array(gains), _MOST_OFFERED)]
+        factor = lru_cache(1)(lambda term: term.of(self.inputs))  # products come factor by factor
+        sums = np.empty((3, len(terms)))
+        for place, term in enumerate(terms):
+            column = term.alone(self.inputs[:, term.input])
+            column = column if term.times is None else column * factor(term.times)
+            sums[:, place] = column @ left, column @ column, column.sum()
+        variances = np.maximum(sums[1] - sums[2] ** 2 / len(left), 0) / len(left)
+        gains = sums[0] ** 2 / (variances + 1e-12)
+        return [terms[place] for place in _greatest(gains, _MOST_OFFERED)]
 
     def _best_products(self, left: Floats) -> list[BasisTerm]:
         """The same of the products of two inputs, or of one and the square of another."""
