@@ -177,7 +177,7 @@ def needs_all_rows(found: Discovery, costs: Any, request: Request) -> bool:
 
     A knob that never moved is no node, and an earlier value of a series is no column.
     """
-    if request.precision is not None or parse_goal(request.question):
+    if parse_goal(request.question):
         return True
     if request.question or request.is_fixed or request.trusts_graph or not found.set_aside:
         return any(one.variable in found.set_aside for one in interventions(request.question))

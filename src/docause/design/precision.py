@@ -83,6 +83,7 @@ class _Trial:
         self._measured |= node_set(n for n, price in enumerate(costs.measure) if not price)
         self.run_cost = costs.of_run(self._targets)
         graph, support = problem.found.graph, problem.found.support
+        support = None if problem.found.lags else support  # as `ask` has it
         known = [support.known[graph.index[n]] for n in self._names if support and n in graph.index]
         self.earlier = graph.names(reduce(and_, known)) if len(known) == len(self._names) else []
 
