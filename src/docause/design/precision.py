@@ -31,8 +31,8 @@ _CRITERION = "precision"
 _CHECK = {"E": 1.5, "P": 0.5}
 """A check's width in the outcome's standard deviations, for a mean and for a chance."""
 _FEWEST_IN_AN_ARM = 4
-_FIRST_STAGE = 0.75
-"""The share of the estimated runs that come first. The rest wait for a better estimate."""
+_FIRST_STAGE, _LATER_STAGE = 0.75, 0.5
+"""The share of the runs still needed that come next. The rest wait for a better estimate."""
 
 
 def plan_for_precision(problem: DesignProblem) -> Plan:
@@ -45,14 +45,14 @@ def plan_for_precision(problem: DesignProblem) -> Plan:
     spans = [row.interval for row in so_far.rows] if so_far else [None]
     if not so_far or not so_far.rows_used or None in spans:
         total = trial.runs_for(width)
-        return trial.plan(total * (_FIRST_STAGE if trial.run_cost else 1), 0, total, width)
+        return trial.plan(trial.stage(total, _FIRST_STAGE), 0, total, width)
     now, done = max(span[1] - span[0] for span in spans if span), so_far.rows_used
     finding = f"The {done:,} runs so far give an interval {rough(now)} wide."
     if now <= width:
         assumed = "It is still assumed that the runs are typical, and were set at random."
         return Plan((), ("the precision is reached",), _CRITERION, explanation=(finding, assumed))
     total = done * (now / width) ** 2
-    return trial.plan(total - done, done, total, width, finding)
+    return trial.plan(trial.stage(total - done, _LATER_STAGE), done, total, width, finding)
 
 
 def plan_check(problem: DesignProblem) -> Plan:
@@ -113,6 +113,11 @@ class _Trial:
     def runs_for(self, width: float) -> float:
         """As the observed rows suggest."""
         return self._runs(self._adjustment[1], width)
+
+    def stage(self, needed: float, share: float) -> float:
+        """A share of the runs, or all of them unless the rest is dear beside setting up again."""
+        setting_up = self._problem.costs.of(self._targets, self._measured)
+        return needed * (share if needed * (1 - share) * self.run_cost > 2 * setting_up else 1)
 
     def plan(self, wanted: float, done: int, total: float, width: float, finding: str = "") -> Plan:
         """About the `wanted` runs, after those `done`, if `total` would give this width."""

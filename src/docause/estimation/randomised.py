@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
-from docause.base.names import in_order
+from docause.base.names import in_order, split_lag
 from docause.estimation.all_rows import over_all_rows
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.from_rows import answer_from_rows
@@ -22,6 +22,7 @@ from docause.identification.identify import values_of
 from docause.identification.query import Query, as_number, parse_query
 from docause.identification.rendering import Formula, Written
 from docause.stats.intervals import critical_value
+from docause.tables.structure import dependence
 from docause.tables.table import Categorical, Column, Continuous, Regime, Table
 
 _CONTRADICTION = 3.0
@@ -78,6 +79,9 @@ def randomised_answer(
     if not (rows := own[table.regime_codes]).any():
         return None
     trial = _as_observed(table.take(rows), query, factors)
+    if trial.times is not None and trial.time is None and trial.units is None:
+        now = trial.select(name for name in trial.names if not split_lag(name)[1])
+        trial = trial if dependence(now) else replace(trial, times=None)  # only the log is a series
     if any(trial[name].missing.all() for name in query.variables):
         return None
     factors = {name for name in factors if name in trial and not trial[name].missing.all()}
