@@ -1,7 +1,9 @@
-"""Learning from a Parquet data set of 50 variables: memory, workers, and what each pass sends.
+"""Learning from a Parquet data set, and asking it: memory, workers, and what each pass sends.
 
-    python -m benchmarks scale [ROWS] [FOLDER] [write | read | memory | alone | 1 | 2 ...]
+    python -m benchmarks scale [ROWS] [FOLDER] [KIND ...] [write | read | memory | alone | ask | 1 | 2 ...]
 
+A KIND is `states` (50 categorical columns), `mixed` (20 columns, half of them numbers), or either
+with `-gaps` (a twentieth of the cells missing). `ask` estimates one effect in the true graph.
 `alone` streams on this machine's threads, and a number on a local Dask cluster with so many
 single-threaded workers. The baselines are `read`, which only reads each part once, and `memory`,
 which learns from the whole table. Without ROWS, several sizes are run. A FOLDER keeps the rows for
@@ -13,6 +15,7 @@ import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +25,7 @@ import docause
 from benchmarks.harness import print_table, timed, wrong_edges
 from docause.discovery.settings import Settings
 from docause.graphs.markov_equivalence import cpdag
+from docause.streams import dataset as streams
 from docause.streams.dataset import open_dataset
 from docause.streams.learning import learn_in_passes
 from docause.streams.passes import Passes
@@ -33,21 +37,26 @@ MANY_WORKERS = 100
 LINK_BYTES_A_SECOND = 125e6
 SECONDS_FOR_A_TASK = 0.002
 """These two are assumed for the estimate: a gigabit link, and the scheduler's cost."""
-USUAL = {10**6: ["read", "memory", "alone", "1", "2"], 10**7: ["read", "alone"]}
+USUAL = {10**6: ["read", "memory", "alone", "ask", "1", "2"], 10**7: ["read", "alone", "ask"]}
+KINDS = ("states", "mixed", "states-gaps", "mixed-gaps")
+MIXED_VARIABLES = 20
+MISSING_SHARE = 0.05
 
 
 def main(options):
     sized = options and options[0].isdigit() and int(options[0]) > 99
     sizes = {int(options.pop(0)): USUAL[10**6]} if sized else USUAL
-    ways = {"write": None, "read": read, "memory": in_memory, "alone": report}
+    kinds = [one for one in options if one in KINDS] or KINDS
+    options = [one for one in options if one not in KINDS]
+    ways = {"write": None, "read": read, "memory": in_memory, "alone": report, "ask": ask}
     with tempfile.TemporaryDirectory() as scratch:
         named = options and options[0] not in ways and not options[0].isdigit()
         home = Path(options.pop(0) if named else scratch)
-        for rows, usual in sizes.items():
-            if not (folder := home / f"{rows}-rows").exists():
+        for (rows, usual), kind in product(sizes.items(), kinds):
+            if not (folder := home / f"{rows}-{kind}").exists():
                 in_fresh_process(write, folder, rows)
             for way in options or usual:
-                print(f"\n{rows:,} rows: {way}", flush=True)
+                print(f"\n{rows:,} rows, {kind}: {way}", flush=True)
                 if way.isdigit():
                     in_fresh_process(report, folder, int(way))
                 elif ways[way]:
@@ -75,19 +84,85 @@ def model():
     return families
 
 
+def mixed_model():
+    """Each variable's parents with their weights. Odd ones have two states; one edge in five is
+    faint."""
+    generator, families = np.random.default_rng(0), []
+    for child in range(MIXED_VARIABLES):
+        parents = generator.permutation(child)[: generator.choice([1, 1, 2, 2, 3])].tolist()
+        weights = generator.choice([-1, 1], len(parents)) * generator.uniform(0.5, 1, len(parents))
+        families.append(
+            (parents, weights * np.where(generator.random(len(parents)) < 0.2, 0.04, 1))
+        )
+    return families
+
+
+def mixed_columns(generator, count, do=()):
+    columns = []
+    for child, (parents, weights) in enumerate(mixed_model()):
+        mean = sum(
+            weight * columns[parent] for parent, weight in zip(parents, weights, strict=True)
+        )
+        noise = (generator.logistic if child % 2 else generator.normal)(size=count)
+        value = (mean + noise > 0).view(np.int8) if child % 2 else mean + noise
+        columns.append(np.full(count, do[child]) if child in do else value)
+    return columns
+
+
+def state_columns(generator, count, do=()):
+    columns = []
+    for child, (parents, bounds) in enumerate(model()):
+        chance = generator.random(count, np.float32)
+        line = np.ravel_multi_index([columns[p] for p in parents] or [0], bounds.shape[:-1] or [1])
+        states = bounds.reshape(-1, bounds.shape[-1]).T[:-1]
+        value = sum((chance > bound[line]).view(np.int8) for bound in states)
+        columns.append(np.full(count, do[child]) if child in do else value)
+    return columns
+
+
+def system(folder):
+    return (mixed_model(), mixed_columns) if "mixed" in folder.name else (model(), state_columns)
+
+
 def write(folder, rows):
     folder.mkdir(parents=True)
     for part, start in enumerate(range(0, rows, PART_ROWS)):
-        generator, count, columns = np.random.default_rng(part), min(PART_ROWS, rows - start), []
-        for parents, bounds in model():
-            chance = generator.random(count, np.float32)
-            line = np.ravel_multi_index(
-                [columns[p] for p in parents] or [0], bounds.shape[:-1] or [1]
-            )
-            states = bounds.reshape(-1, bounds.shape[-1]).T[:-1]
-            columns.append(sum((chance > bound[line]).view(np.int8) for bound in states))
+        generator, count = np.random.default_rng(part), min(PART_ROWS, rows - start)
+        columns = system(folder)[1](generator, count)
         frame = pl.DataFrame({f"V{v}": codes for v, codes in enumerate(columns)})
+        if "gaps" in folder.name:
+            kept = (pl.Series(generator.random(count) > MISSING_SHARE) for _ in columns)
+            frame = frame.select(
+                map(lambda own, name: pl.when(own).then(name), kept, frame.columns)
+            )
         frame.write_parquet(folder / f"{part:04}.parquet")
+
+
+def true_graph(folder):
+    families = enumerate(system(folder)[0])
+    return docause.Graph(
+        [(f"V{p}", "->", f"V{v}") for v, (parents, _) in families for p in parents]
+    )
+
+
+def ask(folder):
+    """The effect of the first odd variable with causes on its last child, beside a simulation's."""
+    families, simulate = system(folder)
+    cause, effect = next(
+        (v, child)
+        for v in range(3, len(families), 2)
+        for child in reversed(range(len(families)))
+        if v in families[child][0]
+    )
+    query = " - ".join(f"E(V{effect} | do(V{cause}={state}))" for state in (1, 0))
+    streams.MOST_CELLS_WHOLE = 0
+    found, seconds = timed(lambda: docause.ask(true_graph(folder), query, data=folder))
+    peak, means = peak_megabytes(), []
+    for state in (1, 0):
+        means.append(simulate(np.random.default_rng(99), 2 * 10**6, {cause: state})[effect].mean())
+    numbers = [f"{one:.4f}" for one in (found.value, *found.interval, means[0] - means[1])]
+    header = ["seconds", "peak MB", "rows used", "value", "from", "to", "simulated"]
+    print_table(header, [[seconds, peak, found.rows_used, *numbers]])
 
 
 def peak_megabytes():
@@ -119,9 +194,9 @@ def on_cluster(folder, workers):
             return *learn(folder, executor), list(client.run(peak_megabytes).values())
 
 
-def wrong(found):
-    edges = [(f"V{p}", "->", f"V{v}") for v, (parents, _) in enumerate(model()) for p in parents]
-    return f"{wrong_edges(found.graph, cpdag(docause.Graph(edges)))} of {len(edges)}"
+def wrong(found, folder):
+    truth = true_graph(folder)
+    return f"{wrong_edges(found.graph, cpdag(truth))} of {len(truth.edges)}"
 
 
 def read(folder):
@@ -133,7 +208,7 @@ def in_memory(folder):
     warm_up()
     found, seconds = timed(lambda: docause.learn(docause.read_table(pl.read_parquet(folder))))
     header = ["seconds", "peak MB", "wrong edges", "score"]
-    print_table(header, [[seconds, peak_megabytes(), wrong(found), f"{found.score:.3f}"]])
+    print_table(header, [[seconds, peak_megabytes(), wrong(found, folder), f"{found.score:.3f}"]])
 
 
 def report(folder, workers=0):
@@ -144,7 +219,7 @@ def report(folder, workers=0):
         [
             [
                 *(workers or "none", seconds, len(log), peak_megabytes(), peaks or ""),
-                wrong(found),
+                wrong(found, folder),
                 f"{found.score:.3f}",
             ]
         ],

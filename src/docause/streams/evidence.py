@@ -1,7 +1,8 @@
-"""All that learners need of a streamed data set: counts of categories, or moments of numbers."""
+"""All that learners need of a streamed data set: counts, moments, or regressions of both kinds."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from itertools import permutations
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ import numpy as np
 from docause.base.arrays import Floats, Integers
 from docause.discovery.preparing.problems import score_name
 from docause.discovery.settings import Settings
-from docause.graphs.nodesets import NodeSet, node_set
+from docause.graphs.nodesets import NodeSet, Relation, node_set
 from docause.stats.counts import Counts
 from docause.stats.independence.chi_squared import Statistic, of_covariance
 from docause.stats.independence.counted import from_tables
@@ -18,22 +19,62 @@ from docause.stats.moments import gaussian_score
 from docause.stats.protocols import Score
 from docause.stats.scores.adaptive import AdaptiveScore
 from docause.stats.scores.scores import make_formula, make_score, penalty_for
+from docause.stats.shapes import is_gaussian
 from docause.streams import tasks
 from docause.streams.counted import LedgerCounts, tables_or_guesses
 from docause.streams.ledger import Ledger
 from docause.streams.passes import Passes
+from docause.streams.regressions import Regressions, RegressionScore
 from docause.streams.schema import Schema
 from docause.streams.tasks import Spread
-from docause.tables.table import Table
+from docause.tables.table import Continuous, Table
 
 Result = TypeVar("Result")
 
 
-class StreamedCounts:
-    """A categorical data set. A sample suggests which tables to count, and all rows decide.
+class Summed(ABC):
+    """Sums that are made on demand. A sample suggests which, and all rows decide.
 
-    What `score`, `statistic` and `rows` give holds only for work that is run by `settled`.
+    What `score` and `rows` give holds only for work that is run by `settled`.
     """
+
+    _ledger: Ledger | Regressions
+    sample_score: Score
+
+    @abstractmethod
+    def score(self, without_cut: NodeSet = 0) -> Score:
+        """The score of the rows in which none of these variables was set."""
+
+    @abstractmethod
+    def rows(self, without_cut: NodeSet) -> int:
+        """The number of rows in which none of these variables was set."""
+
+    @property
+    def wants(self) -> bool:
+        """Whether any sum has been asked for that is still to be made."""
+        return bool(self._ledger.wanted)
+
+    def settled(self, work: Callable[[], Result]) -> Result:
+        """The result of `work`, run again until it asks for no sum that hasn't been made."""
+        while True:
+            result = work()
+            if not self.wants:
+                return result
+            self.count()
+
+    def forget_wants(self) -> None:
+        """Do without the sums that have been asked for."""
+        self._ledger.wanted.clear()
+
+    def count(self) -> None:
+        """Make the sums that have been asked for."""
+        self._ledger.settle()
+
+
+class StreamedCounts(Summed):
+    """A categorical data set."""
+
+    _ledger: Ledger
 
     def __init__(self, schema: Schema, passes: Passes, settings: Settings, sample: Table) -> None:
         self._settings, self._sample = settings, sample
@@ -44,27 +85,7 @@ class StreamedCounts:
         self._name = score_name(settings, categorical=True) or "adaptive"
         self._options: dict[str, Any] = {"edge_penalty": settings.edge_penalty}
         self._options |= {"sample_size": settings.sample_size} if settings.sample_size else {}
-
-    @property
-    def wants(self) -> bool:
-        """Whether any table has been asked for that is still to be counted."""
-        return bool(self._ledger.wanted)
-
-    def settled(self, work: Callable[[], Result]) -> Result:
-        """The result of `work`, run again until it asks for no table that hasn't been counted."""
-        while True:
-            result = work()
-            if not self.wants:
-                return result
-            self.count()
-
-    def forget_wants(self) -> None:
-        """Do without the tables that have been asked for."""
-        self._ledger.wanted.clear()
-
-    def count(self) -> None:
-        """Count the tables that have been asked for."""
-        self._ledger.settle()
+        self.sample_score = make_score(sample, self._name, **self._options)
 
     def score(self, without_cut: NodeSet = 0) -> Score:
         """The score of the rows in which none of these variables was set."""
@@ -86,16 +107,40 @@ class StreamedCounts:
         counts = self._ledger.table([0], without_cut)
         return 0 if counts is None else int(counts.sum())
 
-    @cached_property
-    def sample_score(self) -> Score:
-        """The score of the sample."""
-        return make_score(self._sample, self._name, **self._options)
-
     def _margins(self) -> list[Integers]:
         def margins() -> list[Integers | None]:
             return [self._ledger.table([v], 1 << v) for v in range(len(self._ledger.names))]
 
         return [np.array(margin, np.int64) for margin in self.settled(margins)]
+
+
+class StreamedRegressions(Summed):
+    """A data set with both kinds of column."""
+
+    _ledger: Regressions
+
+    def __init__(self, schema: Schema, passes: Passes, settings: Settings, sample: Table) -> None:
+        self._ledger, self._sample = Regressions(schema, passes, sample), sample
+        self._penalty = penalty_for("logistic", len(schema.names), settings.edge_penalty)
+        self.sample_score = make_score(sample, "logistic", edge_penalty=self._penalty)
+
+    def score(self, without_cut: NodeSet = 0) -> Score:
+        """The score of the rows in which none of these variables was set."""
+        ledger = self._ledger
+        return RegressionScore(ledger.names, ledger, self.sample_score, self._penalty, without_cut)
+
+    def rows(self, without_cut: NodeSet) -> int:
+        """The number of rows in which none of these variables was set."""
+        return self._ledger.rows(without_cut)
+
+    def is_gaussian(self, dag: Relation) -> bool:
+        """Whether the sample's numbers are so, given their parents in this DAG."""
+        left = [
+            Continuous(column.name, self._ledger.residuals(node, dag[node]))
+            for node, column in enumerate(self._sample.columns)
+            if isinstance(column, Continuous)
+        ]
+        return is_gaussian(Table.of(left))
 
 
 class Spreads:

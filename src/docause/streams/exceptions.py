@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats, Integers
 from docause.discovery.relations import Determined
 from docause.streams import tasks
-from docause.streams.dataset import Partition
+from docause.streams.dataset import NeedsRowsError, Partition
 from docause.streams.passes import Passes
 from docause.streams.schema import Schema
 from docause.tables.table import Categorical, Table
@@ -22,8 +22,15 @@ def exceptions(
     schema: Schema, passes: Passes, sample: Table, functions: Sequence[Determined]
 ) -> list[Table]:
     """A few rows that break each function, if any does, from one pass."""
-    kind = _Lookup if isinstance(sample.columns[0], Categorical) else _Linear
-    rules = [kind.fitted(sample.take(~sample.rows_where_cut(f.variable)), f) for f in functions]
+    rules: list[_Lookup | _Linear] = []
+    for function in functions:
+        coded = [
+            isinstance(sample[name], Categorical) for name in (function.variable, *function.by)
+        ]
+        if any(coded) and not all(coded):
+            raise NeedsRowsError(f"{function.variable!r} is a function of another kind of column")
+        kind = _Lookup if all(coded) else _Linear
+        rules.append(kind.fitted(sample.take(_holding(sample, function)), function))
     found = passes.each("checking functions", partial(_breaking, schema, rules))
     return [table for table in found if len(table)]
 
@@ -71,9 +78,14 @@ class _Linear:
 
 def _breaking(schema: Schema, rules: Sequence[_Lookup | _Linear], piece: Partition) -> Table:
     (table,) = tasks.kept_tables(schema, piece)
-    broken = (rule.broken(table) & ~table.rows_where_cut(rule.function.variable) for rule in rules)
+    broken = (rule.broken(table) & _holding(table, rule.function) for rule in rules)
     rows = [np.flatnonzero(own)[:_MOST_FROM_A_PIECE] for own in broken]
     return table.take(np.unique(np.concatenate(rows)))
+
+
+def _holding(rows: Table, function: Determined) -> NDArray[np.bool_]:
+    gaps = [rows[name].missing for name in (function.variable, *function.by)]
+    return np.asarray(~np.any(gaps, axis=0) & ~rows.rows_where_cut(function.variable))
 
 
 def _keys(rows: Table, names: Sequence[str]) -> Integers:

@@ -10,24 +10,34 @@ from functools import partial
 from docause.base.errors import InputError, unknown_name
 from docause.base.threads import Progress, silent
 from docause.discovery.amending import amended
+from docause.discovery.knowledge.rules import Constraints
+from docause.discovery.methods import Problem, best_dag
+from docause.discovery.missing_values.measured import Measured
+from docause.discovery.missing_values.missingness import experiments_shown
+from docause.discovery.missing_values.structural_em import fill_missing_cells
 from docause.discovery.pipeline import learn_encoded, learn_from
 from docause.discovery.preparing.one_hot import find_one_hot
-from docause.discovery.preparing.screening import check_size, screen
+from docause.discovery.preparing.screening import Screened, check_size, screen
 from docause.discovery.result import Discovery
 from docause.discovery.score_based import exact
 from docause.discovery.settings import Settings
+from docause.graphs.markov_equivalence import essential
+from docause.graphs.nodesets import Relation
 from docause.stats.independence.independence import TESTS
-from docause.stats.scores.scores import CATEGORICAL_SCORES, SCORES
+from docause.stats.scores.scores import CATEGORICAL_SCORES, SCORES, make_score
 from docause.stats.shapes import is_gaussian
 from docause.streams import tasks
+from docause.streams.blocks import shuffled, widened
 from docause.streams.dataset import Dataset, NeedsRowsError
-from docause.streams.evidence import Spreads, StreamedCounts
+from docause.streams.evidence import Spreads, StreamedCounts, StreamedRegressions, Summed
+from docause.streams.filling import Filling, sweeps_for
 from docause.streams.passes import Passes
 from docause.streams.samples import guide, rows_in_memory, sample_with_blocks
 from docause.streams.schema import Schema, describe
 from docause.streams.searching import CURVED, StreamEvidence
 from docause.tables.table import Categorical, Regime, Table
 
+MOST_REGRESSED_STATES = 12
 MOST_COUNTED_COLUMNS = 300
 """Each pair needs a count table or two, so wider tables are quicker to learn from their rows."""
 
@@ -73,14 +83,15 @@ def learn_in_passes(dataset: Dataset, settings: Settings, passes: Passes) -> Dis
     if settings.method == "exact":
         exact.check_size(len(table.columns))
     schema = schema.only(table.names)
-    if gaps := [coding.name for coding in schema.codings if coding.has_gaps]:
-        raise NeedsRowsError(f"the column {gaps[0]!r} has missing cells")
     try:
         sample = guide(schema, passes, settings.seed)
         if find_one_hot(sample):
             raise NeedsRowsError("one-hot columns are joined row by row")
-        sums = _sums(schema, passes, sample, settings)
-        evidence = StreamEvidence(schema, passes, sums, screened._replace(table=sample))
+        screened, incomplete = (
+            screened._replace(table=sample),
+            any(c.has_gaps for c in schema.codings),
+        )
+        evidence = (_filled if incomplete else _complete)(schema, passes, screened, settings)
         found = replace(learn_from(evidence, settings), table=None)
     finally:
         passes.everywhere(tasks.forget)
@@ -101,7 +112,7 @@ def _check_options(settings: Settings) -> None:
     for kind, name, known in (("score", settings.score, SCORES), ("test", settings.test, TESTS)):
         if name is not None and name not in known:
             raise unknown_name(kind, name, known)
-        if name not in (None, *CATEGORICAL_SCORES, "gaussian", "g2", "chi2", "fisher"):
+        if name not in (None, *CATEGORICAL_SCORES, "gaussian", "logistic", "g2", "chi2", "fisher"):
             raise NeedsRowsError(f"the {kind} {name} reads single rows")
 
 
@@ -109,9 +120,9 @@ def _check_columns(table: Table, settings: Settings) -> None:
     states = [column.name for column in table.columns if isinstance(column, Categorical)]
     numbers = [name for name in table.names if name not in states]
     if states and numbers:
-        raise NeedsRowsError(
-            f"the column {states[0]!r} is categorical and {numbers[0]!r} is continuous"
-        )
+        return _check_mixed(table, settings)
+    if settings.score == "logistic":
+        raise NeedsRowsError("the score logistic is streamed only for both kinds of column")
     if len(states) > MOST_COUNTED_COLUMNS:
         raise NeedsRowsError(f"there are over {MOST_COUNTED_COLUMNS} categorical columns")
     if settings.uses_test and table.regimes != (Regime(),):
@@ -122,12 +133,59 @@ def _check_columns(table: Table, settings: Settings) -> None:
             raise InputError(f"{table.source}: the columns are {kind}, which {name} can't take")
 
 
+def _check_mixed(table: Table, settings: Settings) -> None:
+    if settings.uses_test or settings.method == "exact" or settings.score not in (None, "logistic"):
+        raise NeedsRowsError("with both kinds of column, only searches by logistic are streamed")
+    for column in table.columns:
+        if isinstance(column, Categorical) and len(column.states) > MOST_REGRESSED_STATES:
+            raise NeedsRowsError(
+                f"the column {column.name!r} has over {MOST_REGRESSED_STATES} states beside numbers"
+            )
+
+
+def _complete(
+    schema: Schema, passes: Passes, screened: Screened, settings: Settings
+) -> StreamEvidence:
+    assert screened.table is not None
+    sums = _sums(schema, passes, screened.table, screened.constraints, settings)
+    return StreamEvidence(schema, passes, sums, screened)
+
+
+def _filled(
+    schema: Schema, passes: Passes, screened: Screened, settings: Settings
+) -> StreamEvidence:
+    """Structural EM: cells that were drawn without a weak edge would show false ones beside it."""
+    sample, limits = screened.table, screened.constraints
+    assert sample is not None
+    if settings.uses_test:
+        raise NeedsRowsError("independence tests leave out missing cells row by row")
+    sweeps, scorer = sweeps_for(sample, sum(schema.regime_rows)), make_score
+    filled, dag = fill_missing_cells(widened(sample), limits, scorer, settings, passes.progress)
+    blocks, measured = shuffled(schema, passes, settings.seed), Measured(sample, filled, scorer)
+
+    def drawn_from(dag: Relation) -> StreamEvidence:
+        own = replace(schema.only(schema.names), fill=Filling(tuple(dag), sweeps, settings.seed))
+        sums = _sums(own, blocks, filled, limits, settings)
+        return StreamEvidence(schema, passes, sums, screened, measured)
+
+    first = drawn_from(dag)
+    problem = Problem(first.sums.score(), limits, *experiments_shown(sample, incomplete=False))
+    better = first.best_dag(problem, settings, silent)
+    return first if essential(better) == essential(dag) else drawn_from(better)
+
+
 def _sums(
-    schema: Schema, passes: Passes, sample: Table, settings: Settings
-) -> StreamedCounts | Spreads:
-    if isinstance(sample.columns[0], Categorical):
+    schema: Schema, passes: Passes, sample: Table, limits: Constraints, settings: Settings
+) -> Summed | Spreads:
+    coded = [isinstance(column, Categorical) for column in sample.columns]
+    if all(coded):
         return StreamedCounts(schema, passes, settings, sample)
     stated = [settings.score] * settings.uses_score + [settings.test] * settings.uses_test
-    if all(stated) or is_gaussian(sample):
+    if not any(coded) and (all(stated) or is_gaussian(sample)):
         return Spreads(schema, passes, settings)
+    if any(coded):
+        sums = StreamedRegressions(schema, passes, settings, widened(sample))
+        problem = Problem(sums.sample_score, limits)
+        if all(stated) or sums.is_gaussian(best_dag(problem, settings, silent)):
+            return sums
     raise NeedsRowsError(CURVED)

@@ -22,6 +22,7 @@ from docause.discovery.methods import (
     search_of,
     summarised,
 )
+from docause.discovery.missing_values.measured import Measured
 from docause.discovery.missing_values.missingness import experiments_shown
 from docause.discovery.order_search.search import Searched
 from docause.discovery.preparing.screening import Screened
@@ -33,7 +34,7 @@ from docause.stats.independence.independence import ChiSquaredTest
 from docause.stats.protocols import IndependenceTest, Score
 from docause.streams.counted import DryRun
 from docause.streams.dataset import NeedsRowsError
-from docause.streams.evidence import Spreads, StreamedCounts
+from docause.streams.evidence import Spreads, StreamedCounts, Summed
 from docause.streams.exceptions import exceptions
 from docause.streams.passes import Passes
 from docause.streams.schema import Schema
@@ -56,8 +57,10 @@ class StreamEvidence(Evidence):
 
     schema: Schema
     passes: Passes
-    sums: StreamedCounts | Spreads
+    sums: Summed | Spreads
     sample: Screened
+    measured: Measured | None = None
+    """The sample with and without its missing cells, if the sums are of filled rows."""
 
     def screened(self, settings: Settings) -> Screened:
         """The sample."""
@@ -72,7 +75,7 @@ class StreamEvidence(Evidence):
         problem = run.functions.scoring(plain, run.rows) if run.functions else plain
         if problem.score is not plain.score:
             raise NeedsRowsError(CURVED)
-        return Prepared(problem, partial(_weight, self.sums, problem))
+        return Prepared(problem, partial(_weight, self.sums, problem), self.measured)
 
     def tested(self, run: Learning) -> tuple[IndependenceTest, tuple[str, ...]]:
         """The test of all rows."""
@@ -80,12 +83,13 @@ class StreamEvidence(Evidence):
         own, name = run.settings, run.functions and run.functions.test_name
         if name != own.test and isinstance(self.sums, Spreads):
             raise NeedsRowsError(CURVED)
+        assert isinstance(self.sums, StreamedCounts | Spreads)
         statistic = self.sums.statistic()
         return ChiSquaredTest(run.rows.names, statistic, own.test_level, own.test_tolerance), ()
 
     def settled(self, work: Callable[[], Result]) -> Result:
         """Reasons are worded on demand, so their tables must be counted while that is possible."""
-        if not isinstance(counts := self.sums, StreamedCounts):
+        if not isinstance(counts := self.sums, Summed):
             return work()
 
         def with_reasons_asked() -> Result:
@@ -98,13 +102,13 @@ class StreamEvidence(Evidence):
 
     def best_dag(self, problem: Problem, settings: Settings, progress: Progress) -> Relation:
         """The best DAG that the method finds."""
-        if isinstance(self.sums, StreamedCounts) and settings.method == "order":
+        if isinstance(self.sums, Summed) and settings.method == "order":
             return _refined(self.sums, problem, settings).parents
         return self._after_dry_run(best_dag, problem, settings)
 
     def best_class(self, problem: Problem, settings: Settings, progress: Progress) -> Discovery:
         """Its class, with confidences and reasons."""
-        if isinstance(self.sums, StreamedCounts) and settings.method == "order":
+        if isinstance(self.sums, Summed) and settings.method == "order":
             searched = _refined(self.sums, problem, settings)
             return self.settled(partial(summarised, problem, searched))
         return self._after_dry_run(learn_by_score, problem, settings)
@@ -129,7 +133,7 @@ class StreamEvidence(Evidence):
         settings: Settings,
     ) -> Result:
         """A run on the sample first notes the tables that will be wanted."""
-        if isinstance(self.sums, StreamedCounts):
+        if isinstance(self.sums, Summed):
             score = DryRun(problem.score.names, self.sums.sample_score, problem.score)
             search(replace(problem, score=score), settings, silent)
             self.sums.count()
@@ -141,7 +145,7 @@ def _check_no_factors(run: Learning) -> None:
         raise NeedsRowsError("hidden factors are drawn for single rows")
 
 
-def _refined(evidence: StreamedCounts, problem: Problem, settings: Settings) -> Searched:
+def _refined(evidence: Summed, problem: Problem, settings: Settings) -> Searched:
     """The order search on all rows, from the sample's DAG.
 
     Trying every variable in every family that the search meets would take most of the counting.
@@ -181,7 +185,7 @@ def _near(score: Score, allowed: Relation, dag: Relation) -> Relation:
 
 
 def _weight(
-    evidence: StreamedCounts | Spreads, problem: Problem, cause: int, effect: int, common: NodeSet
+    evidence: Summed | Spreads, problem: Problem, cause: int, effect: int, common: NodeSet
 ) -> tuple[int, float]:
     """The rows that set one end of an arrow, and the nats by which they favour its direction."""
     ends, given = 1 << cause | 1 << effect, list(members(common))
