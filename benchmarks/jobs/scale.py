@@ -1,6 +1,6 @@
 """Learning from a Parquet data set, and asking it: memory, workers, and what each pass sends.
 
-    python -m benchmarks scale [ROWS] [FOLDER] [KIND ...] [write | read | memory | alone | ask | 1 | 2 ...]
+    python -m benchmarks scale [ROWS] [FOLDER] [KIND ...] [read | memory | alone | ask | 1 | 2 ...]
 
 A KIND is `states` (50 categorical columns), `mixed` (20 columns, half of them numbers), or either
 with `-gaps` (a twentieth of the cells missing). `ask` estimates one effect in the true graph.

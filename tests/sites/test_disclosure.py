@@ -113,6 +113,34 @@ def test_a_learned_graph_rests_on_no_rare_state_however_many_there_are(linked):
     assert not differs(least_rows=5)
 
 
+def rare_combination(seed, stroke):
+    """One row alone is old and treated. All of its states are common."""
+    generator = np.random.default_rng(seed)
+    old = generator.random(400) < 0.3
+    drug = ~old & (generator.random(400) < 0.5)
+    ill = generator.random(400) < 0.2 + 0.15 * old + 0.15 * drug
+    old[0], drug[0], ill[0] = True, True, stroke
+    return {"Age": old, "Drug": drug, "Stroke": ill, "Id": [f"case {row}" for row in range(400)]}
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_learned_graph_rests_on_no_rare_combination_of_common_states(linked):
+    def learned(seed, stroke, least_rows):
+        rows = rare_combination(seed, stroke)
+        options = {"shared": "Drug", "key": "Id", "least_rows": least_rows}
+        sites = {"one": Watched(rows, askable="Stroke", **options)}
+        if linked:
+            other = {"Id": rows["Id"], "Drug": rows["Drug"], "Sex": ["f", "m"] * 200}
+            sites["two"] = Watched(other, askable="Sex", release="Drug,Sex", **options)
+        return dict(docause.learn(Sites(sites)).confidences), sites["one"].graph
+
+    def differs(least_rows):
+        return any(learned(n, 0, least_rows) != learned(n, 1, least_rows) for n in range(6))
+
+    assert differs(least_rows=1)
+    assert not differs(least_rows=5)
+
+
 def test_an_experiment_with_few_rows_orients_nothing():
     def arrows(rows, least_rows):
         x, noise = np.random.default_rng(0).normal(size=(2, 300 + rows))

@@ -8,12 +8,14 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import docause
 from docause.cli.main import run
 from docause.graphs.markov_equivalence import cpdag
-from docause.streams import dataset, learning, ledger, samples, tasks
+from docause.streams import blocks, dataset, learning, ledger, samples, tasks
 from docause.streams.passes import Passes
+from docause.streams.regressions import Regressions
 from docause.streams.schema import describe
 from docause.tables.combining import concat
 from docause.tables.options import TableOptions
@@ -165,10 +167,8 @@ def test_the_result_ignores_the_order_of_parts_and_columns(tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("change", "options", "cause"),
     [
-        (lambda f: f.with_columns(pl.col("B").replace(1, None)), {}, "'B' has missing cells"),
-        (lambda f: f.drop("B"), {}, "'B' has missing cells"),
-        (lambda f: f, {"missing": ["-1"]}, "'A' has missing cells"),
-        (lambda f: f.with_columns(B=pl.int_range(100) / 7), {}, "'B' is continuous"),
+        (lambda f: f, {"missing": ["-1"], "method": "pc"}, "leave out missing cells"),
+        (lambda f: f.with_columns(B=pl.int_range(100) / 7), {"method": "pc"}, "both kinds"),
         (lambda f: f, {"condition": "A"}, "'A' names soft interventions or conditions"),
         (lambda f: f, {"do": ["A"], "method": "pc"}, "tests compare experiments"),
         (lambda f: f, {"bootstrap": 2}, "bootstrap"),
@@ -224,6 +224,98 @@ def test_too_much_to_count_is_learned_from_rows(tmp_path, monkeypatch, module, l
     found = docause.learn(saved(tmp_path, frame := rows(500)))
     assert "over 5" in found.notes[0]
     assert found.graph == docause.learn(frame).graph
+
+
+def mixed(count, seed=0):
+    """A -> C <- B, C -> D -> E, and the faint F -> E. B, D and F are categories."""
+    generator = np.random.default_rng(seed)
+    a, to_c, to_e = generator.normal(size=(3, count))
+    b, f = generator.integers(3, size=count), generator.integers(2, size=count)
+    d = (c := a + (b == 1) + to_c) + generator.logistic(size=count) > 0
+    return pl.DataFrame({"A": a, "B": b, "C": c, "D": d, "E": d + 0.13 * f + to_e, "F": f})
+
+
+MIXED_TRUTH = cpdag(docause.Graph.parse("A -> C; B -> C; C -> D; D -> E; F -> E"))
+
+
+def with_gaps(frame):
+    """Whether a cell is missing depends on A, which never is."""
+    chance, odds = np.random.default_rng(1), np.where(frame["A"] > 0, 0.2, 0.02)
+    kept = {name: pl.Series(chance.random(len(frame)) > odds) for name in frame.columns[1:]}
+    return frame.with_columns(pl.when(own).then(name) for name, own in kept.items())
+
+
+@pytest.mark.parametrize(
+    "kind", ["mixed", "mixed with gaps", "states with gaps", "numbers with gaps"]
+)
+def test_all_rows_of_a_sorted_mixed_or_incomplete_data_set_find_the_faint_edge(
+    tmp_path, monkeypatch, kind
+):
+    monkeypatch.setattr(samples, "GUIDE_ROWS", 600)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 8000)
+    frame = mixed(16_000) if "mixed" in kind else rows(16_000, numbers="numbers" in kind)
+    frame = with_gaps(frame) if "gaps" in kind else frame
+    found = docause.learn(saved(tmp_path, frame.sort("C")), independent_rows=True)
+    assert found.notes[-1].startswith("streamed all")
+    assert found.support.best == (MIXED_TRUTH if "mixed" in kind else TRUTH)
+    assert len(docause.learn(frame.head(600)).graph.edges) < len(found.graph.edges)
+
+
+def test_one_newton_step_gives_the_score_of_a_fit_to_all_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(samples, "GUIDE_ROWS", 2000)
+    frame = mixed(10_000)
+    data = dataset.open_dataset([saved(tmp_path, frame)], TableOptions())
+    schema, _ = describe(data, passes := Passes(data.pieces))
+    ledger = Regressions(schema, passes, sample := samples.guide(schema, passes, 0))
+    assert ledger.fit(1, 0b101, 0) is ledger.fit(2, 0b1, 0) is None
+    ledger.settle()
+    a, b, c = (frame[name].to_numpy() for name in "ABC")
+    fitted = LogisticRegression(C=1e9, tol=1e-9).fit(inputs := np.column_stack([a, c]), b)
+    likelihood = fitted.predict_log_proba(inputs)[np.arange(len(b)), b].sum()
+    assert ledger.fit(1, 0b101, 0)[0] == pytest.approx(likelihood - 3 * np.log(len(b)), abs=1.5)
+    left = np.var(c - np.polyval(np.polyfit(a, c, 1), a)) / sample["C"].values.var()
+    assert ledger.fit(2, 0b1, 0)[0] == pytest.approx(
+        -len(c) / 2 * np.log(left) - np.log(len(c)), abs=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("frame", "graph", "query"),
+    [
+        (rows(20_000), EDGES, "P(D=1 | do(C=1))"),
+        (
+            mixed(20_000),
+            "A -> C; B -> C; C -> D -> E; C -> E",
+            "E(E | do(D=True)) - E(E | do(D=False))",
+        ),
+        (with_gaps(mixed(20_000)), "A -> C; B -> C; C -> D -> E", "E(C | do(B=1))"),
+        (rows(20_000), "C -> D; C <-> D", "P(D | do(C=1))"),
+    ],
+    ids=["counts", "adjustment", "gaps", "bounds"],
+)
+def test_an_answer_from_blocks_is_that_of_all_rows(tmp_path, monkeypatch, frame, graph, query):
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 4000)
+    folder = saved(tmp_path, frame.sort("D"))
+    found, whole = (
+        docause.ask(graph, query, data=one, independent_rows=True) for one in (folder, frame)
+    )
+    assert "all rows, in 5 random blocks" in " ".join(found.notes)
+    assert found.rows_used == whole.rows_used
+    for ours, theirs in zip(found.rows, whole.rows, strict=True):
+        margin = theirs.interval[1] - (theirs.value if theirs.bounds is None else theirs.bounds[1])
+        assert ours.interval == pytest.approx(theirs.interval, abs=0.3 * margin)
+        assert ours.bounds == pytest.approx(theirs.bounds, abs=0.3 * margin)
+
+
+def test_a_series_is_not_streamed_as_independent_rows(tmp_path, monkeypatch):
+    walk = np.random.default_rng(0).normal(size=(2, 2000)).cumsum(axis=1)
+    folder = saved(tmp_path, pl.DataFrame({"A": walk[0], "B": walk[1]}))
+    with pytest.raises(docause.InputError, match="follow on from each other"):
+        docause.learn(folder)
+    with pytest.raises(docause.InputError, match="a site takes independent rows only"):
+        docause.Site(folder, shared="A")
+    monkeypatch.setattr(dataset, "_memory", lambda: 1 << 30)
+    assert docause.learn(folder).table.times is not None
 
 
 def test_curves_add_no_false_edge(tmp_path):

@@ -24,7 +24,7 @@ from docause.streams import tasks
 from docause.streams.counted import LedgerCounts, tables_or_guesses
 from docause.streams.ledger import Ledger
 from docause.streams.passes import Passes
-from docause.streams.regressions import Regressions, RegressionScore
+from docause.streams.regressions import SURE_LOSS, Regressions, RegressionScore
 from docause.streams.schema import Schema
 from docause.streams.tasks import Spread
 from docause.tables.table import Continuous, Table
@@ -40,6 +40,8 @@ class Summed(ABC):
 
     _ledger: Ledger | Regressions
     sample_score: Score
+    near_miss = 10.0
+    """The nats that a further parent may lose, and still be tried in other families."""
 
     @abstractmethod
     def score(self, without_cut: NodeSet = 0) -> Score:
@@ -118,6 +120,7 @@ class StreamedRegressions(Summed):
     """A data set with both kinds of column."""
 
     _ledger: Regressions
+    near_miss = SURE_LOSS
 
     def __init__(self, schema: Schema, passes: Passes, settings: Settings, sample: Table) -> None:
         self._ledger, self._sample = Regressions(schema, passes, sample), sample

@@ -120,7 +120,8 @@ def _check_columns(table: Table, settings: Settings) -> None:
     states = [column.name for column in table.columns if isinstance(column, Categorical)]
     numbers = [name for name in table.names if name not in states]
     if states and numbers:
-        return _check_mixed(table, settings)
+        _check_mixed(table, settings)
+        return
     if settings.score == "logistic":
         raise NeedsRowsError("the score logistic is streamed only for both kinds of column")
     if len(states) > MOST_COUNTED_COLUMNS:

@@ -30,7 +30,7 @@ _MOST_CELLS = 36
 _RIDGE = 1e-3
 _ROWS_AT_ONCE, _FAMILIES_AT_ONCE = 8192, 64
 _MOST_STEPS = 5
-_SURE_LOSS = 3.0
+SURE_LOSS = 3.0
 """A parent that loses more nats than this by Rao's statistic is not fitted."""
 
 Term = tuple[int, ...]
@@ -183,7 +183,7 @@ class Regressions:
     def fit(
         self, child: int, parents: NodeSet, without_cut: NodeSet
     ) -> tuple[float, Floats] | None:
-        """BIC, and about what each further parent would add to it, unless it is still to be done."""
+        """BIC, and about what each further parent would add to it, once it is fitted."""
         family = Family(child, parents, (without_cut | 1 << child) & self._ever_cut)
         if family not in self._known:
             if (
@@ -305,7 +305,7 @@ class RegressionScore:
             gains = np.nan_to_num(gains) - np.nan_to_num(self.sample.family(child, parents))
         scores = [
             self.family(child, list(own ^ {other}))
-            if other in own or gain > -_SURE_LOSS
+            if other in own or gain > -SURE_LOSS
             else base + gain
             for other, gain in zip(map(int, candidates), gains.tolist(), strict=True)
         ]

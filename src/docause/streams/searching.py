@@ -47,8 +47,6 @@ _EFFORT_ON_ALL_ROWS = 1
 _PLAUSIBLE_DAGS = 48
 _IDLE_PASSES = 1
 """The passes in a row that may change nothing before the order search ends."""
-_NEAR_MISS = 10.0
-"""The nats that a further parent may lose, and still be tried in other families."""
 
 
 @dataclass
@@ -155,13 +153,18 @@ def _refined(evidence: Summed, problem: Problem, settings: Settings) -> Searched
     allowed, samples = problem.constraints.allowed, None
     if settings.effort is None:
         settings, samples = replace(settings, effort=_EFFORT_ON_ALL_ROWS), _PLAUSIBLE_DAGS
-    near, idle = evidence.settled(partial(_near, problem.score, allowed, dag)), 0
+    near, idle = (
+        evidence.settled(partial(_near, evidence.near_miss, problem.score, allowed, dag)),
+        0,
+    )
     while True:
         narrow = replace(problem.constraints, allowed=list(map(and_, allowed, near)))
         searched = search_of(
             replace(problem, constraints=narrow, start=dag), settings, silent, samples
         )
-        shown = partial(_near, searched.score or problem.score, allowed, searched.parents)
+        shown = partial(
+            _near, evidence.near_miss, searched.score or problem.score, allowed, searched.parents
+        )
         wider = list(map(or_, near, shown()))
         idle = idle + 1 if (tuple(dag), near) == (searched.parents, wider) else 0
         if idle > _IDLE_PASSES or (wider == near and not evidence.wants):
@@ -171,13 +174,13 @@ def _refined(evidence: Summed, problem: Problem, settings: Settings) -> Searched
         dag, near = searched.parents, list(map(or_, near, shown()))
 
 
-def _near(score: Score, allowed: Relation, dag: Relation) -> Relation:
+def _near(loss: float, score: Score, allowed: Relation, dag: Relation) -> Relation:
     """The pairs that share a family, or of which one nearly pays as a parent of the other."""
     children, found = reverse(dag), []
     for child, own in enumerate(dag):
         parents, below = list(members(own)), reach(1 << child, children)
         others = list(members(allowed[child] & ~own & ~below))
-        floor = score.family(child, parents) - _NEAR_MISS
+        floor = score.family(child, parents) - loss
         scores = score.toggled(child, parents, others)
         misses = node_set(v for v, one in zip(others, scores, strict=True) if one > floor)
         found.append((own | misses | step(children[child], dag)) & ~(1 << child))

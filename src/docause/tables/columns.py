@@ -330,7 +330,10 @@ def _would_merge(text: Labelled, values: NDArray[np.float64]) -> bool:
 
 
 def _are_few(values: NDArray[np.float64]) -> bool:
-    if len({value for value in values[:50].tolist() if value == value}) > MOST_NUMERIC_STATES:
+    if (
+        len({value for value in values[:: len(values) // 50 + 1].tolist() if value == value})
+        > MOST_NUMERIC_STATES
+    ):
         return False
     return len(values) <= 50 or len(np.unique(values[values == values])) <= MOST_NUMERIC_STATES
 

@@ -18,6 +18,7 @@ from docause.graphs.pag import Pag
 from docause.graphs.pdag import Pdag
 from docause.sites.inside.column_transfer import linked_table
 from docause.sites.inside.parts import edges_among
+from docause.sites.inside.synthetic_rows import learned_rows
 from docause.sites.protocol.exchange_messages import Deposit, RatedEdge
 from docause.sites.protocol.wire import Edge, Pair
 from docause.tables.table import Table
@@ -75,9 +76,11 @@ class LocalGraph:
         return own
 
     @classmethod
-    def met(cls, deposits: Sequence[Deposit], method: str, seed: int) -> "LocalGraph":
+    def met(
+        cls, deposits: Sequence[Deposit], method: str, seed: int, least_rows: int
+    ) -> "LocalGraph":
         """The edges among all that was deposited, retested on the linked rows."""
-        own = cls.learned(linked_table(deposits), method, seed)
+        own = cls.learned(learned_rows(linked_table(deposits), least_rows), method, seed)
         firm = [edge for deposit in deposits if deposit.firm for edge in deposit.edges]
         claimed = [edge for deposit in deposits for edge in deposit.edges]
         kept = set(map(_ends, own.edges)) & set(map(_ends, claimed))

@@ -108,12 +108,12 @@ class Session:
             raise RefusalError("the columns and the keys don't fit together", status=422) from None
         self.deposits.append(deposit)
 
-    def join(self, request: messages.Join) -> None:
+    def join(self, request: messages.Join, least_rows: int) -> None:
         """Learn from the linked columns, and then forget them."""
         from docause.sites.inside.local_graph import LocalGraph
 
         deposits = sorted(self.deposits, key=lambda deposit: deposit.variables)
-        self.met = LocalGraph.met(deposits, request.method, request.seed)
+        self.met = LocalGraph.met(deposits, request.method, request.seed, least_rows)
         self.deposits = [structs.replace(one, keys="", columns=[]) for one in deposits]
 
     def compare(self, request: messages.Compare) -> messages.Edges:

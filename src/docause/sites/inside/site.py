@@ -168,7 +168,9 @@ class Site:
             exchange.Begin: self._begin,
             exchange.Contribute: self._contribute,
             exchange.Deposit: self._receive,
-            exchange.Join: lambda asked: session(asked).join(asked) or exchange.Progress(),
+            exchange.Join: lambda asked: (
+                session(asked).join(asked, self._data.least_rows) or exchange.Progress()
+            ),
             exchange.Settle: lambda asked: session(asked).settle(),
             exchange.Compare: lambda asked: session(asked).compare(asked),
             exchange.Keep: self._keep,
@@ -201,9 +203,12 @@ class Site:
         observed = [code for code, regime in enumerate(table.regimes) if regime == Regime()]
         return joint_counts(table.take(table.regime_codes == observed[0]))
 
-    @property
+    @cached_property
     def _learned_from(self) -> Table:
-        return to_learn_from(self.table, self._data.least_rows)
+        from docause.sites.inside.synthetic_rows import learned_rows
+
+        least_rows = self._data.least_rows
+        return learned_rows(to_learn_from(self.table, least_rows), least_rows)
 
     @cached_property
     def _arrows(self) -> sum_messages.Arrows:

@@ -1,4 +1,4 @@
-"""The rows on which a site works out the scores and test statistics that it sends.
+"""The rows on which a site works out the scores, test statistics and edges that it sends.
 
 Enough scores of the real rows could be solved for their count tables, down to single rows. Blanking
 the small cells of each table is no cure: exact margins give them back, and two scores that rest on
@@ -6,6 +6,7 @@ different rows can't be compared. So all scores rest on one set of rows that may
 """
 
 import hashlib
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -25,10 +26,14 @@ from docause.sites.protocol.wire import WITHHELD
 from docause.stats.counts import Counts
 from docause.stats.protocols import Score
 from docause.stats.scores.scores import make_score
+from docause.tables.combining import concat
 from docause.tables.table import Categorical, Continuous, Table
 
 MOST_LEFT_OUT = 0.1
 """If a larger share of the rows had to be left out, the rest would show false edges."""
+MOST_CENSORED = 0.05
+"""If a larger share of the rows were censored, true edges would go with them."""
+_ROUNDS, _DRAWS_FOR_A_ROW, _FADING = 12, 4, 0.7
 
 
 def scored_rows(table: Table, least_rows: int, counted: Collection[str] = ()) -> Table:
@@ -53,6 +58,42 @@ def scored_rows(table: Table, least_rows: int, counted: Collection[str] = ()) ->
     return with_used_states(table.take(_common_rows(table, cells, least_rows)))
 
 
+def learned_rows(table: Table, least_rows: int) -> Table:
+    """Rows to learn edges from, which depend on no rare combination of states.
+
+    Leaving those rows out would be selection, which shows as false edges. So they are censored:
+    as many are drawn again, by stochastic EM on what the others show. In a wide table too many rows
+    are rare for that, and it is used as it is.
+    """
+    table = table.sorted()
+    coded = [column for column in table.columns if isinstance(column, Categorical)]
+    cells = _cells([table.regime_codes, *(column.codes + 1 for column in coded)], len(table))
+    sizes = np.bincount(cells)
+    rare = int(sizes[sizes < least_rows].sum())
+    if not 0 < rare <= MOST_CENSORED * len(table):
+        return table
+    if len(coded) < len(table.columns):
+        return table.take(_coarse_rows(table, cells, least_rows))
+    firsts, times = np.unique(cells, return_index=True)[1], coarse(sizes, least_rows)
+    halves = np.maximum(least_rows, np.sqrt(times).astype(np.int64)) // 2 * (times > 0)
+    common = filled = table.take(firsts.repeat(times + halves))
+    if len(table.regimes) > 1 or any(column.missing.any() for column in coded):
+        return common
+    rare = int(coarse(np.array(rare), least_rows))
+    for step in range(_ROUNDS if rare else 0):  # selection can lend an edge about a nat a rare row
+        penalty = math.log(len(coded)) + rare * _FADING**step
+        drawn = _redrawn(filled, 1, _DRAWS_FOR_A_ROW * len(common), penalty)
+        filled = concat([common, drawn.take(_unlike(drawn, common, rare))])
+    return filled
+
+
+def _unlike(drawn: Table, common: Table, count: int) -> Integers:
+    """Up to so many of the drawn rows, in combinations that the common ones lack."""
+    both = concat([common, drawn])
+    cells = _cells([c.codes for c in both.columns if isinstance(c, Categorical)], len(both))
+    return np.flatnonzero(~np.isin(cells[len(common) :], cells[: len(common)]))[:count]
+
+
 def coarse(counts: Integers, least_rows: int) -> Integers:
     """Counts rounded down, in steps of `least_rows` or of their own standard error if that is more.
 
@@ -64,7 +105,6 @@ def coarse(counts: Integers, least_rows: int) -> Integers:
 
 
 def _common_rows(table: Table, cells: Integers, least_rows: int) -> Integers:
-    """A coarse number of the rows of each cell, picked by the bits of their numbers."""
     sizes = np.bincount(cells)
     if sizes[sizes < least_rows].sum() > MOST_LEFT_OUT * len(table):
         raise RefusalError(
@@ -73,7 +113,12 @@ def _common_rows(table: Table, cells: Integers, least_rows: int) -> Integers:
             "them in --counts",
             status=WITHHELD,
         )
-    lots = np.zeros(len(table), np.uint64)
+    return _coarse_rows(table, cells, least_rows)
+
+
+def _coarse_rows(table: Table, cells: Integers, least_rows: int) -> Integers:
+    """A coarse number of the rows of each cell, picked by the bits of their numbers."""
+    sizes, lots = np.bincount(cells), np.zeros(len(table), np.uint64)
     for column in (column for column in table.columns if isinstance(column, Continuous)):
         lots = (lots ^ column.values.astype(float).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         lots ^= lots >> np.uint64(29)
@@ -82,12 +127,12 @@ def _common_rows(table: Table, cells: Integers, least_rows: int) -> Integers:
     return np.asarray(order[places < coarse(sizes, least_rows)[cells[order]]])
 
 
-def _redrawn(table: Table, least_rows: int) -> Table:
+def _redrawn(table: Table, least_rows: int, rows: int = 0, edge_penalty: float = 0) -> Table:
     """Rows from the site's own best DAG, with chances that come from coarse counts alone."""
-    score, counts = make_score(table, edge_penalty=0), Counts(table)
+    score, counts = make_score(table, edge_penalty=edge_penalty), Counts(table)
     best = search_orders(score, samples=0, jobs=1).parents
     dag = essential(best, (), ()).extension() or best  # a single row could pick among equals
-    rows = int(coarse(np.array(len(table)), least_rows))
+    rows = rows or int(coarse(np.array(len(table)), least_rows))
     columns = [column for column in table.columns if isinstance(column, Categorical)]
     drawn: dict[str, Any] = {}
     seeds = hashlib.sha256()  # so that two sites don't draw the same chance associations
