@@ -13,7 +13,7 @@ from docause.discovery.constraint_based.fci import learn_fci
 from docause.graphs.separation import representative
 from docause.sites.caller import summed
 from docause.sites.caller.summed import SummedScore
-from docause.sites.inside import local_graph
+from docause.sites.inside import local_graph, synthetic_rows
 from docause.stats.independence.oracle import OracleTest
 from docause.stats.scores.scores import make_score
 from docause.tables.combining import concat
@@ -32,6 +32,8 @@ def with_oracle(monkeypatch, dag):
         return learn_fci(OracleTest(table.names, representative(dag), places))
 
     monkeypatch.setattr(local_graph, "learn_table", learn)
+    for module in (local_graph, synthetic_rows):
+        monkeypatch.setattr(module, "learned_rows", lambda table, _: table)
     ones = [(np.arange(60) < 10 + place).astype(np.int16) for place in range(len(dag.nodes))]
     return Table.of(
         [Categorical(n, ("no", "yes"), own) for n, own in zip(dag.nodes, ones, strict=True)]

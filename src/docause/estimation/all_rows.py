@@ -91,10 +91,12 @@ def _averaged(rows: Sequence[Row], normal: float) -> Row | None:
     if not np.isfinite(numbers).all():
         return None
     low, high, floor, ceiling = numbers.mean(axis=0).tolist()
-    margin, lean = (low - floor + ceiling - high) / 2, (ceiling - high - low + floor) / 2
+    down, up = low - floor, ceiling - high
+    if all(row.value is None for row in rows):
+        ends = low - down / len(rows) ** 0.5, high + up / len(rows) ** 0.5
+        return Row(rows[0].at, None, ends, (low, high))
+    margin, lean = (down + up) / 2, (up - down) / 2
     beyond = np.fmax(margin**2 - (_USUAL_EXCESS * normal) ** 2, 0)
     margin = float(np.sqrt(beyond + (margin**2 - beyond) / len(rows)))
     ends = max(low - margin + min(lean, 0), floor), min(high + margin + max(lean, 0), ceiling)
-    if all(row.value is None for row in rows) or outweighs(np.array(high - low), np.array(margin)):
-        return Row(rows[0].at, None, ends, (low, high))
-    return Row(rows[0].at, (low + high) / 2, ends)
+    return None if outweighs(high - low, margin) else Row(rows[0].at, (low + high) / 2, ends)

@@ -80,7 +80,7 @@ class StreamedCounts(Summed):
 
     def __init__(self, schema: Schema, passes: Passes, settings: Settings, sample: Table) -> None:
         self._settings, self._sample = settings, sample
-        self._rows = sum(piece.rows for piece in passes.pieces)
+        self._rows = sum(schema.regime_rows)
         self._ledger = Ledger(schema, passes)
         for cause, effect in permutations(range(len(schema.names)), 2):
             self._ledger.table([effect, cause], 1 << effect)  # for the first tests, or the reasons

@@ -1,8 +1,8 @@
 """The score `logistic` on all rows: BIC of a linear or logistic regression for each family.
 
 A family is fitted to the sample. One pass sums its likelihood, gradient and information in all
-rows, and one Newton step from there is as good as the whole fit (Le Cam 1956). The same pass gives
-Rao's (1948) score statistic of every further parent, so only those that may pay are fitted.
+rows, and a Newton step or two from there is as good as the whole fit (Le Cam 1956). A pass also
+gives Rao's (1948) score statistic of every further parent, so only those that may pay are fitted.
 """
 
 import math
@@ -196,7 +196,7 @@ class Regressions:
         return self._known.get(family)
 
     def settle(self) -> None:
-        """Fit all that are wanted. A rare state may take the sample's fit further steps."""
+        """Fit all that are wanted. Those of categories may take further steps."""
         models = {family: self._started(family) for family in sorted(self.wanted)}
         self.wanted.clear()
         for steps_left in reversed(range(_MOST_STEPS)):
@@ -253,7 +253,7 @@ class Regressions:
         self._known[family] = round(score * 256) / 256, self._gains(model, sums, spread)
         longest = float(np.abs(step).max())
         model.weights = model.weights + step.reshape(shape) / max(longest / 2, 1)
-        return not model.coded or longest < 0.5 or gain < 1
+        return not model.coded or gain * min(longest, 1) < 0.5  # about the cubic term, in nats
 
     def _gains(self, model: _Regression, sums: _Sums, spread: Floats) -> Floats:
         """The sample shows what is left of each line beside the family's terms."""
