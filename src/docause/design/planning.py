@@ -1,7 +1,7 @@
 """The table of planners. The first that applies to a problem plans it."""
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -186,8 +186,13 @@ def needs_all_rows(found: Discovery, costs: Any, request: Request) -> bool:
     return bool(unmoved_knobs(found, read_costs(costs, names, ignored=found.set_aside)))
 
 
-def plan_model(found: Discovery, costs: Costs, request: Request) -> Plan:
-    """The plan for a model, with its rows if it has any, and with what to ask a person first."""
+def plan_model(
+    found: Discovery, costs: Costs, request: Request, asked: Sequence[tuple[str, str]] | None = None
+) -> Plan:
+    """The plan for a model, with its rows if it has any, and with what to ask a person first.
+
+    `asked` holds the questions of the request's answer, if the caller has worked that out.
+    """
     problem = DesignProblem(found, _for_series(costs), request)
     plan = _planned(problem)
     if not plan and request.trusts_graph and not request.unattended:
@@ -204,6 +209,8 @@ def plan_model(found: Discovery, costs: Costs, request: Request) -> Plan:
         plan = replace(plan, experiments=tuple(runs))
     if found.support is None or request.unattended or problem.goal or _has_own_rows(problem):
         return plan
+    if asked is not None:
+        return replace(plan, questions=tuple(asked))
     from docause.design.questions import order_questions
 
     if problem.query and found.table and not has_values(found.table, problem.query):
