@@ -10,6 +10,8 @@ import logging
 import warnings
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -45,7 +47,10 @@ def network_names():
 
 
 def load_network(name):
-    return load(data_folder() / "networks" / f"{name}.bif.gz")
+    """One that the data folder lacks, such as barley, comes from pgmpy's examples."""
+    if not (path := data_folder() / "networks" / f"{name}.bif.gz").exists():
+        path = Path(find_spec("pgmpy").origin).parent / "utils" / "example_models" / path.name
+    return load(path)
 
 
 def summarise(rows):

@@ -266,3 +266,19 @@ def test_threads_put_every_kind_of_question_to_one_fitted_network():
     with ThreadPoolExecutor(6) as pool:
         found = list(pool.map(asked, [shared] * 40, range(40)))
     assert found == list(map(asked, [alone] * 40, range(40)))
+
+
+def test_large_dense_cliques_give_the_marginals_of_elimination():
+    """All marginals then come from products of matrices, and single ones from the loops."""
+    generator, states = np.random.default_rng(0), tuple(map(str, range(24)))
+    parents = {"A": "", "B": "A", "C": "A", "D": "AB", "E": "BC", "F": "CD", "G": "DE", "H": "AE"}
+    network = Network(
+        ConditionalTable(v, states, tuple(own), generator.dirichlet([1] * 24, [24] * len(own)))
+        for v, own in parents.items()
+    )
+    evidence, do = {"G": "3", "H": generator.random(24).tolist()}, {"B": "1"}
+    question = network._question(evidence, do, 2e9)
+    roles = question.engine.all_roles(question.case)
+    assert question.engine.by_matrices(question.case, roles) is not None
+    for name, found in network.marginals(evidence, do=do).items():
+        assert found == pytest.approx(network.marginal(name, evidence, do=do))

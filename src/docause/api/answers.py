@@ -34,12 +34,12 @@ def answer_model(
     model: Model,
     query: Query,
     table: Table | None,
-    costs: Costs,
+    costs: Costs | None,
     seed: int,
     settings: AskSettings | None = None,
     horizon: int | None = None,
 ) -> Answer:
-    """The answer, with the experiments that would settle it if it is open."""
+    """The answer, with the experiments that would settle it if it is open and has costs."""
     known, settings = _with_rows(as_discovery(model), table), settings or AskSettings()
     query = query.with_names(known.graph.index)
     if table is not None and not known.set_aside.keys().isdisjoint(query.variables):
@@ -69,7 +69,7 @@ def answer_model(
         if cut_short and takes_time(known.graph, query):
             notes.append("this is the effect within one step; more of it comes later")
         found = replace(found, assumptions=list(dict.fromkeys(assumed)), notes=notes)
-    if found.identified or query.feature:
+    if found.identified or query.feature or costs is None:
         return found
     plan = plan_for_answer(known, query, costs, reason=found.reason or "graph", seed=seed)
     notes = [*found.notes, *plan.notes]

@@ -11,7 +11,9 @@ from docause.base.errors import LimitError
 from docause.native.junction_tree.triangulation import (
     FILL,
     FRONT,
+    ROWS,
     STEP_ROOM,
+    VARIABLE,
     WEIGHT,
     WEIGHTED_FILL,
     assemble,
@@ -61,6 +63,10 @@ class InferencePlan:
     def memory(self) -> int:
         """The bytes needed."""
         return int(8 * self.cells)
+
+    def order(self, tables: int) -> list[int]:
+        """The variables as they are eliminated, in a plan for so many tables."""
+        return [*map(int, self.tree.reshape(ROWS, -1)[VARIABLE, tables:-2])]
 
     def fits(self, memory_limit: float) -> bool:
         """Whether the memory, and the work that goes with so much memory, are within the limit."""
