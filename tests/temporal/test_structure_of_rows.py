@@ -202,3 +202,10 @@ def test_what_takes_independent_rows_refuses_only_rows_that_show_dependence():
     stores = {**noise, "store": days // 10, "a": noise["a"] + noise["b"][days // 10]}
     with pytest.raises(InputError, match="rows with the same 'store' are alike"):
         check_independent(read_table(stores), "a site")
+
+
+def test_one_repeated_time_in_a_panel_is_named_without_any_option():
+    store, year = np.divmod(np.arange(300), 10)
+    year[13] = 2
+    with pytest.raises(InputError, match="rows 13 and 14, column 'year': the time 2 is repeated"):
+        read_table(autoregressions(np.random.default_rng(0), 300).assign(store=store, year=year))

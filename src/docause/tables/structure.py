@@ -30,6 +30,8 @@ from docause.tables.units import (
 
 _SWITCH = "--independent-rows switches this off"
 _SHORTEST_RUN = 8
+_SLIPS = 0.02
+"""The share of rows up to which a repeated time is a slip. More are several draws at one time."""
 _BREAK = 1000
 """The steps between two files or experiments that have no clock: more than any lag."""
 
@@ -56,9 +58,16 @@ def with_structure(
     unit = _stated_unit(table, options.unit, wide)
     if options.time is not None:
         _check_time(table, options.time)
+    slipped: list[tuple[Grouping, Clock]] = []
     for clock in clocks(table, options.time):
-        if (found := _along(table, clock, unit, wide, stated=bool(options.time))) is not None:
+        found = _along(table, clock, unit, wide, slipped, stated=bool(options.time))
+        if found is not None and (found.unit or not slipped):
             return found
+    for one, clock in slipped:
+        order = np.lexsort([clock.steps, one.codes])
+        _check_distinct(
+            replace(table, unit=one.name), clock.names[0], order, one.codes, clock.steps
+        )
     if unit is None and (alike := clusters(table, wide)):
         if len(alike) > 1:
             raise InputError(
@@ -141,9 +150,16 @@ def _check_time(table: Table, name: str) -> None:
 
 
 def _along(
-    table: Table, clock: Clock, unit: Grouping | None, wide: Mapping[str, Grouping], *, stated: bool
+    table: Table,
+    clock: Clock,
+    unit: Grouping | None,
+    wide: Mapping[str, Grouping],
+    slipped: list[tuple[Grouping, Clock]],
+    *,
+    stated: bool,
 ) -> Table | None:
-    """The table on this clock, if no unit has two rows at one step."""
+    """The table on this clock, if no unit has two rows at one step. A panel in which only a few
+    do joins the `slipped`."""
     rows, count = len(table), clock.length
     if unit is None and count >= rows and are_distinct(clock.steps):
         if stated or _SHORTEST_RUN <= rows >= count / 2:
@@ -158,9 +174,12 @@ def _along(
     for one in candidates:
         # A grid that is mostly filled has no two rows in one place by chance.
         least = 0 if stated and (one.named or unit) else 0.3 if one.named or unit else 0.7
-        fits = least <= rows / (one.levels * count) <= 1 and one.name not in clock.names
-        if fits and are_distinct(one.codes.astype(np.int64) * count + clock.steps):
+        if not least <= rows / (one.levels * count) <= 1 + _SLIPS or one.name in clock.names:
+            continue
+        if are_distinct(places := one.codes.astype(np.int64) * count + clock.steps):
             return _with_time(_with_unit(table, one), clock.names, clock.steps)
+        if one.name and (one.named or unit) and count_of(places) > (1 - _SLIPS) * rows > count:
+            slipped.append((one, clock))
     return None
 
 
@@ -176,7 +195,7 @@ def _in_order(table: Table, time: str | None, files: NDArray[np.integer]) -> Tab
         runs = np.zeros(len(table), np.intp)
     order = np.argsort(runs, kind="stable") if values is None else np.lexsort([values, runs])
     if time is not None and values is not None:
-        _check_distinct(table, time, values, order, runs)
+        _check_distinct(table, time, order, runs, values)
     elif not is_serial(table, order, runs):
         return table
     along = runs[order]
@@ -196,14 +215,18 @@ def _new_experiments(table: Table) -> NDArray[np.bool_]:
 def _check_distinct(
     table: Table,
     name: str,
-    values: NDArray[np.float64],
     order: NDArray[np.intp],
     runs: NDArray[np.integer],
+    steps: Steps | NDArray[np.float64],
 ) -> None:
-    if (same := (np.diff(values[order]) == 0) & (np.diff(runs[order]) == 0)).any():
+    values = readings(table, name)
+    assert values is not None
+    if (same := (np.diff(steps[order]) == 0) & (np.diff(runs[order]) == 0)).any():
         first, second = order[same.argmax() :][:2]
         when = (date_text if name in table.dated else number_text)(float(values[first]))
-        advice = f" for one {table.unit!r}" if table.unit else "; name the unit with --unit"
+        advice = "; name the unit with --unit"
+        if table.unit:
+            advice = f" for one {table.unit!r}; mend that row, or --exclude the column"
         raise InputError(
             f"{table.source}, rows {first + 1} and {second + 1}, column {name!r}: "
             f"the time {when} is repeated{advice}"
@@ -228,6 +251,9 @@ def _with_unit(table: Table, unit: Grouping | None) -> Table:
     if not unit.name:
         note = f"the clock starts {unit.levels:,} times, so each run is a series of its own"
         return replace(_noted(table, note), units=unit.codes)
+    if unit.levels == len(table):
+        rest = table.select(name for name in table.names if name != unit.name)
+        return replace(rest, set_aside={**rest.set_aside, unit.name: "the unit"})
     name = unit.name
     table = _noted(table, f"the unit is {name!r}, with {unit.levels:,} levels ({_SWITCH})")
     if name in table and isinstance(column := table[name], Continuous):
