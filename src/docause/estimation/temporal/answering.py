@@ -92,6 +92,7 @@ def _separate_runs(table: Table, query: Query) -> Table | None:
     if table.time is not None or not cut.any():
         return None
     last, runs = earlier_rows(table, [1])[0], table.take(cut)
+    runs = runs.select(name for name in runs.names if not split_lag(name)[1])
     is_apart = cut[last[cut & (last >= 0)]].all() and not dependence(runs)
     return replace(table, times=None) if is_apart else None
 
