@@ -15,6 +15,8 @@ def named(name, seed=0):
     kind, _, size = name.partition("-")
     if kind in GAUSSIAN_KINDS:
         return linear_gaussian(int(size), seed=seed, **GAUSSIAN_KINDS[kind])
+    if kind == "functions":
+        return with_functions(int(size), seed=seed)
     return random_network(kind, int(size), seed=seed) if size else repository(name)
 
 
@@ -52,6 +54,28 @@ def random_network(kind, size, *, degree=3, seed=0):
         )
         for node, own in parents.items()
     )
+
+
+def with_functions(size, *, seed=0):
+    """A hub of 11 states causes a third of the variables. Every eighth variable is a copy or a
+    coarser form of an earlier one, half of them of the hub, and has effects of its own."""
+    generator, sizes, tables = np.random.default_rng([seed, size]), [], []
+    for node in range(size):
+        states = int(generator.integers(3, 5)) if node else 11
+        if node % 8 == 1:
+            own = [0 if node % 16 == 1 else int(generator.integers(1, node))]
+            states = sizes[own[0]] if generator.random() < 0.5 else min(sizes[own[0]] - 1, 5)
+            lines = np.eye(states)[generator.permutation(sizes[own[0]]) % states]
+        else:
+            chances = np.where(np.arange(node) % 8 == 1, 4.0, 1.0)
+            count = min(generator.integers(1, 3), node)
+            own = generator.choice(node, count, False, chances / chances.sum()) if node else []
+            own = [0] if node % 3 == 2 else sorted(own)
+            lines = generator.dirichlet([0.7 if node else 20] * states, [sizes[p] for p in own])
+        labels = tuple(f"s{state}" for state in range(states))
+        tables.append(ConditionalTable(f"X{node}", labels, tuple(f"X{p}" for p in own), lines))
+        sizes.append(states)
+    return Network(tables)
 
 
 def linear_gaussian(size, *, degree=4, hubs=False, seed=0):

@@ -31,6 +31,7 @@ CASES = (
     "child:5000",
     "dirichlet-40:5000",
     "gaussian-50:2000",
+    "functions-56:5000",
 )
 LARGE = (
     "alarm:100000",

@@ -9,6 +9,8 @@ ALL_TRIED = 12
 
 SHARED, USELESS = 1, 2
 """What a node can be to the far end of a search: in the pool of that end, or no use to it."""
+BEHIND = 4
+"""Times 1 + a, the role of a node that a alone separates from the far end."""
 
 END_A, END_B, ROW, SIZE, SKIPPED, NEXT = range(FIELDS := 6)
 DONE, CUT_SHORT = -1, -2
@@ -24,7 +26,7 @@ def advance_searches(
     size: int,
     most: int,
     last: int,
-    roles: Codes,
+    roles: Integers,
     variables: int,
     out: Integers,
 ) -> float:
@@ -46,7 +48,8 @@ def advance_searches(
                 for at in range(size):
                     node = question[2 + at] = pool[places[at] + (places[at] >= search[SKIPPED])]
                     role = roles[b * variables + node] if variables else 0
-                    in_all, in_any = in_all & role, in_any | role
+                    in_all &= role
+                    in_any |= role | USELESS * (rank > 0 and role == BEHIND * (1 + a))
                 rank += 1
                 if not (in_all | in_any & USELESS):
                     made, tried = made + 1, variables > 0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.arrays import Codes, Integers
+from docause.base.arrays import Integers
 from docause.native.sepsets import (
     ALL_TRIED,
     CUT_SHORT,
@@ -86,11 +86,11 @@ class SepsetCandidates(NamedTuple):
         """The questions for each search's likeliest sets of `size`. The searches stay in place."""
         return SepsetCandidates(self.searches.copy(), self.nodes).advance(size, most)
 
-    def advance(self, size: int, most: int, roles: Codes | None = None) -> Indices:
+    def advance(self, size: int, most: int, roles: Integers | None = None) -> Indices:
         """The questions for each search's next sets of `size`.
 
-        With `roles[b, node]`, a set is passed over if it holds a node that is USELESS to b, or,
-        past the first try from the higher end of a pair, if all its nodes are SHARED with b.
+        With `roles[b, node]`, a set is passed over if it holds a node that is USELESS to b. So is,
+        past the first, one with a node BEHIND a or, from the higher end, with all SHARED with b.
         """
         out, width = np.empty((len(self.searches) * most, size + 2), np.int64), self.nodes.shape[1]
         known = (0, 0) if roles is None else (roles, len(roles))

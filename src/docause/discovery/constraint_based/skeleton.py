@@ -12,7 +12,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.base.arrays import Codes, Floats
+from docause.base.arrays import Codes, Floats, Integers
 from docause.base.threads import Progress, silent
 from docause.discovery.constraint_based.sepset_candidates import (
     MOST_SETS,
@@ -21,7 +21,7 @@ from docause.discovery.constraint_based.sepset_candidates import (
     most_covered,
 )
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set
-from docause.native.sepsets import APART, DOUBTED, SHARED, USELESS, record_findings
+from docause.native.sepsets import APART, BEHIND, DOUBTED, SHARED, USELESS, record_findings
 from docause.stats.independence.chi_squared import BEYOND_DOUBT
 from docause.stats.independence.shortcuts import Guide, guide_of, in_standard_form
 from docause.stats.protocols import IndependenceTest
@@ -102,9 +102,12 @@ class Skeleton:
         """PC's search among neighbours. They are fixed for each size, so order doesn't matter.
 
         One variable that separates a dependent pair on its own depends on both, so those that
-        proved independent of either end are not tried alone.
+        proved independent of either end are not tried alone. Each member of a minimal set that
+        separates a and b depends on b given a, so those that a separated from b are left out of
+        all but the likeliest set.
         """
         unrelated = self._measure()
+        behind = np.zeros(unrelated.shape, np.int64)
         for size in count(1) if depth is None else range(1, depth + 1):
             nodes, degrees = self.neighbours()
             progress("separating sets", size, max(size, nodes.shape[1] - 1))
@@ -113,11 +116,16 @@ class Skeleton:
             a, place = np.nonzero(np.arange(nodes.shape[1]) < (degrees * (degrees > size))[:, None])
             pools = SepsetCandidates.of(a, nodes[a, place], nodes, a, degrees[a] - 1, place)
             thorough = degrees <= most_covered(size) + 1
-            roles = self._states & thorough[:, None] * np.int16(SHARED)
+            roles = behind | self._states & thorough[:, None] * SHARED
             if size == 1:
                 roles[unrelated] = USELESS
             if not self._try_sets(pools, size, roles) and size > 1:
                 return
+            if size == 1:
+                behind.flat[list(self._separators)] = [
+                    BEHIND * given.bit_length() for given in self._separators.values()
+                ]
+                behind += behind.T
 
     def _measure(self) -> NDArray[np.bool_]:
         """Test the joined pairs with nothing given. Returns those that came apart."""
@@ -136,7 +144,7 @@ class Skeleton:
                 break
         return len(self._separators) > before
 
-    def _try_sets(self, pools: SepsetCandidates, size: int, roles: Codes | None = None) -> bool:
+    def _try_sets(self, pools: SepsetCandidates, size: int, roles: Integers | None = None) -> bool:
         """Try the sets of one size. Returns whether the rows could answer any of the questions."""
         ends, each, answered = pools.ends, MOST_SETS if self.guide else 1, False
         pools = pools.where(_is_joined(self._states[ends]) & (self.kept[ends] == 0))

@@ -9,6 +9,7 @@ equivalence is open.
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial, reduce
+from itertools import groupby
 from operator import or_
 
 import numpy as np
@@ -58,10 +59,12 @@ class _Extended(Relay):
         size = len(self.names)
         self._involved, self._duplicates = np.zeros((2, size), np.bool_)
         self._involved[list(members(self.involved))] = self._duplicates[list(originals)] = True
-        self._ruled, self._apart = np.zeros((2, size, size), np.bool_)
-        """The pairs that a function joins or that lost, and those that a real test separated."""
+        self._joined, self._apart = np.zeros((2, size, size), np.bool_)
+        """The pairs that a function joins, and those that a real test separated."""
         for node, others in enumerate(joined):
-            self._ruled[node, list(members(others))] = True
+            self._joined[node, list(members(others))] = True
+        self._ruled = self._joined.copy()
+        """With the pairs that lost."""
         self._answers: dict[tuple[int, ...], tuple[float, bool]] = {}
 
     def findings(self, questions: Questions) -> Findings:
@@ -83,6 +86,8 @@ class _Extended(Relay):
         known = zip(log_p[watched].tolist(), independent[watched].tolist(), strict=True)
         self._answers.update(zip((_key(*question) for question in singly), known, strict=True))
         self._ask(key for question in singly for key in self._swapped(*question))
+        if questions.shape[1] > 2:  # nothing can come of the rest, which are withheld
+            ruled &= ~self._joined[a, b] & involved[:, 2:].any(axis=1)
         for place in np.flatnonzero(watched | ruled).tolist():
             x, y, *given = questions[place].tolist()
             log_p[place], independent[place] = self._verdict(x, y, node_set(given))
@@ -109,13 +114,16 @@ class _Extended(Relay):
 
     def _swapped(self, a: int, b: int, given: NodeSet) -> Iterator[tuple[int, ...]]:
         """The questions that `_swaps` will probably ask, so that they can go in one batch."""
-        if self._answers[_key(a, b, given)][1]:
-            for one, target in ((a, b), (b, a)):
-                for other in members(given & self.involved if self.involved >> one & 1 else 0):
-                    yield _key(other, target, given ^ 1 << other | 1 << one)
+        for one, target in ((a, b), (b, a)):
+            for other in members(given & self.involved if self.involved >> one & 1 else 0):
+                rest = given ^ 1 << other
+                if not self._is_trivial(1 << other | 1 << target, rest | 1 << one):
+                    yield _key(other, target, rest | 1 << one)
+                yield _key(one, target, rest)
 
     def _ask(self, keys: Iterable[tuple[int, ...]]) -> None:
-        if new := [key for key in dict.fromkeys(keys) if key not in self._answers]:
+        unknown = sorted({key for key in keys if key not in self._answers}, key=len)
+        for new in (list(own) for _, own in groupby(unknown, len)):
             found = self.inner.findings(np.array(new, np.intp))
             self._answers.update(
                 zip(new, zip(*(own.tolist() for own in found), strict=True), strict=True)
@@ -125,8 +133,9 @@ class _Extended(Relay):
         """No test is run on a variable that those given determine: it would go by rounding."""
         if self._is_trivial(1 << a | 1 << b, given):
             return _SEPARATED
-        self._ask([_key(a, b, given)])
-        return self._answers[_key(a, b, given)]
+        if (key := _key(a, b, given)) not in self._answers:
+            self._ask([key])
+        return self._answers[key]
 
     def _is_trivial(self, ends: NodeSet, given: NodeSet) -> bool:
         inputs = given & self.involved

@@ -104,6 +104,8 @@ def fit_factors(
     model = first = _with_dag(
         _plain(_components(correlations, rows, count)), correlations, rows, fewest
     )
+    if not first.count or _lead(first, correlations, rows, first.parents, 0)[0] <= 0:
+        return None  # most graphs that only look like factors end here
     other = model
     while other.count > max(model.count - 2, 1) and score(other) > score(model) - cost * size / 2:
         other = _narrower(
@@ -120,13 +122,20 @@ def fit_factors(
         return None
     parents = model.parents
     for effort in (0, 1):
-        parents = _best_dag(correlations, rows, parents, effort)
-        alone = FactorModel(parents, np.eye(size), model.loadings[:, :0], model.noise)
-        lead = model.score(rows) - _refitted(alone, correlations, 1).score(rows)
+        lead, parents = _lead(model, correlations, rows, parents, effort)
         lead -= _MARGIN * cost * moved
         if not 0 < lead < cost * size:  # a longer search won't save an edge for every column
             break
     return model if lead > 0 else None
+
+
+def _lead(
+    model: FactorModel, correlations: Floats, rows: int, start: Relation, effort: int
+) -> tuple[float, Relation]:
+    """The model's BIC less that of the best DAG without factors, and that DAG."""
+    parents = _best_dag(correlations, rows, start, effort)
+    alone = FactorModel(parents, np.eye(len(parents)), model.loadings[:, :0], model.noise)
+    return model.score(rows) - _refitted(alone, correlations, 1).score(rows), parents
 
 
 def refit_factors(correlations: Floats, parents: Relation, totals: Floats) -> FactorModel:
