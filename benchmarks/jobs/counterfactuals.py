@@ -12,7 +12,7 @@ from benchmarks.harness import print_table
 from tests.oracles.response_types import Units
 from tests.oracles.structural import KINDS, CurvedSystem
 
-FIRST_SEED = 0
+FIRST_SEED = 100
 
 
 def main(options):
@@ -90,13 +90,14 @@ def _race(systems):
 
 def _units(systems):
     def one(system, cause, effects):
+        effects = effects[-2:]
         truth = _truth(system, cause, effects)
         values, low, high = _ours(system.graph, system, cause, effects, data=system.table)
         covered = (low <= truth) & (truth <= high)
         return _error(values, truth), covered.mean(), np.isinf(low).mean()
 
     def row(kind):
-        return kind, *np.mean([one(*own) for own in _systems(kind, 3 * systems)], axis=0)
+        return kind, *np.mean([one(*own) for own in _systems(kind, 5 * systems)], axis=0)
 
     print_table(["each unit, from rows", "error", "95% intervals cover", "open"], map(row, KINDS))
 

@@ -102,4 +102,10 @@ def _with_each(query: Query, each: Source, model: Model, table: Table | None) ->
     if not len(rows) or not rows.columns:
         lacks = "no column is one of the source's" if len(rows) else "there are no rows"
         raise InputError(f"{rows.source}: {lacks}")
+    causes = {cause.variable for term in query.terms for cause in term.do if not cause.is_shift}
+    if touched := [v for one in rows.regimes for v in one.cut + one.shifted if v not in causes]:
+        raise InputError(
+            f"{rows.source}: some rows come from an experiment on {touched[0]}, but each takes "
+            "rows as they arose by themselves"
+        )
     return replace(query, each=rows)

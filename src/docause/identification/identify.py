@@ -60,7 +60,7 @@ class Help(NamedTuple):
 
 def is_identified(graph: Graph, query: Query | str, *, experiments: Targets = ()) -> bool:
     """Whether observed rows, with rows from these experiments, give the query one value."""
-    estimands = estimands_of(graph, parse_query(query))
+    estimands = estimands_of(graph, _plain(graph, query))
     sources = _sources(graph, experiments)
     return any(
         not any(
@@ -116,7 +116,7 @@ def adjustment_sets(
     """The sets that adjustment works with in every member: the most efficient, minimal, or all."""
     if which not in ("efficient", "minimal", "all"):
         raise unknown_name("kind of adjustment set", which, ("efficient", "minimal", "all"))
-    estimand, barred = estimands_of(graph, parse_query(query))[0], graph.node_set(unmeasured)
+    estimand, barred = estimands_of(graph, _plain(graph, query))[0], graph.node_set(unmeasured)
     if not estimand.causes:
         raise InputError("adjustment needs a query with do()")
     doors = back_doors(graph, estimand, barred)
@@ -142,7 +142,7 @@ def helpful_experiments(
     None are needed if it is identified already; the result is None if no experiments of finite cost
     will do. Where directions are open, the one proposal is to set the query's own causes.
     """
-    query, done = parse_query(query), list(experiments)
+    query, done = _plain(graph, query), list(experiments)
     if is_identified(graph, query, experiments=done):
         return []
     estimands, prices = estimands_of(graph, query), [cost(name) for name in graph.nodes]
@@ -166,6 +166,10 @@ def helpful_experiments(
             if leaf.setting in needs:
                 needs[leaf.setting] |= leaf.free & ~leaf.setting
     return [Help(graph.names(set_), graph.names(seen)) for set_, seen in needs.items() if seen]
+
+
+def _plain(graph: Graph, query: Query | str) -> Query:
+    return parse_query(query).with_names(graph.index).plain("use `ask` for a query with")
 
 
 def _sources(graph: Graph, experiments: Targets) -> list[Source]:

@@ -131,7 +131,12 @@ class Worlds:
         """Whether two runs may differ."""
         numbers = (mechanisms[name] for name in self.in_both & self.shown - self.states.keys())
         exact = all(isinstance(own, NumericMechanism) and own.inverts(cells) for own in numbers)
-        return not exact or bool({*self._unknown} - self.enumerated[0] - {self.averaged})
+        return not exact or bool(self.drawn)
+
+    @property
+    def drawn(self) -> set[str]:
+        """The unknown variables that are drawn."""
+        return {name for name in self._unknown if name != self.averaged} - self.enumerated[0]
 
     @property
     def _unknown(self) -> list[str]:

@@ -7,10 +7,12 @@ from docause.estimation.asked import Asked
 from docause.estimation.assumptions import graph_assumptions
 from docause.estimation.readings.spanning import Case, spanned
 from docause.graphs.graph import Graph
+from docause.graphs.marks import ANCESTRAL
 from docause.graphs.nodesets import members
 from docause.identification.counterfactuals import identify_counterfactual
 from docause.identification.estimand import Estimand
 from docause.identification.ida import Member, distinct_members, graph_of_member, vague_member
+from docause.identification.identify import back_doors
 from docause.identification.query import Query
 
 MAX_READINGS = 32
@@ -24,9 +26,14 @@ def counterfactual_answer(asked: Asked) -> Answer:
     asked = replace(asked, query=_with_early_facts_as_conditions(asked))
     if asked.is_plain:
         return replace(asked.again(asked.query), query=str(query))
-    estimands = _estimands(graph, asked.query)
+    estimands = _estimands(asked)
     found = distinct_members(graph, estimands)
     found = found if len(found) <= MAX_READINGS else [vague_member(graph, estimands)]
+    if found[1:] and asked.table is None:  # a network holds the mechanisms of one member
+        note = "the answer turns on edges whose direction is open"
+        return Answer(
+            str(query), False, None, [], graph_assumptions(graph, query), [note], reason="graph"
+        )
     cases = [
         Case(_condition(graph, member, estimands[0]), 1.0, _in_member(asked, member))
         for member in found
@@ -50,11 +57,21 @@ def _with_early_facts_as_conditions(asked: Asked) -> Query:
     )
 
 
-def _estimands(graph: Graph, query: Query) -> list[Estimand]:
-    """Members that agree on the causes' joint effect on all that is named agree on the answer."""
+def _estimands(asked: Asked) -> list[Estimand]:
+    """Members that agree on the causes' joint effect on all that is named agree on the answer.
+
+    In a PAG the causes' natural values need more than that, unless adjustment serves.
+    """
+    graph, query = asked.graph, asked.query
     causes = graph.node_set([cause.variable for term in query.terms for cause in term.do])
-    seen = graph.node_set(query.variables) & ~causes
-    return [Estimand(seen, causes, 0, causes * (causes.bit_count() == 1))]
+    outcomes = [one.variable for term in query.terms for one in term.outcomes]
+    named = graph.node_set(query.variables) & ~causes
+    later = named & graph.node_set([*asked.downstream, *outcomes])
+    estimand = Estimand(later, causes, named & ~later)
+    doors = back_doors(graph, estimand, 0) if graph.kind in ANCESTRAL else []
+    if doors and doors[0].most_efficient() is not None:
+        return [estimand]
+    return [Estimand(named, causes, 0, causes * (causes.bit_count() == 1))]
 
 
 def _in_member(asked: Asked, member: Member) -> Answer:

@@ -57,16 +57,16 @@ def from_model(
         return EffectEstimate(*anything).remarked(notes=[note]).because(
             "overlap"
         ), estimator.in_both
+    estimate = estimate.remarked([*_assumptions(estimator)], [*_notes(estimator, estimate)])
     if len(lost := np.flatnonzero(np.isnan(estimate.low))):
         if each is None:
             raise impossible(query.terms[0].among + query.terms[0].given)
         note = (
-            f"{len(lost):,} of the rows, first row {lost[0] + 1:,}, are left open: they have a "
+            f"left open: {len(lost):,} of the rows, from row {lost[0] + 1:,} on, for a "
             "state that was never seen, or cells that can't go together"
         )
         blank = EffectEstimate(*anything).remarked(notes=[note])
         estimate = estimate.where(~np.isnan(estimate.low), blank)
-    estimate = estimate.remarked([*_assumptions(estimator)], [*_notes(estimator, estimate)])
     return estimate.traced(method=_METHOD), estimator.in_both
 
 

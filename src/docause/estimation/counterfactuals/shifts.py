@@ -133,8 +133,8 @@ def _mean(
         moved = layout.set_to(arm, doses)
         for shift in shifts:
             (place,), own = layout.places([shift.variable]), term.sample.table[shift.variable]
-            new = shift.applied(np.asarray(own)[rows])
-            moved[:, place] = (new - layout.inputs.centres[place]) / layout.inputs.scales[place]
+            old = np.asarray(own)[rows]
+            moved[:, place] += (shift.applied(old) - old) / layout.inputs.scales[place]
         work = partial(fit_outcome, layout, adjustment.learners, outcome, not term.part.unbounded)
         fit = term.sample.remembered((layout, outcome.tobytes()), work)
         change = design(moved, fit.terms) - fit.line.matrix

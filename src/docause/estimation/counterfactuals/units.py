@@ -32,6 +32,9 @@ _EFFORT = 1 << 17
 """The branches of all units in one batch, where that leaves each unit enough draws."""
 
 _MOST_DRAWS, _FEWEST_DRAWS = 12_000, 32
+_DRAWS_OF_NOISE = 128
+"""Where nothing is unknown but the noise within a rounded or censored number."""
+
 _AT_ONCE = 1 << 20
 _REFITS = 32, 400
 """The fewest and the most draws of the parameters."""
@@ -59,6 +62,7 @@ class UnitEstimator:
         self.mechanisms = {name: model.mechanism(name) for name in tracked(names)}
         self.in_both = sorted({name for group in self.groups for name in group.worlds.in_both})
         self.inferred = {v for g in self.groups for v in g.worlds.actual - g.worlds.shown}
+        self.inferred -= {one.variable for term in query.terms for one in term.outcomes}
         self.draws = [self._draws(group) for group in self.groups]
 
     @cached_property
@@ -98,7 +102,7 @@ class UnitEstimator:
 
     def _pooled(self) -> tuple[Floats, Floats]:
         """[term, end, unit], and the standard error that drawing adds to the answer."""
-        count = _BATCHES if max(self.draws) > 1 else 1
+        count = _BATCHES if max(self.draws, default=1) > 1 else 1
         runs = np.array([self._run(self.mechanisms, {}, at) for at in tracked(range(count))])
         ends, logs = runs[:, :, :-1], np.nan_to_num(runs[:, :, -1:], nan=-1e300)
         shares = np.exp(logs - logs.max(axis=0))
@@ -193,4 +197,4 @@ class UnitEstimator:
         width = group.worlds.enumerated[1]
         fewest = 2 if self.averaged else max(_FEWEST_DRAWS // width, 8)
         effort = _EFFORT // (4 if self.averaged else 1) // (len(self.units) * width)
-        return int(np.clip(effort, fewest, _MOST_DRAWS))
+        return int(np.clip(effort, fewest, _MOST_DRAWS if group.worlds.drawn else _DRAWS_OF_NOISE))

@@ -63,7 +63,8 @@ def fit_family(dag: Graph, table: Table, name: str) -> Mechanism:
     sparse = len(sizes) > 1 and math.prod(sizes) * each > len(child)
     data = Table.of(family)
     if isinstance(child, Continuous):
-        return fit_numeric(child, parents, None if sparse else fit_linear_gaussian(dag, data, name))
+        lines = None if sparse else fit_linear_gaussian(dag, data, name)
+        return fit_numeric(child, parents, None if lines and lines.unseen.any() else lines)
     if sparse or len(sizes) < len(parents):
         return fit_logistic(child, parents)
     counts = Counts(data).table(range(len(family)))
