@@ -1,6 +1,7 @@
 """Learning from a first table and the experiments that were added to it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.tables.options import TableOptions
 from docause.tables.structure import dependence, with_structure
-from docause.tables.table import Table
+from docause.tables.table import Categorical, Table
+
+_THOROUGH = 3
+_MOST_COLUMNS = 100
 
 
 def learn_stacked(
@@ -25,4 +29,13 @@ def learn_stacked(
     options = TableOptions(independent_rows=reading.independent_rows)
     if dependence(structured := with_structure(table, options, {}, files)):
         return learn_encoded(structured, settings, progress=progress)
+    if _is_hard_to_search(table) and settings.method == "order" and settings.effort is None:
+        settings = replace(settings, effort=_THOROUGH)
     return learn_table(table, settings, progress=progress)
+
+
+def _is_hard_to_search(table: Table) -> bool:
+    """Among states, experiments on several targets leave optima that a brief search can't leave."""
+    is_small = len(table.columns) <= _MOST_COLUMNS
+    has_states = all(isinstance(column, Categorical) for column in table.columns)
+    return is_small and has_states and any(len(own.cut) > 1 for own in table.regimes)
