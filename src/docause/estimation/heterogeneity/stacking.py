@@ -1,11 +1,10 @@
 """The outcome's mean at any inputs, with draws of its error: two learners, stacked (Wolpert 1992).
 
-Each learner chooses its terms once without each fold, and the held-out rows weigh the two. The
-coefficients are then fitted to all rows. Their draws come from the wild bootstrap (Wu 1986) of
-the held-out residuals, by cluster, and from the priors.
+Each learner is fitted once without each fold. The held-out rows weigh the two, and the folds' fits
+are averaged. Draws come from the wild bootstrap (Wu 1986) of the held-out residuals, by cluster,
+and from the priors.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +15,14 @@ from docause.base.threads import tracked
 from docause.estimation.heterogeneity.adaptive_splines import adaptive_splines
 from docause.estimation.heterogeneity.single_index import single_index
 from docause.estimation.heterogeneity.training import Ridges, Training
-from docause.stats.regression.bases import BasisTerm, design, taken
-from docause.stats.regression.least_squares import WeightedLeastSquares
+from docause.stats.regression.bases import BasisTerm, Mask, design, taken
+from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
 
-_DRAWS = 30
+_DRAWS = 40
 """For each learner and fold."""
+
+_SHOCK = 0.6**0.5
+"""A fit to four folds varies 5/4 as much as the five fits' mean, and their spread shows 1/4."""
 
 _MOST_SEARCHED = 20_000
 """The rows on which one fold's terms are chosen."""
@@ -45,37 +47,37 @@ class Drawn(NamedTuple):
 
 
 class _Member:
-    """One learner's regressions, whose terms were chosen without one fold."""
+    """One learner's regressions without one fold."""
 
-    def __init__(self, learner: int, ridges: Ridges, rows: Training, fold: NDArray[np.bool_]):
-        self.learner, self.ridges, self.fold, self.rows = learner, ridges, fold, rows
+    def __init__(self, learner: int, ridges: Ridges, rows: Training, fold: Mask) -> None:
+        self.learner, self.ridges, self.fold = learner, ridges, fold
         matrix = ridges.design(rows.values)
-        weighted = matrix * rows.masses[:, None]
-        self.gram, self.moments = weighted.T @ matrix, rows.target @ weighted
-        gram = self.gram - weighted[fold].T @ matrix[fold]
-        moments = self.moments - rows.target[fold] @ weighted[fold]
-        self.apart = np.mean(list(self._solved(gram, moments[:, None])), axis=0)[:, 0]
-        """The coefficients without the fold."""
-        self.held_out = matrix[fold] @ self.apart
+        weighted = matrix * (rows.masses * ~fold)[:, None]
+        gram, moments = weighted.T @ matrix, rows.target @ weighted
+        self._inverses = []
+        for penalties in ridges.penalties:
+            used = np.flatnonzero(np.isfinite(penalties))
+            self._inverses.append((used, gram_inverse(gram[np.ix_(used, used)], penalties[used])))
+        self._each = np.array([self._solved(at, moments) for at in range(len(self._inverses))])
+        self.coefficients = self._each.mean(axis=0)
+        self.fitted = matrix @ self.coefficients
 
-    def drawn(self, errors: Floats, generator: np.random.Generator) -> Floats:
-        """[column, draw]: the mean of the coefficients from all rows, and then draws of them."""
-        rows, penalties = self.rows, self.ridges.penalties
-        parts = rows.by_cluster(self.ridges.design(rows.values) * (rows.masses * errors)[:, None])
-        shocks = parts.T @ generator.standard_normal((len(parts), _DRAWS))
-        owners = np.arange(_DRAWS) % len(penalties)
-        scales = np.sqrt(np.nan_to_num(penalties[owners], posinf=0).T * np.mean(errors**2))
-        shocks += scales * generator.standard_normal(scales.shape)
-        sides = self.moments[:, None] + np.column_stack([np.zeros(len(shocks)), shocks])
-        solved = np.array(list(self._solved(self.gram, sides)))
-        return np.column_stack([solved[:, :, 0].mean(0), *solved[owners, :, 1 + np.arange(_DRAWS)]])
+    def drawn(self, rows: Training, errors: Floats, generator: np.random.Generator) -> Floats:
+        """[column, draw]: the coefficients, and then draws of them."""
+        matrix, draws = self.ridges.design(rows.values), [self.coefficients]
+        parts = rows.by_cluster(matrix * (rows.masses * errors * ~self.fold)[:, None])
+        shocks = generator.standard_normal((_DRAWS, len(parts))) @ parts * _SHOCK
+        scales = np.sqrt(np.nan_to_num(self.ridges.penalties, posinf=0) * np.mean(errors**2))
+        for draw, shock in enumerate(shocks):
+            at = draw % len(scales)
+            shock += scales[at] * generator.standard_normal(len(shock))
+            draws.append(self._each[at] + self._solved(at, shock))
+        return np.transpose(draws)
 
-    def _solved(self, gram: Floats, sides: Floats) -> Iterator[Floats]:
-        for penalties in self.ridges.penalties:
-            used, found = np.flatnonzero(np.isfinite(penalties)), np.zeros(sides.shape)
-            own = gram[np.ix_(used, used)] + np.diag(penalties[used])
-            found[used] = np.linalg.solve(own, sides[used])
-            yield found
+    def _solved(self, at: int, moments: Floats) -> Floats:
+        (used, inverse), found = self._inverses[at], np.zeros(len(moments))
+        found[used] = inverse @ moments[used]
+        return found
 
 
 class StackedRegression:
@@ -89,7 +91,7 @@ class StackedRegression:
             design(rows.values, self._lines), rows.values[:, rows.causes], rows.masses, ridge=width
         ).coefficients
         self.rows = rows = rows._replace(values=self._with_scores(rows.values))
-        self.members, held_out = list[_Member](), np.zeros((2, len(folds)))
+        self.members = list[_Member]()
         scores = list(range(width, rows.values.shape[1])) if covariates else []
         for fold in tracked(np.unique(folds).tolist()):
             others = rows.take(
@@ -97,14 +99,18 @@ class StackedRegression:
             )
             both = adaptive_splines(others, scores, (seed, fold)), single_index(others, covariates)
             for learner, ridges in enumerate(both):
-                self.members.append(one := _Member(learner, ridges or both[0], rows, folds == fold))
-                held_out[learner, one.fold] = one.held_out
-        step, left = held_out[1] - held_out[0], rows.target - held_out[0]
-        share = np.clip(rows.masses @ (step * left) / (rows.masses @ step**2 + 1e-100), 0, 1)
-        self.shares, self.residuals = (1 - float(share), float(share)), left - share * step
-        """The learners' weights, and each row's held-out residual."""
+                self.members.append(_Member(learner, ridges or both[0], rows, folds == fold))
+        held_out, fitted = np.zeros((2, 2, len(folds)))
+        for one in self.members:
+            held_out[one.learner, one.fold] = one.fitted[one.fold]
+            fitted[one.learner] += one.fitted * 2 / len(self.members)
+        share = _share(held_out, rows)
+        self.shares = np.array([1 - share, share])
+        own, apart = rows.target - self.shares @ fitted, self.shares @ (fitted - held_out)
+        self.residuals = own + apart.clip(-2 * own.std(), 2 * own.std())
+        """Held out, but for the wild guess that a fit may make at an outlying row."""
         self.members = [one for one in self.members if self.shares[one.learner]]
-        self._drawn = [one.drawn(self.residuals, generator) for one in self.members]
+        self._drawn = [one.drawn(rows, self.residuals, generator) for one in self.members]
 
     def at(self, values: Floats, weights: Floats | None = None) -> Drawn:
         """The mean at each row of inputs, or its sums with some weights [sum, row]."""
@@ -122,7 +128,7 @@ class StackedRegression:
         """For each fitted row, the mean at other inputs from the fits that never saw the row."""
         values, means = self._with_scores(values), np.zeros(len(values))
         for one in self.members:
-            own = one.ridges.design(taken(values, one.fold)) @ one.apart
+            own = one.ridges.design(taken(values, one.fold)) @ one.coefficients
             means[one.fold] += self.shares[one.learner] * own
         return means
 
@@ -136,3 +142,10 @@ class StackedRegression:
 
     def _with_scores(self, values: Floats) -> Floats:
         return np.asfortranarray(np.hstack([values, self.expected_causes(values)]))
+
+
+def _share(held_out: Floats, rows: Training) -> float:
+    """The second learner's weight. The few rows at which the two are far apart count for less."""
+    step, left = held_out[1] - held_out[0], rows.target - held_out[0]
+    weights = rows.masses / (1 + (step / (np.abs(left).mean() + 1e-100)) ** 2)
+    return float(np.clip(weights @ (step * left) / (weights @ step**2 + 1e-100), 0, 1))
