@@ -7,12 +7,14 @@ matrix swaps them in and out. Proposals favour terms that fit, so the posterior 
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg.blas import dger
 
 from docause.base.arrays import Floats
-from docause.estimation.heterogeneity.products import Product, Products
+from docause.estimation.heterogeneity.products import Product, Products, gumbel
 from docause.estimation.heterogeneity.training import FLAT, Ridges, Training
 from docause.stats.regression.bases import BasisTerm, design
 from docause.stats.regression.least_squares import WeightedLeastSquares
@@ -20,6 +22,9 @@ from docause.stats.regression.least_squares import WeightedLeastSquares
 _MOST_ROUNDS, _ROUNDS_KEPT, _SWEEPS = 30, 5, 4
 _SETTLED = 20.0
 """A chain ends once the kept rounds have gained less than this in log-likelihood."""
+
+_PRECISE = 3e-3
+"""With less of the variance left than this, a Gram matrix needs double precision."""
 
 _MOST_TERMS = 150
 _FEWEST_ROWS = 8
@@ -34,7 +39,7 @@ def adaptive_splines(rows: Training, lines: Sequence[int], seed: Sequence[int]) 
     noises: list[float] = []
     while len(noises) < _MOST_ROUNDS and not _has_settled(noises, len(rows.target)):
         fit = WeightedLeastSquares(
-            products.matrix(fixed + active), rows.target, rows.masses, ridge=1e-4
+            products.matrix(fixed + active).astype(float), rows.target, rows.masses, ridge=1e-4
         )
         noise = max(float(np.average(fit.loo_residuals**2, weights=rows.masses)), 1e-8)
         noises.append(noise)
@@ -63,15 +68,16 @@ def _has_settled(noises: Sequence[float], rows: int) -> bool:
 class _Pool:
     """The Gram matrix of the target, in place 0, and of some terms, swept on those in use."""
 
-    def __init__(self, matrix: Floats, rows: Training, errors: Floats, noise: float) -> None:
+    def __init__(self, matrix: NDArray[Any], rows: Training, errors: Floats, noise: float) -> None:
         """Takes the matrix over."""
-        matrix[:, 0], roots = rows.target, np.sqrt(rows.masses)
-        common = np.count_nonzero(matrix, axis=0) >= _FEWEST_ROWS
-        matrix -= rows.masses @ matrix / rows.masses.sum()
+        matrix = matrix.astype(np.float64) if noise < _PRECISE else matrix
+        matrix[:, 0], roots = rows.target, np.sqrt(rows.masses).astype(matrix.dtype)
+        common = np.array([np.count_nonzero(own != 0) for own in matrix.T]) >= _FEWEST_ROWS
+        matrix -= roots**2 @ matrix / (roots @ roots)
         matrix *= roots[:, None]
-        gram = matrix.T @ matrix
+        gram = (matrix.T @ matrix).astype(np.float64)
         sizes = gram.diagonal() + 1e-9
-        self.usable, self.variances = common & (sizes > 1e-8), sizes / len(matrix)
+        self.usable, self.variances = common & (sizes > 1e-6), sizes / len(matrix)
         self.gram = gram / np.sqrt(np.outer(self.variances, self.variances)) / noise
         self.inflation = np.maximum(_sandwich(matrix, sizes, errors * roots, rows) / noise, 1)
 
@@ -98,7 +104,7 @@ class _Pool:
         for _ in range(_SWEEPS):
             spare = min(max(len(active) // 2, 6), _MOST_TERMS - len(active))
             slots, empty = active + [0] * spare, math.log(max(spare, 1))
-            noises = generator.gumbel(size=(len(slots), len(gram)))
+            noises = gumbel(generator, (len(slots), len(gram)))
             for slot, noise in zip(generator.permutation(len(slots)).tolist(), noises, strict=True):
                 sizes, shared = gram.diagonal(), gram[0]
                 if old := slots[slot]:
@@ -122,14 +128,14 @@ class _Pool:
         gram[place, place] = -1 / row[place]
 
 
-def _sandwich(matrix: Floats, sizes: Floats, errors: Floats, rows: Training) -> Floats:
+def _sandwich(matrix: NDArray[Any], sizes: Floats, errors: Floats, rows: Training) -> Floats:
     """For each column, the noise that its slope would feel: by the jackknife over rows or clusters.
 
     Without it, a term would be taken for fitting a few noisy rows, or one cluster.
     """
-    columns = matrix.astype(np.float32)
-    parts = rows.by_cluster(columns * errors[:, None].astype(np.float32))
-    shares = rows.by_cluster(columns * columns) / sizes.astype(np.float32)
+    parts = rows.by_cluster(matrix * errors[:, None].astype(matrix.dtype))
+    shares = rows.by_cluster(np.square(matrix, out=matrix))
+    shares /= sizes.astype(matrix.dtype)
     parts -= shares * parts.sum(axis=0)
-    parts /= 1.001 - shares
+    parts /= np.subtract(1.001, shares, out=shares)
     return np.asarray(np.einsum("ij,ij->j", parts, parts) / sizes)

@@ -24,8 +24,8 @@ from docause.estimation.fieller import fieller
 from docause.estimation.heterogeneity.conditional import ConditionalMeans, Treatment
 from docause.estimation.heterogeneity.stacking import Drawn
 from docause.estimation.heterogeneity.summary import Heterogeneity
-from docause.estimation.posing import independence, posed
 from docause.estimation.positivity import FEW_UNITS, is_surrounded
+from docause.estimation.preparing import posed
 from docause.estimation.question import Question
 from docause.estimation.sample import PooledRows, Sample
 from docause.estimation.term_rows import TermRows
@@ -78,7 +78,7 @@ def conditional_effects(asked: Asked) -> Answer | None:
     covariates = [columns[name] for name in in_order(columns)]
     rows, summary, used = _estimate(terms, required, covariates, each)
     settled = all(row.value is not None for row in rows)
-    assumed = [*graph_assumptions(asked.graph, plain), *term.assumptions, *independence(sample)]
+    assumed = [*graph_assumptions(asked.graph, plain), *term.assumptions, *sample.independence]
     return Answer(
         str(query),
         settled,

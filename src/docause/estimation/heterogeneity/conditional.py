@@ -10,7 +10,7 @@ from docause.base.arrays import Floats
 from docause.estimation.clusters import numbered
 from docause.estimation.cross_fitting import split_folds
 from docause.estimation.heterogeneity.encoding import Encoding
-from docause.estimation.heterogeneity.modifiers import Scores, leaves, modifiers
+from docause.estimation.heterogeneity.modifiers import EffectScores, leaves, modifiers
 from docause.estimation.heterogeneity.stacking import Drawn, StackedRegression
 from docause.estimation.heterogeneity.summary import Heterogeneity, Subgroup
 from docause.estimation.heterogeneity.training import Training
@@ -168,7 +168,7 @@ class ConditionalMeans:
         weights = sum(sign * one.weights for one, sign in signed)
         costs = sum(1 / np.maximum(one.chances, 1e-6) for one in treatments)
         scored = rows._replace(target=predicted + weights * errors, masses=rows.masses / costs)
-        scores = Scores(scored, weights**2 * np.mean(errors**2), predicted)
+        scores = EffectScores(scored, weights**2 * np.mean(errors**2), predicted)
         p_value, columns = modifiers(scores, self.encoding, 1 - confidence)
         choosing = (np.arange(len(errors)) if rows.clusters is None else rows.clusters) % 2 == 0
 

@@ -27,7 +27,7 @@ _WORTH_A_SPLIT = 9.0
 """The squared t statistic for a split after the first."""
 
 
-class Scores(NamedTuple):
+class EffectScores(NamedTuple):
     """For each row, a number whose mean given the covariates is the effect."""
 
     rows: Training
@@ -38,7 +38,7 @@ class Scores(NamedTuple):
     """The effect by the fits that never saw the row."""
 
 
-def modifiers(scores: Scores, encoding: Encoding, level: float) -> tuple[float, dict[str, float]]:
+def modifiers(scores: EffectScores, encoding: Encoding, level: float) -> tuple[float, dict[str, float]]:
     """The p-value for any difference, and the columns that pass `level`, taken one by one.
 
     The fitted effects are tried too (Chernozhukov, Demirer, Duflo and Fernández-Val 2018), for
@@ -66,7 +66,7 @@ def modifiers(scores: Scores, encoding: Encoding, level: float) -> tuple[float, 
 
 
 def leaves(
-    scores: Scores, encoding: Encoding, columns: Sequence[str], choosing: Mask
+    scores: EffectScores, encoding: Encoding, columns: Sequence[str], choosing: Mask
 ) -> list[tuple[str, Mask]]:
     """Subgroups by these columns, each in words and as rows. Only the `choosing` rows are read."""
     rows, places = scores.rows, encoding.places(columns)
@@ -87,7 +87,7 @@ def leaves(
     return list(grown(np.ones(len(choosing), bool), []))
 
 
-def _statistics(scores: Scores, given: Floats, columns: Floats) -> Floats:
+def _statistics(scores: EffectScores, given: Floats, columns: Floats) -> Floats:
     """Each column's t statistic beside the given ones.
 
     A few rows may all lack the long tail of the noise, so their own spread can only add to it.
@@ -139,7 +139,7 @@ def _splits(
         yield [(Mention(name, rest, "<="), ~above), (Mention(name, text, ">"), above)]
 
 
-def _gain(scores: Scores, sides: Sequence[Mask]) -> float:
+def _gain(scores: EffectScores, sides: Sequence[Mask]) -> float:
     """The squared t statistic for the difference between two sides."""
     masses, means, variance = scores.rows.masses, [], 1e-100
     for side in sides:

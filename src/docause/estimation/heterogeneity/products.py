@@ -6,9 +6,10 @@ An input that other terms use is likelier (Linero 2018), and so is a product tha
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from docause.base.arrays import Floats
@@ -34,7 +35,9 @@ class Products:
 
     def __init__(self, rows: Training, generator: np.random.Generator) -> None:
         self.rows, self.generator, self.sorted = rows, generator, np.sort(rows.values, axis=0)
-        self._column = lru_cache(_CELLS_KEPT // len(rows.target))(lambda f: f.of(rows.values))
+        self._column = lru_cache(_CELLS_KEPT // len(rows.target))(
+            lambda factor: factor.of(rows.values).astype(np.float32)
+        )
         self.shares: dict[tuple[int, str], float] = {}
         self.by_input, tables, bins = list[list[BasisTerm]](), [], []
         for place, column in enumerate(rows.values.T):
@@ -46,6 +49,7 @@ class Products:
             shapes = Counter(map(_shape, factors))
             total = sum(_SHAPES[shape] for shape in shapes)
             self.shares |= {(place, s): _SHAPES[s] / count / total for s, count in shapes.items()}
+        self._share, self._kind = cache(self._share_of), cache(self._kind_of)
         self.setting = [factor for place in rows.causes for factor in self.by_input[place]]
         self._starts = np.cumsum([0, *map(len, self.by_input)])
         self._log_shares = np.log([self._share(f) for own in self.by_input for f in own])
@@ -56,9 +60,9 @@ class Products:
         """[factor, bin]: its value at the mean of each bin of its input."""
         self._squares = self._table.power(2)
 
-    def matrix(self, products: Sequence[Product]) -> Floats:
-        """A column of ones, and one for each product."""
-        matrix = np.ones((len(self.rows.target), len(products) + 1), order="F")
+    def matrix(self, products: Sequence[Product]) -> NDArray[np.float32]:
+        """A column of ones, and one for each product. Single precision is enough to choose by."""
+        matrix = np.ones((len(self.rows.target), len(products) + 1), np.float32, order="F")
         for column, product in zip(matrix.T[1:], products, strict=True):
             for factor in product:
                 column *= self._column(factor)
@@ -66,17 +70,20 @@ class Products:
 
     def log_prior(self, pool: Sequence[Product], active: Sequence[Product]) -> Floats:
         """For each product, how many like it to expect beside the active ones."""
-        causes, known, width = self.rows.causes, set(active), len(self.by_input)
+        known, rates = set(active), []
         uses = Counter(factor.input for product in active for factor in self._bare(product))
-        total, kinds, rates = uses.total() + _CONCENTRATION, Counter(map(self._kind, active)), []
+        even, total = _CONCENTRATION / len(self.by_input), uses.total() + _CONCENTRATION
+        inputs = [(uses[place] + even) / total for place in range(len(self.by_input))]
+        kinds, causes = Counter(map(self._kind, active)), self.rows.causes
         for product in pool:
             own, kind = product in known, self._kind(product)
             chances = [
-                self._share(factor) / len(causes)
-                if factor.input in causes
-                else self._share(factor)
-                * (uses[factor.input] - own + _CONCENTRATION / width)
-                / total
+                self._share(factor)
+                * (
+                    1 / len(causes)
+                    if factor.input in causes
+                    else inputs[factor.input] - own / total
+                )
                 for factor in product
             ]
             chance = math.prod(chances) * math.factorial(kind[1])
@@ -93,16 +100,17 @@ class Products:
 
         Sums over the bins of each input score all factors at once.
         """
-        parents, masses = self._parents(active), self.rows.masses[:, None]
+        parents = self._parents(active)
+        masses, pulls = np.array([self.rows.masses, self.rows.masses * left], np.float32)[..., None]
         matrix, count = self.matrix(parents[1:]), len(parents)
         both = np.empty((len(matrix), 2 * count), np.float32)
-        both[:, :count], both[:, count:] = matrix * (masses * left[:, None]), matrix**2 * masses
-        sums, totals = (self._bins @ both).astype(float), both.sum(axis=0, dtype=float) + 1e-12
+        both[:, :count], both[:, count:] = matrix * pulls, matrix**2 * masses
+        sums, totals = (self._bins @ both).astype(float), both.sum(axis=0) + 1e-12
         shared, crossed = np.split(self._table @ sums, 2, axis=1)
         means, sizes = crossed / totals[count:], self._squares @ sums[:, count:]
         spreads = np.abs(sizes - means * crossed) + 1e-3 * sizes + 1e-9
         gains = (shared - means * totals[:count]) ** 2 / spreads / (2 * noise)
-        gains += self._log_shares[:, None] + self.generator.gumbel(size=gains.shape)
+        gains += self._log_shares[:, None] + gumbel(self.generator, gains.shape)
         gains -= [2.0 * len(self._bare(parent)) for parent in parents]
         best = np.argsort(-np.maximum.reduceat(gains, self._starts[:-1]), axis=None)
         for rank, at in enumerate(best[:_EXTENSIONS].tolist()):
@@ -160,13 +168,18 @@ class Products:
     def _bare(self, product: Product) -> Product:
         return tuple(factor for factor in product if factor.input not in self.rows.causes)
 
-    def _kind(self, product: Product) -> tuple[bool, int]:
+    def _kind_of(self, product: Product) -> tuple[bool, int]:
         """Whether it has a cause, and how many other factors."""
         degree = len(self._bare(product))
         return degree < len(product), degree
 
-    def _share(self, factor: BasisTerm) -> float:
+    def _share_of(self, factor: BasisTerm) -> float:
         return self.shares[factor.input, _shape(factor)]
+
+
+def gumbel(generator: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+    """Noise that makes the greatest of some log odds a draw from them."""
+    return -np.log(generator.standard_exponential(shape) + 1e-300)
 
 
 def _knots(ranked: Floats) -> Floats:

@@ -5,6 +5,7 @@ are averaged. Draws come from the wild bootstrap (Wu 1986) of the held-out resid
 and from the priors.
 """
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ _DRAWS = 40
 
 _SHOCK = 0.6**0.5
 """A fit to four folds varies 5/4 as much as the five fits' mean, and their spread shows 1/4."""
+
+_CAUTION = 2.0
+"""Chance in the fits adds to that in the held-out rows."""
 
 _MOST_SEARCHED = 20_000
 """The rows on which one fold's terms are chosen."""
@@ -145,7 +149,11 @@ class StackedRegression:
 
 
 def _share(held_out: Floats, rows: Training) -> float:
-    """The second learner's weight. The few rows at which the two are far apart count for less."""
-    step, left = held_out[1] - held_out[0], rows.target - held_out[0]
-    weights = rows.masses / (1 + (step / (np.abs(left).mean() + 1e-100)) ** 2)
-    return float(np.clip(weights @ (step * left) / (weights @ step**2 + 1e-100), 0, 1))
+    """The chance that the second learner is the better, as in pseudo-BMA+ (Yao et al. 2018).
+
+    The few rows at which the two are far apart count for less.
+    """
+    errors, step = rows.target - held_out, held_out[1] - held_out[0]
+    weights = rows.masses / (1 + (step / (np.abs(errors).mean() + 1e-100)) ** 2)
+    gains = rows.by_cluster(weights * (errors[0] ** 2 - errors[1] ** 2))
+    return round(NormalDist().cdf(gains.sum() / (_CAUTION * gains.std() * len(gains) ** 0.5 + 1e-100)), 2)

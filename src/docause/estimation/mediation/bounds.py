@@ -6,7 +6,7 @@ import numpy as np
 
 from docause.estimation.answer import Row
 from docause.estimation.asked import Asked
-from docause.estimation.posing import posed
+from docause.estimation.preparing import posed
 from docause.estimation.question import Question
 from docause.identification.query import Query
 

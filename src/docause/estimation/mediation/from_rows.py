@@ -13,7 +13,7 @@ from docause.estimation.from_rows import with_numbers
 from docause.estimation.mediation import nested_means
 from docause.estimation.mediation.nested_means import Worlds
 from docause.estimation.mediation.paths import Adjusting, Paths, adjusting
-from docause.estimation.posing import independence, posed
+from docause.estimation.preparing import posed
 from docause.estimation.problem import EstimationProblem
 from docause.estimation.term_rows import TermRows
 from docause.identification.estimand import cut
@@ -66,7 +66,7 @@ def effects_from_rows(
         names = ", ".join(graph.names(held.covariates | held.confounders))
         notes = [f"by adjustment for {names}"] * bool(names) + sample.notes
         remarked = [
-            one.remarked(independence(sample), notes).traced(method=_NATURAL, subpopulation=None)
+            one.remarked(sample.independence, notes).traced(method=_NATURAL, subpopulation=None)
             for one in estimates
             if one is not None
         ]
