@@ -19,7 +19,7 @@ from docause.estimation.heterogeneity.training import FLAT, Ridges, Training
 from docause.stats.regression.bases import BasisTerm, design
 from docause.stats.regression.least_squares import WeightedLeastSquares
 
-_MOST_ROUNDS, _ROUNDS_KEPT, _SWEEPS = 30, 5, 4
+_MOST_ROUNDS, _SWEEPS = 30, 4
 _SETTLED = 20.0
 """A chain ends once the kept rounds have gained less than this in log-likelihood."""
 
@@ -49,10 +49,10 @@ def adaptive_splines(rows: Training, lines: Sequence[int], seed: Sequence[int]) 
         prior = products.log_prior(pool, active)
         for places in sampler.draws(len(fixed), len(active), prior, slab, products.generator):
             active = [pool[place - 1] for place in places]
-            ridges = (noise / slab * sampler.variances[places]).tolist()
+            ridges = (noise / slab * (sampler.variances * sampler.inflation)[places]).tolist()
             drawn.append(dict.fromkeys(fixed, FLAT) | dict(zip(active, ridges, strict=True)))
         slab = (0.02 + sampler.second_moments(places).sum()) / (1 + len(places))
-    drawn = drawn[-_ROUNDS_KEPT * _SWEEPS :]
+    drawn = drawn[-_kept(len(noises)) * _SWEEPS :]
     used = list(dict.fromkeys(product for one in drawn for product in one))
     penalties = np.array([[FLAT, *(one.get(own, math.inf) for own in used)] for one in drawn])
     terms = [reduce(lambda rest, factor: factor._replace(times=rest), own) for own in used]
@@ -60,9 +60,13 @@ def adaptive_splines(rows: Training, lines: Sequence[int], seed: Sequence[int]) 
 
 
 def _has_settled(noises: Sequence[float], rows: int) -> bool:
-    if len(noises) <= _ROUNDS_KEPT + 1:
-        return False
-    return rows / 2 * math.log(min(noises[:-_ROUNDS_KEPT]) / min(noises)) < _SETTLED
+    earlier = noises[: -_kept(len(noises))]
+    return len(earlier) > 1 and rows / 2 * math.log(min(earlier) / min(noises)) < _SETTLED
+
+
+def _kept(rounds: int) -> int:
+    """The longer a chain took to find its terms, the longer it waits for more."""
+    return max(3, 1 + rounds // 3)
 
 
 class _Pool:
@@ -72,14 +76,15 @@ class _Pool:
         """Takes the matrix over."""
         matrix = matrix.astype(np.float64) if noise < _PRECISE else matrix
         matrix[:, 0], roots = rows.target, np.sqrt(rows.masses).astype(matrix.dtype)
-        common = np.array([np.count_nonzero(own != 0) for own in matrix.T]) >= _FEWEST_ROWS
+        common = (matrix != 0).view(np.int8).sum(axis=0, dtype=np.int32) >= _FEWEST_ROWS
         matrix -= roots**2 @ matrix / (roots @ roots)
         matrix *= roots[:, None]
         gram = (matrix.T @ matrix).astype(np.float64)
         sizes = gram.diagonal() + 1e-9
         self.usable, self.variances = common & (sizes > 1e-6), sizes / len(matrix)
         self.gram = gram / np.sqrt(np.outer(self.variances, self.variances)) / noise
-        self.inflation = np.maximum(_sandwich(matrix, sizes, errors * roots, rows) / noise, 1)
+        least = noise + rows.clustered_noise(matrix)
+        self.inflation = np.maximum(_sandwich(matrix, sizes, errors * roots, rows), least) / noise
 
     def second_moments(self, places: list[int]) -> Floats:
         """Of the coefficients in use, with their terms standardised."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
@@ -65,6 +65,11 @@ class Treatment:
         """What each row's residual counts in its score. For a dose they correct the slope."""
         tilts = self._left * self._away(self.fit.rows.values) / (self._left.var(axis=0) + 1e-12)
         return np.asarray(self.arm / truncated(self.chances, self.arm) * (1 + tilts.sum(axis=1)))
+
+    @cached_property
+    def predicted(self) -> Floats:
+        """Each fitted row's mean outcome with it, by the fits that never saw the row."""
+        return self.fit.model.held_out(self.applied(self.fit.rows.values))
 
     def _away(self, values: Floats) -> Floats:
         return np.asarray((self.set - self.fit.model.expected_causes(values))[:, self.doses])
@@ -152,7 +157,7 @@ class ConditionalMeans:
         """Whether the regression may speak for the units without overlap: as for an average, if
         they are few, or like the others in all that predicts the outcome."""
         common = np.all([one.covered for one in treatments], axis=0)
-        scores = (self.model.held_out(one.applied(self.rows.values)) for one in treatments)
+        scores = (one.predicted for one in treatments)
         return bool(1 - common.mean() <= FEW_UNITS or are_alike(scores, ~common, common))
 
     def heterogeneity(
@@ -163,8 +168,7 @@ class ConditionalMeans:
         signed = list(zip(treatments, signs, strict=True))
         covered = np.all([one.covered for one in treatments], axis=0)
         everyone = covered | self.extrapolates(treatments)
-        means = [self.model.held_out(one.applied(rows.values)) for one in treatments]
-        predicted = np.array(signs) @ means
+        predicted = np.array(signs) @ [one.predicted for one in treatments]
         weights = sum(sign * one.weights for one, sign in signed)
         costs = sum(1 / np.maximum(one.chances, 1e-6) for one in treatments)
         scored = rows._replace(target=predicted + weights * errors, masses=rows.masses / costs)
@@ -172,39 +176,40 @@ class ConditionalMeans:
         p_value, columns = modifiers(scores, self.encoding, 1 - confidence)
         choosing = (np.arange(len(errors)) if rows.clusters is None else rows.clusters) % 2 == 0
 
-        def subgroup(condition: str, units: Mask, read: Mask | bool) -> Subgroup | None:
-            if not all((units & read & one.arm).any() for one in treatments):
-                return None
-            mean = self._average(signed, units & read, covered).by_cluster(rows.clusters)
-            value, *_, low, high = (float(n * self.scale * unit) for n in mean.numbers(confidence))
-            return Subgroup(condition, float(rows.masses @ units / len(units)), value, (low, high))
-
-        found = leaves(scores, self.encoding, list(columns), choosing)
         suffix = "" if everyone.all() else ", with overlap"
-        groups = (subgroup(words + suffix, units & everyone, ~choosing) for words, units in found)
-        average = subgroup("all" + suffix, everyone, True)
-        if average is None:
+        found = [("all", everyone, everyone)] + [
+            (words, units & everyone, units & everyone & ~choosing)
+            for words, units in leaves(scores, self.encoding, list(columns), choosing)
+        ]
+        if not (found := [own for own in found if all(t.arm[own[2]].any() for t in treatments)]):
             return None
-        return Heterogeneity(average, p_value, columns, [*filter(None, groups)], confidence)
+        averages = self._averages(signed, np.array([own[2] for own in found]), predicted, covered)
+        groups = []
+        for (words, units, _), mean in zip(found, averages, strict=True):
+            value, *_, low, high = (float(n * self.scale * unit) for n in mean.numbers(confidence))
+            share = float(rows.masses @ units / len(units))
+            groups.append(Subgroup(words + suffix, share, value, (low, high)))
+        return Heterogeneity(groups[0], p_value, columns, groups[1:], confidence)
 
-    def _average(self, signed: Sequence[tuple[Treatment, int]], units: Mask, covered: Mask) -> Mean:
-        """The mean in some rows by AIPW. The model's error that the weights leave is added to its
-        own (Antonelli, Papadogeorgou and Dominici 2022)."""
-        rows, model = self.rows.take(units), self.model
-        shares, errors = rows.masses / rows.masses.sum(), model.residuals[units]
-        weights = shares * 0
+    def _averages(
+        self, signed: Sequence[tuple[Treatment, int]], groups: Mask, effects: Floats, covered: Mask
+    ) -> Iterator[Mean]:
+        """The mean in each group of rows, by AIPW. The model's error that the weights leave is
+        added to its own (Antonelli, Papadogeorgou and Dominici 2022)."""
+        rows, model = self.rows, self.model
+        shares = groups * rows.masses / (groups @ rows.masses)[:, None]
+        weights = np.zeros(shares.shape)
         for one, sign in signed:
-            total = shares @ (one.arm / truncated(one.chances, one.arm))[units]
-            weights += sign * shares * one.weights[units] / total
-        terms = [(model.at(one.applied(rows.values)), sign) for one, sign in signed]
-        effects = reduce(lambda total, term: total.plus(*term), terms[1:], terms[0][0])
-        fitted = model.at(rows.values)
-        value = shares @ effects.values + weights @ (rows.target - fitted.values)
-        draws = shares @ effects.draws + weights @ (rows.target[:, None] - fitted.draws)
-        left = Drawn(np.array([value]), draws[None], effects.weights).errors[0]
-        influence = shares * (effects.values - shares @ effects.values) + weights * errors
-        doubt = math.hypot(2 * left, shares @ ~covered[units])
-        return Mean.exact(value, influence)._replace(extrapolation=doubt).spread_over(units)
+            totals = shares @ (one.arm / truncated(one.chances, one.arm))
+            weights += sign * shares * one.weights / totals[:, None]
+        total = model.at(rows.values, -weights)
+        for one, sign in signed:
+            total = total.plus(model.at(one.applied(rows.values), shares), sign)
+        values = total.values + weights @ rows.target
+        influence = shares * (effects - (shares @ effects)[:, None]) + weights * model.residuals
+        doubts = np.hypot(2 * total.errors, shares @ ~covered)
+        for value, own, doubt in zip(values, influence, doubts, strict=True):
+            yield Mean.exact(value, own)._replace(extrapolation=doubt).by_cluster(rows.clusters)
 
     def _as_inputs(self, places: list[int]) -> Inputs:
         """Some of the covariates, which are standardised already."""

@@ -38,7 +38,9 @@ class EffectScores(NamedTuple):
     """The effect by the fits that never saw the row."""
 
 
-def modifiers(scores: EffectScores, encoding: Encoding, level: float) -> tuple[float, dict[str, float]]:
+def modifiers(
+    scores: EffectScores, encoding: Encoding, level: float
+) -> tuple[float, dict[str, float]]:
     """The p-value for any difference, and the columns that pass `level`, taken one by one.
 
     The fitted effects are tried too (Chernozhukov, Demirer, Duflo and Fernández-Val 2018), for
@@ -151,6 +153,7 @@ def _gain(scores: EffectScores, sides: Sequence[Mask]) -> float:
 
 def _in_words(path: Sequence[Mention]) -> str:
     """Without a condition that a later one makes idle."""
+    path = sorted(path, key=lambda one: (one.variable != path[0].variable, one.sign != ">"))
     last = {(one.variable, one.sign, one.sign == "!=" and one.value): one for one in path}
     fixed = {one.variable for one in path if one.sign == "="}
     return ", ".join(

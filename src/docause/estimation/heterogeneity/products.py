@@ -49,7 +49,7 @@ class Products:
             shapes = Counter(map(_shape, factors))
             total = sum(_SHAPES[shape] for shape in shapes)
             self.shares |= {(place, s): _SHAPES[s] / count / total for s, count in shapes.items()}
-        self._share, self._kind = cache(self._share_of), cache(self._kind_of)
+        self._share, self._bare = cache(self._share_of), cache(self._without_causes)
         self.setting = [factor for place in rows.causes for factor in self.by_input[place]]
         self._starts = np.cumsum([0, *map(len, self.by_input)])
         self._log_shares = np.log([self._share(f) for own in self.by_input for f in own])
@@ -165,10 +165,10 @@ class Products:
         knot = float(column[min(max(at, 0), len(column) - 1)])
         return factor._replace(number=knot + 1e-12 * (factor.shape == "below"))
 
-    def _bare(self, product: Product) -> Product:
+    def _without_causes(self, product: Product) -> Product:
         return tuple(factor for factor in product if factor.input not in self.rows.causes)
 
-    def _kind_of(self, product: Product) -> tuple[bool, int]:
+    def _kind(self, product: Product) -> tuple[bool, int]:
         """Whether it has a cause, and how many other factors."""
         degree = len(self._bare(product))
         return degree < len(product), degree

@@ -15,7 +15,7 @@ from docause.estimation.heterogeneity.training import FLAT, Ridges, Training
 from docause.stats.regression.bases import BasisTerm, design
 from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
 
-_STEPS, _UPDATES = 4, 5
+_STEPS, _UPDATES = 3, 4
 _MOST_COLUMNS = 500
 _KNOTS = (-1.0, 0.0, 1.0, 2.0)
 
@@ -79,9 +79,10 @@ def _by_evidence(
     roots = np.sqrt(rows.masses)
     matrix, target = matrix * roots[:, None], rows.target * roots
     gram, moments, noise = matrix.T @ matrix, target @ matrix, 0.5
+    clustered = rows.clustered_noise(matrix)
     for _ in range(_UPDATES):
         variances[:2] = 1 / FLAT, turning
-        ridges = np.maximum(noise / variances[groups], FLAT)
+        ridges = np.maximum((noise + clustered * (groups > 0)) / variances[groups], FLAT)
         inverse = gram_inverse(gram, ridges)
         found, used = inverse @ moments, 1 - ridges * inverse.diagonal()
         left = target @ target - found @ (moments + ridges * found)

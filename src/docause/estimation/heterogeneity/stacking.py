@@ -13,17 +13,19 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.threads import tracked
+from docause.estimation.cross_fitting import FOLDS
 from docause.estimation.heterogeneity.adaptive_splines import adaptive_splines
 from docause.estimation.heterogeneity.single_index import single_index
 from docause.estimation.heterogeneity.training import Ridges, Training
 from docause.stats.regression.bases import BasisTerm, Mask, design, taken
 from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
 
-_DRAWS = 40
+_DRAWS = 36
 """For each learner and fold."""
 
-_SHOCK = 0.6**0.5
-"""A fit to four folds varies 5/4 as much as the five fits' mean, and their spread shows 1/4."""
+_JACKKNIFE = 0.5
+"""The share of the sampling variance that is read from the spread of the folds' fits, which also
+shows how the choice of terms varies. The bootstrap gives the rest."""
 
 _CAUTION = 2.0
 """Chance in the fits adds to that in the held-out rows."""
@@ -70,7 +72,8 @@ class _Member:
         """[column, draw]: the coefficients, and then draws of them."""
         matrix, draws = self.ridges.design(rows.values), [self.coefficients]
         parts = rows.by_cluster(matrix * (rows.masses * errors * ~self.fold)[:, None])
-        shocks = generator.standard_normal((_DRAWS, len(parts))) @ parts * _SHOCK
+        shocks = generator.standard_normal((_DRAWS, len(parts))) @ parts
+        shocks *= np.sqrt((1 - _JACKKNIFE) * (1 - 1 / FOLDS))
         scales = np.sqrt(np.nan_to_num(self.ridges.penalties, posinf=0) * np.mean(errors**2))
         for draw, shock in enumerate(shocks):
             at = draw % len(scales)
@@ -94,7 +97,9 @@ class StackedRegression:
         self._scores = WeightedLeastSquares(
             design(rows.values, self._lines), rows.values[:, rows.causes], rows.masses, ridge=width
         ).coefficients
-        self.rows = rows = rows._replace(values=self._with_scores(rows.values))
+        lines = np.column_stack([np.ones(len(folds)), rows.values])
+        rows = rows.with_shared(WeightedLeastSquares(lines, rows.target, ridge=1.0).residuals)
+        rows = rows._replace(values=self._with_scores(rows.values))
         self.members = list[_Member]()
         scores = list(range(width, rows.values.shape[1])) if covariates else []
         for fold in tracked(np.unique(folds).tolist()):
@@ -124,9 +129,14 @@ class StackedRegression:
             found.append((matrix if weights is None else weights @ matrix) @ coefficients)
         shares = np.array([self.shares[one.learner] for one in self.members])
         shares /= shares.sum()
-        means = shares @ [own[:, 0] for own in found]
-        draws = np.hstack([own[:, 1:] for own in found])
-        return Drawn(means, draws, np.repeat(shares / _DRAWS, _DRAWS))
+        centres = np.array([own[:, 0] for own in found])
+        alike = np.equal.outer(*[[one.learner for one in self.members]] * 2)
+        apart = centres - alike / alike.sum(axis=1) @ centres
+        apart *= np.sqrt(_JACKKNIFE * (FOLDS - 1)) - 1
+        draws = np.hstack(
+            [own[:, 1:] + more[:, None] for own, more in zip(found, apart, strict=True)]
+        )
+        return Drawn(shares @ centres, draws, np.repeat(shares / _DRAWS, _DRAWS))
 
     def held_out(self, values: Floats) -> Floats:
         """For each fitted row, the mean at other inputs from the fits that never saw the row."""
@@ -156,4 +166,6 @@ def _share(held_out: Floats, rows: Training) -> float:
     errors, step = rows.target - held_out, held_out[1] - held_out[0]
     weights = rows.masses / (1 + (step / (np.abs(errors).mean() + 1e-100)) ** 2)
     gains = rows.by_cluster(weights * (errors[0] ** 2 - errors[1] ** 2))
-    return round(NormalDist().cdf(gains.sum() / (_CAUTION * gains.std() * len(gains) ** 0.5 + 1e-100)), 2)
+    return round(
+        NormalDist().cdf(gains.sum() / (_CAUTION * gains.std() * len(gains) ** 0.5 + 1e-100)), 2
+    )

@@ -24,12 +24,15 @@ class Training(NamedTuple):
     target: Floats
     masses: Floats
     clusters: Clusters | None
+    shared: float = 0.0
+    """The variance of the noise that the rows of a cluster have in common."""
 
     def take(self, rows: Mask | NDArray[np.intp]) -> "Training":
         """Some of the rows."""
         clusters = None if self.clusters is None else numbered(self.clusters[rows])
         values = taken(self.values, rows)
-        return Training(values, self.causes, self.target[rows], self.masses[rows], clusters)
+        target, masses = self.target[rows], self.masses[rows]
+        return self._replace(values=values, target=target, masses=masses, clusters=clusters)
 
     def by_cluster(self, parts: NDArray[Any]) -> NDArray[Any]:
         """The sums of an array [row, any] within each cluster."""
@@ -38,6 +41,21 @@ class Training(NamedTuple):
         order = np.argsort(self.clusters, kind="stable")
         starts = np.flatnonzero(np.diff(self.clusters[order], prepend=-1))
         return np.add.reduceat(parts[order], starts)
+
+    def with_shared(self, residuals: Floats) -> "Training":
+        """The rows with that variance, from the products of residuals within clusters."""
+        sums, sizes = (self.by_cluster(own) for own in (residuals, np.ones(len(residuals))))
+        pairs = float(sizes @ sizes) - len(residuals)
+        return self._replace(
+            shared=pairs and max(float(sums @ sums - residuals @ residuals) / pairs, 0)
+        )
+
+    def clustered_noise(self, matrix: NDArray[Any]) -> Floats:
+        """For each column, what that variance adds to the noise that its slope feels."""
+        if not self.shared:
+            return np.zeros(matrix.shape[1])
+        sums, sizes = self.by_cluster(matrix), np.square(matrix).sum(axis=0) + 1e-12
+        return np.asarray(self.shared * np.maximum(np.square(sums).sum(axis=0) / sizes - 1, 0))
 
 
 class Ridges(NamedTuple):

@@ -18,7 +18,7 @@ from docause.graphs.marks import ANCESTRAL
 from docause.graphs.nodesets import NodeSet, first, members, reach
 from docause.identification.estimand import Estimand, estimands_of
 from docause.identification.expressions import Expression, plain_sum, probability, product, shifted
-from docause.identification.ida import Member, distinct_members, envelope
+from docause.identification.ida import distinct_members, envelope, graph_of_member
 from docause.identification.identify import values_of
 from docause.identification.query import Query
 from docause.identification.rendering import Formula, Written
@@ -46,7 +46,7 @@ def mediation_answer(asked: Asked) -> Answer:
         )
     if graph.kind != "cpdag":
         return _in_graph(asked, query)
-    own = [_as_graph(graph, member) for member in distinct_members(graph, goals)]
+    own = [graph_of_member(graph, member) for member in distinct_members(graph, goals)]
     if asked.model is not graph and own[1:]:
         raise InputError("'through' needs rows where the fitted class leaves these arrows open")
     cases = [
@@ -247,15 +247,6 @@ def _formula(
         return Written(plain_sum(covariates | inner, body), values, mean_of)
 
     return Formula(graph.nodes, tuple(written(*one) for one in worlds), query)
-
-
-def _as_graph(graph: Graph, member: Member) -> Graph:
-    names, arrows = graph.nodes, member.arrows
-    edges = [
-        (names[a], "->", names[b]) for b, own in enumerate(arrows.parents) for a in members(own)
-    ]
-    pairs = ((a, b) for b, own in enumerate(arrows.spouses) for a in members(own) if a < b)
-    return Graph([*edges, *((names[a], "<->", names[b]) for a, b in pairs)], nodes=names)
 
 
 def _condition(graph: Graph, member: Graph, nodes: NodeSet) -> str:

@@ -238,10 +238,7 @@ def _unconfounded(found: Discovery, query: Query) -> str:
     causes = _causes(graph, query)
     if query.feature and not any(term.shifts and not term.among for term in query.terms):
         return ""
-    causeless = 0
-    for rule, _, heads in found.constraints.sources if found.constraints else ():
-        causeless |= heads * (rule.kind == "forbidden" and "*" in rule.causes)
-    if not causes & ~causeless:
+    if not causes & ~support.causeless:
         return f"nothing causes {', '.join(graph.names(causes))}, hidden or measured, as stated"
     joined = {name for a, _, b in support.best.edges for name in (a, b)}
     joined |= {name for factor in found.factors for name in factor.columns}

@@ -28,6 +28,9 @@ _MOST_COVARIATES = 40
 _WORTH_A_QUESTION = 0.75
 """In units of what counts as agreement. Adjusting for any column moves a value a little."""
 
+_NAMED_ORDER = 1 / 3
+"""The odds on the order that a query with mediators takes for granted, before the arrows speak."""
+
 _STRUCTURAL = 3.0
 """How far apart two parent sets of a cause count where there are no rows to tell."""
 
@@ -48,6 +51,8 @@ class OrderReadings:
         self._outcomes = graph.node_set([m.variable for t in query.terms for m in t.outcomes])
         self._named = graph.node_set(query.variables)
         self._drawn = orderings(support, self._causes, self._outcomes, seed)
+        if query.mediators:
+            self._allow_mediation()
         for one in found.determined:
             self._keep_with_outcome(one)
         if table is not None and table.time is not None:
@@ -84,6 +89,22 @@ class OrderReadings:
         return [
             self._pair(at, bool(overall[at] > 0.5) and not own[at]) for at in ranked if wanted[at]
         ]
+
+    def _allow_mediation(self) -> None:
+        """Whoever names a mediator takes it to be one. So that order keeps some weight, whatever
+        the learned arrows say: paths that cancel hide an edge."""
+        known, cause = self._support.known, 1 << self._causes[0]
+
+        def after(nodes: NodeSet) -> NodeSet:
+            return nodes | node_set(node for node, own in enumerate(known) if own & nodes)
+
+        mediators, last = node_set(self._causes[1:]), after(self._outcomes)
+        if last & (cause | mediators):
+            return
+        for one in list(self._drawn):
+            first = one.before[0] & ~last & ~after(mediators)
+            before = first, *((own | first | cause) & ~last for own in one.before[1:])
+            self._drawn.append(one._replace(before=before, weight=one.weight * _NAMED_ORDER))
 
     def _keep_with_outcome(self, formula: Determined) -> None:
         """The parts of a computed outcome are no covariates, unless known to be earlier."""
