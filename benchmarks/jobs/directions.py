@@ -1,12 +1,12 @@
 """Directions from the noise, on other people's sets with a known truth.
 
-Options: `tuebingen`, `csuite`, `netsim`, `syntren`, or `tables` for real tables with a known order.
+Options: `tuebingen`, or `tables` for real tables with a known order. `real_data graphs` has CSuite,
+NetSim and SynTReN.
 The constants were chosen on the Tübingen pairs 1, 5, 9 and so on. The other half is no clean test:
 its failures led to the rule on point masses.
 """
 
 import json
-from functools import partial
 
 import numpy as np
 
@@ -39,24 +39,8 @@ def _tuebingen():
         return [label, len(pairs), decided / weights.sum(), right / decided, chance / decided]
 
     header = ["half", "pairs", "decided", "right", "mean chance"]
-    print_table(header, [row("chosen on", halves[1]), row("other", halves[3])])
-
-
-def _graphs(name):
-    rows = []
-    for path in sorted((data_folder() / "benchmarks" / name).glob("*.csv.gz")):
-        label = path.name.removesuffix(".csv.gz")
-        lines = path.with_name(f"{label}.truth.graph").read_text().splitlines()
-        truth = {tuple(line.split(" -> ")) for line in lines if "->" in line}  # some have cycles
-        found = docause.learn(path, jobs=1)
-        arrows = set(_arrows(found))
-        pairs = {frozenset(edge[::2]) for edge in found.graph.edges} | set(map(frozenset, truth))
-        noise = {own for own in arrows if found.basis(*own) == "noise"}
-        sure = {own for own in arrows if found.confidence(*own) >= 0.9}
-        counts = (truth, arrows & truth, noise, noise & truth, sure, sure & truth)
-        rows.append([label, *map(len, counts), len(pairs) - len(arrows & truth)])
-    header = ["set", "true", "found", "noise", "right", "at 0.9", "right", "wrong or open"]
-    print_table(header, [*rows, ["all", *np.sum([row[1:] for row in rows], axis=0).tolist()]])
+    both = row("all", halves[1] + halves[3])
+    print_table(header, [row("chosen on", halves[1]), row("other", halves[3]), both])
 
 
 def _tables():
@@ -82,6 +66,5 @@ def _tables():
 
 PARTS = {
     "tuebingen": _tuebingen,
-    **{name: partial(_graphs, name) for name in ("csuite", "netsim", "syntren")},
     "tables": _tables,
 }

@@ -2,7 +2,8 @@
 
 A score that has a quicker form, `rough`, is searched twice: with that, and then from its best DAG.
 For categories it is qNML, after which comes the form of the adaptive score that suits the rows; for
-curves it is the score of a sample. Further sweeps show what else is plausible.
+curves it is the score of a sample, whose clearest arrows then stay. Further sweeps show what else
+is plausible.
 """
 
 from dataclasses import dataclass

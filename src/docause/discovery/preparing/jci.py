@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError, unknown_name
-from docause.base.names import in_order, matching, natural_key
+from docause.base.names import in_order, matching, natural_key, split_lag
 from docause.discovery.amending import SORTS_LAST, amended, pair_of
 from docause.discovery.confidence.decisive import FEWEST_ROWS, gain_of, member_of, shift_decides
 from docause.discovery.knowledge.order import class_of
@@ -77,12 +77,16 @@ def inferred_targets(
 ) -> dict[str, tuple[str, ...]]:
     """For each condition, the variables that its context points into."""
     return {
-        context.condition: tuple(
-            n for n, own in zip(names, parents, strict=False) if own >> node & 1
-        )
+        context.condition: tuple(names[child] for child in _acted_on(parents, node, names))
         for node, context in enumerate(contexts, start=len(names))
         if context.condition is not None
     }
+
+
+def _acted_on(parents: Relation, context: int, names: Sequence[str]) -> list[int]:
+    """A context's children, but for a series' earlier values, which only share its condition."""
+    children = (child for child in range(len(names)) if parents[child] >> context & 1)
+    return [n for n in children if not (lag := split_lag(names[n]))[1] or lag[0] not in names]
 
 
 def target_notes(
@@ -94,9 +98,8 @@ def target_notes(
         if context.condition is None:
             continue
         gains = {
-            name: round(gain_of(score, node, child, list(members(own ^ 1 << node))), 2)
-            for child, (name, own) in enumerate(zip(names, parents, strict=False))
-            if own >> node & 1
+            names[n]: round(gain_of(score, node, n, list(members(parents[n] ^ 1 << node))), 2)
+            for n in _acted_on(parents, node, names)
         }
         ranked = sorted(gains, key=gains.__getitem__, reverse=True)
         slight = [name for name in ranked[1:] if gains[name] < _SLIGHT * gains[ranked[0]]]
