@@ -55,8 +55,9 @@ def of_outcome(
     else:
         own = table[outcome.variable]
         column = np.where(own.missing, np.nan, outcome.of(values_of([own])[own.name]))
+        condition = None if periods is None else periods.condition
         _check_seen(column, table, outcome, periods)
-        systems = likely_systems(found, table, outcome, seed, unrolled=row is None)
+        systems = likely_systems(found, table, outcome, condition, seed, unrolled=row is None)
     names = dict.fromkeys(own.variable for system, _ in systems for own in system.mechanisms)
     others = [name for name in found.graph.nodes if name in kinds and not split_lag(name)[1]]
     variables, notes = in_order([*names, *others]), [*_graph_notes(found, systems, table)]
@@ -82,6 +83,13 @@ def of_outcome(
             raise InputError(f"{outcome.label} never varies, so nothing drives it")
         parts = shares(shapley.other_noise)
         result = replace(result, unexplained=abs(parts.values.pop(outcome.variable)))
+        raised = [
+            f"{name}={states[1]}"
+            for name, share in parts.values.items()
+            if share and (states := kinds.get(name)) and spelled_numbers(states) is None
+            if len(states) == 2 and name not in parts.unsigned
+        ]
+        notes += [f"Signs are those of the effect of {_named(raised)}."] * bool(raised)
         if both := [n for n in parts.unsigned if n in parts.values and parts.intervals[n][0] > 0]:
             notes.append(
                 f"No one sign holds for {_named(both)}; such shares are given as positive."
@@ -100,7 +108,7 @@ def of_outcome(
 
 def of_system(model: Any, periods: Periods, confidence: float, independent: bool) -> Attribution:
     """The mechanisms that changed. With no `model`, any variable may cause any other."""
-    table, later, labels = periods
+    table, later, labels, _ = periods
     if (rows := int((~later).sum())) < root_causes.FEWEST_ROWS:
         raise InputError(
             f"{table.source}: the baseline {labels[0]!r} has {rows} rows, and "

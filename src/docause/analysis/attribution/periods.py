@@ -21,6 +21,7 @@ class Periods(NamedTuple):
     table: Table
     later: NDArray[np.bool_]
     labels: tuple[str, str]
+    condition: str
 
 
 def two_periods(table: Table, condition: str, baseline: object, against: object) -> Periods:
@@ -44,7 +45,7 @@ def two_periods(table: Table, condition: str, baseline: object, against: object)
     if blank := int((np.array(labels) == "")[codes].sum()):
         rows = replace(rows, notes=(*rows.notes, f"left out {blank:,} rows without a {condition}"))
     name = ", ".join(others) if len(others) <= _MOST_NAMED else "the others"
-    return Periods(rows, later[kept], (first, name))
+    return Periods(rows, later[kept], (first, name), condition)
 
 
 def as_conditions(periods: Periods) -> Table:

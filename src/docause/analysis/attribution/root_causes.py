@@ -50,7 +50,7 @@ class _Test(NamedTuple):
     z: float
     aspect: Aspect
     distance: float = 0.0
-    """The size of the residuals' innovations, as a multiple of that in the baseline."""
+    """The mean square of the residuals' innovations, beyond chance, in the baseline's units."""
     misfit: float = 0.0
     """The size of the residuals."""
     given: tuple[str, ...] = ()
@@ -169,6 +169,8 @@ class _Monitor:
             z, _ = shift(gaps[old], gaps[~old], np.zeros(1), serial=self._serial)
             found.append(_Test(z, "missing"))
         best = max(reversed(found), key=lambda one: abs(one.z))
+        if best.aspect == "spread" and numbers_of(self._table[name]) is None:
+            best = best._replace(aspect="level")  # a state has only its chance
         z = among(best.z, len(found[1:]) or 1)
         return best._replace(z=z, misfit=sum(one.misfit for one in found))
 
@@ -195,9 +197,9 @@ class _Monitor:
         z, aspect = shift(left[:rows], left[rows:], shared, serial=self._serial)
         if self._unbroken and abs(first := step(left[:rows], left[rows:], shared)) > abs(z):
             z, aspect = first, "level"
-        fresh = whitened(left, self._rho(left[:rows])) ** 2
-        usual = fresh[: rows - 1].mean() if self._serial else fresh[:rows].mean()
-        distance = fresh[rows - len(left) :].mean() / usual if usual else 0.0
+        fresh = whitened(left, self._rho(left[:rows]))
+        later = fresh[rows - len(left) :] / (fresh[: rows - len(left)].std() or math.inf)
+        distance = later.mean() ** 2 + max(later.var() - 1 - 3 * math.sqrt(2 / len(later)), 0)
         return _Test(z, aspect, float(distance), float(np.mean(left[rows:] ** 2)), given)
 
     def _rho(self, series: Floats) -> float:

@@ -75,6 +75,8 @@ def estimated_shares(
         weights=weights.repeat(len(levels)),
         method="inverted_cdf",
     )
+    if swap is other_noise:
+        low, high = low.clip(-1), high.clip(max=1)
     spans = (np.array([np.minimum(low, mean), np.maximum(high, mean)]).T + 0.0).tolist()
     return Shares(
         {name: float(mean[at]) + 0.0 for name, at in places.items()},

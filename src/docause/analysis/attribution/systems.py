@@ -13,7 +13,7 @@ from docause.analysis.attribution.lack_of_fit import with_missed_curve
 from docause.analysis.attribution.outcomes import ScoredOutcome, numbers_of
 from docause.analysis.attribution.shapley import PERIOD, System
 from docause.base.arrays import Floats
-from docause.base.errors import InputError
+from docause.base.errors import InputError, LimitError
 from docause.base.names import in_order, split_lag
 from docause.base.threads import tracked
 from docause.discovery.confidence.posterior import drawn_dags
@@ -21,6 +21,7 @@ from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import draw
 from docause.graphs.nodesets import Relation, members, node_set, reach, reverse
+from docause.models.fitting.fitting import MAX_MAGNITUDE
 from docause.models.fitting.linear_gaussian import fit_linear_gaussian
 from docause.models.fitting.regressions import fit_logistic, fit_numeric
 from docause.models.imputation import Imputer
@@ -34,7 +35,7 @@ from docause.models.mechanisms import (
     values_of,
 )
 from docause.models.regressions import Regression
-from docause.tables.table import Categorical, Column, Table
+from docause.tables.table import Categorical, Column, Continuous, Table
 
 FEWEST_ROWS = 3
 _DAGS, _SWEEPS, _MOST_STEPS = 20, 20, 60
@@ -47,10 +48,21 @@ Families = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 def likely_systems(
-    found: Discovery, table: Table, outcome: ScoredOutcome, seed: int, *, unrolled: bool
+    found: Discovery,
+    table: Table,
+    outcome: ScoredOutcome,
+    condition: str | None,
+    seed: int,
+    *,
+    unrolled: bool,
 ) -> list[tuple[System, float]]:
-    """Each with its weight. If they are `unrolled`, `X:1` is X's own past and no cause apart."""
-    graph, dags = found.graph, _dags(found, seed)
+    """Each with its weight. If they are `unrolled`, `X:1` is X's own past and no cause apart.
+
+    The `condition` may be a node. Its edges go, since every mechanism may differ by it anyway.
+    """
+    graph = found.graph
+    others = ~graph.node_set([name for name in graph.nodes if name == condition])
+    dags: list[Relation] = [[own & others for own in dag] for dag in _dags(found, seed)]
     lags = {n: v for n in graph.nodes if unrolled and (v := split_lag(n)[0]) != n and v in table}
     if found.support is not None:
         dags = _with_weak_edges(graph, dags, table, outcome.variable, lags)
@@ -59,6 +71,10 @@ def likely_systems(
     )
     needed = {n for own in counted for name, parents in own for n in (name, *parents)}
     _check_no_hidden_causes(graph, needed, outcome.variable)
+    if lacking := in_order(needed.difference(table.names)):
+        raise InputError(
+            f"{table.source}: no column holds {lacking[0]!r}, a cause of {outcome.variable}"
+        )
     whole = table.select([*in_order(needed), *[PERIOD] * (PERIOD in table)])
     filled = _filled(whole, Graph.from_parents(graph.nodes, dags[0]), seed)
     fitted = cache(lambda name, parents: _fitted(whole, filled, name, parents))
@@ -102,7 +118,7 @@ def _with_weak_edges(
     """An edge that wasn't learned is no effect of 0, so the rows give the number."""
     target, place = _as_numbers(table[outcome]), graph.index[outcome]
     ranked = sorted(
-        (node for node, name in enumerate(graph.nodes) if name not in lags),
+        (node for node, name in enumerate(graph.nodes) if name in table and name not in lags),
         key=lambda node: -abs(round(float(_as_numbers(table[graph.nodes[node]]) @ target), 9)),
     )
     changed: list[Relation] = []
@@ -146,6 +162,12 @@ def _filled(table: Table, dag: Graph, seed: int) -> Table:
     for column in table.columns:
         if (~column.missing).sum() < FEWEST_ROWS:
             raise InputError(f"{table.source}: {column.name!r} has fewer than {FEWEST_ROWS} values")
+        size = np.nanmax(np.abs(column.values)) if isinstance(column, Continuous) else 1
+        if size and not 1 / MAX_MAGNITUDE < size < MAX_MAGNITUDE:
+            raise LimitError(
+                f"{table.source}: the numbers in {column.name!r} are about {size:.0e}; "
+                "change the column's unit"
+            )
     if not any(column.missing.any() for column in table.columns):
         return table
     places = {name: place for place, name in enumerate(table.names)}
@@ -198,7 +220,7 @@ def _mechanism(family: Table) -> Mechanism:
     coded = [one for one in parents if isinstance(one, Categorical)]
     shape = tuple(len(one.states) for one in coded)
     parameters = math.prod(shape) * (1 + len(parents) - len(coded))
-    enough = len(parents) <= 1 or parameters * _ROWS_FOR_A_PARAMETER <= len(family)
+    enough = parameters <= max(len(family) / _ROWS_FOR_A_PARAMETER, 2)
     names = tuple(one.name for one in parents)
     if isinstance(child, Categorical):
         if len(coded) < len(parents) or not enough:
@@ -211,7 +233,7 @@ def _mechanism(family: Table) -> Mechanism:
     rows = Table.of(family.columns)
     lines = fit_linear_gaussian(star, rows, child.name) if enough else None
     if lines is not None and lines.counts is not None and parents:
-        few = lines.counts.min() < _ROWS_FOR_A_PARAMETER * len(lines.inputs)
+        few = coded and lines.counts.min() < _ROWS_FOR_A_PARAMETER * len(lines.inputs)
         lines = None if few or lines.unseen.any() else lines
     return fit_numeric(child, parents, lines)
 
