@@ -62,7 +62,7 @@ def write_report(
         answers = [
             best_of(model, opened, query, costs, request.seed)
             if isinstance(query, Goal)
-            else answer_model(model, query, table, prices, request.seed)
+            else answer_model(model, query, table, None, request.seed)
             for query in tracked(parsed)
         ]
     outcomes: list[str | None] = [*([explain] if isinstance(explain, str) else explain or ())]
@@ -71,7 +71,8 @@ def write_report(
         shares = [explain_model(model, opened, one, None, None, 0.95, options) for one in outcomes]
     with in_stage(options.progress, "planning"):
         planned = with_all_rows(model, opened, costs) if goal else (found, prices)
-        plan = plan_model(*planned, request)
+        questions = answers[0].questions if request.question and not goal else None
+        plan = plan_model(*planned, request, asked=questions)
     options.progress("drawing", 0, 0)
     report = Report(
         title or (Path(source).name if isinstance(source, str | os.PathLike) else "Causal report"),

@@ -165,8 +165,7 @@ def _trust(report: Report) -> str:
     for answer in answers:
         notes = [str(answer.sensitivity or ""), *answer.notes]
         lead = f"Notes on {answer.query}:" if len(answers) > 1 else "Notes:"
-        advice = answer.plan_notes if answer.settled_by else report.plan.notes
-        elsewhere = ("", *caveats, *report.notes, *advice)
+        elsewhere = ("", *caveats, *report.notes, *report.plan.notes)
         parts.append(bullets((note for note in notes if note not in elsewhere), lead))
     said = dict.fromkeys(note for one in report.attributions for note in one.notes)
     fresh = (note for note in said if note not in (*caveats, *report.notes))

@@ -253,7 +253,7 @@ def _row_notes(row: Values, systems: Sequence[tuple[System, float]]) -> list[str
         if own.log_density(row)[0] == -np.inf:
             raise InputError(
                 f"the row has probability 0: {own.variable} can't be "
-                f"{own.states[row[own.variable][0]]}"  # type: ignore[attr-defined]
+                f"{own.states[row[own.variable][0]]}"
                 + f" with its values of {_named(own.parents)}"
                 * bool(own.parents)
             )

@@ -27,7 +27,7 @@ class _Bent(NumericMechanism):
         vars(self).update(variable=self.own.variable, parents=self.own.parents, counts=None)
 
     def outcome(self, values: Values, noise: Floats) -> Floats:
-        return self.own.outcome(values, noise) + self._bend(values)
+        return np.asarray(self.own.outcome(values, noise) + self._bend(values))
 
     def moments(self, values: Values) -> tuple[Floats, Floats]:
         means, variances = self.own.moments(values)
