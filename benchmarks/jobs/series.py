@@ -1,7 +1,7 @@
 """Series: lagged graphs against tigramite's PCMCI+, on simulated and on public series.
 
 Options: `simulated [VARIABLES ...]`, `public`, or `looking` for what the search for a time and a
-unit costs and how often it errs. The peer takes a minute at 100 variables.
+unit costs and how often it errs. The peer takes minutes from 100 variables on.
 """
 
 import json

@@ -47,6 +47,7 @@ INDEPENDENT = {
     "categories": coded,
     "sums": sums,
     "sorted": lambda rng, n: linked(rng, n).sort_values("b"),
+    "each sorted": lambda rng, n: linked(rng, n).apply(np.sort),
     "sorted and numbered": lambda rng, n: linked(rng, n).sort_values("b").assign(id=range(n)),
     "sorted by a lost column": lambda rng, n: linked(rng, n).sort_values("b").drop(columns="b"),
     "sorted by two": lambda rng, n: with_grade(rng, n).sort_values(["a", "b"]),

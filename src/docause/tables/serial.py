@@ -53,13 +53,15 @@ def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) 
         values, joined = np.where(coded[:, None], values[:, 1:], changes), joined[1:] & joined[:-1]
     keys, inner = _sort_keys(values, coded, joined)
     sorting, values = values[keys], values[~keys & ~_is_periodic(values)]
+    if len(values) < 2:
+        return False
     free = values[_moves_freely(values, sorting, inner)]
     leads = len(free) > 1 and not keys.any() and _leads(_standardised(free), inner)
     if leads or _fades_twice(free, inner):
         return True
     # Noise, or a value that seldom changes, hides the fading until rows are taken together.
     is_sorted = (np.abs(np.diff(sorting, 2)) > 1e-9).any()
-    lengths = () if is_sorted or not len(values) else _BLOCKS
+    lengths = () if is_sorted else _BLOCKS
     blocks = (_in_blocks(values, joined, n) for n in lengths if len(joined) >= n * _FEWEST_BLOCKS)
     return any(_fades_twice(own[_are_smooth(own, whole)], whole) for own, whole in blocks)
 

@@ -12,6 +12,7 @@ from docause.tables.clocks import Clock, Steps, clocks, is_cyclic, readings
 from docause.tables.codes import count_of
 from docause.tables.columns import MAX_STATES
 from docause.tables.dates import date_text
+from docause.tables.lags import places_in_time
 from docause.tables.numbers import number_text
 from docause.tables.options import TableOptions
 from docause.tables.repeats import are_distinct, first_copies
@@ -64,7 +65,7 @@ def with_structure(
         if found is not None and (found.unit or not slipped):
             return found
     for one, clock in slipped:
-        order = np.lexsort([clock.steps, one.codes])
+        order = np.lexsort((clock.steps, one.codes.astype(np.int64)))
         _check_distinct(
             replace(table, unit=one.name), clock.names[0], order, one.codes, clock.steps
         )
@@ -87,7 +88,7 @@ def dependence(table: Table) -> str | None:
         values = standard_numbers(table, but=[str(table.unit)])
         if (likeness(values, table.units) > ALIKE).any():
             return f"rows with the same {table.unit or 'run of the clock'!r} are alike"
-    if table.times is not None and is_serial(table, np.lexsort([table.times, runs]), runs):
+    if table.times is not None and is_serial(table, np.argsort(places_in_time(table)), runs):
         along = f" along {table.time!r}" if table.time else ""
         return f"the rows follow on from each other{along}"
     return None

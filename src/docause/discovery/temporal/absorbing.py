@@ -16,6 +16,7 @@ from docause.stats.copula import TiedResiduals, normal_scores
 from docause.stats.intervals import critical_value
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
+from docause.tables.codes import numbered
 from docause.tables.table import Column, Continuous, Table
 from docause.tables.units import group_means
 
@@ -33,7 +34,7 @@ def within(table: Table, groups: NDArray[np.integer]) -> tuple[Table, Pairs]:
     The part of a level that the groups' own columns explain stays. Categories and tied numbers keep
     a trace of their group, so their edges must pass a test within the groups.
     """
-    groups = np.unique(groups, return_inverse=True)[1]
+    groups = numbered(groups)
     bases = [column_basis(column) for column in table.columns]
     owners = np.repeat(np.arange(len(bases)), [len(own) for own in bases])
     means = group_means(terms := np.concatenate(bases), groups)

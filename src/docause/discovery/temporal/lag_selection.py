@@ -13,6 +13,7 @@ from docause.base.arrays import Floats
 from docause.stats.intervals import critical_value
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import gram_inverse
+from docause.tables.codes import count_of
 from docause.tables.lags import FEWEST_ROWS, check_past, earlier_rows
 from docause.tables.table import Continuous, Table
 from docause.tables.units import group_means
@@ -186,5 +187,5 @@ def _usable_past(table: Table, terms: int, stated: int | None) -> NDArray[np.int
 
 def _least_correlation(table: Table) -> float:
     """Taking out a unit's mean makes its T rows correlate by about -1/T (Nickell 1981)."""
-    units = 1 if table.units is None else np.count_nonzero(np.bincount(table.units))
-    return max(_LEAST_CORRELATION, 2 * int(units) / len(table))
+    units = 1 if table.units is None else count_of(table.units)
+    return max(_LEAST_CORRELATION, 2 * units / len(table))

@@ -16,7 +16,7 @@ from docause.identification.query import Query
 from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.clocks import is_clock
 from docause.tables.table import Continuous, Table
-from docause.tables.units import MANY_UNITS, standard_numbers
+from docause.tables.units import has_many_units, standard_numbers
 
 _SPLINE_TURNS, _MOST_TURNS = 4, 256
 _MOST_CELLS = 5_000_000
@@ -24,7 +24,7 @@ _MOST_CELLS = 5_000_000
 
 def with_curves_in_time(graph: Graph, query: Query, table: Table) -> tuple[Graph, Table]:
     """Both with a node for each such curve, if the graph has a clock that confounds."""
-    panel = table.units is not None and table.units.max() + 1 >= MANY_UNITS
+    panel = has_many_units(table)
     for node, name in enumerate(graph.nodes):
         if name not in table or name in query.variables or graph.links.parents[node]:
             continue

@@ -15,14 +15,15 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.errors import InputError
 from docause.base.names import split_lag
+from docause.estimation.absorbing import FixedEffects
 from docause.estimation.answer import Row
-from docause.estimation.clusters import clusters_of, held_out
+from docause.estimation.clusters import clusters_of, held_out, numbered
 from docause.stats.intervals import by_cluster, upper_margin
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.clocks import is_calendar
 from docause.tables.table import Categorical, Column, Table
-from docause.tables.units import MANY_UNITS, group_means
+from docause.tables.units import has_many_units
 
 _QUARTILES = (0.25, 0.5, 0.75)
 _CALENDAR_KNOTS = tuple(np.arange(1, 24) / 24)
@@ -162,26 +163,21 @@ class Autoregression:
             equations.append(_Equation(rows, line, errors, target, places, slopes))
         return equations
 
-    @cached_property
-    def _is_panel(self) -> bool:
-        return self.table.units is not None and len(np.unique(self.table.units)) >= MANY_UNITS
-
     def _line(self, terms: Floats, rows: NDArray[np.intp]) -> WeightedLeastSquares:
         """The first term on the rest, with a level for each unit and, in a panel, each period."""
         units, times = self.table.units, self.table.times
-        terms = terms - terms.mean(axis=1, keepdims=True)
-        sizes = np.abs(terms).max(axis=1, keepdims=True)
-        for groups in [units, times] * 3 if self._is_panel else [units]:
-            if groups is not None:
-                terms -= group_means(terms, groups[rows])[:, groups[rows]]
-        terms *= np.abs(terms).max(axis=1, keepdims=True) > 1e-9 * sizes
+        groups = [units, times] if has_many_units(self.table) else [units]
+        factors = [numbered(own[rows]) for own in groups if own is not None]
+        levels = FixedEffects(factors or [np.zeros(len(rows), np.intp)], np.ones(len(rows)))
+        terms = np.array([levels.net(own) for own in terms])
         return WeightedLeastSquares(terms[1:].T, terms[0])
 
     def _unbiased(self, slopes: Floats, terms: Floats, rows: NDArray[np.intp]) -> Floats:
         """The split-panel jackknife (Dhaene and Jochmans 2015), for the bias of short series."""
-        if not self._is_panel or self.table.times is None or np.ptp(self.table.times[rows]) < 5:
+        times = self.table.times
+        if not has_many_units(self.table) or times is None or np.ptp(times[rows]) < 5:
             return slopes
-        early = self.table.times[rows] <= np.median(self.table.times[rows])
+        early = times[rows] <= np.median(times[rows])
         halves = [self._line(terms[:, own], rows[own]).coefficients for own in (early, ~early)]
         return np.asarray(np.where(np.all(halves, axis=0), 2 * slopes - np.mean(halves, 0), slopes))
 
