@@ -74,6 +74,10 @@ def conditional_effects(asked: Asked) -> Answer | None:
     columns = {one.name: one for one in term.offered}
     columns |= {one.name: one for one in map(sample.columns.__getitem__, members(required | known))}
     if outside and asked.offered is None:
+        if outside == names:
+            raise InputError(
+                f"{each.source}: the graph lacks {', '.join(outside)}, so nothing says whether the cause affects it"
+            )
         sample.notes.append(f"not used, since the graph lacks them: {', '.join(outside)}")
     covariates = [columns[name] for name in in_order(columns)]
     rows, summary, used = _estimate(terms, required, covariates, each)
@@ -215,14 +219,17 @@ def _each(
     values = encoding.of({column.name: column for column in each.columns}, size)
     rows, places, lacking = _unknown(term.question, size), places.ravel(), 0
     extrapolating = fit.extrapolates(treatments)
+    rare = 0.0 if term.part.unbounded else np.ptp(term.limits) * math.sqrt(2)
+    least = np.array([[rare / one.arm.sum()] for one in treatments])
     for pattern in tracked(np.unique(places[~strange]).tolist()):
         alike, found = np.flatnonzero((places == pattern) & ~strange), list[Row]()
         known = list(compress(each.names, ~blanks[alike[0], 1:]))
         for means, uncovered in fit.at(treatments, values[alike], known):
-            found += _rows(term, fit, means, uncovered, extrapolating=extrapolating)
+            found += _rows(term, fit, means, uncovered, least, extrapolating=extrapolating)
             lacking += int((uncovered > FEW_UNITS).any(axis=0).sum())
         for place, row in zip(alike.tolist(), found, strict=True):
-            rows[place] = replace(row, at=rows[place].at)
+            row.at.update(rows[place].at)
+            rows[place] = row
     if lacking and extrapolating:
         term.assumptions.append(
             f"the regression holds for {lacking:,} of these rows without overlap"
@@ -239,7 +246,7 @@ def _each(
 
 def _unknown(question: Question, size: int) -> list[Row]:
     (row,) = question.rows(question.unknown())
-    return [replace(row, at={"row": str(place + 1)}) for place in range(size)]
+    return [Row({"row": str(place + 1)}, None, row.interval, row.bounds) for place in range(size)]
 
 
 def _rows(
@@ -247,10 +254,14 @@ def _rows(
     fit: ConditionalMeans,
     means: Sequence[Drawn],
     uncovered: Floats,
+    least: Floats,
     *,
     extrapolating: bool,
 ) -> list[Row]:
-    """Without overlap, a mean may be off by the outcome's spread, or else be anything."""
+    """Without overlap, a mean may be off by the outcome's spread, or else be anything.
+
+    `least` is the error that two rare outcomes would give each mean, though none turned up.
+    """
     question, limits = term.question, term.part.limits()
     critical, lacking = critical_value(question.confidence, fit.freedom), uncovered > FEW_UNITS
 
@@ -258,7 +269,7 @@ def _rows(
         return np.clip(numbers * fit.scale + fit.centre, *limits)
 
     means = [Drawn(in_units(one.values), in_units(one.draws), one.weights) for one in means]
-    doubts, signs = uncovered * fit.scale, [1, -1] if question.query.ratio else question.query.signs
+    doubts, signs = np.hypot(uncovered * fit.scale, least), question.query.signs
     total = reduce(lambda t, one: t.plus(*one), zip(means[1:], signs[1:], strict=True), means[0])
     margin = critical * np.hypot(total.errors, np.linalg.norm(doubts, axis=0))
     margins = critical * np.hypot([one.errors for one in means], doubts)

@@ -100,25 +100,29 @@ class StackedRegression:
         lines = np.column_stack([np.ones(len(folds)), rows.values])
         rows = rows.with_shared(WeightedLeastSquares(lines, rows.target, ridge=1.0).residuals)
         rows = rows._replace(values=self._with_scores(rows.values))
-        self.members = list[_Member]()
         scores = list(range(width, rows.values.shape[1])) if covariates else []
+        self.members, held_out, share = list[_Member](), np.zeros((2, len(folds))), 0.5
         for fold in tracked(np.unique(folds).tolist()):
             others = rows.take(
                 generator.permutation(np.flatnonzero(folds != fold))[:_MOST_SEARCHED]
             )
-            both = adaptive_splines(others, scores, (seed, fold)), single_index(others, covariates)
-            for learner, ridges in enumerate(both):
-                self.members.append(_Member(learner, ridges or both[0], rows, folds == fold))
-        held_out, fitted = np.zeros((2, 2, len(folds)))
-        for one in self.members:
-            held_out[one.learner, one.fold] = one.fitted[one.fold]
-            fitted[one.learner] += one.fitted * 2 / len(self.members)
-        share = _share(held_out, rows)
+            index = single_index(others, covariates) if share else None
+            share *= index is not None
+            splines = adaptive_splines(others, scores, (seed, fold)) if share < 1 else None
+            for learner, ridges in enumerate((splines, index)):
+                if ridges is not None:
+                    self.members.append(one := _Member(learner, ridges, rows, folds == fold))
+                    held_out[learner, one.fold] = one.fitted[one.fold]
+            if fold and 0 < share < 1:  # a learner that has plainly lost is fitted no more
+                share = _share(held_out[:, folds <= fold], rows.take(folds <= fold))
         self.shares = np.array([1 - share, share])
-        own, apart = rows.target - self.shares @ fitted, self.shares @ (fitted - held_out)
+        self.members = [one for one in self.members if self.shares[one.learner]]
+        self._weights = self.shares[[one.learner for one in self.members]]
+        self._weights /= self._weights.sum()
+        fitted = self._weights @ [one.fitted for one in self.members]
+        own, apart = rows.target - fitted, fitted - self.shares @ held_out
         self.residuals = own + apart.clip(-2 * own.std(), 2 * own.std())
         """Held out, but for the wild guess that a fit may make at an outlying row."""
-        self.members = [one for one in self.members if self.shares[one.learner]]
         self._drawn = [one.drawn(rows, self.residuals, generator) for one in self.members]
 
     def at(self, values: Floats, weights: Floats | None = None) -> Drawn:
@@ -127,16 +131,12 @@ class StackedRegression:
         for member, coefficients in zip(self.members, self._drawn, strict=True):
             matrix = member.ridges.design(values)
             found.append((matrix if weights is None else weights @ matrix) @ coefficients)
-        shares = np.array([self.shares[one.learner] for one in self.members])
-        shares /= shares.sum()
         centres = np.array([own[:, 0] for own in found])
         alike = np.equal.outer(*[[one.learner for one in self.members]] * 2)
-        apart = centres - alike / alike.sum(axis=1) @ centres
-        apart *= np.sqrt(_JACKKNIFE * (FOLDS - 1)) - 1
-        draws = np.hstack(
-            [own[:, 1:] + more[:, None] for own, more in zip(found, apart, strict=True)]
-        )
-        return Drawn(shares @ centres, draws, np.repeat(shares / _DRAWS, _DRAWS))
+        apart, means = centres - alike / alike.sum(axis=1) @ centres, self._weights @ centres
+        moves = means - centres + apart * np.sqrt(_JACKKNIFE * (FOLDS - 1))
+        draws = [own[:, 1:] + move[:, None] for own, move in zip(found, moves, strict=True)]
+        return Drawn(means, np.hstack(draws), np.repeat(self._weights / _DRAWS, _DRAWS))
 
     def held_out(self, values: Floats) -> Floats:
         """For each fitted row, the mean at other inputs from the fits that never saw the row."""

@@ -18,7 +18,7 @@ from docause.estimation.clusters import held_out
 from docause.estimation.front_door import two_sided_mean
 from docause.estimation.influence import Mean
 from docause.estimation.mediation.paths import Adjusting
-from docause.estimation.outcome_regression import selected_fit
+from docause.estimation.outcome_regression import fit_outcome
 from docause.estimation.positivity import FEW_UNITS, has_counterpart, truncated
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet, members
@@ -81,11 +81,11 @@ def _natural(
     if not layout.reaches(arm, doses):
         return Mean.unknown(outer.limits, len(arm), 1.0)
     outcome, names = outer.outcome(at)[rows], outer.graph.names(mediators)
-    terms = selected_fit(layout, outcome, counted=False).terms
-    terms += [term for term in _interactions(layout, names) if term not in terms]
-    line = WeightedLeastSquares(design(layout.values, terms), outcome, masses)
-    matrix = design(layout.set_to(arm, doses), terms)
-    mean, shares = inner.adjusted_mean(matrix @ line.coefficients, covariates, rows, at, masses)
+    fit = fit_outcome(layout, adjustment.learners, outcome, counted=False)
+    terms = list(dict.fromkeys([*fit.terms, *_interactions(layout, names)]))
+    line = WeightedLeastSquares(design(layout.values, terms), fit.line.target, masses)
+    matrix, predicted = fit._replace(terms=terms, line=line).at(layout.set_to(arm, doses))
+    mean, shares = inner.adjusted_mean(predicted, covariates, rows, at, masses)
     if inner.adjusted is None or np.isnan(mean.values[0]):
         return mean
     weights, uncovered = np.zeros(len(arm)), 0.0
