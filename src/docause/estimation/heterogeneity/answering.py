@@ -76,7 +76,7 @@ def conditional_effects(asked: Asked) -> Answer | None:
     if outside and asked.offered is None:
         if outside == names:
             raise InputError(
-                f"{each.source}: the graph lacks {', '.join(outside)}, so nothing says whether the cause affects it"
+                f"{each.source}: none of its columns is in the graph: {', '.join(names)}"
             )
         sample.notes.append(f"not used, since the graph lacks them: {', '.join(outside)}")
     covariates = [columns[name] for name in in_order(columns)]

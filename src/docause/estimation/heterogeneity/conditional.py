@@ -189,7 +189,9 @@ class ConditionalMeans:
             value, *_, low, high = (float(n * self.scale * unit) for n in mean.numbers(confidence))
             share = float(rows.masses @ units / len(units))
             groups.append(Subgroup(words + suffix, share, value, (low, high)))
-        return Heterogeneity(groups[0], p_value, columns, groups[1:], confidence)
+        return Heterogeneity(
+            groups[0], p_value, columns, groups[1:] if groups[2:] else [], confidence
+        )
 
     def _averages(
         self, signed: Sequence[tuple[Treatment, int]], groups: Mask, effects: Floats, covered: Mask

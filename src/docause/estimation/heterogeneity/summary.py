@@ -28,7 +28,7 @@ class Heterogeneity:
     columns: dict[str, float]
     """The effect modifiers, each with its p-value given those before it."""
     subgroups: list[Subgroup]
-    """They divide the units among them."""
+    """No unit is in two of them."""
     confidence: float
 
     title = "Average effects"
