@@ -169,7 +169,10 @@ def made_by_hand(table: Table, names: Sequence[str]) -> tuple[str, str] | None:
 
 def _spread(table: Table, name: str) -> tuple[float, str]:
     column = table[name]
-    return float(np.nanstd(column.values)) if isinstance(column, Continuous) else 0.0, name
+    if not isinstance(column, Continuous):
+        return 0.0, name
+    largest = np.nanmax(np.abs(column.values))  # so that no square overflows
+    return float(largest * np.nanstd(column.values / largest)), name
 
 
 def _usable_past(table: Table, terms: int, stated: int | None) -> NDArray[np.intp]:
