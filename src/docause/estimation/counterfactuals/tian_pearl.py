@@ -65,8 +65,8 @@ def _term(asked: Asked, term: Term, states: NamedStates, assumed: list[str]) -> 
     own = values[name] if term.kind == "E" else response(term, values, states).astype(np.intp)
     kept, facts = met(term.do, values, states), met(term.among, values, states)
     cells = (2 * kept + facts) * len(scores) + own
-    shares = np.bincount(cells, masses * met(term.given, values, states), 4 * len(scores))
-    shares = shares.astype(np.float64)
+    masses = masses * met(term.given, values, states)
+    shares = np.bincount(cells, masses, 4 * len(scores)).astype(np.float64)
     if not shares.reshape(2, 2, -1)[:, 1].any():
         raise impossible(term.given + term.among)
     caps = _caps(asked, term, assumed) if term.do else np.ones((2, len(scores)))

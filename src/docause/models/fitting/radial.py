@@ -15,10 +15,10 @@ from docause.stats.regression.bases import BasisTerm
 from docause.stats.regression.forward_selection import enough_rows, spread_rows
 from docause.stats.regression.least_squares import WeightedLeastSquares
 
-_WIDTHS = (1.6, 2.6)
+_WIDTHS = (1.1, 1.6, 2.6)
 """In the inputs' standard deviations."""
 
-_CENTRES_FOR_EACH_INPUT, _ROWS_FOR_EACH_CENTRE = 30, 10
+_CENTRES_FOR_EACH_INPUT, _ROWS_FOR_EACH_CENTRE = 40, 10
 _RIDGES = np.logspace(-4, 3, 22)
 _LEAST_EVIDENCE = 6.0
 """Twice the log of the Bayes factor."""
