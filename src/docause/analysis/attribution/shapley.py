@@ -18,6 +18,8 @@ from docause.analysis.attribution.outcomes import ScoredOutcome
 from docause.base.arrays import Floats
 from docause.base.names import split_lag
 from docause.models.mechanisms import CategoricalMechanism, Mechanism, NumericMechanism, Values
+from docause.models.noise_shapes import NumericSupport
+from docause.models.regressions import AdditiveNoise
 
 PERIOD = "\0period"
 """A parent of every mechanism of a change: 0 in the baseline, and 1 after it."""
@@ -105,10 +107,12 @@ def noise_of(row: Values) -> Swap:
     def swap(
         own: Mechanism, values: dict[str, NDArray[Any]], swapped: NDArray[np.bool_], draws: Draws
     ) -> NDArray[Any]:
-        family = {name: row[name].repeat(draws.count) for name in (own.variable, *own.parents)}
+        # A state, a count or a rounded number leaves a range of noise; others fix it.
+        count = 1 if isinstance(own, AdditiveNoise) and own.support == NumericSupport() else draws.count
+        family = {name: row[name].repeat(count) for name in (own.variable, *own.parents)}
         with np.errstate(invalid="ignore"):
             noise = own.noise(family, draws.generator)
-        noise = np.where(np.isfinite(noise), noise, 0)
+        noise = np.broadcast_to(np.where(np.isfinite(noise), noise, 0), draws.count)
         usual = draws.repeated(draws.noise(own))
         found = own.outcome(values, np.where(swapped, draws.repeated(noise), usual))
         if not isinstance(own, NumericMechanism):

@@ -25,11 +25,13 @@ from docause.base.threads import tracked
 from docause.estimation.answer import Span
 from docause.estimation.network_inference import drawn_mechanism
 from docause.models.mechanisms import CategoricalMechanism, Mechanism
+from docause.models.regressions import Regression
 
 MAX_VARIABLES = 300
 """Behind one outcome. Time and memory grow with their square."""
 _BATCHES, _REDRAWS, _FEWEST_REDRAWS = 16, 24, 8
-_CELLS = 300_000
+"""Regressions are slow to redraw, and get half as many; Student's t allows for that."""
+_CELLS = 150_000
 """The values of mechanisms that an estimate takes. Its redraws take about as many together."""
 _LEAST_AGREEMENT = 0.3
 """For a sign: what more noise adds to the outcome, as a share of what it adds or takes away."""
@@ -57,7 +59,8 @@ def estimated_shares(
     places = {name: place for place, name in enumerate(variables)}
     values, errors, net, gross = found = np.zeros((4, len(systems), len(places)))
     weights = np.array([weight for _, weight in systems])
-    redraws = np.maximum(_REDRAWS * weights, _FEWEST_REDRAWS).astype(int)
+    slow = any(isinstance(own, Regression) for own in systems[0][0].mechanisms)
+    redraws = np.maximum(_REDRAWS / (1 + slow) * weights, _FEWEST_REDRAWS).astype(int)
     for at, (system, weight) in enumerate(tracked(systems)):
         own = [places[one.variable] for one in system.mechanisms]
         found[:, at, own] = _in_system(system, swap, weight, redraws[at], seed + at)
@@ -98,7 +101,7 @@ def _in_system(system: System, swap: Swap, weight: float, redraws: int, seed: in
         )
     # States jump where numbers glide, so small differences take more draws; tables are quick.
     coded = sum(isinstance(own, CategoricalMechanism) for own in system.mechanisms)
-    cells = _CELLS * weight * (1 + 8 * bool(coded) + 8 * (swap is other_noise))
+    cells = _CELLS * weight * (1 + 16 * bool(coded) + 16 * (swap is other_noise))
     size = 2 * int(
         np.clip(cells / (players * (players + 1) * system.steps**0.5 * 2 * _BATCHES), 8, 2048)
     )
