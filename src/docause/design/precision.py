@@ -61,7 +61,7 @@ def plan_check(problem: DesignProblem) -> Plan:
     assert query is not None
     assert table is not None
     trial = _Trial(problem, query, table)
-    width = trial.spread * _CHECK[query.terms[0].kind]
+    width = trial.adjustment[1] * _CHECK[query.terms[0].kind]
     total = trial.runs_for(width)
     return trial.plan(total if trial.run_cost else USUAL_ROWS, 0, total, width)
 
@@ -88,15 +88,15 @@ class _Trial:
         self.earlier = graph.names(reduce(and_, known)) if len(known) == len(self._names) else []
 
     @cached_property
-    def spread(self) -> float:
+    def _plain(self) -> float:
         """The outcome's standard deviation beside its causes."""
         return _spread(self._table, self._query, self._names)
 
     @cached_property
-    def _adjustment(self) -> tuple[list[str], float]:
+    def adjustment(self) -> tuple[list[str], float]:
         """The columns of a prognostic score that is worth its price, and the spread left."""
         costs, query, width = self._problem.costs, self._query, self._problem.request.precision
-        width = width or self.spread * _CHECK[query.terms[0].kind]
+        width = width or self._plain * _CHECK[query.terms[0].kind]
         for recorded in (costs.measurable | self._measured, self._measured):
             names = (costs.variables[node] for node in members(recorded | self._targets))
             table = self._table.select(name for name in names if name in self._table)
@@ -105,14 +105,14 @@ class _Trial:
                 break
             spread = _spread(table, query, self._names, Continuous("", score.values))
             needed = node_set(map(costs.variables.index, score.columns)) & ~self._measured
-            saved = self._runs(self.spread, width) - self._runs(spread, width)
+            saved = self._runs(self._plain, width) - self._runs(spread, width)
             if costs.of(0, needed) <= saved * self.run_cost:
                 return score.columns, spread
-        return [], self.spread
+        return [], self._plain
 
     def runs_for(self, width: float) -> float:
         """As the observed rows suggest."""
-        return self._runs(self._adjustment[1], width)
+        return self._runs(self.adjustment[1], width)
 
     def stage(self, needed: float, share: float) -> float:
         """A share of the runs, or all of them unless the rest is dear beside setting up again."""
@@ -121,13 +121,14 @@ class _Trial:
 
     def plan(self, wanted: float, done: int, total: float, width: float, finding: str = "") -> Plan:
         """About the `wanted` runs, after those `done`, if `total` would give this width."""
-        problem, arms, (columns, _) = self._problem, self._arms, self._adjustment
+        problem, arms, (columns, _) = self._problem, self._arms, self.adjustment
         costs, request, targets = problem.costs, problem.request, self._targets
         finding = finding or (
             f"No experiment has answered {self._query} yet, so a hidden cause may mislead."
         )
         measured = (self._measured | node_set(map(costs.variables.index, columns))) & ~targets
-        each = max(math.ceil(min(wanted, MAX_RUNS) / len(arms)), _FEWEST_IN_AN_ARM)
+        fewest = _FEWEST_IN_AN_ARM * (2 if columns and not done else 1)  # a score is fitted too
+        each = max(math.ceil(min(wanted, MAX_RUNS) / len(arms)), fewest)
         count = affordable_runs(problem, targets, measured, request.rows or each * len(arms))
         if count < len(arms):
             note = f"{count} runs are too few to try the question's {len(arms)} settings"
@@ -145,7 +146,7 @@ class _Trial:
         if request.precision:
             said.append(f"A width of {width:g} takes about {math.ceil(total):,} runs in all.")
         if columns and request.precision and not done:
-            plain = math.ceil(self._runs(self.spread, width))
+            plain = math.ceil(self._runs(self._plain, width))
             said.append(f"Without adjusting for {', '.join(columns)} it would take {plain:,}.")
         return Plan((trial,), (), _CRITERION, explanation=tuple(said))
 

@@ -204,11 +204,15 @@ class DesignProblem:
 
     @cached_property
     def needs_check(self) -> bool:
-        """Whether the answer rests on observation alone, though its causes are known knobs."""
+        """Whether the answer rests on observation alone, though its causes are known knobs.
+
+        While the graph leaves it open, a cheaper experiment comes first, unless they have ranges.
+        """
         if self.query is None or not self.may_try:
             return False
         causes = {*trial_causes(self.query)}
-        return causes <= self.untried and (not causes <= {*self.graph.nodes} or self.is_answered)
+        is_direct = causes <= {*self.costs.ranges} or not causes <= {*self.graph.nodes}
+        return causes <= self.untried and (is_direct or self.is_answered)
 
     def all_done(self, note: str) -> tuple[str, ...]:
         """The notes of a planner that finds nothing left to do, which ties would belie."""

@@ -29,13 +29,14 @@ def learn_stacked(
     options = TableOptions(independent_rows=reading.independent_rows)
     if dependence(structured := with_structure(table, options, {}, files)):
         return learn_encoded(structured, settings, progress=progress)
-    if _is_hard_to_search(table) and settings.method == "order" and settings.effort is None:
+    if _seeks_weak_parents(table) and settings.method == "order" and settings.effort is None:
         settings = replace(settings, effort=_THOROUGH)
     return learn_table(table, settings, progress=progress)
 
 
-def _is_hard_to_search(table: Table) -> bool:
-    """Among states, experiments on several targets leave optima that a brief search can't leave."""
+def _seeks_weak_parents(table: Table) -> bool:
+    """Runs that set several targets look for weak parents, which among states mostly show in the
+    additive families that only a thorough search tries."""
     is_small = len(table.columns) <= _MOST_COLUMNS
     has_states = all(isinstance(column, Categorical) for column in table.columns)
     return is_small and has_states and any(len(own.cut) > 1 for own in table.regimes)
