@@ -37,7 +37,8 @@ class Decomposition:
         """What they mean, where they are not what was asked for."""
         drawn = (
             "These draw the mediators at random from those of units with the same covariates. "
-            "They are not the natural effects, and may be nonzero where no unit's is."
+            "They are not the natural effects: the indirect one may be nonzero although no "
+            "unit's effect is mediated."
         )
         return [drawn] * (not self.natural)
 
