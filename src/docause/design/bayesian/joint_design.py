@@ -192,7 +192,7 @@ def _levels(table: Table, costs: Costs, node: int) -> dict[int, Level]:
         return {}
     factor = design_factor(column.name, costs, table)
     return {
-        code: as_number(state) if factor.is_numeric else state
+        code: (as_number(state) or 0.0) if factor.is_numeric else state
         for code, state in enumerate(states)
         if factor.allows(state)
     }
