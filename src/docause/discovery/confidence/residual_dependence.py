@@ -8,7 +8,7 @@ edge, the statistic is that between the parent's residual and the child itself.
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -63,14 +63,14 @@ def residual_dependences(
     ]
     widths = np.array([len(residuals) for residuals, _ in fits])
     owner = (np.repeat(np.arange(len(nodes)), widths) == np.arange(len(nodes))[:, None]) * 1.0
-    residuals, responses = (np.concatenate(side) for side in zip(*fits, strict=True))
-    sizes = owner @ np.square(residuals) / np.maximum(widths, 1)[:, None]
+    residuals = np.concatenate([own for own, _ in fits])
+    sizes = np.array([np.einsum("fr,fr->r", own, own) / max(len(own), 1) for own, _ in fits])
     totals = sizes.sum(axis=1)  # rare states that never meet would seem to vary too little
     variances = np.maximum(sizes @ sizes.T, np.outer(totals, totals) / sizes.shape[1])
-    apart = owner @ np.square(residuals @ residuals.T) @ owner.T
-    along = owner @ np.square(residuals @ responses.T) @ owner.T
-    edges = np.array([[dag[b] >> a & 1 for b in nodes] for a in nodes], bool)
-    squares = np.where(edges, along, np.where(edges.T, along.T, apart))
+    squares = owner @ np.square(residuals @ residuals.T) @ owner.T
+    for (i, a), (j, b) in permutations(enumerate(nodes), 2):
+        if dag[b] >> a & 1:
+            squares[i, j] = squares[j, i] = np.square(fits[i][0] @ fits[j][1].T).sum()
     freedom = np.outer(widths, widths) * (variances > 1e-9)
     return Dependences(squares / np.maximum(variances, 1e-9), freedom.astype(float))
 

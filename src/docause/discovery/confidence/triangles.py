@@ -13,7 +13,7 @@ import numpy as np
 from docause.base.arrays import Floats, Integers
 from docause.discovery.confidence.support import Arrow
 from docause.graphs.nodesets import NodeSet, Relation, members
-from docause.stats.copula import normal_scores
+from docause.stats.curves import centred_ranks
 from docause.stats.subsampling import at_most, commonest_regime
 from docause.tables.table import Column, Table
 
@@ -61,8 +61,8 @@ def _arrows(sides: Integers) -> list[Arrow]:
 
 
 def _correlations(rows: Table, count: int) -> Floats:
-    """Of the first so many columns' normal scores, given the others."""
-    scores = np.nan_to_num([normal_scores(np.asarray(column)) for column in rows.columns])
+    """Of the first so many columns' ranks, given the others."""
+    scores = np.array([centred_ranks(np.asarray(own)) * ~own.missing for own in rows.columns])
     sums = scores @ scores.T + 1e-6 * len(rows) * np.eye(len(scores))
     across = sums[count:, :count]
     sums = sums[:count, :count] - across.T @ np.linalg.solve(sums[count:, count:], across)

@@ -153,7 +153,9 @@ def _cells(
     gone = np.isnan(cells)
     cells[gone] = 0
     cells /= abs(cells).max(axis=1, keepdims=True).clip(1e-300)
-    cells -= ~gone * (cells.sum(axis=1) / (~gone).sum(axis=1).clip(1))[:, None]
+    counts = (cells.shape[1] - np.count_nonzero(gone, axis=1)).clip(1)
+    cells -= (cells.sum(axis=1) / counts)[:, None]
+    cells[gone] = 0
     shifts = np.zeros((len(cells), len(table.regimes)))
     for code in range(len(table.regimes)) if len(table.regimes) > 1 else ():
         seen = ~gone[:, (rows := table.regime_codes == code)]
@@ -162,7 +164,7 @@ def _cells(
     if hubs:
         terms = np.vstack([_broken_line(table[name]) for name in hubs])
         cells -= ~gone * (cells @ terms.T @ gram_inverse(terms @ terms.T) @ terms)
-    spreads = np.sqrt(np.einsum("ij,ij->i", cells, cells) / (~gone).sum(axis=1).clip(1))
+    spreads = np.sqrt(np.einsum("ij,ij->i", cells, cells) / counts)
     if not centred:
         cells += shifts[:, table.regime_codes]
     cells /= spreads.clip(1e-9)[:, None]
@@ -180,7 +182,7 @@ def _broken_line(column: Column) -> Floats:
 
 def _has_tails(cells: Floats) -> bool:
     """Whether most columns have twice a Gaussian's fourth moment, so that correlations mislead."""
-    squares = np.nan_to_num(cells * cells)
+    squares = np.fmax(cells * cells, 0)
     return bool(np.median(np.einsum("ij,ij->i", squares, squares)) > 6 * cells.shape[1])
 
 
@@ -193,8 +195,8 @@ def _bins(column: Column) -> NDArray[np.intp]:
 def _correlations(cells: Floats) -> Floats:
     """Missing cells are drawn by stochastic EM. Each pair's own rows would give a matrix whose
     partial correlations are far noisier."""
-    gone, filled, generator = np.isnan(cells), np.nan_to_num(cells), np.random.default_rng(0)
-    size, rows = cells.shape
+    gone, generator = np.isnan(cells), np.random.default_rng(0)
+    (size, rows), filled = cells.shape, np.where(gone, 0, cells) if gone.any() else cells
     for _ in range(_GIBBS_SWEEPS if gone.any() else 0):
         precision = np.linalg.inv((filled @ filled.T + 0.1 * size * np.eye(size)) / rows)
         _draw_missing(filled, gone, precision, generator)
