@@ -93,3 +93,23 @@ def test_an_experiment_takes_no_value_away_and_overrules_what_it_contradicts():
     one_arm = randomised_answer(trial.take(c > 0), "E(Y | do(X))")
     rows = combined(answer(graph, "E(Y | do(X))", table=right.take(slice(200))), one_arm).rows
     assert (rows[0].value is not None, rows[1]) == (True, one_arm.rows[1])
+
+
+def _log_and_trial(seed):
+    """In the log a hidden cause makes Z seem to act on Y, so the prognostic score is wrong."""
+    z, u, a, b, *_ = noises(seed, 3000)
+    grade, tried = np.round(z), np.arange(3000) >= 2000
+    x = np.where(tried, 1.5 * a, grade + u + a)
+    rows = {"Z": grade + b / 100, "X": x, "Y": x + 3 * u + 3 * np.cos(2 * grade) + b}
+    log, trial = ({name: own[kept] for name, own in rows.items()} for kept in (~tried, tried))
+    return table_of(**log), table_of(SET_X, **trial)
+
+
+def test_observed_rows_and_a_curved_covariate_leave_a_trial_of_a_dose_as_precise():
+    errors = []
+    for seed in range(12):
+        log, trial = _log_and_trial(seed)
+        found = randomised_answer(concat([log, trial]), CONTRAST, ["Z"])
+        assert found.notes[0].endswith("the observed rows (Z), Z")
+        errors.append(found.value - 1)
+    assert np.sqrt(np.mean(np.square(errors))) < 0.12

@@ -72,7 +72,8 @@ def fit_outcome(
     settings, values, masses = learners.settings, layout.values, layout.masses
     weighting = settings.estimator == "ipw" and not layout.held
     if not weighting and (settings.regressor is None or not values.shape[1]):
-        return _with_trees(layout, learners, selected_fit(layout, outcome, counted), outcome)
+        fit = selected_fit(layout, outcome, counted, randomised=learners.randomised)
+        return _with_trees(layout, learners, fit, outcome)
     model = (
         None
         if weighting
@@ -83,8 +84,13 @@ def fit_outcome(
     return OutcomeFit(layout.arm_terms, line, True, None, [], model)
 
 
-def selected_fit(layout: AdjustmentDesign, outcome: Floats, counted: bool) -> OutcomeFit:
-    """Least squares on the base terms, and on those that forward selection adds."""
+def selected_fit(
+    layout: AdjustmentDesign, outcome: Floats, counted: bool, *, randomised: bool = False
+) -> OutcomeFit:
+    """Least squares on the base terms, and on those that forward selection adds.
+
+    Where a dose was `randomised`, a bend in a covariate can't bias it, and doesn't count as one.
+    """
     assert layout.base is not None
     values, base, held, masses = layout.values, layout.base, layout.held, layout.masses
 
@@ -94,13 +100,14 @@ def selected_fit(layout: AdjustmentDesign, outcome: Floats, counted: bool) -> Ou
     splines = layout.inputs.splines(smooth=held) + layout.level_terms
     chosen = layout.selected(base, splines, outcome, held)
     terms = chosen + [bump for place in held for bump in _fixed_splines(layout, place)]
-    bent, plain = counted or chosen != base, None
+    bends = [own for own in chosen[len(base) :] if not randomised or {*read_by(own)} & {*held}]
+    bent, plain = counted or bool(bends), None
     if layout.extrapolates:
         doses = set(layout.places(list(layout.doses[0])))
         plain = [term for term in terms if len({i in doses for i in read_by(term)}) == 1]
         terms += [term for term in layout.dose_interactions if term not in terms]
     if held and not bent:
-        plain = base
+        plain = chosen
     rival = None if plain is None else (plain, fitted(plain).coefficients)
     return OutcomeFit(terms, fitted(terms), bent, rival, chosen[len(base) :])
 

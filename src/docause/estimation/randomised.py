@@ -33,6 +33,9 @@ _OWN_TRIAL = "the runs were made at just the values asked about"
 
 _FEWEST_AT_STATES = 16
 
+_RUNS_FOR_A_COLUMN = 50
+"""A coefficient for each earlier column then adds at most a fiftieth to the variance."""
+
 _PILOT_SHARE = 0.1
 """An experiment with less of an answer's rows checks that answer, and doesn't replace it."""
 
@@ -88,8 +91,8 @@ def randomised_answer(
     earlier = {name for name in earlier if name in trial} - outcomes - factors
     plain = replace(query, terms=tuple(replace(term, among=()) for term in query.terms))
     score = prognostic_score(table, query, rows, earlier) if factors == causes else None
-    if score:  # few runs can't afford a coefficient for each column
-        earlier = {_SCORE, *(earlier if rows.mean() > 0.5 else ())}
+    if score:
+        earlier = {_SCORE, *(earlier if len(trial) >= _RUNS_FOR_A_COLUMN * len(earlier) else ())}
     graph = _design_graph(plain, factors, causes, earlier)
     late = set(query.variables) - outcomes - factors - earlier
     offered = earlier if earlier and not late else None
