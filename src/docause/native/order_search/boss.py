@@ -272,7 +272,7 @@ def _reinsert(walk: Walk, variable: int, heat: float) -> None:
             own, theirs = (now_late, now_early) if step > 0 else (now_early, now_late)
             walk.own_at[slot], walk.other_at[other] = own, theirs
             drawn = _jittered(walk, gain, heat, best)
-            if drawn > best:
+            if drawn > best + TIE * TIE:  # equivalent orders may draw the same noise
                 chosen, chosen_gain, best = slot, gain, drawn
                 spot = low + (high - low) * (0.25 + _uniform(walk) / 2)
                 spot = spot if low < spot < high else positions[variable]
