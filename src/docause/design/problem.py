@@ -211,7 +211,7 @@ class DesignProblem:
         if self.query is None or not self.may_try:
             return False
         causes = {*trial_causes(self.query)}
-        is_direct = causes <= {*self.costs.ranges} or not causes <= {*self.graph.nodes}
+        is_direct = causes <= {*self.costs.ranges} or not causes <= {*self.found.graph.nodes}
         return causes <= self.untried and (is_direct or self.is_answered)
 
     def all_done(self, note: str) -> tuple[str, ...]:
