@@ -74,7 +74,7 @@ def conditional_effects(asked: Asked) -> Answer | None:
     columns = {one.name: one for one in term.offered}
     columns |= {one.name: one for one in map(sample.columns.__getitem__, members(required | known))}
     if outside and asked.offered is None:
-        if outside == names:
+        if len(outside) == len(names):
             raise InputError(
                 f"{each.source}: none of its columns is in the graph: {', '.join(names)}"
             )
