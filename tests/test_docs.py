@@ -64,7 +64,7 @@ def test_the_reference_lists_every_public_name():
 
 COMMANDS = [
     *("demo", "learn", "plan", "ask", "report", "simulate", "convert", "describe"),
-    *("review", "check"),
+    *("review", "check", "explain"),
     *(f"study {step}" for step in ("init", "add", "status", "undo", "amend")),
     *("site serve", "site check"),
 ]
