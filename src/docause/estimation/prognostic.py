@@ -119,7 +119,7 @@ def _slope(scores: Floats, doses: Floats, *groups: Mask) -> tuple[float, float]:
     for rows in (rows for rows in groups if rows.sum() > 3):
         x, w = _whitened(doses[rows], scores[rows])
         if noise := (1 - _share(x, w)) * (w @ w) / (len(x) - 2):
-            weight, total = weight + x @ x / noise, total + x @ w / noise
+            weight, total = weight + float(x @ x / noise), total + float(x @ w / noise)
     return (total / weight, weight**-0.5) if weight else (0.0, math.inf)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from docause.base.arrays import Floats, Integers
 from docause.tables.table import MISSING, Categorical, Column, Continuous, Table
@@ -70,7 +71,8 @@ def standardised(values: Floats) -> Floats:
     high = np.fmax.reduce(values, axis=-1, initial=-np.inf, keepdims=True)
     size = np.where(low < high, np.maximum(-low, high), np.inf)
     scaled: Floats = values / size  # so that no square overflows or vanishes
-    missing, seen = np.isnan(scaled), np.asarray(max(values.shape[-1], 1))
+    missing: NDArray[np.bool_] | np.bool_ = np.isnan(scaled)
+    seen = np.asarray(max(values.shape[-1], 1))
     if missing.any():
         seen = np.maximum(values.shape[-1] - np.count_nonzero(missing, axis=-1, keepdims=True), 1)
     else:

@@ -108,7 +108,9 @@ def noise_of(row: Values) -> Swap:
         own: Mechanism, values: dict[str, NDArray[Any]], swapped: NDArray[np.bool_], draws: Draws
     ) -> NDArray[Any]:
         # A state, a count or a rounded number leaves a range of noise; others fix it.
-        count = 1 if isinstance(own, AdditiveNoise) and own.support == NumericSupport() else draws.count
+        count = (
+            1 if isinstance(own, AdditiveNoise) and own.support == NumericSupport() else draws.count
+        )
         family = {name: row[name].repeat(count) for name in (own.variable, *own.parents)}
         with np.errstate(invalid="ignore"):
             noise = own.noise(family, draws.generator)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.sites.errors import RefusalError
 from docause.sites.protocol.wire import WITHHELD
-from docause.tables.table import MISSING, Categorical, Table
+from docause.tables.table import MISSING, Categorical, Column, Table
 
 LEAST_ROWS = 5
 MOST_STATES = 40
@@ -155,3 +155,18 @@ def dominant(values: Floats, least_rows: int) -> Mask:
     ranked, few = np.sort(squares), slice(len(values) - least_rows + 1, None)
     outweighing = ranked[few][ranked[few] > np.append(0, ranked.cumsum()[:-1])[few]]
     return np.asarray(squares >= outweighing.min(initial=np.inf))
+
+
+def with_used_states(table: Table) -> Table:
+    """Without the states that no row has, which only the rows left out would have told of."""
+    return Table.of([_used_states(column) for column in table.columns])
+
+
+def _used_states(column: Column) -> Column:
+    if not isinstance(column, Categorical):
+        return column
+    used = np.flatnonzero(np.bincount(column.codes[column.codes >= 0]))
+    if len(used) in (0, len(column.states)):
+        return column
+    codes = np.where(column.codes < 0, -1, np.searchsorted(used, column.codes)).astype(np.int16)
+    return Categorical(column.name, tuple(column.states[state] for state in used), codes)

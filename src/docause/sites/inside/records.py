@@ -14,11 +14,12 @@ from docause.formats.files import model_from
 from docause.formats.objects import graph_of
 from docause.graphs.graph import Graph
 from docause.graphs.marks import ANCESTRAL
+from docause.sites.inside.disclosure import with_used_states
 from docause.sites.inside.local_data import LocalData
 from docause.sites.protocol.wire import Pair
 from docause.tables.options import TableOptions
 from docause.tables.structure import check_independent
-from docause.tables.table import Categorical, Column, Regime, Table
+from docause.tables.table import Regime, Table
 
 Keys = NDArray[np.object_]
 
@@ -95,21 +96,6 @@ def held(
         )
     rows = with_used_states(table.sorted().take(kept))
     return LocalData(rows, public, least_rows, None if keys is None else keys[kept], part)
-
-
-def with_used_states(table: Table) -> Table:
-    """Without the states that no row has, which only the rows left out would have told of."""
-    return Table.of([_used_states(column) for column in table.columns])
-
-
-def _used_states(column: Column) -> Column:
-    if not isinstance(column, Categorical):
-        return column
-    used = np.flatnonzero(np.bincount(column.codes[column.codes >= 0]))
-    if len(used) in (0, len(column.states)):
-        return column
-    codes = np.where(column.codes < 0, -1, np.searchsorted(used, column.codes)).astype(np.int16)
-    return Categorical(column.name, tuple(column.states[state] for state in used), codes)
 
 
 def _checked_keys(texts: list[str], key: str, source: str) -> Keys:

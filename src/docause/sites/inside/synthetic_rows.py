@@ -20,8 +20,7 @@ from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import members, reverse, topological_order
 from docause.models.mechanisms import ConditionalTable
 from docause.sites.errors import RefusalError
-from docause.sites.inside.disclosure import check_parameters, dominant
-from docause.sites.inside.records import with_used_states
+from docause.sites.inside.disclosure import check_parameters, dominant, with_used_states
 from docause.sites.protocol.wire import WITHHELD
 from docause.stats.counts import Counts
 from docause.stats.protocols import Score
