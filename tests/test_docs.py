@@ -1,6 +1,7 @@
 """Runs the examples of the README and of every page, in a folder with the demo's files."""
 
 import doctest
+import inspect
 import pkgutil
 import re
 import shlex
@@ -9,8 +10,10 @@ from pathlib import Path
 import pytest
 
 import docause
+from docause.api.options import Keywords
 from docause.cli.main import run
 from docause.demo.greenhouse import save_files
+from docause.tables.options import TableKeywords
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
@@ -77,6 +80,16 @@ def test_the_reference_lists_the_options_that_the_commands_have(capsys, monkeypa
     texts = capsys.readouterr().out, (ROOT / "docs/reference.md").read_text("utf-8")
     real, listed = (set(re.findall(r"--[a-z][a-z-]*", text)) for text in texts)
     assert real - {"--output"} == listed - {"--help"}
+
+
+@pytest.mark.parametrize(
+    "verb", ["learn", "ask", "plan", "explain", "write_report", "check", "fit", "read_table"]
+)
+def test_help_lists_the_keywords_of_each_verb(verb):
+    function = getattr(docause, verb)
+    keywords = TableKeywords if verb in ("check", "fit", "read_table") else Keywords
+    listed = re.findall(r"^    (\w+): ", inspect.getdoc(function), re.MULTILINE)
+    assert set(listed) == set(keywords.__annotations__) - {"progress"}
 
 
 UNITS = {"": 1, "million": 10**6, "Mi": 1 << 20, "MiB": 1 << 20, "GB": 10**9, "GiB": 1 << 30}

@@ -10,19 +10,23 @@ from docause.api.goals import ask_best
 from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source, open_table
+from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError
 from docause.base.threads import in_stage
 from docause.design.goals.goal import Goal, parse_question
+from docause.discovery.settings import Settings
 from docause.estimation.answer import Answer
 from docause.estimation.settings import AskSettings
 from docause.formats.objects import graph_of
 from docause.identification.query import Query
+from docause.tables.options import TableOptions
 
 if TYPE_CHECKING:
     from docause.formats.objects import Model
     from docause.tables.table import Table
 
 
+@lists_keywords(TableOptions, Settings)
 def ask(
     source: Source,
     query: str,
@@ -46,8 +50,7 @@ def ask(
     experiments in `settled_by`. `confidence` is the intervals' level, and `row_weights` names a
     column of survey weights. `estimator` names the method, and `regressor` and `classifier` take
     scikit-learn estimators for its models. In a series the causes are held from now on, and the
-    outcome is read `horizon` steps later. The keywords are the fields of `TableOptions` and
-    `Settings`.
+    outcome is read `horizon` steps later.
     """
     options, parsed = Options.of(keywords), parse_question(query)
     settings = AskSettings(confidence, row_weights, estimator, regressor, classifier)

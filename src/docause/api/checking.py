@@ -8,14 +8,16 @@ from docause.analysis.verdict import GraphCheck
 from docause.api.models import rows_with
 from docause.api.options import Options
 from docause.api.sources import Source, open_graph, open_source
+from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError
 from docause.base.threads import Progress, silent
 from docause.discovery.result import Discovery
 from docause.formats.objects import graph_of
 from docause.identification.query import parse_query
-from docause.tables.options import TableKeywords
+from docause.tables.options import TableKeywords, TableOptions
 
 
+@lists_keywords(TableOptions)
 def check(
     graph: Source,
     data: Source = None,
@@ -28,7 +30,7 @@ def check(
     """Test the independences that a graph, a class, a network or a learned result implies.
 
     `level` is the chance of refuting a true graph, over all tests. A dependence whose size is below
-    `tolerance` is no violation. The keywords are the fields of `TableOptions`.
+    `tolerance` is no violation.
     """
     from docause.analysis.checking import check_graph
 

@@ -9,12 +9,16 @@ from docause.analysis.attribution.result import Attribution
 from docause.api.models import learned_or_given, rows_with
 from docause.api.options import Keywords, Options
 from docause.api.sources import Opened, Source, open_source
+from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError
 from docause.base.threads import in_stage
+from docause.discovery.settings import Settings
 from docause.estimation.settings import AskSettings
 from docause.formats.objects import Model
+from docause.tables.options import TableOptions
 
 
+@lists_keywords(TableOptions, Settings)
 def explain(
     source: Source,
     outcome: str | None = None,
@@ -31,7 +35,7 @@ def explain(
     is that row's distance from the mean. With `condition`, the column of each row's period or
     group, it is the change in the mean from `baseline` to `against`, by default all other rows.
     With a condition and no outcome, the mechanisms that changed are ranked, root cause first.
-    `data` holds rows to go with a graph. The keywords are those of `ask`.
+    `data` holds rows to go with a graph.
     """
     options = asked = Options.of(keywords)
     condition, baseline = options.reading.condition, options.settings.baseline

@@ -5,6 +5,7 @@ from typing import Unpack
 
 from docause.api.models import rows_with
 from docause.api.sources import Opened, Source, open_graph, open_source, open_table
+from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError
 from docause.discovery.confidence.posterior import oriented, sequence
 from docause.discovery.result import Discovery, as_discovery
@@ -17,6 +18,7 @@ from docause.tables.options import TableKeywords, TableOptions
 from docause.tables.table import Column, Continuous, Table
 
 
+@lists_keywords(TableOptions)
 def fit(
     dag: Source,
     data: Source,

@@ -5,17 +5,20 @@ from typing import Unpack
 from docause.api.models import learned_or_given
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
+from docause.base.docstrings import lists_keywords
 from docause.discovery.result import Discovery
+from docause.discovery.settings import Settings
 from docause.formats.objects import graph_of
 from docause.graphs.ancestral import to_pag
 from docause.graphs.markov_equivalence import cpdag
+from docause.tables.options import TableOptions
 
 
+@lists_keywords(TableOptions, Settings)
 def learn(source: Source, **keywords: Unpack[Keywords]) -> Discovery:
     """The class of graphs that a table supports, with a confidence and a reason for each edge.
 
     Given a network or a fully known graph, it returns what observation alone could show of it.
-    The keywords are the fields of `TableOptions` and `Settings`.
     """
     options = Options.of(keywords)
     opened = open_source(source, options.reading)

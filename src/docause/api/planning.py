@@ -7,6 +7,7 @@ from docause.api.goals import with_all_rows
 from docause.api.models import costs_for, learned_or_given
 from docause.api.options import Keywords, Options
 from docause.api.sources import Opened, Source, open_source
+from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError
 from docause.base.threads import in_stage
 from docause.design.costs import read_costs
@@ -15,9 +16,12 @@ from docause.design.plan import Plan
 from docause.design.planning import needs_all_rows, plan_model
 from docause.design.problem import INFORMATION, Request, interventions
 from docause.discovery.result import as_discovery
+from docause.discovery.settings import Settings
 from docause.identification.query import Query, as_number
+from docause.tables.options import TableOptions
 
 
+@lists_keywords(TableOptions, Settings)
 def plan(
     source: Source,
     *,
@@ -42,7 +46,10 @@ def plan(
     as right, unless a `budget` or a `count` limits the batch. The `question` is a query, an outcome
     whose drivers are wanted, or a best setting such as `max E(Y | do(A, B))`; `precision` is the
     width that its interval should reach.
-    The other keywords are the fields of `TableOptions` and `Settings`.
+
+    `costs` is a file or a mapping of prices and ranges, and `run_cost` the price of one run.
+    `weights` says how much the costs of setting and of measuring count. `rows` fixes the size of
+    every experiment, and `chance` is the least chance of a change that is worth one.
     """
     options = Options.of(keywords)
     request = Request(

@@ -12,6 +12,7 @@ from docause.api.goals import best_of, with_all_rows
 from docause.api.models import costs_for, learned_or_given, rows_with
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
+from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError
 from docause.base.files import FilePath, extension, write_atomically
 from docause.base.outputs import writes
@@ -21,10 +22,13 @@ from docause.design.planning import plan_model
 from docause.design.problem import Request
 from docause.design.studies.record import StudyRecord
 from docause.discovery.result import Discovery, as_discovery
+from docause.discovery.settings import Settings
 from docause.report.page import Report, StudyStep, page
+from docause.tables.options import TableOptions
 
 
 @writes("path")
+@lists_keywords(TableOptions, Settings)
 def write_report(
     source: Source,
     path: FilePath,

@@ -44,51 +44,55 @@ _OTHER_NAMES = {"hc": "hill-climbing", "hill": "hill-climbing", "hillclimb": "hi
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """How to learn. None leaves the choice to the method and the table's column types."""
+    """How to learn. None leaves the choice to the method and the table's column types.
+
+    Attributes:
+        method: order (the default), pc, ges, hill-climbing, tabu, k2, exact, uncado, fci or rfci.
+        hidden_causes: Don't assume that every common cause is measured. fci and rfci never do.
+        knowledge: Required edges, forbidden edges and order: a value, a file, or the text of one.
+        score: adaptive, bdeu, k2, bic, mdl, qnml, gaussian, mixed, logistic, copula or nonlinear.
+        sample_size: BDeu's equivalent sample size.
+        edge_penalty: The prior's cost for each edge, in nats.
+        effort: From 0, one quick pass of the order search, to 5.
+        max_parents: The most causes of one variable, for k2 and exact.
+        test: g2, chi2, fisher, mixed, copula, nonlinear or kernel.
+        level: A p-value below this means dependence.
+        colliders: How tests that disagree about a collider are settled.
+        depth: The most variables that a test may be given.
+        tolerance: For UnCaDo and hidden causes: an effect, sized like a correlation, taken as none.
+        factors: The most hidden factors to look for: 10 by default, and 0 for none.
+        lags: In a series, how many steps back a cause may lie; chosen from the rows by default.
+        baseline: The condition with which the others are compared.
+        bootstrap: The number of resamples, of about two thirds of the rows, behind confidences.
+        seed: The same seed gives the same result.
+        jobs: Threads to use; all cores by default.
+        executor: Where resamples, restarts and passes over a large table run, if not on local
+            threads.
+    """
 
     method: str = "order"
-    """order (the default), pc, ges, hill-climbing, tabu, k2, exact, uncado, fci or rfci."""
     hidden_causes: bool = False
-    """Don't assume that every common cause is measured. fci and rfci never do."""
     knowledge: Knowledge | FilePath | None = None
-    """Required edges, forbidden edges and order: a value, a file, or the text of one."""
 
     score: str | None = None
-    """adaptive, bdeu, k2, bic, mdl, qnml, gaussian, mixed, logistic or nonlinear."""
     sample_size: float | None = None
-    """BDeu's equivalent sample size."""
     edge_penalty: float | None = None
-    """The prior's cost for each edge, in nats."""
     effort: int | None = None
-    """From 0, one quick pass of the order search, to 5."""
     max_parents: int | None = None
-    """The most causes of one variable, for k2 and exact."""
 
     test: str | None = None
-    """g2, chi2, fisher, mixed, nonlinear or kernel."""
     level: float | None = None
-    """A p-value below this means dependence."""
     colliders: Literal["majority", "conservative"] | None = None
-    """How tests that disagree about a collider are settled."""
     depth: int | None = None
-    """The most variables that a test may be given."""
     tolerance: float | None = None
-    """For UnCaDo and hidden causes: the effect size, like a correlation, that counts as none."""
 
     factors: int | None = None
-    """The most hidden factors to look for: 10 by default, and 0 for none."""
     lags: int | None = None
-    """In a series, how many steps back a cause may lie; chosen from the rows by default."""
     baseline: str | None = None
-    """The condition with which the others are compared."""
     bootstrap: int = 0
-    """The number of resamples, each of about two thirds of the rows, behind the confidences."""
     seed: int = 0
-    """The same seed gives the same result."""
     jobs: int | None = None
-    """Threads to use; all cores by default."""
     executor: Executor | None = field(default=None, compare=False)
-    """Where resamples, restarts and passes over a large table run, if not on local threads."""
 
     def __post_init__(self) -> None:
         method = str(self.method).lower().replace("_", "-").replace(" ", "-")

@@ -32,42 +32,45 @@ class TableKeywords(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions:
-    """How to read a table."""
+    """How to read a table.
+
+    Attributes:
+        intervened: The column that names the variables set in each row (`;` between several).
+        shifted: The column that names the variables whose mechanism was changed but not cut.
+        condition: The column that names each row's condition. Unknown targets are inferred.
+        control: The label of the untouched rows in one of those columns, such as `non-targeting`.
+        do: A variable that was set in every row.
+        soft: Interventions change their targets' mechanisms without cutting them.
+        categorical: A column to read as categories, each spelling as it stands.
+        continuous: A column to read as numbers, however few they are.
+        exclude: A column to leave out.
+        missing: A text that marks a missing cell in any column.
+        decimal: The decimal mark, where the numbers don't show it.
+        dates: Whether the day or the month comes first, where the dates don't show it.
+        encoding: The encoding of a text file.
+        sheet: The sheet of a workbook.
+        time: The column that says when each row was taken, if the table doesn't show it.
+        unit: The column that says of whom each row was taken, if the table doesn't show it.
+        independent_rows: Take rows as independent draws: look for no time, unit or copied rows.
+    """
 
     intervened: str | None = None
-    """The column that names the variables set in each row (`;` between several)."""
     shifted: str | None = None
-    """The column that names the variables whose mechanism was changed but not cut."""
     condition: str | None = None
-    """The column that names each row's condition. Unknown targets are inferred."""
     control: str | None = None
-    """The label of the untouched rows in one of those columns, such as `non-targeting`."""
     do: Sequence[str] = ()
-    """A variable that was set in every row."""
     soft: bool = False
-    """Interventions change their targets' mechanisms without cutting them."""
     categorical: Sequence[str] = ()
-    """A column to read as categories, each spelling as it stands."""
     continuous: Sequence[str] = ()
-    """A column to read as numbers, however few they are."""
     exclude: Sequence[str] = ()
-    """A column to leave out."""
     missing: Sequence[str] = ()
-    """A text that marks a missing cell in any column."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark, where the numbers don't show it."""
     dates: Literal["dmy", "mdy"] | None = None
-    """Whether the day or the month comes first, where the dates don't show it."""
     encoding: str = "utf-8"
-    """The encoding of a text file."""
     sheet: str | None = None
-    """The sheet of a workbook."""
     time: str | None = None
-    """The column that says when each row was taken, if the table doesn't show it."""
     unit: str | None = None
-    """The column that says of whom each row was taken, if the table doesn't show it."""
     independent_rows: bool | None = None
-    """Take every row for an independent draw: look for no time, no unit and no copied rows."""
 
     def __post_init__(self) -> None:
         """A frame's labels and a mark such as -999 may be given as numbers."""

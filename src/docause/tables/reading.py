@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError, located, unknown_name
 from docause.base.names import in_order, matching
 from docause.tables.cells import read_cells
@@ -27,13 +28,13 @@ _TELLING_ROWS = 12
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
+@lists_keywords(TableOptions)
 def read_table(
     source: Any, *, names: Sequence[object] | None = None, **options: Unpack[TableKeywords]
 ) -> Table:
     """Read a path, a frame, an array, or a list of them whose rows belong together.
 
-    `names` names an array's columns, which are otherwise numbered from 0. The other keywords are
-    the fields of `TableOptions`, such as `intervened="knockout"`.
+    `names` names an array's columns, which are otherwise numbered from 0.
     """
     if names is not None:
         several = isinstance(source, list | tuple)
