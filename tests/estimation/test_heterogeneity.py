@@ -146,8 +146,11 @@ def test_what_it_cannot_serve_is_refused_or_open(steps):
     data, new, *_ = steps
     with pytest.raises(InputError, match="leave out the option estimator"):
         docause.ask(GRAPH, EFFECT, data=data, each=only(new), estimator="ipw")
+    heights = {"height": np.linspace(1.5, 2, 2000)}
+    with pytest.raises(InputError, match="no column is one of the source's"):
+        docause.ask(GRAPH, EFFECT, data=data, each=heights)
     with pytest.raises(InputError, match="none of its columns is in the graph: height"):
-        docause.ask(GRAPH, EFFECT, data=data, each={"height": [1.6, 1.8]})
+        docause.ask(GRAPH, EFFECT, data=data | heights, each=heights)
     panel = data | {"firm": np.arange(2000) // 10}
     with pytest.raises(InputError, match="within each firm"):
         docause.ask(f"{GRAPH}; X <- firm -> Y", EFFECT, data=panel, each=only(new), unit="firm")

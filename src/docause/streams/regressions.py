@@ -37,7 +37,7 @@ Term = tuple[int, ...]
 """A product of lines."""
 
 
-class _Family(NamedTuple):
+class _FamilyKey(NamedTuple):
     """A child and its parents, in the rows in which none of `without_cut` was set."""
 
     child: int
@@ -70,7 +70,7 @@ class Lines:
                 found[own] = (column.values[rows] - self._scales[node][0]) / self._scales[node][1]
         return found
 
-    def terms(self, family: _Family) -> list[list[Term]]:
+    def terms(self, family: _FamilyKey) -> list[list[Term]]:
         """The terms that the family has in any case, then groups that it has only if they pay.
 
         In so many rows, another column would stand in for an interaction or a bend in the odds.
@@ -173,8 +173,8 @@ class Regressions:
         cuts = [{*regime.cut} for regime in schema.regimes]
         self._cuts = [node_set(v for v, n in enumerate(self.names) if n in own) for own in cuts]
         self._ever_cut = node_set(v for own in self._cuts for v in members(own))
-        self._known: dict[_Family, tuple[float, Floats]] = {}
-        self.wanted: dict[_Family, None] = {}
+        self._known: dict[_FamilyKey, tuple[float, Floats]] = {}
+        self.wanted: dict[_FamilyKey, None] = {}
 
     def rows(self, without_cut: NodeSet) -> int:
         """The number of rows in which none of these variables was set."""
@@ -184,7 +184,7 @@ class Regressions:
         self, child: int, parents: NodeSet, without_cut: NodeSet
     ) -> tuple[float, Floats] | None:
         """BIC, and about what each further parent would add to it, once it is fitted."""
-        family = _Family(child, parents, (without_cut | 1 << child) & self._ever_cut)
+        family = _FamilyKey(child, parents, (without_cut | 1 << child) & self._ever_cut)
         if family not in self._known:
             if (
                 sum(map(len, self._lines.terms(family))) * len(self._lines.of[child])
@@ -212,7 +212,7 @@ class Regressions:
 
     def residuals(self, child: int, parents: NodeSet) -> Floats:
         """Of a number in the sample, with NaN where it was set."""
-        model = self._started(_Family(child, parents, 1 << child))
+        model = self._started(_FamilyKey(child, parents, 1 << child))
         left = self._values[model.outputs] - model.weights @ model.design(self._values)
         return np.where(model.regimes[self._sample.regime_codes], left[0], np.nan)
 
@@ -223,7 +223,7 @@ class Regressions:
     def _regimes(self, without_cut: NodeSet) -> np.typing.NDArray[np.bool_]:
         return np.array([not cut & without_cut for cut in self._cuts])
 
-    def _started(self, family: _Family) -> _Regression:
+    def _started(self, family: _FamilyKey) -> _Regression:
         lines, regimes = self._lines, self._regimes(family.without_cut)
         terms = [term for group in lines.terms(family) for term in group]
         coded, kept = lines.coded[family.child], regimes[self._sample.regime_codes]
@@ -231,7 +231,7 @@ class Regressions:
         model.start(self._values if kept.all() else self._values[:, kept])
         return model
 
-    def _stepped(self, family: _Family, model: _Regression, sums: _Sums) -> bool:
+    def _stepped(self, family: _FamilyKey, model: _Regression, sums: _Sums) -> bool:
         """Take Newton's step and note the score. False if the step was too long to be exact."""
         if (rows := sums.rows) < 2:
             self._known[family] = 0.0, np.zeros(len(self.names))
