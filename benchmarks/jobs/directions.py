@@ -12,6 +12,7 @@ import numpy as np
 
 import docause
 from benchmarks.harness import data_folder, print_table
+from docause.base.names import split_lag
 
 
 def main(options):
@@ -28,8 +29,12 @@ def _tuebingen():
     folder, halves = data_folder() / "benchmarks" / "tuebingen", {1: [], 3: []}
     for name, pair in json.loads((folder / "truth.json").read_text()).items():
         found = docause.learn(folder / f"{name}.csv.gz", jobs=1)
-        (cause, effect), *_ = _arrows(found) or [(None, None)]
-        chance = found.direction(cause, effect) if cause else 0
+        chances = {}  # by cause; in a series, arrows both ways decide nothing
+        for a, b in _arrows(found):
+            if (name_of_cause := split_lag(a)[0]) != b:
+                chance = found.confidence(a, b) if a != name_of_cause else found.direction(a, b)
+                chances[name_of_cause] = max(chances.get(name_of_cause, 0), chance)
+        cause, chance = chances.popitem() if len(chances) == 1 else (None, 0)
         cells = pair["weight"], bool(cause), cause == pair["cause"], chance
         halves[int(name[-4:]) % 4].append(cells)
 

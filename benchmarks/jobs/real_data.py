@@ -24,6 +24,8 @@ ELSEWHERE = {
     "series": ("series", "public"),
     "published": ("effects", "published"),
     "effects": ("effects", "adjusted"),
+    "units": ("unit_effects", "pehe"),
+    "faults": ("explain", "sockshop"),
 }
 EXPERIMENTS = {
     "Sachs, discrete": ("sachs/sachs_discrete.csv", []),

@@ -194,3 +194,21 @@ def test_runs_added_to_a_log_are_all_kept_and_answer_for_themselves():
     found = docause.learn(pd.concat([feedback(0).drop(columns="t").assign(intervened=""), runs]))
     assert found.table.rows_where_cut("x").sum() == 24
     assert covers(docause.ask(found, EFFECT), 3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lags_of_series_measured_with_noise_give_no_sure_arrow_backwards(seed):
+    rng = np.random.default_rng(seed)
+    clean = rng.normal(size=(4000, 4))
+    for t in range(1, len(clean)):
+        clean[t] += 0.9 * clean[t - 1]
+        clean[t, 1::2] += 0.4 * clean[t - 1, ::2]
+    noisy = clean + rng.normal(size=clean.shape) * clean.std(axis=0) * [1, 0.3, 1, 0.3]
+
+    def sure(values):
+        found = docause.learn(pd.DataFrame(values, columns=list("abcd")).assign(t=range(4000)))
+        across = ((a, b) for a, _, b in found.graph.edges if a[0] != b)
+        return {a[0] + b for a, b in across if found.confidence(a, b) >= 0.9}
+
+    assert sure(clean) == {"ab", "cd"}
+    assert sure(noisy) <= {"ab", "cd"}

@@ -40,7 +40,7 @@ from docause.discovery.confidence.triangles import spurious_edges
 from docause.discovery.knowledge.order import closure, is_acyclic, joined
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.result import Discovery
-from docause.discovery.temporal.memory import chance_of_clean_lags
+from docause.discovery.temporal.memory import chance_of_clean_lags, lagged_links
 from docause.graphs.graph import Graph
 from docause.graphs.marks import Edge
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse
@@ -79,8 +79,7 @@ def calibrated(
     verdict = _faithfulness(complete, dag, test, among)
     doubts = {} if among else _spurious(complete, dag, rules)
     spurious = round(sum(doubts.values()) / max(len(graph.edges), 1), 4)
-    chance = verdict.chance * (chance_of_clean_lags(graph) if found.lags else 1)
-    rise = float(np.interp(round(chance, 6), _RAMP, (0, 1)))
+    rise = _rise(verdict.chance * (chance_of_clean_lags(graph) if found.lags else 1))
     trust = LEAST_TRUST + (1 - LEAST_TRUST) * rise
     aim = 1 - _off_target(found, dag) if trust < 1 else 1.0
     trust = max(trust * (1 - spurious), LEAST_TRUST)
@@ -116,6 +115,10 @@ def calibrated(
     )
     found = with_noise_directions(found)
     return replace(found, strengths=Strengths(found))
+
+
+def _rise(chance: float) -> float:
+    return float(np.interp(round(chance, 6), _RAMP, (0, 1)))
 
 
 @one_blas_thread()
@@ -157,15 +160,19 @@ def _faithfulness(
 
 @one_blas_thread()
 def _spurious(found: Discovery, dag: Relation, rules: Constraints) -> dict[Pair, float]:
-    """The chance that each doubtful edge comes from errors. A PAG's may, and a series' repeat."""
+    """The chance that each doubtful edge comes from errors. A PAG's may anyway."""
     graph, table = found.graph, found.table
-    if table is None or graph.kind != "cpdag" or found.lags:
+    if table is None or graph.kind != "cpdag":
         return {}
-    exact = {one.variable for one in found.determined}
-    numbers = {c.name for c in table.columns if isinstance(c, Continuous)} - exact
-    factors = [Continuous(one.name, one.scores) for one in found.factors]
-    nodes = graph.node_set(numbers.intersection(graph.nodes)) & ~rules.randomised
-    doubts = spurious_edges(table.select(graph.nodes), dag, nodes, factors) if nodes else {}
+    if found.lags:
+        doubt = (1 - _rise(chance_of_clean_lags(graph))) / 2
+        doubts = dict.fromkeys(lagged_links(graph, rules.randomised) if doubt else (), doubt)
+    else:
+        exact = {one.variable for one in found.determined}
+        numbers = {c.name for c in table.columns if isinstance(c, Continuous)} - exact
+        factors = [Continuous(one.name, one.scores) for one in found.factors]
+        nodes = graph.node_set(numbers.intersection(graph.nodes)) & ~rules.randomised
+        doubts = spurious_edges(table.select(graph.nodes), dag, nodes, factors) if nodes else {}
     return {
         pair_of(graph.nodes, a, b): chance
         for (a, b), chance in doubts.items()

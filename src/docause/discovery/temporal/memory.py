@@ -1,12 +1,16 @@
-"""Whether a series' lags can orient the edges within a step.
+"""Whether a series' lags show which way an influence runs.
 
 A process that is measured with noise, or averaged over each step, depends on its whole past, ever
 more weakly (Granger and Morris 1976). The lagged edges that a graph lacks are then no
-independences. The sign of it is that a column needs more of its own past than the last step.
+independences, and an effect's past predicts its cause as readily as the other way round (Newbold
+1978). The sign of it is that a column needs more of its own past than the last step.
 """
+
+from collections.abc import Iterator
 
 from docause.base.names import split_lag
 from docause.graphs.graph import Graph
+from docause.graphs.nodesets import NodeSet
 
 
 def chance_of_clean_lags(graph: Graph) -> float:
@@ -14,3 +18,11 @@ def chance_of_clean_lags(graph: Graph) -> float:
     loops = [(b, lag) for a, _, b in graph.edges for base, lag in [split_lag(a)] if base == b]
     longer = {name for name, lag in loops if lag > 1}
     return 1 - (len(longer) / max(len({name for name, _ in loops}), 1)) ** 2
+
+
+def lagged_links(graph: Graph, randomised: NodeSet) -> Iterator[tuple[int, int]]:
+    """The arrows from one column's past to another, but for those of a randomised column."""
+    for a, _, b in graph.edges:
+        base, lag = split_lag(a)
+        if lag and base != b and base not in graph.names(randomised):
+            yield graph.index[a], graph.index[b]
