@@ -77,9 +77,10 @@ def calibrated(
     dag = representative(graph).parents
     complete = found if filled is None else replace(found, table=filled)
     verdict = _faithfulness(complete, dag, test, among)
-    doubts = {} if among else _spurious(complete, dag, rules)
+    clean_lags = chance_of_clean_lags(graph) if found.lags else 1.0
+    doubts = {} if among else _spurious(complete, dag, rules, clean_lags)
     spurious = round(sum(doubts.values()) / max(len(graph.edges), 1), 4)
-    rise = _rise(verdict.chance * (chance_of_clean_lags(graph) if found.lags else 1))
+    rise = _rise(verdict.chance * clean_lags)
     trust = LEAST_TRUST + (1 - LEAST_TRUST) * rise
     aim = 1 - _off_target(found, dag) if trust < 1 else 1.0
     trust = max(trust * (1 - spurious), LEAST_TRUST)
@@ -159,13 +160,15 @@ def _faithfulness(
 
 
 @one_blas_thread()
-def _spurious(found: Discovery, dag: Relation, rules: Constraints) -> dict[Pair, float]:
+def _spurious(
+    found: Discovery, dag: Relation, rules: Constraints, clean_lags: float
+) -> dict[Pair, float]:
     """The chance that each doubtful edge comes from errors. A PAG's may anyway."""
     graph, table = found.graph, found.table
     if table is None or graph.kind != "cpdag":
         return {}
     if found.lags:
-        doubt = (1 - _rise(chance_of_clean_lags(graph))) / 2
+        doubt = (1 - _rise(clean_lags)) / 2
         doubts = dict.fromkeys(lagged_links(graph, rules.randomised) if doubt else (), doubt)
     else:
         exact = {one.variable for one in found.determined}

@@ -2,8 +2,8 @@
 
 A process that is measured with noise, or averaged over each step, depends on its whole past, ever
 more weakly (Granger and Morris 1976). The lagged edges that a graph lacks are then no
-independences, and an effect's past predicts its cause as readily as the other way round (Newbold
-1978). The sign of it is that a column needs more of its own past than the last step.
+independences, and an effect's past predicts its cause as well as the other way round (Andersson
+2005). The sign of it is that a column needs more of its own past than the last step.
 """
 
 from collections.abc import Iterator
@@ -22,7 +22,8 @@ def chance_of_clean_lags(graph: Graph) -> float:
 
 def lagged_links(graph: Graph, randomised: NodeSet) -> Iterator[tuple[int, int]]:
     """The arrows from one column's past to another, but for those of a randomised column."""
+    set_at_random = graph.names(randomised)
     for a, _, b in graph.edges:
         base, lag = split_lag(a)
-        if lag and base != b and base not in graph.names(randomised):
+        if lag and base != b and base not in set_at_random:
             yield graph.index[a], graph.index[b]
