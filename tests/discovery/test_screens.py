@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import docause
-from docause.discovery.measurement_error import ErrorModel, Measurements
+from docause.discovery.measurement_error.model import ErrorModel, Measurements
 from docause.discovery.preparing.problems import _counts_as_numbers
 from docause.tables.table import Categorical, Regime
 from tests.oracles.measurements import graded, screen

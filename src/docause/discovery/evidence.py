@@ -11,7 +11,7 @@ from docause.discovery.confidence.decisive import Weigh
 from docause.discovery.deterministic.augmenting import Functions
 from docause.discovery.factors.adjusting import Adjusted
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.measurement_error import DependencesAmong
+from docause.discovery.measurement_error.relearning import DependencesAmong
 from docause.discovery.methods import Problem, best_dag, learn_by_score
 from docause.discovery.missing_values.measured import Measured
 from docause.discovery.preparing.jci import Context

@@ -11,7 +11,7 @@ from docause.discovery.deterministic import augmenting
 from docause.discovery.evidence import Learning
 from docause.discovery.factors.adjusting import MOST_FACTORS, adjust_for_factors
 from docause.discovery.knowledge.citations import Citations
-from docause.discovery.measurement_error import with_measurement_error
+from docause.discovery.measurement_error.relearning import with_measurement_error
 from docause.discovery.methods import learn_by_test, redrawn
 from docause.discovery.missing_values import missingness
 from docause.discovery.missing_values.structural_em import has_missing_cells
