@@ -5,7 +5,7 @@ from benchmarks.jobs.check import SHAPES, random_system
 from docause.analysis.second_reading import repaired_graphs
 from docause.api.asking import ask
 from docause.graphs.graph import Graph
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 
 EFFECT = "E(Y | do(X=1)) - E(Y | do(X=0))"
 

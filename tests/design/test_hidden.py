@@ -16,7 +16,7 @@ from docause.graphs.ancestral import to_pag
 from docause.graphs.graph import Graph
 from docause.identification.id_algorithm import Source
 from docause.identification.identify import identify
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 from docause.tables.combining import concat
 from tests.oracles.effects import World, column, random_query
 from tests.oracles.hidden import (

@@ -12,7 +12,7 @@ from docause.design.planning import plan_for_answer
 from docause.discovery.confidence.support import EdgeSupport, Support
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 from docause.tables.combining import concat
 from tests.oracles.labs import linear
 

@@ -15,7 +15,7 @@ from docause.identification.estimand import estimands_of
 from docause.identification.id_algorithm import Hedge, identify_effect
 from docause.identification.ida import distinct_members
 from docause.identification.identify import adjustment_sets, identify, is_identified
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 from tests.oracles.effects import World, column, random_admg, random_query
 from tests.oracles.graphs import random_dag
 

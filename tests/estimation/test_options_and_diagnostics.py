@@ -9,7 +9,7 @@ from docause.base.errors import InputError
 from docause.estimation.answering import answer
 from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 from docause.tables.table import Table
 from tests.oracles.continuous import CONTRAST, assert_covers, near, noises, table_of
 from tests.oracles.effects import World

@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 from docause.base.errors import InputError, LimitError
 from docause.estimation.answering import answer
 from docause.graphs.graph import Graph
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 from docause.models.fitting.fitting import fit
 from docause.models.mechanisms import ConditionalTable
 from docause.models.network import Network

@@ -254,7 +254,7 @@ def test_the_time_comes_before_every_cause(repeats):
 def test_tied_graphs_with_the_same_numbers_are_listed_once():
     from docause.estimation.answer import Answer, Row
     from docause.estimation.readings.spanning import Case, spanned
-    from docause.identification.query import parse_query
+    from docause.identification.query_parser import parse_query
 
     answers = [Answer(EFFECT, True, rows=[Row({}, v, (v - 0.1, v + 0.1))]) for v in (0.0, 2.0)]
     cases = [Case(f"graph {at}", 1.0, answers[at % 4 > 0]) for at in range(16)]

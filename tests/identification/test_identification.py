@@ -21,7 +21,7 @@ from docause.identification.identify import (
     identify,
     is_identified,
 )
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 from tests.oracles.effects import World, random_admg, random_query
 
 NAPKIN = Graph.parse("W -> Z -> X -> Y; W <-> X; W <-> Y")

@@ -3,7 +3,8 @@ import pytest
 from docause.base.errors import InputError
 from docause.estimation.answering import answer
 from docause.graphs.graph import Graph
-from docause.identification.query import Mention, Term, parse_query, state_index
+from docause.identification.query import Mention, Term, state_index
+from docause.identification.query_parser import parse_query
 from docause.tables.reading import read_table
 from tests.capped import refusal
 from tests.fuzzing import mutations

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 from docause.tables.table import Categorical, Table
 
 

@@ -13,7 +13,7 @@ from docause.base.errors import InputError
 from docause.base.threads import Progress, silent
 from docause.discovery.result import Discovery
 from docause.formats.objects import graph_of
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 from docause.tables.options import TableKeywords, TableOptions
 
 

@@ -14,7 +14,7 @@ from docause.discovery.knowledge.rules import Knowledge, Rule
 from docause.discovery.knowledge.text import parse_knowledge, quoted
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 
 _LARGEST_GROUP = 8
 

@@ -13,7 +13,8 @@ from docause.design.problem import Request
 from docause.discovery.result import Discovery, as_discovery
 from docause.estimation.answer import Answer
 from docause.estimation.settings import AskSettings
-from docause.identification.query import Query, parse_query
+from docause.identification.query import Query
+from docause.identification.query_parser import parse_query
 from docause.sites.caller.asking import ask_columns, ask_rows
 from docause.sites.caller.group import Sites
 from docause.sites.caller.learning import has_graphs, learn_columns

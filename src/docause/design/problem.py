@@ -22,7 +22,8 @@ from docause.graphs.graph import Graph
 from docause.graphs.marks import CONFOUNDING
 from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.identification.identify import is_identified
-from docause.identification.query import Mention, Query, parse_query
+from docause.identification.query import Mention, Query
+from docause.identification.query_parser import parse_query
 
 if TYPE_CHECKING:
     from docause.design.studies.record import StudyRecord

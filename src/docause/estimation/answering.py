@@ -16,7 +16,8 @@ from docause.graphs.nodesets import reach
 from docause.identification.estimand import estimands_of, with_ranges_as_nodes
 from docause.identification.ida import Member, envelope
 from docause.identification.identify import identify
-from docause.identification.query import Query, parse_query
+from docause.identification.query import Query
+from docause.identification.query_parser import parse_query
 
 if TYPE_CHECKING:
     from docause.models.class_network import ClassNetwork

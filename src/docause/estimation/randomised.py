@@ -19,7 +19,8 @@ from docause.graphs.graph import Graph
 from docause.identification.estimand import estimands_of
 from docause.identification.expressions import probability
 from docause.identification.identify import values_of
-from docause.identification.query import Query, as_number, parse_query
+from docause.identification.query import Query, as_number
+from docause.identification.query_parser import parse_query
 from docause.identification.rendering import Formula, Written
 from docause.stats.intervals import critical_value
 from docause.tables.structure import dependence

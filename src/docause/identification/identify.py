@@ -31,7 +31,8 @@ from docause.identification.ida import (
     open_edge,
     vague_member,
 )
-from docause.identification.query import Mention, Query, Term, parse_query
+from docause.identification.query import Mention, Query, Term
+from docause.identification.query_parser import parse_query
 from docause.identification.rendering import Formula, Written
 from docause.identification.simplifying import simple_effect
 

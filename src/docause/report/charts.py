@@ -8,7 +8,7 @@ import numpy as np
 from docause.analysis.attribution.result import Attribution
 from docause.base.errors import InputError, unknown_name
 from docause.estimation.answer import Answer, Row
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 from docause.report.attributions import unit_of
 from docause.report.fragments import text
 from docause.report.plots import Axis, plotted_rows, plotted_shares

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 from docause.base.errors import InputError, located
-from docause.identification.query import MAX_QUERY_LENGTH, Mention, Query, parse_query
+from docause.identification.query import Mention, Query
+from docause.identification.query_parser import MAX_QUERY_LENGTH, parse_query
 
 _BEST = re.compile(r"(max|min)\s+((?:Pr?|E)\s*[(\[].*)", re.IGNORECASE | re.DOTALL)
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'[^']*'"""

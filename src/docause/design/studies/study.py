@@ -32,7 +32,7 @@ from docause.discovery.result import Discovery
 from docause.discovery.settings import split_keywords
 from docause.graphs.graph import Graph
 from docause.identification.estimand import estimands_of
-from docause.identification.query import parse_query
+from docause.identification.query_parser import parse_query
 from docause.tables.cells import read_cells
 from docause.tables.combining import concat
 from docause.tables.export import write_table
