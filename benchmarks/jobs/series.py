@@ -1,10 +1,12 @@
 """Series: lagged graphs against tigramite's PCMCI+, on simulated and on public series.
 
 Options: `simulated [VARIABLES ...]`, `public`, or `looking` for what the search for a time and a
-unit costs and how often it errs. The peer takes minutes from 100 variables on.
+unit costs and how often it errs. The peer takes minutes from 100 variables on. On a public
+series it is stopped after `public SECONDS`, by default 60.
 """
 
 import json
+import multiprocessing
 from functools import partial
 
 import numpy as np
@@ -29,19 +31,18 @@ def main(options):
 
 
 def simulated(*sizes):
-    rows = []
-    for size in sizes or (10, 30):
-        for curved in (False, True):
-            runs = [_compared(*system(seed, size, curved)) for seed in range(SEEDS)]
-            rows.append([size, "curved" if curved else "linear", *np.mean(runs, axis=0)])
+    def row(size, curved):
+        runs = [_compared(*system(seed, size, curved)) for seed in range(SEEDS)]
+        return [size, "curved" if curved else "linear", *np.mean(runs, axis=0)]
+
+    rows = (row(size, curved) for size in sizes or (10, 30) for curved in (False, True))
     print_table(["variables", "links", *HEADER], rows)
 
 
-def public():
+def public(patience=60):
     """Finance is judged by its lagged links, and the others by which variables are joined."""
-    folder, rows = data_folder() / "benchmarks", []
-    files = [folder / "finance/r20_1A.csv.gz", *sorted(folder.glob("it_monitoring/*.csv.gz"))]
-    for file in [*files, *(folder / f"netsim/sim{number}.csv.gz" for number in (1, 3, 11, 21))]:
+
+    def row(file):
         frame, name = pl.read_csv(file, infer_schema_length=None), file.name.split(".")[0]
         place = frame.columns.index
         if file.parent.name == "finance":
@@ -50,8 +51,12 @@ def public():
         else:
             edges = docause.load(file.with_name(f"{name}.truth.graph")).edges
             truth, view = {(place(a), 0, place(b)) for a, _, b in edges}, _joined
-        rows.append([name, len(view(truth)), *_compared(frame.to_numpy() * 1.0, truth, view)])
-    print_table(["series", "true edges", *HEADER], rows)
+        return [name, len(view(truth)), *_compared(frame.to_numpy() * 1.0, truth, view, patience)]
+
+    folder = data_folder() / "benchmarks"
+    files = [folder / f"netsim/sim{number}.csv.gz" for number in (1, 3, 11, 21)]
+    files += [*sorted(folder.glob("it_monitoring/*.csv.gz")), folder / "finance/r20_1A.csv.gz"]
+    print_table(["series", "true edges", *HEADER], map(row, files))
 
 
 def looking(repeats=25):
@@ -103,12 +108,15 @@ def _joined(links):
     return _unordered((a, 0, b) for a, _, b in links if a != b)
 
 
-def _compared(values, truth, view=_unordered):
-    numbers = []
-    for learner in (_ours, _pcmci):
-        links, seconds = timed(partial(learner, values))
-        numbers += [len(view(links) ^ view(truth)), seconds]
-    return numbers
+def _compared(values, truth, view=_unordered, patience=None):
+    ours, seconds = timed(partial(_ours, values), 2)
+    numbers = [len(view(ours) ^ view(truth)), seconds]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            theirs, seconds = pool.apply_async(_pcmci, [values]).get(patience)
+        except multiprocessing.TimeoutError:
+            return [*numbers, "stopped", f"over {patience}"]
+    return [*numbers, len(view(theirs) ^ view(truth)), seconds]
 
 
 def _ours(values):
@@ -121,5 +129,6 @@ def _pcmci(values):
     from tigramite.independence_tests.parcorr import ParCorr
     from tigramite.pcmci import PCMCI
 
-    marks = PCMCI(DataFrame(values), ParCorr()).run_pcmciplus(tau_max=LAGS, pc_alpha=0.01)["graph"]
-    return {(a, lag, b) for a, b, lag in np.argwhere(marks != "").tolist()}
+    learner = PCMCI(DataFrame(values), ParCorr())
+    found, seconds = timed(partial(learner.run_pcmciplus, tau_max=LAGS, pc_alpha=0.01))
+    return {(a, lag, b) for a, b, lag in np.argwhere(found["graph"] != "").tolist()}, seconds
