@@ -186,6 +186,12 @@ def test_a_hidden_factor_on_top_of_the_series_makes_no_lagged_edges(memory):
     assert abs(np.corrcoef(found.factors[0].scores, factor[-len(found.table) :])[0, 1]) > 0.8
 
 
+def test_a_long_cycle_is_written_out():
+    steps = np.arange(14_600)
+    values = np.random.default_rng(0).normal(size=(2, 14_600)) + np.sin(steps * np.pi / 730)
+    assert "cycles of 146" in str(docause.learn({"t": steps, "a": values[0], "b": values[1]}).notes)
+
+
 def test_runs_added_to_a_log_are_all_kept_and_answer_for_themselves():
     rng = np.random.default_rng(0)
     x = rng.permutation(24) % 2.0

@@ -54,6 +54,7 @@ is cautious both ways, so this was set on real and simulated tables whose order 
 
 _SURE = 0.9
 _SPURIOUS = "But errors in the measurement of a neighbour of both could have made it."
+_SPURIOUS_LAG = "But where series are noisy or averaged, an effect's past predicts its cause too."
 
 _MOST_NODES = 36
 """Their 630 pairs tell what kind of table it is."""
@@ -94,7 +95,8 @@ def calibrated(
         known = list(rules.order or closure(rules.required))
     edges, confidences = _weighed(found, grounds, trust, aim, doubts)
     drawn = _without_doubtful_arrows(graph, edges, grounds, trust)
-    said = {pair: _SPURIOUS for pair, chance in doubts.items() if chance > 1 - _SURE}
+    why = _SPURIOUS_LAG if found.lags else _SPURIOUS
+    said = {pair: why for pair, chance in doubts.items() if chance > 1 - _SURE}
     for pair in _opened(graph, drawn):
         presence, forward, _ = edge = edges[pair]
         edges[pair] = edge._replace(basis=None)

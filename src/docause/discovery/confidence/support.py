@@ -76,8 +76,8 @@ class Support:
         settled = all(self.certain[index[b]] >> index[a] & 1 for a, _, b in self.best.edges)
         errors = (
             f"About {self.spurious:.0%} of these edges are likely to come from errors of "
-            "measurement or hidden common causes, which join a variable's neighbours to each "
-            "other. Such edges have a low presence, and learned directions count for less.",
+            "measurement or hidden common causes, and not from an effect. Such edges have a low "
+            "presence, and learned directions count for less.",
         ) * (self.spurious > 0)
         if self.trust >= FULL_TRUST * (1 - self.spurious) or settled:
             return errors

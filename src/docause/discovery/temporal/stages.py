@@ -314,7 +314,8 @@ def _take_out_time(
         own.terms = terms
         own.factors += as_factors(table, trending, trend, "trend")
         own.factors += as_factors(table, names, seasons, "season")
-        lengths = ", ".join(f"{1 / frequency:.3g}" for frequency in sorted(frequencies)[:4])
+        steps = [1 / frequency for frequency in sorted(frequencies)[:4]]
+        lengths = ", ".join(f"{own:.0f}" if own >= 100 else f"{own:.3g}" for own in steps)
         found = ["a trend"] * bool(trending) + [f"cycles of {lengths} steps"] * bool(frequencies)
         own.note(f"the edges are those that remain given {' and '.join(found)} (see factors)")
 
