@@ -186,6 +186,15 @@ def test_a_hidden_factor_on_top_of_the_series_makes_no_lagged_edges(memory):
     assert abs(np.corrcoef(found.factors[0].scores, factor[-len(found.table) :])[0, 1]) > 0.8
 
 
+def test_a_formula_is_found_though_each_unit_has_its_own_levels():
+    rng, clinic = np.random.default_rng(0), np.arange(900) % 30
+    height, weight = rng.normal(size=(2, 900)) + rng.normal(size=(2, 30))[:, clinic]
+    height, weight = 1.7 + height / 15, 75 + 8 * weight + 4 * height
+    rows = {"clinic": clinic, "height": height, "weight": weight, "bmi": weight / height**2}
+    (formula,) = docause.learn(rows).determined
+    assert {formula.variable, *formula.by} == {"bmi", "height", "weight"}
+
+
 def test_a_long_cycle_is_written_out():
     steps = np.arange(14_600)
     values = np.random.default_rng(0).normal(size=(2, 14_600)) + np.sin(steps * np.pi / 730)

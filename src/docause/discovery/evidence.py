@@ -68,6 +68,10 @@ class Evidence(ABC):
         """Its class, with confidences and reasons."""
         return learn_by_score(problem, settings, progress)
 
+    def as_measured(self, table: Table) -> Table:
+        """The learner's rows before anything was taken out of them, which would break a formula."""
+        return table
+
     def exceptions(self, sample: Table, functions: Sequence[Determined]) -> list[Table]:
         """Rows outside the sample that break one of its functions."""
         return []

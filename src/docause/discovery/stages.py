@@ -44,7 +44,8 @@ def find_conditions(run: Learning) -> None:
 def find_functions(run: Learning) -> None:
     """The exact functions that can be found without a graph."""
     run.progress("looking for functions", 0, 0)
-    run.functions = augmenting.first_functions(run.rows, run.limits, run.settings)
+    rows = run.evidence.as_measured(run.rows)
+    run.functions = augmenting.first_functions(rows, run.limits, run.settings)
 
 
 def find_factors(run: Learning) -> None:

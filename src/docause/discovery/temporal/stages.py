@@ -65,6 +65,11 @@ class DependentRows(TableEvidence):
     factors: list[HiddenFactor] = field(default_factory=list)
     apart: Pairs = field(default_factory=list)
 
+    def as_measured(self, table: Table) -> Table:
+        """With their levels, trend and seasons."""
+        assert self.measured is not None
+        return replace(table, columns=tuple(self.measured[n].take(self.rows) for n in table.names))
+
     def note(self, text: str) -> None:
         """Add to what the result says."""
         self.table = replace(self.table, notes=(*self.table.notes, text))
