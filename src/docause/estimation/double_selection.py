@@ -79,19 +79,24 @@ def restates(column: Column, cause: Column) -> bool:
 
 
 def _numbers(column: Column) -> Floats:
-    return column.values if isinstance(column, Continuous) else column.codes.astype(np.float64)
+    """Codes, or values in a unit in which no square overflows or vanishes."""
+    if isinstance(column, Categorical):
+        return column.codes.astype(np.float64)
+    _, power = np.frexp(np.fmax.reduce(np.abs(column.values), initial=0))
+    return np.asarray(np.ldexp(column.values, -power))
 
 
 def _with_indicator(column: Column, rows: Mask) -> list[Column]:
     """The missing indicator method, which loses no row: a missing cell is a state of its own."""
-    missing, seen = column.missing, _numbers(column)[rows & ~column.missing]
-    if not len(seen):
+    missing = column.missing
+    if not (seen := rows & ~missing).any():
         return []
     if isinstance(column, Categorical):
         codes = np.where(missing, len(column.states), column.codes).astype(np.int16)
         parts: list[Column] = [Categorical(column.name, (*column.states, ""), codes)]
     else:
-        filled = Continuous(column.name, np.where(missing, seen.mean(), column.values))
+        values = column.values
+        filled = Continuous(column.name, np.where(missing, values[seen].mean(), values))
         parts = [filled, Categorical(column.name, ("", "missing"), missing.astype(np.int16))]
     return [part for part in parts if np.ptp(_numbers(part)[rows])]
 

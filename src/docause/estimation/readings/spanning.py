@@ -104,7 +104,7 @@ def _summaries(cases: Sequence[Case], central: Case, rows: Sequence[Row]) -> dic
 
 def is_exact(row: Row) -> bool:
     """Whether its interval has no width."""
-    return row.interval is not None and math.isclose(*row.interval, abs_tol=1e-12)
+    return row.interval is not None and math.isclose(*row.interval)
 
 
 def with_resolution(result: Result, association: Answer) -> Result:
