@@ -153,3 +153,17 @@ def test_a_review_goes_on_from_its_own_output_but_replaces_no_input(command, mon
 def test_a_run_sheet_replaces_neither_the_rows_nor_the_costs(refused):
     for output in ("./observed.csv", "costs.csv"):
         assert "inputs" in refused("plan", "observed.csv", "--costs", "costs.csv", "-o", output)
+
+
+def test_a_result_is_not_saved_over_a_file_that_it_was_made_from(command):
+    table, before = docause.read_table("observed.csv"), contents()
+    found = docause.learn(table)
+    for result in (found, docause.ask(found, "P(Income | do(Yield))")):
+        with pytest.raises(docause.InputError, match="one of this run's inputs"):
+            docause.save(result, "./observed.csv")
+    with pytest.raises(docause.InputError, match="one of this run's inputs"):
+        docause.plan(found, costs="costs.csv").write_run_sheet("costs.csv")
+    assert contents() == before
+    docause.save(found, "costs.csv")
+    docause.write_table(table.select(["Yield"]), "observed.csv")
+    assert docause.read_table("observed.csv").names == ("Yield",)

@@ -12,6 +12,7 @@ from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source, open_table
 from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError
+from docause.base.outputs import reads
 from docause.base.threads import in_stage
 from docause.design.goals.goal import Goal, parse_question
 from docause.discovery.settings import Settings
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from docause.tables.table import Table
 
 
+@reads
 @lists_keywords(TableOptions, Settings)
 def ask(
     source: Source,

@@ -6,6 +6,7 @@ from docause.api.models import learned_or_given
 from docause.api.options import Keywords, Options
 from docause.api.sources import Source, open_source
 from docause.base.docstrings import lists_keywords
+from docause.base.outputs import reads
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.formats.objects import graph_of
@@ -14,6 +15,7 @@ from docause.graphs.markov_equivalence import cpdag
 from docause.tables.options import TableOptions
 
 
+@reads
 @lists_keywords(TableOptions, Settings)
 def learn(source: Source, **keywords: Unpack[Keywords]) -> Discovery:
     """The class of graphs that a table supports, with a confidence and a reason for each edge.

@@ -9,6 +9,7 @@ from docause.api.options import Keywords, Options
 from docause.api.sources import Opened, Source, open_source
 from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError
+from docause.base.outputs import reads
 from docause.base.threads import in_stage
 from docause.design.costs import read_costs
 from docause.design.goals.goal import parse_goal
@@ -21,6 +22,7 @@ from docause.identification.query import Query, as_number
 from docause.tables.options import TableOptions
 
 
+@reads
 @lists_keywords(TableOptions, Settings)
 def plan(
     source: Source,

@@ -1,12 +1,15 @@
 """No output replaces one of its run's inputs, or lands inside a study.
 
 A call that writes declares so with `writes`. Every reader passes its file to `check_input`, so a
-file that is only named inside another, such as a site's token, is guarded too.
+file that is only named inside another, such as a site's token, is guarded too. In Python a run
+takes several calls, so a result of a function that `reads` keeps its inputs. A table that is
+written back to its file is no such result: that is an edit.
 """
 
 import inspect
 import os
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import fields, is_dataclass
@@ -16,6 +19,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from docause.base.errors import InputError
+from docause.base.shown import Shown
 
 FilePath = str | os.PathLike[str]
 Arguments = ParamSpec("Arguments")
@@ -25,6 +29,32 @@ _READ_LATE = ("costs", "knowledge")
 """The arguments in which text is a path, and which may be read only once the work has begun."""
 
 _outputs: ContextVar[tuple[FilePath, ...]] = ContextVar("outputs", default=())
+_inputs: ContextVar[list[Path] | None] = ContextVar("inputs", default=None)
+_origins: dict[int, list[Path]] = {}
+"""By the identity of each living result, the files that it was made from."""
+
+
+def reads(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Remember which files a function's result was made from, so that saving it replaces none."""
+
+    @wraps(function)
+    def remembering(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
+        token = _inputs.set(paths := _made_from([*given, *named.values()]))
+        try:
+            result = function(*given, **named)
+        finally:
+            _inputs.reset(token)
+        if paths and id(result) not in _origins:
+            _origins[id(result)] = paths
+            weakref.finalize(result, _origins.pop, id(result))
+        return result
+
+    return remembering
+
+
+def _made_from(values: Iterable[object]) -> list[Path]:
+    listed = (own if isinstance(own, list | tuple) else [own] for own in values)
+    return [path for own in listed for one in own for path in _origins.get(id(one), ())]
 
 
 def writes(*names: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
@@ -43,6 +73,8 @@ def writes(*names: str) -> Callable[[Callable[Arguments, Result]], Callable[Argu
                     raise InputError(f"{other}: is named for two outputs; choose another name")
             token = _outputs.set((*_outputs.get(), *own))
             try:
+                for origin in _made_from(v for v in arguments.values() if isinstance(v, Shown)):
+                    check_input(origin)
                 for name, value in arguments.items():
                     for path in _paths(name, value):
                         check_input(path)
@@ -57,6 +89,8 @@ def writes(*names: str) -> Callable[[Callable[Arguments, Result]], Callable[Argu
 
 def check_input(path: FilePath) -> None:
     """Refuse to read a file that this run is going to write."""
+    if (inputs := _inputs.get()) is not None:
+        inputs.append(_real(path))
     for output in _outputs.get():
         if _same_file(output, path):
             alias = "" if Path(output) == Path(path) else f" (as {os.fspath(path)})"

@@ -11,6 +11,7 @@ import numpy as np
 from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError, located, unknown_name
 from docause.base.names import in_order, matching
+from docause.base.outputs import reads
 from docause.tables.cells import read_cells
 from docause.tables.columns import TOO_MANY_STATES, ColumnReader
 from docause.tables.combining import concat
@@ -28,6 +29,7 @@ _TELLING_ROWS = 12
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
+@reads
 @lists_keywords(TableOptions)
 def read_table(
     source: Any, *, names: Sequence[object] | None = None, **options: Unpack[TableKeywords]
