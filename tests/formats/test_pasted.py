@@ -118,3 +118,7 @@ def test_weights_frames_and_sparse_matrices_give_edges():
 def test_what_a_matrix_cannot_say_is_refused(work, message):
     with pytest.raises(InputError, match=message):
         work()
+
+
+def test_a_byte_order_mark_is_no_part_of_pasted_text():
+    assert docause.Graph.parse("\ufeffdag { a -> b }").nodes == ("a", "b")

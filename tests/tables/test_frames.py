@@ -1,5 +1,8 @@
 """Python's usual inputs."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -72,3 +75,30 @@ def test_very_small_and_large_magnitudes_are_kept(tmp_path):
     frame = pl.DataFrame({"small": ARRAY[:, 0] * 1e-300, "large": ARRAY[:, 1] * 1e300})
     frame.write_csv(tmp_path / "t.csv")
     assert read_table(tmp_path / "t.csv").to_polars().equals(frame)
+
+
+def test_long_codes_stay_apart_however_many_they_are():
+    codes = 2**60 + 7 * np.arange(1000)
+    for column in (codes, pl.Series(codes), pl.Series(codes, dtype=pl.Decimal(20, 0))):
+        assert read_table({"code": column})["code"].states == tuple(map(str, codes))
+    nanoseconds = 2**60 + 10**9 * np.arange(1000)
+    assert np.array_equal(read_table({"t": nanoseconds})["t"].values, nanoseconds.astype(float))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_what_pandas_keeps_in_a_files_metadata_is_read_without_pandas(tmp_path, kind):
+    frame = pd.DataFrame({"x": ARRAY[:, 0], "month": pd.period_range("2020", periods=30, freq="M")})
+    frame.index = pd.RangeIndex(1900, 1960, 2, name="year")
+    getattr(frame, f"to_{kind}")(path := tmp_path / f"t.{kind}")
+    script = (
+        "import sys, docause; table = docause.read_table(sys.argv[1]); "
+        "print(dict(table.set_aside), table['year'].values[-1], 'pandas' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
+    assert printed == "{'month': 'a column of periods'} 1958.0 False\n"
+
+
+def test_digits_in_full_width_are_numbers():
+    wide = {ord(sign): ord(sign) + 0xFEE0 for sign in "0123456789."}
+    column = read_table({"x": [f"{n}.5".translate(wide) for n in range(20)]})["x"]
+    assert np.array_equal(column.values, np.arange(20) + 0.5)

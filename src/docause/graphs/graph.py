@@ -82,7 +82,11 @@ class Graph(Shown):
         if isinstance(edges, str):
             raise InputError(f"Graph takes a list of edges; for text, use Graph.parse({edges!r})")
         check_edge_count(len(given := list(edges)))
-        self.nodes = _checked_names([*nodes, *[a for a, _, _ in given], *[b for _, _, b in given]])
+        try:
+            ends = [*[a for a, _, _ in given], *[b for _, _, b in given]]
+        except (TypeError, ValueError):
+            raise InputError("an edge has a mark between two names: ('A', '->', 'B')") from None
+        self.nodes = _checked_names([*nodes, *ends])
         self.index = {name: place for place, name in enumerate(self.nodes)}
         names, index = self.nodes, self.index
         given = [(str(a), mark, str(b)) for a, mark, b in given]

@@ -4,7 +4,8 @@ PyArrow's own conversions import pandas wherever it is installed, which takes lo
 most files. For the same reason no Python value is passed to a compute function.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,8 +47,35 @@ def taken(array: Array, places: NDArray[np.integer]) -> Array:
     """The cells at these places. A run of them is not copied."""
     if len(places) and (np.diff(places) == 1).all():
         return array.slice(places[0], len(places))
-    buffers = [None, pa.py_buffer(places.astype(np.int64))]
-    return array.take(pa.Array.from_buffers(pa.int64(), len(places), buffers))
+    return array.take(_integers(places))
+
+
+def _integers(values: NDArray[np.integer]) -> Array:
+    buffers = [None, pa.py_buffer(values.astype(np.int64))]
+    return pa.Array.from_buffers(pa.int64(), len(values), buffers)
+
+
+def range_indices(schema: Any, rows: int) -> dict[str, range]:
+    """A named pandas index of evenly spaced numbers, which only the schema's metadata holds."""
+    with suppress(LookupError, TypeError, ValueError):
+        listed = [one for one in schema.pandas_metadata["index_columns"] if isinstance(one, dict)]
+        return {
+            str(one["name"]): steps
+            for one in listed
+            if one["name"] is not None and str(one["name"]) not in schema.names
+            if len(steps := range(one["start"], one["stop"], one["step"])) == rows
+        }
+    return {}
+
+
+def table_columns(table: Any, indices: Mapping[str, range]) -> list[tuple[str, Array]]:
+    """The named columns. pandas' periods are bare numbers to Arrow until pandas is imported."""
+    found = [(name, _integers(np.arange(s.start, s.stop, s.step))) for name, s in indices.items()]
+    for field, cells in zip(table.schema, table.columns, strict=True):
+        if (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
+            cells = pa.opaque(field.type, "period", "pandas").wrap_array(cells)
+        found.append((field.name, cells))
+    return found
 
 
 def values_of(array: Array) -> NDArray[Any]:

@@ -296,7 +296,8 @@ class ColumnReader:
 
     def _note_missing(self, name: str, labels: Iterable[str]) -> None:
         if marks := set(labels) - {"", *self.options.missing}:
-            self.notes.append(f"read {', '.join(map(repr, sorted(marks)))} as missing in {name!r}")
+            listed = ", ".join(f"'{mark}'" for mark in sorted(marks))
+            self.notes.append(f"read {listed} as missing in {name!r}")
 
     def _misfit(self, name: str, text: Labelled, stray: NDArray[np.bool_], what: str) -> InputError:
         row, cell = text.first_row(stray)

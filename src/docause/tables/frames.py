@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -82,8 +81,10 @@ def named_columns(frame: Any) -> Iterable[tuple[Any, Any]]:
     elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
         import pyarrow as pa
 
+        from docause.tables.arrow import range_indices, table_columns
+
         table = pa.RecordBatchReader.from_stream(frame).read_all()
-        return list(zip(table.column_names, table.columns, strict=True))
+        return table_columns(table, range_indices(table.schema, table.num_rows))
     raise InputError(
         f"can't read a table from this {type(frame).__name__}; give a path, a pandas or Polars "
         "frame, an array, or a dictionary with a list for each column"
@@ -142,9 +143,9 @@ def _raw(values: Any) -> RawColumn:
         plain = getattr(dtype, "numpy_dtype", None)  # pandas' nullable numbers have one
         if plain is not None and values.isna().any():
             if kind != "f":
-                return _with_nulls(values.to_numpy(plain, na_value=0), np.asarray(values.isna()))
+                return _whole(values.to_numpy(plain, na_value=0), np.asarray(values.isna()))
             return _widened(values.to_numpy(plain, na_value=np.nan))
-        return _widened(np.asarray(values, plain))
+        return (_widened if kind == "f" else _whole)(np.asarray(values, plain))
     if content := _unusable_content(values, kind):
         return Labelled.unusable(len(values), content)
     if not hasattr(values, "factorize"):
@@ -158,16 +159,27 @@ def _raw(values: Any) -> RawColumn:
     return np.asarray(found[codes])
 
 
-def _with_nulls(whole: np.ndarray, absent: np.ndarray) -> RawColumn:
-    """Whole numbers as floats, with their exact text where a float can't hold it."""
-    values = np.where(absent, np.nan, whole)
-    if not (np.abs(values) >= _LARGEST_EXACT).any():
-        return values
-    return Numerals(values, None, False, [], partial(_exact_text, whole, absent))
+def _whole(whole: np.ndarray, absent: np.ndarray | None = None) -> RawColumn:
+    """Whole numbers, which become floats if some are absent."""
+    values = whole if absent is None else np.where(absent, np.nan, whole)
+    return _exact(values, whole) if _are_long(values) else values
 
 
-def _exact_text(whole: np.ndarray, absent: np.ndarray) -> Labelled:
-    return Labelled.of(np.where(absent, "", whole.astype(str)).tolist())
+def _are_long(values: np.ndarray) -> bool:
+    ends = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
+    return max(abs(float(end)) for end in ends) >= _LARGEST_EXACT
+
+
+def _exact(values: np.ndarray, exact: np.ndarray) -> RawColumn:
+    """Numbers too long for a float keep their text, and are codes if floats would merge some."""
+    floats = values.astype(np.float64)
+    seen = floats == floats
+
+    def text() -> Labelled:
+        return Labelled.of(np.where(seen, exact.astype(str), "").tolist())
+
+    merged = len(np.unique(floats[seen])) < len(np.unique(exact[seen]))
+    return text() if merged else Numerals(floats, None, False, [], text)
 
 
 def _unusable_content(values: Any, kind: str) -> str | None:
@@ -209,7 +221,8 @@ def _from_arrow(array: Any) -> RawColumn:
 
     types, kind = pa.types, array.type
     if isinstance(kind, pa.BaseExtensionType):  # such as pandas' periods
-        return Labelled.unusable(len(array), f"{kind.extension_name.rpartition('.')[2]}s")
+        name = getattr(kind, "type_name", kind.extension_name)
+        return Labelled.unusable(len(array), f"{name.rpartition('.')[2]}s")
     if types.is_nested(kind) or "binary" in str(kind):
         content = "records" if types.is_struct(kind) else "lists"
         return Labelled.unusable(len(array), content if types.is_nested(kind) else "bytes")
@@ -220,16 +233,14 @@ def _from_arrow(array: Any) -> RawColumn:
     if types.is_duration(kind):
         return np.where(absent, np.nan, values_of(array).view(f"m8[{kind.unit}]") / _DAY)
     if types.is_integer(kind):
-        return _with_nulls(values_of(array), absent) if array.null_count else values_of(array)
+        return _whole(values_of(array), absent if array.null_count else None)
     if types.is_floating(kind):
         values = values_of(array)
         return _widened(np.where(absent, np.nan, values) if array.null_count else values)
     if types.is_decimal(kind):
         text = array.cast(pa.large_string())
         values = np.where(absent, np.nan, values_of(text.cast(pa.float64())))
-        if not (np.abs(values) >= _LARGEST_EXACT).any():
-            return values
-        return Numerals(values, None, False, [], partial(Labelled.of, _texts(text.to_pylist())))
+        return _exact(values, np.array(_texts(text.to_pylist()))) if _are_long(values) else values
     if getattr(kind, "unit", "") == "ns":  # finer than Python's times
         coarser = pa.timestamp("us", kind.tz) if types.is_timestamp(kind) else pa.time64("us")
         array = array.cast(coarser, safe=False)

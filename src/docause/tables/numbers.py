@@ -14,6 +14,8 @@ LONGEST_WHOLE = 15
 """More digits than a float holds exactly make a code, and so does a leading zero: 007 is not 7."""
 
 _SPACES = " \u00a0\u202f\u2009'\u2019"
+_NARROW = {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"}
+"""East Asian keyboards type these in full width."""
 _WHOLE = rf"0|[1-9][0-9]{{0,{LONGEST_WHOLE - 1}}}"
 _EXPONENT = r"[eE][+-]?[0-9]{1,3}"
 LONG_WHOLE = re.compile(rf"[+-]?[1-9][0-9]{{{LONGEST_WHOLE},}}")
@@ -40,7 +42,8 @@ _STYLES = {
 def parse_numbers(labels: Sequence[str], decimal: DecimalMark) -> NDArray[np.float64]:
     """Each label's value, or NaN where it isn't a number written with this decimal mark."""
     fits, plain = _STYLES[decimal]
-    return np.array([float(x.translate(plain)) if fits(x) else np.nan for x in labels], np.float64)
+    texts = (x if x.isascii() else x.translate(_NARROW) for x in labels)
+    return np.array([float(x.translate(plain)) if fits(x) else np.nan for x in texts], np.float64)
 
 
 def without_unit(labels: Sequence[str]) -> tuple[list[str], str] | None:

@@ -25,7 +25,7 @@ _OWN_START = r"kind\s*:|(?:[^\n,\t]*?|[^\s,]++(?:,[ ]?[^\s,]++)++[ ])(?:->|<-|--
 
 def read(text: str) -> Graph:
     """The graph, in the language that its first words or its signs show."""
-    text = text.replace("\r\n", "\n")
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     stated = next((name for words, name in _FIRST_WORDS.items() if _starts(text, words)), None)
     language = stated or ("dagitty" if _is_bare_dagitty(text) else "text")
     graph: Graph = import_module(f"docause.formats.graphs.{language}").read(text)

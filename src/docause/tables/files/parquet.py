@@ -16,7 +16,7 @@ import pyarrow.parquet
 from docause.base.errors import InputError
 from docause.base.files import PARQUET, FilePath, existing_file, extension, read_bytes
 from docause.base.outputs import outputs_within
-from docause.tables.arrow import Array, taken, texts_of
+from docause.tables.arrow import Array, range_indices, table_columns, taken, texts_of
 from docause.tables.frames import UNNAMED_INDEX, frame_cells
 from docause.tables.raw import Cells, check_size
 
@@ -43,11 +43,12 @@ class ParquetPart:
         """Some rows, without the columns at these places among the names."""
         with self._reading() as file:
             names = [name for at, name in enumerate(self._names(file)) if at not in but]
-            stored = [name for name in names if name not in dict(self.constants)]
+            ranges = range_indices(file.schema_arrow, file.metadata.num_rows)
+            stored = [name for name in names if name not in dict(self.constants) | ranges]
             table = _rows_of(file, stored, start, rows)
             if stored and table.num_rows != rows:
                 raise InputError(f"{self.path}: not a whole Parquet file (it lacks some rows)")
-            found = {name: table[name] for name in stored}
+            found = dict(table_columns(table, {n: own[start:][:rows] for n, own in ranges.items()}))
         for name, value in self.constants:
             found[name] = taken(texts_of([value]), np.zeros(rows, np.intp))
         return {name: found[name] for name in names}
@@ -56,7 +57,8 @@ class ParquetPart:
         stored = [name for name in file.schema_arrow.names if not re.match(UNNAMED_INDEX, name)]
         if len(set(stored)) < len(stored):
             raise InputError(f"{self.path}: a column's name is repeated")
-        return dict.fromkeys([*stored, *dict(self.constants)])
+        ranges = range_indices(file.schema_arrow, file.metadata.num_rows)
+        return dict.fromkeys([*ranges, *stored, *dict(self.constants)])
 
     @contextmanager
     def _reading(self) -> Iterator[Any]:
@@ -88,7 +90,7 @@ def _rows_of(file: Any, names: list[str], start: int, rows: int) -> Any:
 def _whole(path: FilePath, form: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError, TypeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path}: not a whole {form} file ({cause})") from None
 
