@@ -93,6 +93,45 @@ def test_intervals_hold_on_pure_noise():
     assert covered >= 17
 
 
+def test_a_setting_beyond_the_rows_says_so_and_its_interval_allows_for_a_turn():
+    def mean(a):
+        return 2 * a - 2.5 * np.logaddexp(0, 2 * (a - 3))
+
+    costs = {"a": {"low": -4, "high": 4}, "b": {"low": -4, "high": 4}}
+    for seed in range(5):
+        a, b, y = np.random.default_rng(seed).normal(size=(3, 100))
+        rows = {"a": a, "b": b, "y": mean(a) + mean(b) / 2 + y}
+        answer = docause.ask("a -> y; b -> y", BEST, data=rows, costs=costs)
+        at = setting(answer)
+        assert answer.interval[0] < mean(at["a"]) + mean(at["b"]) / 2 < answer.interval[1]
+        assert f"No row has a above {a.max():.4g}" in " ".join(answer.notes)
+
+
+def test_without_runs_nothing_contradicts_the_log_and_plan_and_ask_agree():
+    a, b, y = np.random.default_rng(0).normal(size=(3, 3000))
+    log = {"a": 0.05 * a, "b": b, "y": a + y}
+    costs = {"a": {"low": -0.1, "high": 0.1}, "b": {"low": -2, "high": 2}}
+    said = " ".join(docause.plan(log, question=BEST, costs=costs, jobs=1).explanation)
+    assert "contradict" not in said
+    assert f"gives {docause.ask(log, BEST, costs=costs, jobs=1).value:.4g} " in said
+
+
+def test_a_campaigns_result_keeps_its_days_apart():
+    class Drifting(Reactor):
+        def run(self, experiment):
+            rows = super().run(experiment)
+            return rows | {"y": rows["y"] + next(days)}
+
+    days, lab = iter([12, -12, 0]), Drifting()
+    done = docause.run_campaign(
+        lab.log(0), lab, costs=COSTS, question="y", rows=8, precision=0.1, most_experiments=3
+    )
+    assert done.found.blocks == (400, 8, 8, 8)
+    assert setting(docause.ask(done.found, BEST, costs=COSTS)) == pytest.approx(
+        {"a": 1, "b": 2}, abs=0.5
+    )
+
+
 def test_a_network_gives_the_best_of_all_its_settings():
     network = chain("ABC")
     states, wanted = network.states["A"], network.states["C"][0]

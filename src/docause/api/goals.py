@@ -39,7 +39,7 @@ def with_all_rows(model: Model, opened: Opened, costs: Any) -> tuple[Discovery, 
     kept = opened.record.costs if opened.record else None
     ignored = (*found.set_aside, *(table.set_aside if table is not None else ()))
     prices = read_costs(kept if costs is None else costs, names, ignored=ignored)
-    return replace(found, table=table), prices
+    return replace(found, table=table, blocks=found.blocks * (opened.data is None)), prices
 
 
 def ask_best(
@@ -70,8 +70,7 @@ def best_of(
         return _best_of_network(model, goal, prices, seed, confidence)
     if found.table is None:
         raise InputError("a best setting needs rows or a network; give the graph rows with --data")
-    blocks = opened.record.blocks if opened.record and opened.data is None else ()
-    return best_answer(FittedGoal(goal, found, prices, blocks, seed, trusting=True), confidence)
+    return best_answer(FittedGoal(goal, found, prices, seed, trusting=True), confidence)
 
 
 def _best_of_network(

@@ -82,9 +82,7 @@ def run_campaign(
             known, names = replace(found, table=(table := store.table())), table.sorted().names
         prices = read_costs(costs, names, ignored=found.set_aside).with_run_cost(run_cost)
         left = None if budget is None else max(budget - spent, 0.0)
-        if not (
-            plan := plan_model(known, prices, replace(request, budget=left, blocks=store.blocks()))
-        ):
+        if not (plan := plan_model(known, prices, replace(request, budget=left))):
             why = "; ".join(plan.notes) or "no possible experiment adds anything"
             return Campaign(found, tuple(steps), spent, why)
         experiment = _sized(plan[0], rows)
@@ -113,8 +111,6 @@ class _RowStore(Protocol):
 
     def table(self) -> Table: ...
 
-    def blocks(self) -> tuple[int, ...]: ...
-
     def add(self, rows: Any, experiment: Experiment) -> bool: ...
 
 
@@ -125,13 +121,11 @@ class _InMemory:
         self.run_cost: float | None = None
 
     def learn(self) -> Discovery:
-        return learn_stacked(self._table, self._blocks, self._reading, self._settings)
+        found = learn_stacked(self._table, self._blocks, self._reading, self._settings)
+        return replace(found, blocks=tuple(self._blocks))
 
     def table(self) -> Table:
         return self._table
-
-    def blocks(self) -> tuple[int, ...]:
-        return tuple(self._blocks)
 
     def add(self, rows: Any, experiment: Experiment) -> bool:
         options = TableOptions(do=experiment.targets, soft=experiment.soft)
@@ -152,9 +146,6 @@ class _InStudy:
 
     def table(self) -> Table:
         return self._study.table()
-
-    def blocks(self) -> tuple[int, ...]:
-        return self._study.status().blocks
 
     def add(self, rows: Any, experiment: Experiment) -> bool:
         return self._study.add(

@@ -47,8 +47,6 @@ class Request:
     chance: float | None = None
     precision: float | None = None
     seed: int = 0
-    blocks: tuple[int, ...] = ()
-    """The sizes of the stretches of rows that were each taken under like conditions, if known."""
     at_hand: float | None = None
     """What is left of a study's budget, where the planner itself takes none."""
     unattended: bool = False
@@ -105,7 +103,7 @@ class Request:
     def within(self, study: StudyRecord) -> Request:
         """The request with a study's question and remaining budget, where it has none itself."""
         question = study.question if self.question is None else self.question or None
-        own = replace(self, question=question, blocks=study.blocks)
+        own = replace(self, question=question)
         if self.budget is not None:
             return own
         if self.trusts_graph:

@@ -59,6 +59,8 @@ class Discovery(Shown):
     strengths: Mapping[Pair, Strength] = field(default_factory=dict, repr=False)
     lags: int = 0
     """For rows in time order, how many steps back the graph looks."""
+    blocks: tuple[int, ...] = field(default=(), repr=False)
+    """From a study or a campaign, the size of each stretch of rows taken under like conditions."""
 
     @property
     def caveats(self) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from docause.base.errors import InputError
 from docause.design.goals.fitted import FittedGoal
+from docause.design.levels import BLOCK
 from docause.design.plan import rough
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.stats.intervals import CONFIDENCE, critical_value
@@ -48,12 +49,13 @@ def best_value(
 ) -> tuple[float, float, tuple[float, float]]:
     """The mean at the best setting less its prices, its standard error and its interval."""
     terms = fitted.basis.at(fitted.best)[0]
-    value, error = float(terms @ fitted.surface.mean), float(fitted.surface.spread(terms))
-    margin = error * critical_value(confidence, max(len(fitted.rows.is_run) // 2, 1))
+    # Away from the log, the prior variances rest on the few runs, however long the log is.
+    rows = min(len(fitted.rows.is_run), max(fitted.runs, BLOCK))
+    critical = critical_value(confidence, max(rows // 2, 1))
     ends = (0, 1) if fitted.goal.outcome.value is not None else (-math.inf, math.inf)
-    numbers = np.clip([value, value - margin, value + margin], *ends) + fitted.paid(fitted.best)
+    numbers = np.clip(fitted.surface.interval(terms, critical), *ends) + fitted.paid(fitted.best)
     value, low, high = numbers.tolist()
-    return value, error, (low, high)
+    return value, float(fitted.surface.spread(terms)), (low, high)
 
 
 def loss_text(fitted: FittedGoal) -> str:
@@ -68,12 +70,25 @@ def loss_text(fitted: FittedGoal) -> str:
 
 
 def remarks(fitted: FittedGoal, confidence: float = CONFIDENCE) -> Iterator[str]:
-    """The limits at the best setting, and where the runs overrule the observed rows."""
+    """Where the best setting leaves the rows, its limits, and where runs overrule the log."""
+    if fitted.goal.sign and (beyond := list(_beyond_the_rows(fitted))):
+        yield f"No row has {' or '.join(beyond)}, so confirm this setting with a few runs."
     for limit, surface in zip(fitted.goal.limits, fitted.limited, strict=True):
         terms = fitted.basis.at(fitted.best)[0]
-        mean, margin = terms @ surface.mean, critical_value(confidence) * surface.spread(terms)
-        value, low, high = numbers_text([mean, mean - margin, mean + margin])
-        lead = "" if limit.passes(mean) else f"No setting is expected to meet {limit}. "
+        value, low, high = numbers_text(
+            numbers := surface.interval(terms, critical_value(confidence))
+        )
+        lead = "" if limit.passes(numbers[0]) else f"No setting is expected to meet {limit}. "
         yield f"{lead}At this setting the mean of {limit.variable} is {value} ({low} to {high})."
     if names := sorted(fitted.surface.contradicted):
         yield f"The runs contradict the observed rows on {', '.join(names)}, and overrule them."
+
+
+def _beyond_the_rows(fitted: FittedGoal) -> Iterator[str]:
+    for one, cells, place in zip(fitted.factors, fitted.rows.cells, fitted.best[0], strict=False):
+        at, step = one.points[place], np.diff(one.points).max(initial=0) * one.is_range
+        if not one.is_numeric:
+            yield from [f"{one.name}={one.levels[place]}"] * (at not in cells)
+        elif not cells.min() - step <= at <= cells.max() + step:
+            side, end = ("above", cells.max()) if at > cells.max() else ("below", cells.min())
+            yield f"{one.name} {side} {end:.4g}"

@@ -71,7 +71,6 @@ class FittedGoal:
         goal: Goal,
         found: Discovery,
         costs: Costs,
-        blocks: Sequence[int] = (),
         seed: int = 0,
         *,
         trusting: bool = False,
@@ -93,7 +92,7 @@ class FittedGoal:
             self.factors,
             [design_factor(name, replace(costs, ranges={}), table) for name in in_order(others)],
             earlier - set(goal.variables),
-            blocks,
+            found.blocks,
         )
         self.basis, self.generator = self.rows.basis, np.random.default_rng([seed, len(table)])
         self.surface = self.rows.posterior(goal.outcome, trusting=trusting)

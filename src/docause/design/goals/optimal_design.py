@@ -7,7 +7,7 @@ in transductive design (Fiez et al. 2019), and the runs are chosen among those s
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -21,7 +21,6 @@ from docause.design.costs import Costs
 from docause.design.goals.best_setting import best_value, loss_text, remarks
 from docause.design.goals.fitted import FittedGoal
 from docause.design.goals.polynomials import Settings
-from docause.design.goals.surface import SurfacePosterior
 from docause.design.levels import BLOCK, FEWEST_RUNS, level_text
 from docause.design.plan import Plan, rough, rounded
 from docause.design.problem import DesignProblem, affordable_runs
@@ -54,7 +53,7 @@ def plan_for_goal(problem: DesignProblem) -> Plan:
     """One experiment that sets all the goal's factors, or none if the goal is met."""
     request, costs, goal = problem.request, problem.costs, problem.goal
     assert goal is not None
-    fitted = FittedGoal(goal, problem.found, costs, request.blocks, request.seed)
+    fitted = FittedGoal(goal, problem.found, costs, request.seed)
     targets, measured = _needs(fitted, costs)
     aim = (_best_setting if goal.sign else _drivers)(fitted, request.precision)
     findings = [*aim.findings, *remarks(fitted)] if len(fitted.rows.is_run) else []
@@ -180,17 +179,9 @@ def _drivers(fitted: FittedGoal, precision: float | None) -> _Aim:
     )
 
 
-def _doubted(fitted: FittedGoal) -> SurfacePosterior:
-    """The log's word on a factor that no run has varied counts as one run, so that it is tried."""
-    surface, basis = fitted.surface, fitted.basis
-    untried = [(j,) for j, one in enumerate(fitted.factors) if one.name in fitted.never_set]
-    slopes = np.array([own in untried for own in basis.members]) & (basis.weights == 1)
-    return replace(surface, covariance=surface.covariance + np.diag(slopes * surface.noise))
-
-
 def _chosen(fitted: FittedGoal, aim: _Aim, fixed: Settings, count: int) -> Settings:
     """The fixed runs and the best to follow them."""
-    surface, basis, offered = _doubted(fitted), fitted.basis, np.vstack([fixed, aim.candidates])
+    surface, basis, offered = fitted.surface, fitted.basis, np.vstack([fixed, aim.candidates])
     terms = basis.at(offered)
     across = surface.covariance @ terms.T
     among, shared = terms @ across + surface.between_blocks, aim.comparisons @ across
@@ -208,7 +199,7 @@ def _chosen(fitted: FittedGoal, aim: _Aim, fixed: Settings, count: int) -> Setti
 
 def _variance_after(fitted: FittedGoal, aim: _Aim, runs: Settings) -> float:
     """The comparisons' mean variance once these runs are in."""
-    surface, terms = _doubted(fitted), fitted.basis.at(runs)
+    surface, terms = fitted.surface, fitted.basis.at(runs)
     across = surface.covariance @ terms.T
     shared = aim.comparisons @ across
     inverse = gram_inverse(terms @ across + surface.between_blocks, surface.noise)

@@ -62,6 +62,19 @@ class SurfacePosterior:
     contradicted: frozenset[str]
     """The factors on which the runs overrule the log."""
     sensors: tuple[str, ...]
+    span: tuple[float, float]
+    """The least and the greatest mean at any row's setting."""
+
+    def interval(self, terms: Floats, critical: float) -> tuple[float, float, float]:
+        """One setting's mean, and the ends of its interval.
+
+        What it has beyond the `span` comes from carrying slopes on, and these may flatten or turn.
+        So that part counts as a further standard error, on the side of the rows.
+        """
+        mean, error = float(terms @ self.mean), float(self.spread(terms))
+        below, above = max(self.span[0] - mean, 0), max(mean - self.span[1], 0)
+        down, up = (critical * math.hypot(error, beyond) for beyond in (above, below))
+        return mean, mean - down, mean + up
 
     def spread(self, contrasts: Floats) -> Floats:
         """The standard deviation of each row's sum of coefficients."""
@@ -111,9 +124,9 @@ class SurfaceRows:
         for j in range(len(factors), len(every) if len(rows) else 0):
             natural = ~self.cut[j] if not self.cut[j].all() else slice(None)
             basis.at_levels[j] = self._columns[j][natural].mean(axis=0)[None]
-        stated = sum(blocks) == len(table)
+        stated = sum(blocks) >= len(table) > 0
         labels = np.repeat(np.arange(len(blocks)), list(blocks)) if stated else table.regime_codes
-        self._blocks = labels[rows]
+        self._blocks = labels[rows - len(table)]  # a series has lost its first rows to the lags
         self._earlier = [name for name in earlier if name in table and name not in names]
 
     def never_set(self, count: int) -> list[str]:
@@ -127,10 +140,11 @@ class SurfaceRows:
         ]
 
     def posterior(self, outcome: Mention, *, trusting: bool = False) -> SurfacePosterior:
-        """If `trusting`, the log is taken to be right on the factors that no run has varied."""
+        """No row can show a bias in a factor that no run has varied. If `trusting` it has none;
+        otherwise the log's word on its slope counts as one run, so that it gets tried."""
         target = _outcome_values(self.table, outcome)
         seen = ~np.isnan(target)
-        biases = list(self._biases(self.never_set(len(self.cells)) if trusting else ()))
+        biases = list(self._biases(untried := self.never_set(len(self.cells))))
         offsets, covariates = self._offsets(), self._covariates
         matrix = np.column_stack(
             [self.basis.product(self._columns), *(b for _, _, b in biases), offsets, covariates]
@@ -148,15 +162,25 @@ class SurfaceRows:
         contradicted = frozenset(
             name for (name, _, _), is_wrong in zip(biases, wrong, strict=True) if is_wrong and name
         )
-        total = np.sum(means, axis=0), np.sum(covariances, axis=0)
-        return SurfacePosterior(*total, sum(noises), sum(days), contradicted, tuple(sensors))
+        mean, covariance, noise = np.sum(means, axis=0), np.sum(covariances, axis=0), sum(noises)
+        if not trusting:
+            own = [(j,) for j, one in enumerate(self.basis.factors) if one.name in untried]
+            slopes = np.array([one in own for one in self.basis.members]) & (
+                self.basis.weights == 1
+            )
+            covariance += np.diag(slopes * noise)
+        fitted = matrix[seen, : len(mean)] @ mean if seen.any() else mean[:1]
+        span = float(fitted.min()), float(fitted.max())
+        return SurfacePosterior(
+            mean, covariance, noise, sum(days), contradicted, tuple(sensors), span
+        )
 
-    def _biases(self, trusted: Collection[str]) -> Iterator[tuple[str, float, Floats]]:
+    def _biases(self, untried: Collection[str]) -> Iterator[tuple[str, float, Floats]]:
         """Each way that the rows in which a factor wasn't set may mislead, with its chance."""
         if self.is_run.any() and not self.is_run.all():
             yield "", _OTHER_LEVEL, 1.0 * ~self.is_run
         for one, columns, cut in zip(self.basis.factors, self._columns, self.cut, strict=True):
-            if one.name in trusted or cut.all():
+            if one.name in untried or cut.all():
                 continue
             lines = columns[:, 1 : 2 if one.is_numeric else None].T
             for line in (_standard(own, ~cut) for own in lines):

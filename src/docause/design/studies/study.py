@@ -101,7 +101,7 @@ class Study:
             storage.commit(folder, record, content)
         study = cls(folder)
         if not ignored and not record.numeric:
-            study._last = _basis(record), found
+            study._last = _basis(record), replace(found, blocks=record.blocks)
         return study
 
     def status(self) -> StudyRecord:
@@ -121,7 +121,7 @@ class Study:
         record = replace(record, settings=replace(record.settings, **settings))
         if last is None or last[0] != _basis(record):
             found = _learned(self._rows(record), record, progress)
-            self._last = last = _basis(record), found
+            self._last = last = _basis(record), replace(found, blocks=record.blocks)
         return last[1]
 
     def add(
@@ -159,7 +159,7 @@ class Study:
             undone = tuple(one for one in record.undone if one.file != entry.file)
             record = replace(record, entries=(*record.entries, entry), undone=undone)
             storage.commit(self.folder, record, content)
-        self._last = _basis(record), found
+        self._last = _basis(record), replace(found, blocks=record.blocks)
         if rows.regimes == (Regime(),):
             notes.append("no target was named, so the rows count as observed; see --do")
         if record.budget is not None and record.spent > record.budget:
