@@ -11,7 +11,7 @@ from docause.base.experiment import Experiment
 from docause.design.plan import Plan
 from docause.discovery.knowledge.text import read_knowledge
 from docause.estimation.answer import Answer, Row
-from docause.report.page import Report, page
+from docause.report.page import Report, StudyStep, page
 
 ODD = '</script><img src=x onerror="document.title=1"> \\ #é'
 NAMES = [ODD, "before", "systolic_blood_pressure", *(f"gene_{letter}" for letter in "abcdefgh")]
@@ -31,6 +31,18 @@ FLAGS = [
     "--disable-sync",
 ]
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+BROKEN = """(part, pattern) => {
+  const walker = document.createTreeWalker(part, 4), found = [];
+  while (walker.nextNode()) {
+    for (const word of walker.currentNode.data.matchAll(new RegExp(pattern, "g"))) {
+      const range = new Range();
+      range.setStart(walker.currentNode, word.index);
+      range.setEnd(walker.currentNode, word.index + word[0].length);
+      if (range.getClientRects().length > 1) found.push(word[0]);
+    }
+  }
+  return found;
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -144,19 +156,7 @@ def test_print_has_every_edge_in_dark_ink_whatever_the_screen_shows(opened):
 def test_a_phone_breaks_no_word_and_keeps_plots_legible(opened):
     tab = opened(**PHONE)
     assert tab.evaluate("document.documentElement.scrollWidth") == 390
-    broken = tab.evaluate("""() => {
-      const walker = document.createTreeWalker(document.querySelector("main"), 4), found = [];
-      while (walker.nextNode()) {
-        for (const word of walker.currentNode.data.matchAll(/\\w[\\w.,]*/g)) {
-          const range = new Range();
-          range.setStart(walker.currentNode, word.index);
-          range.setEnd(walker.currentNode, word.index + word[0].length);
-          if (range.getClientRects().length > 1) found.push(word[0]);
-        }
-      }
-      return found;
-    }""")
-    assert broken == []
+    assert tab.locator("main").evaluate(BROKEN, r"\w[\w.,]*") == []
     ticks = [label.bounding_box() for label in tab.locator(".plot text").all()]
     assert min(box["height"] for box in ticks) >= 12
     assert all(a["x"] + a["width"] < b["x"] for a, b in combinations(ticks, 2))
@@ -227,3 +227,17 @@ def test_no_table_scrolls_sideways_and_lags_share_a_line(browser, tmp_path):
         assert tab.locator("#edges tbody tr:visible").count() == 2
         assert errors == []
         tab.close()
+
+
+def test_long_numbers_and_lists_of_arrows_fit_a_phone(browser, tmp_path):
+    rows = [Row({"gene_a": "low"}, 1000.000002, (999.999996, 1000.000008))] * 2
+    decided = [f"{'x' * length} -> y" for length in range(1, 30)]
+    answers = [Answer("E(y | do(gene_a))", True, rows=rows)]
+    report = Report("", FOUND, PLAN, [], answers, steps=[StudyStep("", 1, 1, 1, decided)])
+    (path := tmp_path / "long.html").write_text(page(report), "utf-8")
+    tab = browser.new_page(**PHONE)
+    tab.goto(path.as_uri())
+    wider = "parts => parts.filter(part => part.scrollWidth > part.clientWidth).length"
+    assert tab.locator("html, .scroll").evaluate_all(wider) == 0
+    assert tab.locator("td[data-label=decided]").evaluate(BROKEN, "->") == []
+    tab.close()

@@ -162,7 +162,7 @@ def sample(sign: Sign) -> str:
             canvas.add_node("a", label=" ", **sign.style)
         else:
             canvas.node_attr.update(shape="point", style="invis", width="0.01", height="0.01")
-            canvas.add_edge("a", "b", **{"penwidth": "1.4", **sign.style})
+            canvas.add_edge("a", "b", **{"penwidth": "1.4", **sign.style, "fontsize": "22"})
         svg = _without_remarks(canvas.draw(format="svg", prog="dot")).decode()
     svg = re.sub(r' (id|class)="\w*"', "", svg[svg.index("<svg") :])
     return svg.replace("<svg", '<svg aria-hidden="true"', 1)

@@ -26,7 +26,7 @@ from docause.report.text import MOST_EXPERIMENTS, answer_verdict, cell_text, pla
 
 _MOST_ROWS, _MOST_UNITS = 200, 20
 _MOST_QUESTIONS = 5
-_MOST_COLUMNS_ON_A_PHONE = 4
+_MOST_COLUMNS_ON_A_PHONE, _MOST_LETTERS_ON_A_PHONE = 4, 40
 _SUM = re.compile(r"\bsum_\{([^{}]*)\}")
 
 
@@ -40,7 +40,8 @@ def table(listing: Listing, attributes: Sequence[str] = (), *, most: int = _MOST
     header, rows = listing.without_empty_columns()
     shown = rows if attributes else rows[:most]
     width = narrowest(cell for row in shown for cell in row if isinstance(cell, tuple))
-    wide = len(header) > _MOST_COLUMNS_ON_A_PHONE
+    letters = sum(max(map(_longest_word, cells)) for cells in zip(header, *shown, strict=True))
+    wide = len(header) > _MOST_COLUMNS_ON_A_PHONE or letters > _MOST_LETTERS_ON_A_PHONE
     columns = [_column(name, [r[at] for r in shown], width, wide) for at, name in enumerate(header)]
     head, *lines = map("".join, zip(*columns, strict=True)) if columns else [""]
     body = "".join(
@@ -54,13 +55,22 @@ def table(listing: Listing, attributes: Sequence[str] = (), *, most: int = _MOST
     return f'<div class="scroll">{whole}</div>{rest}'
 
 
+def _longest_word(cell: Cell) -> int:
+    return max(map(len, cell_text(cell).split()), default=0)
+
+
 def _column(name: str, cells: Sequence[Cell], width: float, wide: bool) -> list[str]:
     """Text stands left and numbers right. A phone shows a `wide` table's headings in each cell."""
     cell = f'<td data-label="{text(name)}"' if wide else "<td"
     if any(isinstance(cell, str) for cell in cells):
         left = ' style="text-align: left"'
-        return [f"<th{left}>{text(name)}</th>", *(f"{cell}{left}>{text(c)}</td>" for c in cells)]
+        return [f"<th{left}>{text(name)}</th>", *(f"{cell}{left}>{_words(c)}</td>" for c in cells)]
     return [f"<th>{text(name)}</th>", *(f"{cell}>{_number(c, width)}</td>" for c in cells)]
+
+
+def _words(cell: Cell) -> str:
+    """A browser would break a line after the hyphen of an arrow."""
+    return text(cell).replace(" -&gt; ", ' <span style="white-space: nowrap">-&gt;</span> ')
 
 
 def _number(cell: Cell, width: float) -> str:

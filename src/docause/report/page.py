@@ -38,6 +38,10 @@ _TERMS = {
     ("Identified", r"\bidentified\b"): "Enough rows would give one value, if the graph is right.",
     ("Reading", r"\breadings?\b"): "One way in which the variables could be ordered, with the "
     "answer that would follow. Its weight is its share of the graphs that fit the evidence.",
+    ("Adjustment", r"\badjust"): "Rows are compared where the named variables are alike, so that "
+    "their influence isn't taken for the effect.",
+    ("Instrument", r"\binstrument\b"): "A variable that moves the treatment, and reaches the "
+    "outcome in no other way.",
     ("Doubly robust", "doubly robust"): "The estimate uses one regression for the outcome and one "
     "for the treatment, and holds if either is right.",
     ("Robustness value", "robustness value"): "The share of the unexplained variance, of both "
@@ -47,6 +51,9 @@ _TERMS = {
     ("Share", ">share<"): "A variable's part in the outcome's variance, in one row's distance from "
     "the mean, or in a change. What a variable only passes on counts for its causes.",
     ("Mechanism", r"\bmechanism\b"): "How a variable follows from its causes and its own noise.",
+    ("Mark", ">mark<"): "The edge as text. -> is a direct cause, -- an edge whose direction is "
+    "open, and <-> a hidden common cause. An o is an end that may be a tail or a head, and a ? "
+    "says that the data can't tell.",
     ("Confidence", r"\bconfidence\b"): "The chance that an edge is there as drawn, direction "
     "included.",
     ("Presence", r"\bpresence\b"): "The chance that two variables are joined, whichever way.",
@@ -54,6 +61,8 @@ _TERMS = {
     "second, given that they are joined.",
     ("Basis", ">basis<"): "What an arrow's direction comes from: knowledge, an experiment, or "
     "observation alone, which is the weakest.",
+    ("Strength", ">strength<"): "An edge's size, like a partial correlation: 0 is none, and 1 the "
+    "most. It has a sign where the effect has one.",
     ("Knowledge", r"\bknowledge\b"): "What a person has stated about the variables, such as which "
     "comes first. It is taken as true.",
     ("Hidden common cause", "hidden common cause"): "Something that is not in the table, and moves "
@@ -182,9 +191,10 @@ def _questions(report: Report) -> str:
         "What you know costs less than an experiment. One variable comes before another if the "
         "other can't cause it, directly or through others. The most useful question is first."
     )
+    again = "learn from the table again" if report.found.table is None else "run the same command"
     use = (
-        f"Then run the same command with <code>--knowledge {_KNOWLEDGE_FILE}</code>. If it has a "
-        "knowledge file already, add these lines to that file."
+        f"Then {again} with <code>--knowledge {_KNOWLEDGE_FILE}</code>. If there is a knowledge "
+        "file already, add these lines to that file."
     )
     return (
         f'<h3>Which comes first?</h3>{paragraph(advice)}<div id="questions">'

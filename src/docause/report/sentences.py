@@ -54,7 +54,9 @@ def answer_sentence(answer: Answer) -> str:
     low, high = rounded(min(ends), width), rounded(max(ends), width)
     if len(answer.rows) > 1:
         if any(row.value is None for row in answer.rows):
-            return f"{subject} is not settled; the table has what is known of it."
+            known = all(row.bounds or row.value is not None for row in answer.rows)
+            span = f": in each case it lies between {low} and {high}" * known
+            return f"{subject} is not settled{span}."
         varying = ["the row"] * is_by_row(answer) + list(query.ranging)
         return f"{subject} runs from {low} to {high}, depending on {_joined(varying)}."
     spread = " to ".join(rounded(end, width) for end in answer.interval or ())
