@@ -151,8 +151,5 @@ def test_what_it_cannot_serve_is_refused_or_open(steps):
         docause.ask(GRAPH, EFFECT, data=data, each=heights)
     with pytest.raises(InputError, match="none of its columns is in the graph: height"):
         docause.ask(GRAPH, EFFECT, data=data | heights, each=heights)
-    panel = data | {"firm": np.arange(2000) // 10}
-    with pytest.raises(InputError, match="within each firm"):
-        docause.ask(f"{GRAPH}; X <- firm -> Y", EFFECT, data=panel, each=only(new), unit="firm")
     few = docause.ask(GRAPH, EFFECT, data={n: own[:14] for n, own in data.items()}, each=only(new))
     assert (few.reason, len(few.rows)) == ("few rows", 300)

@@ -67,6 +67,13 @@ class FixedEffects:
             column[:] = self.net(column)
         return WeightedLeastSquares(matrix, self.net(target), self.weights)
 
+    def intercepts(self, inputs: Sequence[Floats], target: Floats) -> Floats:
+        """For each row, the sum of its own intercepts in the regression on these inputs."""
+        matrix = np.transpose([np.zeros(len(target)), *map(self.net, inputs)])
+        slopes = WeightedLeastSquares(matrix, self.net(target), self.weights).coefficients[1:]
+        left = target - sum(slope * own for slope, own in zip(slopes, inputs, strict=True))
+        return self.solved(self.weights * (left - np.average(left, weights=self.weights)))
+
     def selected(
         self, values: Floats, terms: list[BasisTerm], splines: Sequence[BasisTerm], target: Floats
     ) -> tuple[list[BasisTerm], WeightedLeastSquares]:

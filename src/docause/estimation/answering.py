@@ -10,6 +10,7 @@ from docause.base.errors import InputError
 from docause.estimation.answer import Answer
 from docause.estimation.asked import Asked
 from docause.estimation.assumptions import graph_assumptions
+from docause.estimation.routes import routed, within_units
 from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import reach
@@ -59,13 +60,9 @@ def answer(
     if table is None and settings != AskSettings(settings.confidence):
         raise InputError("row weights, an estimator, a regressor and a classifier all need rows")
     if not (asked := Asked(model, graph, query, table, seed, offered, settings, _again)).is_plain:
-        from docause.estimation.routes import routed
-
         return routed(asked)
     if table is not None:
-        from docause.estimation.from_rows import answer_from_rows
-
-        found = answer_from_rows(graph, query, table, seed, offered, settings)
+        found = within_units(_from_rows, asked)
         if offered is not None or not any(regime.cut for regime in table.regimes):
             return found
         return _with_experiment(found, graph, query, table, seed, settings)
@@ -80,6 +77,15 @@ def _again(asked: Asked) -> Answer:
     model, query, offered, settings = asked.model, asked.query, asked.offered, asked.settings
     return answer(
         model, query, table=asked.table, seed=asked.seed, offered=offered, settings=settings
+    )
+
+
+def _from_rows(asked: Asked) -> Answer:
+    from docause.estimation.from_rows import answer_from_rows
+
+    assert asked.table is not None
+    return answer_from_rows(
+        asked.graph, asked.query, asked.table, asked.seed, asked.offered, asked.settings
     )
 
 

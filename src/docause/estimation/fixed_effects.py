@@ -2,10 +2,12 @@
 
 Least squares gives more weight to the units whose cause varies more, so each is weighted back
 (Gibbons, Suárez Serrato and Urbancic 2019). For a number that can cost much precision, and is done
-only where the units' effects differ.
+only where the units' effects differ. Within a unit it likewise favours the rows whose treatment was
+most in doubt, so for a category the residuals correct it as in AIPW.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,17 +17,20 @@ from docause.base.arrays import Floats
 from docause.estimation import back_door
 from docause.estimation.absorbing import FixedEffects, is_estimable
 from docause.estimation.adjustment_design import AdjustmentDesign
+from docause.estimation.aipw import Adjustment
 from docause.estimation.back_door import adjustment_set, with_offered
 from docause.estimation.clusters import FEW_CLUSTERS, held_out, numbered, varies_within
 from docause.estimation.diagnostics import Comparison
 from docause.estimation.influence import Mean, with_rare_rows
+from docause.estimation.outcome_regression import Learners
 from docause.estimation.positivity import FEW_UNITS, LEAST_UNEXPLAINED, Mask, is_surrounded
+from docause.estimation.settings import AskSettings
 from docause.estimation.term_rows import ONE_CLUSTER, Ranging, TermEstimator, TermRows
-from docause.graphs.nodesets import NodeSet, members
+from docause.graphs.nodesets import NodeSet, first, members
 from docause.stats.intervals import Clusters, upper_margin
 from docause.stats.regression.bases import BasisTerm, design
 from docause.stats.regression.least_squares import WeightedLeastSquares
-from docause.tables.table import Categorical
+from docause.tables.table import Categorical, Column, Continuous, Table
 
 REFUTING = 0.99
 """The confidence with which the rows must speak against an assumption."""
@@ -65,31 +70,47 @@ class _FixedEffectsFit(NamedTuple):
     reweighted: bool = False
 
 
+def absorbed(
+    table: Table,
+    causes: Sequence[Column],
+    drawn: Collection[str],
+    unsure: bool,
+    *,
+    with_periods: bool = False,
+) -> dict[str, Clusters]:
+    """By name, the unit and then perhaps the period, if they are to have intercepts.
+
+    That is if they are `drawn` as confounders, or the graph is `unsure` and the causes vary within
+    them. `with_periods` asks for those even where the graph doesn't.
+    """
+    assert table.units is not None
+    unit, factors = table.unit or "unit", {}
+    levels = {unit: numbered(table.units)}
+    if table.times is not None and 2 * (periods := numbered(table.times)).max() < len(table):
+        levels[table.time or "period"] = periods  # times that rows don't share are a covariate
+    for name, codes in levels.items():
+        if name in drawn or (unsure and all(varies_within(cause, codes) for cause in causes)):
+            factors[name], unsure = codes, unsure or with_periods
+    coded = all(isinstance(cause, Categorical) for cause in causes) and not with_periods
+    few = len(table) >= _AMPLE_ROWS * (levels[unit].max() + 1)
+    is_covariate = coded and few and list(factors) == [table.unit] and table.unit in drawn
+    is_covariate = is_covariate and all(varies_within(cause, levels[unit]) for cause in causes)
+    return factors if unit in factors and not is_covariate else {}
+
+
 def panel_of(term: TermRows, *, with_periods: bool = False) -> Panel | None:
     """The factors and covariates, if the graph makes the unit a confounder or can't rule that out.
 
     A learned graph has no node for the unit or the period, and nor has an experiment's.
-    `with_periods` asks for them even where the graph doesn't.
     """
     sample, estimand, table = term.sample, term.estimand, term.sample.table
     if table.units is None or table.unit in term.question.query.variables or not estimand.causes:
         return None
     if (found := adjustment_set(term, estimand)) is None:
         return None
-    drawn, factors = term.graph.names(found), {}
-    unsure = sample.offered is not None or bool(sample.factors)
+    drawn, unsure = term.graph.names(found), sample.offered is not None or bool(sample.factors)
     causes = [sample.columns[node] for node in members(estimand.causes)]
-    levels = {table.unit or "unit": numbered(table.units)}
-    if table.times is not None and 2 * (periods := numbered(table.times)).max() < len(table):
-        levels[table.time or "period"] = periods  # times that rows don't share are a covariate
-    for name, codes in levels.items():
-        if name in drawn or (unsure and all(varies_within(cause, codes) for cause in causes)):
-            factors[name], unsure = codes, unsure or with_periods
-    if (table.unit or "unit") not in factors:
-        return None
-    coded = all(isinstance(cause, Categorical) for cause in causes) and not with_periods
-    few = len(table) >= _AMPLE_ROWS * (levels[table.unit or "unit"].max() + 1)
-    if coded and few and list(factors) == [table.unit] and table.unit in drawn:
+    if not (factors := absorbed(table, causes, drawn, unsure, with_periods=with_periods)):
         return None
     found &= ~term.graph.node_set([name for name in factors if name in drawn])
     covariates = with_offered(term, found)
@@ -97,17 +118,18 @@ def panel_of(term: TermRows, *, with_periods: bool = False) -> Panel | None:
     return Panel(factors, covariates)
 
 
-def adoptions(term: TermRows, cause: int) -> tuple[int, Clusters] | None:
+def adoptions(table: Table, column: Column) -> tuple[int, Clusters] | None:
     """If units take up a state one after another and keep it: that state, and for each row the
     period in which its unit did. A unit that never does gets the one after the last."""
-    table, column = term.sample.table, term.sample.categorical.get(cause)
-    if table.units is None or table.times is None or column is None or len(column.states) != 2:
+    if table.units is None or table.times is None:
+        return None
+    if not isinstance(column, Categorical) or len(column.states) != 2:
         return None
     units, periods = numbered(table.units), numbered(table.times)
     for state in (1, 0):
-        first = np.full(units.max() + 1, periods.max() + 1)
-        np.minimum.at(first, units[column.codes == state], periods[column.codes == state])
-        starts, others = first[units], column.codes == 1 - state
+        adopted = np.full(units.max() + 1, periods.max() + 1)
+        np.minimum.at(adopted, units[column.codes == state], periods[column.codes == state])
+        starts, others = adopted[units], column.codes == 1 - state
         if (periods < starts)[others].all() and (starts[others] <= periods.max()).any():
             return state, starts
     return None
@@ -115,10 +137,10 @@ def adoptions(term: TermRows, cause: int) -> tuple[int, Clusters] | None:
 
 def estimator(term: TermRows) -> TermEstimator | None:
     """The estimator, unless it would compare a roll-out's adopters with earlier ones."""
-    causes = term.estimand.causes
-    if term.sample.factors or (panel := panel_of(term)) is None:
+    causes, sample = term.estimand.causes, term.sample
+    if sample.factors or (panel := panel_of(term)) is None:
         return None
-    if causes.bit_count() == 1 and adoptions(term, *members(causes)):
+    if causes.bit_count() == 1 and adoptions(sample.table, sample.columns[first(causes)]):
         return None
     return partial(_mean, term, panel)
 
@@ -152,9 +174,9 @@ def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
     if term.has_one_cluster(rows, arm):
         return term.too_few(ONE_CLUSTER)
     layout, outcome = term.adjustment(panel.covariates, rows, masses).layout, term.outcome(at)[rows]
+    factors = [codes[rows] for codes in panel.factors.values()]
     fit = term.sample.remembered(
-        (layout, *panel.factors, hash(outcome.tobytes())),
-        lambda: _fitted(layout, [codes[rows] for codes in panel.factors.values()], outcome),
+        (layout, *panel.factors, hash(outcome.tobytes())), lambda: _fitted(layout, factors, outcome)
     )
     if not is_surrounded(layout.offsets(held)[arm]) or not (target := term.target(rows)).any():
         return term.unknown(1.0)
@@ -171,10 +193,32 @@ def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
     errors = fit.errors
     if not term.part.unbounded:
         errors = with_rare_rows(errors, layout.arms, np.ptp(term.limits) ** 2)
-    value = float(shares @ predicted)
-    influence = shares * (predicted - value) + fit.line.row_weights(direction) * errors
+    value, leaning = float(shares @ predicted), fit.line.row_weights(direction)
+    influence = shares * (predicted - value)
+    if layout.arm_terms and layout.others and not held:
+        effects, adjustment = term.sample.remembered(
+            (layout, *panel.factors), lambda: _given_levels(layout, factors)
+        )
+        ratios = adjustment.weights(arm, target)
+        ratios = ratios - masses * effects.solved(ratios)
+        value += float(ratios @ fit.line.residuals)
+        leaning += ratios - fit.line.row_weights(ratios @ fit.line.matrix)
     _remark(term, fit, panel.described(term, layout))
-    return Mean.exact(value, influence).spread_over(rows)
+    return Mean.exact(value, influence + leaning * errors).spread_over(rows)
+
+
+def _given_levels(
+    layout: AdjustmentDesign, factors: list[Clusters]
+) -> tuple[FixedEffects, Adjustment]:
+    """For propensities, in which a unit's own level of each treatment stands in for the unit."""
+    effects, columns = FixedEffects(factors, layout.masses), [*layout.covariates]
+    inputs = [layout.values[:, place] for place in layout.others]
+    for one in layout.arm_terms:
+        levels = np.zeros(len(layout.rows))
+        levels[layout.rows] = effects.intercepts(inputs, layout.values[:, one.input]).round(9)
+        columns += [Continuous("", levels)] * bool(levels.any())
+    learners = Learners(AskSettings(), 0, trees=False, randomised=False)
+    return effects, Adjustment(replace(layout, covariates=columns), learners)
 
 
 def _remark(term: TermRows, fit: _FixedEffectsFit, described: str) -> None:

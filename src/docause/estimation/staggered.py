@@ -44,7 +44,7 @@ def estimator(term: TermRows) -> TermEstimator | None:
     cause, inner = graph.node_set(name), copy(term)
     if not cause & reach(outcomes, term.arrows.parents) or cause & term.source.unmeasured:
         return None
-    if (adopted := adoptions(term, first(cause))) is None:
+    if (adopted := adoptions(term.sample.table, term.sample.columns[first(cause)])) is None:
         return None
     inner.estimand = Estimand(outcomes, cause, term.part.estimand.given & ~cause)
     if inner.estimand.given & term.sample.continuous:

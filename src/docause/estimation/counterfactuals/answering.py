@@ -13,7 +13,6 @@ from docause.identification.counterfactuals import identify_counterfactual
 from docause.identification.estimand import Estimand
 from docause.identification.ida import Member, distinct_members, graph_of_member, vague_member
 from docause.identification.identify import back_doors
-from docause.identification.query import Query
 
 MAX_READINGS = 32
 """With more members of a class that differ, the answer is what holds in any graph."""
@@ -22,10 +21,6 @@ MAX_READINGS = 32
 def counterfactual_answer(asked: Asked) -> Answer:
     """In a class of graphs, the answer spans its members."""
     query, graph = asked.query, asked.graph
-    graph.node_set(query.variables)
-    asked = replace(asked, query=_with_early_facts_as_conditions(asked))
-    if asked.is_plain:
-        return replace(asked.again(asked.query), query=str(query))
     estimands = _estimands(asked)
     found = distinct_members(graph, estimands)
     found = found if len(found) <= MAX_READINGS else [vague_member(graph, estimands)]
@@ -41,20 +36,6 @@ def counterfactual_answer(asked: Asked) -> Answer:
     answer = spanned(cases, query) if cases[1:] else cases[0].answer
     assumed = [*graph_assumptions(graph, query), *answer.assumptions]
     return replace(answer, query=str(query), assumptions=list(dict.fromkeys(assumed)))
-
-
-def _with_early_facts_as_conditions(asked: Asked) -> Query:
-    """What no cause affects is the same in all worlds. A network takes no range as a condition."""
-    query, later = asked.query, asked.downstream
-    if asked.table is None and asked.model is not asked.graph:
-        later |= {fact.variable for fact in query.terms[0].among if fact.sign != "="}
-    named = {m.variable for term in query.terms for m in term.outcomes + term.given}
-    facts = query.terms[0].among
-    early = tuple(fact for fact in facts if fact.variable not in later | named)
-    rest = tuple(fact for fact in facts if fact not in early)
-    return replace(
-        query, terms=tuple(replace(t, given=t.given + early, among=rest) for t in query.terms)
-    )
 
 
 def _estimands(asked: Asked) -> list[Estimand]:

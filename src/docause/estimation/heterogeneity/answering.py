@@ -13,7 +13,6 @@ from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError, LimitError
 from docause.base.names import in_order
 from docause.base.threads import tracked
-from docause.estimation import fixed_effects
 from docause.estimation.answer import Answer, Row
 from docause.estimation.asked import Asked
 from docause.estimation.assumptions import graph_assumptions
@@ -70,7 +69,8 @@ def conditional_effects(asked: Asked) -> Answer | None:
     if (found := _adjusted(question, sample, known)) is None:
         return None
     terms, required = found
-    _check(asked, term := terms[0])
+    _check(asked)
+    term = terms[0]
     columns = {one.name: one for one in term.offered}
     columns |= {one.name: one for one in map(sample.columns.__getitem__, members(required | known))}
     if outside and asked.offered is None:
@@ -118,17 +118,12 @@ def _adjusted(
     return None
 
 
-def _check(asked: Asked, term: TermRows) -> None:
+def _check(asked: Asked) -> None:
     for name in ("estimator", "regressor", "classifier"):
         if getattr(asked.settings, name) is not None:
             raise InputError(
                 f"each unit's effect has its own learners, so leave out the option {name}"
             )
-    if fixed_effects.panel_of(term) is not None:
-        raise InputError(
-            f"this effect is found within each {term.sample.table.unit or 'unit'}, by fixed "
-            "effects, which the option each can't go with; ask for a subgroup after the bar"
-        )
 
 
 def _estimate(

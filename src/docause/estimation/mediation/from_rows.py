@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from docause.base.errors import InputError
-from docause.estimation import fixed_effects
 from docause.estimation.answer import Answer
 from docause.estimation.asked import Asked
 from docause.estimation.by_regression import by_regression
@@ -15,7 +14,6 @@ from docause.estimation.mediation.nested_means import Worlds
 from docause.estimation.mediation.paths import Adjusting, Paths, adjusting
 from docause.estimation.preparing import posed
 from docause.estimation.problem import EstimationProblem
-from docause.estimation.term_rows import TermRows
 from docause.identification.estimand import cut
 from docause.identification.ida import deciding_member
 from docause.identification.identify import Identification
@@ -55,11 +53,6 @@ def effects_from_rows(
             held := adjusting(cut(member.arrows, into=source.setting), goal, paths, barred)
         ) is None:
             continue
-        if fixed_effects.panel_of(TermRows(question, question.parts[0], problem.pool, source)):
-            raise InputError(
-                f"this effect is found within each {sample.table.unit or 'unit'}, by fixed "
-                "effects, which 'through' can't go with"
-            )
         problem.sources = [source]
         methods = (partial(nested_means.estimator, paths.mediators, held, own) for own in contrasts)
         estimates = [next(by_regression(method, problem), None) for method in methods]
