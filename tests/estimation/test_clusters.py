@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from docause import InputError
+from docause.estimation.absorbing import FixedEffects
 from docause.estimation.clusters import held_out
 from docause.estimation.cross_fitting import CrossFit
 from docause.estimation.settings import AskSettings
@@ -75,6 +76,14 @@ def test_absorbing_equals_a_regression_on_indicators_in_an_unbalanced_panel(grap
     squared = (slope / np.prod(np.linalg.norm(left, axis=1))) ** 2
     robustness = (np.sqrt(squared**2 + 4 * squared) - squared) / 2
     assert found.sensitivity.robustness_value == pytest.approx(robustness)
+
+
+def test_absorbing_is_the_same_where_few_units_share_each_period():
+    random = np.random.default_rng(0)
+    factors, y = [*random.integers(60, size=(2, 400))], random.normal(size=400)
+    matrix = np.hstack([*map(indicators, factors)])
+    left = y - matrix @ np.linalg.lstsq(matrix, y)[0]
+    assert FixedEffects(factors, np.ones(400)).net(y) == pytest.approx(left)
 
 
 def test_more_units_than_a_column_can_hold_get_the_cluster_robust_interval():

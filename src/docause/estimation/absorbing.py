@@ -5,6 +5,7 @@ levels goes by its means, which leaves one small system for the other (Wansbeek 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from docause.stats.regression.least_squares import COLLINEAR, WeightedLeastSquar
 
 MAX_PERIODS = 5_000
 """Or units, whichever are fewer, when both are absorbed."""
+
+_CELLS_FOR_EACH_ROW = 4
 
 
 class FixedEffects:
@@ -34,11 +37,9 @@ class FixedEffects:
                 f"the panel has {len(sizes):,} or more of both units and periods; the limit for "
                 f"the fewer is {MAX_PERIODS:,}"
             )
-        from scipy.sparse import csr_array
-
-        self._means = csr_array((weights / self._sizes[self._many], (self._many, self._few)))
-        totals = csr_array((weights, (self._few, self._many)))
-        gram = np.diag(sizes) - (totals @ self._means).toarray()
+        totals = _crossed(self._many, self._few, weights, (len(self._sizes), len(sizes)))
+        self._means = totals * (1 / self._sizes[:, None])
+        gram = np.diag(sizes) - totals.T @ self._means
         linked = gram.diagonal() > 1e-9 * sizes
         self._inverse = gram_inverse(gram * np.outer(linked, linked))
 
@@ -89,6 +90,15 @@ class FixedEffects:
                 break
             terms, line = more, self.fitted(values, more, target)
         return terms, line
+
+
+def _crossed(many: Clusters, few: Clusters, weights: Floats, shape: tuple[int, int]) -> Any:
+    """The weight in each pair of levels, as a sparse array unless many pairs occur."""
+    if (cells := shape[0] * shape[1]) <= _CELLS_FOR_EACH_ROW * len(weights):
+        return np.bincount(many * shape[1] + few, weights, cells).reshape(shape)
+    from scipy.sparse import csr_array
+
+    return csr_array((weights, (many, few)), shape)
 
 
 def is_estimable(line: WeightedLeastSquares, direction: Floats) -> bool:

@@ -110,7 +110,8 @@ def panel_of(term: TermRows, *, with_periods: bool = False) -> Panel | None:
         return None
     drawn, unsure = term.graph.names(found), sample.offered is not None or bool(sample.factors)
     causes = [sample.columns[node] for node in members(estimand.causes)]
-    if not (factors := absorbed(table, causes, drawn, unsure, with_periods=with_periods)):
+    work = partial(absorbed, table, causes, drawn, unsure, with_periods=with_periods)
+    if not (factors := sample.remembered((*causes, *drawn, with_periods), work)):
         return None
     found &= ~term.graph.node_set([name for name in factors if name in drawn])
     covariates = with_offered(term, found)
@@ -174,7 +175,7 @@ def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
     if term.has_one_cluster(rows, arm):
         return term.too_few(ONE_CLUSTER)
     layout, outcome = term.adjustment(panel.covariates, rows, masses).layout, term.outcome(at)[rows]
-    factors = [codes[rows] for codes in panel.factors.values()]
+    factors = [codes if rows.all() else codes[rows] for codes in panel.factors.values()]
     fit = term.sample.remembered(
         (layout, *panel.factors, hash(outcome.tobytes())), lambda: _fitted(layout, factors, outcome)
     )
@@ -249,7 +250,8 @@ def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) 
         found = effects.selected(values, others, splines, values[:, place])[0]
         terms += [one for one in found if one not in terms]
     terms, line = effects.selected(values, terms, inputs.splines(smooth=layout.held), outcome)
-    within = [FixedEffects([units], masses).net(values[:, place]) for place in causes]
+    by_unit = FixedEffects([units], masses) if factors[1:] else effects
+    within = [by_unit.net(values[:, place]) for place in causes]
     sizes, squares = (np.bincount(units, w) for w in (masses, masses * sum(x * x for x in within)))
     changing: Mask = squares > LEAST_UNEXPLAINED**2 * sizes * squares.sum() / sizes.sum()
     unchanged = float(np.average(~changing, weights=sizes))

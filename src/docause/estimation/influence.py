@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.stats.intervals import Clusters, by_cluster, upper_margin
+from docause.tables.codes import count_of
 
 _PLAIN_REACH = 0.75
 """A plain regression's value is the more precise, and is given up to this share of the margin.
@@ -52,9 +53,12 @@ class Mean(NamedTuple):
         """The same with a column for each cluster. Those that play a part give the freedom."""
         if clusters is None:
             return self
-        count = int(np.count_nonzero(np.bincount(clusters, self.influence.any(axis=0))))
+        distinct = self.influence if self.influence.strides[0] else self.influence[:1]
+        playing = distinct.any(axis=0)
+        count = count_of(clusters if playing.all() else clusters[playing])
         freedom = min(self.freedom, count - 1 if count > 1 else math.inf)
-        return self._replace(influence=by_cluster(self.influence, clusters), freedom=freedom)
+        sums = by_cluster(distinct, clusters)
+        return self._replace(influence=np.broadcast_to(sums, (3, sums.shape[1])), freedom=freedom)
 
     def plus(self, other: "Mean", factor: float = 1.0) -> "Mean":
         """This and a multiple of the other. A negative one swaps the other's bounds."""

@@ -10,7 +10,6 @@ from docause.base.arrays import Floats
 from docause.estimation.adjustment_design import AdjustmentDesign
 from docause.estimation.aipw import Adjustment
 from docause.estimation.answer import Reason, numbers_text
-from docause.estimation.clusters import count_of
 from docause.estimation.diagnostics import EventStudy
 from docause.estimation.double_selection import selected_covariates
 from docause.estimation.influence import Mean
@@ -163,7 +162,10 @@ class TermRows:
 
     def has_one_cluster(self, rows: Mask, arm: Mask) -> bool:
         """Whether the arm, which is some of the rows, lies within a single cluster."""
-        return self.sample.clusters is not None and count_of(self.sample.clusters[rows][arm]) < 2
+        if (clusters := self.sample.clusters) is None:
+            return False
+        own = clusters[rows][arm]
+        return bool((own == own[:1]).all())
 
     def target(self, rows: Mask) -> Mask:
         """Those of the rows whose mean is asked: all, or those with a cause's own value."""
@@ -218,7 +220,8 @@ class TermRows:
 
     def holding(self, leaf: Probability) -> Mask:
         """The rows of the regimes in which a probability is what it is in the source."""
-        return self.pool.regimes(leaf)[self.sample.table.regime_codes]
+        regimes, codes = self.pool.regimes(leaf), self.sample.table.regime_codes
+        return np.ones(len(codes), bool) if regimes.all() else regimes[codes]
 
     def matching(self, nodes: NodeSet, at: Ranging) -> Mask:
         """The rows in which the categorical ones among these nodes have the term's states."""

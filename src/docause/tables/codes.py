@@ -11,10 +11,11 @@ _SPARSEST = 10
 
 def levels_of(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct values in order, and each row's place among them. None may be missing."""
-    if len(values) and 0 <= values.min() <= values.max() <= _SPARSEST * len(values):
+    if len(values) and 0 <= values.min() <= (most := values.max()) <= _SPARSEST * len(values):
         whole = values.astype(np.intp, copy=False)
         if values.dtype.kind != "f" or (whole == values).all():
-            seen = np.bincount(whole) > 0
+            seen = np.zeros(int(most) + 1, bool)
+            seen[whole] = True
             places = whole if seen.all() else (np.cumsum(seen) - 1)[whole]
             return np.flatnonzero(seen).astype(values.dtype), places
     return np.unique(values, return_inverse=True)
