@@ -1,7 +1,7 @@
 """Explaining a row and a change beside DoWhy's gcm, root causes, and the intervals' coverage.
 
-Options: `attribution`, `gcm`, `sockshop`, `monitoring`, `coverage`, and a number of cases.
-`gcm` takes about a minute and a half for each case, so it runs only when named.
+Options: `attribution`, `gcm`, `sockshop`, `monitoring`, `series`, `coverage`, and a number of
+cases. `gcm` takes about a minute and a half for each case, so it runs only when named.
 """
 
 import itertools
@@ -252,6 +252,38 @@ def monitoring(cases=10, start=1000):
     )
 
 
+def series(cases=3, metrics=30, rows=3000, kinds=KINDS, size=6.0, given=False):
+    """Why the metric that a fault moved most, but for the faulty one, moved."""
+
+    def one(kind, faulty, seed):
+        sizes = {"metrics": metrics, "rows": rows}
+        system, cause, values, columns = monitoring_case(kind, faulty, seed, size, **sizes)
+        quiet = monitoring_case(kind, faulty, seed, size=0, **sizes)[2]
+        moves = (values - quiet)[:, -faulty:].mean(axis=1)
+        reach = np.abs(moves) / quiet.std(axis=1) * np.not_equal(system.names, cause)
+        if reach.max() < 1:
+            return None
+        outcome, truth = system.names[reach.argmax()], moves[reach.argmax()]
+        source = {"source": system.graph, "data": columns} if given else {"source": columns}
+        found, seconds = processor_timed(
+            lambda: docause.explain(outcome=outcome, condition="period", **source)
+        )
+        low, high = found.intervals[cause]
+        false = len({*found.significant} - {cause})
+        first, width = next(iter(found.shares)) == cause, (high - low) / abs(truth)
+        return first, found.shares[cause] / truth, low <= truth <= high, width, false, seconds
+
+    def row(kind, faulty):
+        found = filter(None, (one(kind, faulty, seed) for seed in itertools.count(1000)))
+        return kind, faulty, *np.mean([*itertools.islice(found, cases)], axis=0)
+
+    header = ("metrics", "faulty rows", "cause first", "its share / truth", "covered")
+    print_table(
+        (*header, "width / truth", "others significant", "seconds"),
+        (row(kind, faulty) for kind in kinds for faulty in (10, 1000)),
+    )
+
+
 def true_shares(system, first, second):
     """[variable, draw]: the Shapley values of turning each noise from `first` to `second`."""
     size, parts = len(first), np.zeros(first.shape)
@@ -316,5 +348,6 @@ PARTS = {
     "gcm": lambda cases=1: attribution(cases, gcm=_gcm),
     "sockshop": sockshop,
     "monitoring": monitoring,
+    "series": series,
     "coverage": coverage,
 }

@@ -5,6 +5,7 @@ from itertools import permutations, product
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import docause
 from docause import ConditionalTable, InputError, Network
@@ -102,6 +103,52 @@ def test_a_change_builds_up_through_a_lag():
     rows = {"t": np.arange(3000), "X": x, "Y": y, "month": ["May"] * 1500 + ["June"] * 1500}
     found = change("X:1 -> Y; Y:1 -> Y; X", data=rows, time="t")
     assert found.shares == pytest.approx({"X": 2, "Y": 0}, abs=0.3)
+
+
+def _inert(series, share):
+    return lfilter([1], [1, -share], series)
+
+
+def _service(fault, rows=1500):
+    """A feeds M at once and M feeds Y a step later; each keeps much of its last value."""
+    a, m, y = np.random.default_rng(3).standard_normal((3, rows))
+    a = _inert(a, 0.9)
+    m = _inert(m + 0.5 * a + fault, 0.8)
+    return {"A": a, "M": m, "Y": _inert(y + np.append(0, m[:-1]), 0.7)}
+
+
+@pytest.mark.parametrize("graph", [None, "A -> M -> Y", "A -> M; M:1 -> M; M:1 -> Y; Y:1 -> Y"])
+def test_a_short_fault_in_a_series_counts_as_far_as_it_went(graph):
+    faulty = np.arange(1500) >= 1492
+    rows, quiet = _service(12 * faulty), _service(0)
+    truth, y = (rows["Y"] - quiet["Y"])[faulty].mean(), rows["Y"]
+    rows["month"] = np.where(faulty, "June", "May")
+    found = change(graph, data=rows) if graph else change(rows)
+    assert holds(found, {"M": truth, "Y": 0})
+    assert found.significant[0] == "M"
+    assert sum(found.shares.values()) == pytest.approx(y[faulty].mean() - y[~faulty].mean())
+
+
+def test_a_wider_cause_moves_a_convex_effect_in_a_series():
+    a, b, x, y = np.random.default_rng(0).standard_normal((4, 3000))
+    a *= np.repeat([1, 2], 1500)
+    x = a + b + x / 4
+    rows = {"t": np.arange(3000), "A": a, "B": b, "X": x}
+    rows |= {
+        "Y": _inert(y + np.append(0, x[:-1]) ** 2, 0.5),
+        "month": np.repeat(["May", "June"], 1500),
+    }
+    found = change("A, B -> X; X:1 -> Y; Y:1 -> Y", data=rows, time="t")
+    assert holds(found, {"A": 2 * (4 - 1), "B": 0, "X": 0})
+    assert found.significant == ["A"]
+
+
+def test_drivers_in_a_short_panel_count_what_came_before_its_first_rows():
+    x, noise = np.random.default_rng(0).standard_normal((2, 600, 40))
+    rows = {"X": x[:, -5:].ravel(), "Y": _inert(noise - x, 0.8)[:, -5:].ravel()}
+    rows |= {"firm": np.arange(600).repeat(5), "t": np.tile(np.arange(5), 600)}
+    found = docause.explain("X -> Y; Y:1 -> Y", "Y", data=rows, time="t", unit="firm")
+    assert found.shares["X"] == pytest.approx(-0.5, abs=0.04)
 
 
 def test_intervals_span_the_directions_that_rows_cannot_show():

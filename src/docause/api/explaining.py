@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from docause.analysis.attribution.result import Attribution
 from docause.api.models import learned_or_given, rows_with
@@ -14,8 +14,11 @@ from docause.base.errors import InputError
 from docause.base.threads import in_stage
 from docause.discovery.settings import Settings
 from docause.estimation.settings import AskSettings
-from docause.formats.objects import Model
+from docause.formats.objects import Model, graph_of
 from docause.tables.options import TableOptions
+
+if TYPE_CHECKING:
+    from docause.tables.table import Table
 
 
 @lists_keywords(TableOptions, Settings)
@@ -72,12 +75,17 @@ def _check_question(
 
 def _open_with_condition(source: Source, data: Source, options: Options) -> Opened:
     """A table that was read before keeps the condition as a column, or in its regimes."""
+    from docause.analysis.attribution.periods import rejoined
     from docause.tables.table import Table
 
     reading = options.reading
     if isinstance(source if data is None else data, Table):
         reading = replace(reading, condition=None)
-    return open_source(source, reading, data=data, but=("condition",))
+    opened = open_source(source, reading, data=data, but=("condition",))
+    if options.reading.condition is None:
+        return opened
+    table, rows = (None if own is None else rejoined(own) for own in (opened.table, opened.data))
+    return replace(opened, table=table, data=rows)
 
 
 def explain_model(
@@ -93,11 +101,8 @@ def explain_model(
     from docause.analysis.attribution import explaining
     from docause.analysis.attribution.periods import two_periods
 
-    if opened.data is None and (model is None or opened.table is not None):
-        opened = replace(opened, data=opened.rows())  # learning may have dropped its outliers
-    table = opened.data if model is None else rows_with(model, opened)
-    table = explaining.with_factors(model, table)
     condition, seed = options.reading.condition, options.settings.seed
+    table = explaining.with_factors(model, _rows(model, opened, every=condition is not None))
     if condition is None:
         assert model is not None
         assert outcome is not None
@@ -110,6 +115,20 @@ def explain_model(
             model, periods, confidence, bool(options.reading.independent_rows)
         )
     return explaining.of_outcome(model, table, str(outcome), None, periods, confidence, seed)
+
+
+def _rows(model: Model | None, opened: Opened, *, every: bool) -> Table | None:
+    """A change is that of `every` row, though learning drops outliers and rows without a past."""
+    from docause.discovery.preparing.one_hot import with_variables
+
+    rows = opened.table if opened.data is None else opened.data
+    if model is None:
+        return opened.rows() if rows is None else rows
+    if rows is None:
+        return rows_with(model, opened)
+    if every and rows.times is not None:
+        return with_variables(rows, graph_of(model).nodes)
+    return rows_with(model, replace(opened, data=rows))
 
 
 def _with_regimes(

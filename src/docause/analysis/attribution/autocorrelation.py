@@ -62,6 +62,11 @@ def follows_on(series: Floats, rows: int) -> bool:
     return bool(evidence > 1)
 
 
+def design_effect(series: Floats) -> float:
+    """How many times the variance of its mean is that of independent rows, and at least 1."""
+    return max(len(series) * mean_variance(persistence(series), len(series)), 1.0)
+
+
 def mean_variance(coefficient: float, rows: int) -> float:
     """Of the mean of so many rows on end of an autoregression whose variance is 1."""
     lags = np.arange(1, rows)

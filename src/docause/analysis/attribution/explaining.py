@@ -9,9 +9,9 @@ import numpy as np
 from docause.analysis.attribution import root_causes, shapley
 from docause.analysis.attribution.autocorrelation import in_sequence
 from docause.analysis.attribution.outcomes import ScoredOutcome, numbers_of, spelled_numbers
-from docause.analysis.attribution.periods import Periods
+from docause.analysis.attribution.periods import PERIOD, Periods
 from docause.analysis.attribution.result import Attribution
-from docause.analysis.attribution.shapley import PERIOD, System
+from docause.analysis.attribution.shapley import System
 from docause.analysis.attribution.shares import Shares, estimated_shares
 from docause.analysis.attribution.systems import FEWEST_ROWS, likely_systems
 from docause.base.errors import InputError, unknown_name
@@ -136,15 +136,25 @@ def of_system(model: Any, periods: Periods, confidence: float, independent: bool
 
 
 def with_factors(model: Any, table: Table | None) -> Table | None:
-    """The rows with a column for each hidden factor, which the learned edges take as given."""
+    """The rows with a column for each hidden factor, which the learned edges take as given.
+    It is missing in the rows that learning left out."""
     if table is None or not isinstance(model, Discovery) or not model.factors:
         return table
-    if model.table is None or table.source != model.table.source or len(table) != len(model.table):
+    places = np.full(len(table), -1)
+    if model.table is not None and (names := [n for n in model.table.names if n in table]):
+        both = [[*values_of(own[n] for n in names).values()] for own in (model.table, table)]
+        keys = np.unique(np.nan_to_num(np.hstack(both)), axis=1, return_inverse=True)[1].ravel()
+        learned = np.full(len(keys), -1)
+        learned[keys[: len(model.table)]] = np.arange(len(model.table))
+        places = learned[keys[len(model.table) :]]
+        if len(table) == len(model.table) and (keys[: len(table)] == keys[len(table) :]).all():
+            places = np.arange(len(table))  # equal rows keep their own draws
+    if np.mean(places < 0) > 0.5:
         raise InputError(
             "this result has hidden factors, whose scores belong to the rows that it was learned "
             "from; explain the table itself, or learn with factors=0"
         )
-    scores = (Continuous(factor.name, factor.scores) for factor in model.factors)
+    scores = (Continuous(own.name, np.append(own.scores, np.nan)[places]) for own in model.factors)
     return replace(table, columns=(*table.columns, *scores))
 
 

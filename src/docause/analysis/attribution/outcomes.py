@@ -28,6 +28,12 @@ def spelled_numbers(states: tuple[str, ...]) -> Floats | None:
     return None if None in numbers else np.array(numbers, float)
 
 
+def states_rise(states: tuple[str, ...]) -> bool:
+    """Whether they have an upward direction: they are two, or rising numbers, or there are none."""
+    numbers = spelled_numbers(states)
+    return bool((np.diff(numbers) > 0).all()) if numbers is not None else len(states) == 2
+
+
 def numbers_of(column: Column) -> Floats | None:
     """A column's cells as numbers, with NaN for a missing one, if they are numbers."""
     if not isinstance(column, Categorical):

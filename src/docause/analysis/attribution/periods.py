@@ -12,6 +12,9 @@ from docause.identification.query import as_number
 from docause.tables.numbers import number_text
 from docause.tables.table import Categorical, Table
 
+PERIOD = "\0period"
+"""A parent of every mechanism of a change: 0 in the baseline, and 1 after it."""
+
 _MOST_NAMED = 3
 
 
@@ -59,6 +62,16 @@ def as_conditions(periods: Periods) -> Table:
     regimes = tuple(sorted(set(named)))
     places = np.array([regimes.index(regime) for regime in named], np.int32)
     return replace(table, regimes=regimes, regime_codes=places[codes])
+
+
+def rejoined(table: Table) -> Table:
+    """Without a clock, each block of a condition was read as a series of its own. As one series,
+    a fault's first rows keep their past."""
+    if table.times is None or table.time or table.units is not None:
+        return table
+    conditions = np.array([regime.condition for regime in table.regimes])[table.regime_codes]
+    steps = np.where(conditions[1:] != conditions[:-1], 1, np.diff(table.times))
+    return replace(table, times=np.append(table.times[0], steps).cumsum())
 
 
 def _labels(table: Table, condition: str) -> tuple[list[str], NDArray[np.integer]]:

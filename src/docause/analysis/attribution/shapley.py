@@ -5,24 +5,21 @@ For noise see Budhathoki et al. (2022) and Janzing et al. (2024); for mechanisms
 each draw's contributions add up to its whole difference.
 """
 
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from docause.analysis.attribution.decomposition import RowDecomposition
 from docause.analysis.attribution.outcomes import ScoredOutcome
+from docause.analysis.attribution.periods import PERIOD
 from docause.base.arrays import Floats
-from docause.base.names import split_lag
 from docause.models.mechanisms import CategoricalMechanism, Mechanism, NumericMechanism, Values
 from docause.models.noise_shapes import NumericSupport
 from docause.models.regressions import AdditiveNoise
-
-PERIOD = "\0period"
-"""A parent of every mechanism of a change: 0 in the baseline, and 1 after it."""
 
 Swap = Callable[[Mechanism, dict[str, NDArray[Any]], NDArray[np.bool_], "Draws"], NDArray[Any]]
 """A variable's values [step * draw], given its parents' and where it has been swapped."""
@@ -34,12 +31,10 @@ class System:
 
     mechanisms: Sequence[Mechanism]
     outcome: ScoredOutcome
-    past: Mapping[str, NDArray[Any]] = field(default_factory=dict)
-    """In a series, the rows of each parent such as `X:2`. They start it."""
-    steps: int = 1
-    """How long it runs, to forget its start."""
     rivals: Sequence[Mechanism] = ()
     """The mechanisms with the curves that their fit may have missed."""
+    rows: RowDecomposition | None = None
+    """They give the shares in a series, and where a period is too short for mechanisms."""
 
 
 class Draws:
@@ -51,7 +46,7 @@ class Draws:
         ranks = self.generator.random((players, self.count // 2)).argsort(axis=0)
         self.ranks = np.stack([ranks, players - 1 - ranks], axis=2).reshape(players, -1)
         self.pushes = dict[str, Floats]()
-        """How far each variable's noise was raised by its swap, in the last few steps."""
+        """How far each variable's noise was raised by its swap."""
 
     def noise(self, own: Mechanism) -> Floats:
         """For each draw."""
@@ -68,18 +63,9 @@ class Draws:
 def contributions(system: System, swap: Swap, draws: Draws) -> Floats:
     """[variable, draw]: what swapping it added to the outcome."""
     steps = np.arange(len(system.mechanisms) + 1)[:, None]
-    lags = {name: split_lag(name) for name in system.past}
-    history = deque[Values](maxlen=max((lag for _, lag in lags.values()), default=0))
-    start = draws.generator.random(draws.count)
-    values = {
-        name: draws.repeated(own[(start * len(own)).astype(int)])
-        for name, own in system.past.items()
-    }
-    for _ in range(system.steps):
-        values |= {n: history[-lag][v] for n, (v, lag) in lags.items() if lag <= len(history)}
-        for own, ranks in zip(system.mechanisms, draws.ranks, strict=True):
-            values[own.variable] = swap(own, values, (ranks < steps).ravel(), draws)
-        history.append(dict(values))
+    values = dict[str, NDArray[Any]]()
+    for own, ranks in zip(system.mechanisms, draws.ranks, strict=True):
+        values[own.variable] = swap(own, values, (ranks < steps).ravel(), draws)
     outcomes = system.outcome.of(values[system.outcome.variable]).reshape(len(steps), -1)
     return np.take_along_axis(np.diff(outcomes, axis=0), draws.ranks, axis=0)
 
@@ -89,7 +75,7 @@ def other_noise(
 ) -> NDArray[Any]:
     """Swaps a variable's noise for an independent draw."""
     first, second = draws.noise(own), draws.noise(own)
-    draws.pushes[own.variable] = 0.7 * draws.pushes.get(own.variable, 0.0) + second - first
+    draws.pushes[own.variable] = second - first
     return own.outcome(values, np.where(swapped, draws.repeated(second), draws.repeated(first)))
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from docause.analysis.attribution.outcomes import spelled_numbers
+from docause.analysis.attribution.outcomes import states_rise
 from docause.analysis.attribution.shapley import (
     Draws,
     Swap,
@@ -99,12 +99,12 @@ def _in_system(system: System, swap: Swap, weight: float, redraws: int, seed: in
             f"{system.outcome.variable} has {players - 1:,} causes, direct or not; "
             f"the limit is {MAX_VARIABLES - 1}"
         )
+    if system.rows is not None:
+        return system.rows.shares(system.mechanisms, system.rivals, system.outcome, redraws)
     # States jump where numbers glide, so small differences take more draws; tables are quick.
     coded = sum(isinstance(own, CategoricalMechanism) for own in system.mechanisms)
     cells = _CELLS * weight * (1 + 16 * bool(coded) + 16 * (swap is other_noise))
-    size = 2 * int(
-        np.clip(cells / (players * (players + 1) * system.steps**0.5 * 2 * _BATCHES), 8, 2048)
-    )
+    size = 2 * int(np.clip(cells / (players * (players + 1) * 2 * _BATCHES), 8, 2048))
     summary: Callable[[Floats], Floats] = _of_variance if swap is other_noise else _of_mean
     draws = Draws(players, _BATCHES, size, seed)
     parts = contributions(system, swap, draws)
@@ -137,8 +137,6 @@ def _of_variance(parts: Floats) -> Floats:
 
 
 def _rise(own: Mechanism, draws: Draws) -> Floats:
-    """How far the swap raised a variable. States rise if they are two, or are numbers."""
-    states = getattr(own, "states", ())
-    numbers = spelled_numbers(states)
-    rising = (np.diff(numbers) > 0).all() if numbers is not None else len(states) == 2
+    """How far the swap raised a variable."""
+    rising = states_rise(getattr(own, "states", ()))
     return draws.pushes.get(own.variable, np.zeros(draws.count)) * rising

@@ -3,18 +3,22 @@
 import math
 import random
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from docause.analysis.attribution.autocorrelation import in_sequence, mean_variance, persistence
+from docause.analysis.attribution.autocorrelation import design_effect, in_sequence
+from docause.analysis.attribution.decomposition import RowDecomposition
 from docause.analysis.attribution.lack_of_fit import with_missed_curve
 from docause.analysis.attribution.outcomes import ScoredOutcome, numbers_of
-from docause.analysis.attribution.shapley import PERIOD, System
+from docause.analysis.attribution.periods import PERIOD
+from docause.analysis.attribution.shapley import System
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
-from docause.base.names import in_order, split_lag
+from docause.base.names import in_order, lagged, split_lag
 from docause.base.threads import tracked
 from docause.discovery.confidence.posterior import drawn_dags
 from docause.discovery.result import Discovery
@@ -35,13 +39,17 @@ from docause.models.mechanisms import (
     values_of,
 )
 from docause.models.regressions import Regression
+from docause.tables.lags import check_past, earlier_rows
+from docause.tables.serial import is_serial
 from docause.tables.table import Categorical, Column, Continuous, Table
 
 FEWEST_ROWS = 3
-_DAGS, _SWEEPS, _MOST_STEPS = 20, 20, 60
+_DAGS, _SWEEPS = 20, 20
 _MOST_OFFERED = 10
 """Further parents of an outcome in a learned graph, whose edges may have been too weak to draw."""
 _ROWS_FOR_A_PARAMETER = 5
+_ROWS_OF_A_PERIOD = 50
+"""With fewer, its own slopes would be too unsure, and the other period's serve."""
 
 Families = tuple[tuple[str, tuple[str, ...]], ...]
 """Variables with their parents, which come first."""
@@ -63,32 +71,67 @@ def likely_systems(
     graph = found.graph
     others = ~graph.node_set([name for name in graph.nodes if name == condition])
     dags: list[Relation] = [[own & others for own in dag] for dag in _dags(found, seed)]
+    unrolled &= table.times is not None
     lags = {n: v for n in graph.nodes if unrolled and (v := split_lag(n)[0]) != n and v in table}
     if found.support is not None:
         dags = _with_weak_edges(graph, dags, table, outcome.variable, lags)
     counted = Counter(
         _with_factors(_families(graph, dag, outcome.variable, lags), found) for dag in dags
     )
+    if PERIOD in table and found.support is None and not lags and _is_one_series(table):
+        counted = Counter({_with_inertia(own): count for own, count in counted.items()})
     needed = {n for own in counted for name, parents in own for n in (name, *parents)}
     _check_no_hidden_causes(graph, needed, outcome.variable)
+    past = in_order(n for n in needed if unrolled and n != (v := split_lag(n)[0]) and v in table)
+    table, rows = _with_past(table, past)
     if lacking := in_order(needed.difference(table.names)):
         raise InputError(
             f"{table.source}: no column holds {lacking[0]!r}, a cause of {outcome.variable}"
         )
     whole = table.select([*in_order(needed), *[PERIOD] * (PERIOD in table)])
     filled = _filled(whole, Graph.from_parents(graph.nodes, dags[0]), seed)
+    period = values_of(whole.columns).get(PERIOD, np.zeros(len(whole), np.int16))
+    short = PERIOD in whole and np.bincount(period[rows], minlength=2).min() < _ROWS_OF_A_PERIOD
+    decomposition = RowDecomposition(filled, past, seed) if past or short else None
+    if short:
+        rows &= period == np.bincount(period[rows]).argmax()
+    kept = in_order(needed) if short else whole.names
+    whole, filled = (own.select(kept).take(rows) for own in (whole, filled))
     fitted = cache(lambda name, parents: _fitted(whole, filled, name, parents))
-    first = filled[PERIOD].codes == 0 if PERIOD in filled else slice(None)  # type: ignore[union-attr]
     systems = []
     for families in tracked(counted):
-        past = values_of(filled[n].take(first) for _, own in families for n in own if n in lags)
-        slowest = max((_persistence(filled, own, first) for own in past), default=0.0)
-        steps = max((split_lag(own)[1] for own in past), default=0) * 3
-        steps = min(steps + math.ceil(5 / (1 - slowest)), _MOST_STEPS) if past else 1
         mechanisms, rivals = zip(*(fitted(*own) for own in families), strict=True)
-        system = System(mechanisms, outcome, past, steps, rivals)
+        system = System(mechanisms, outcome, rivals, decomposition)
         systems.append((system, counted[families] / len(dags)))
     return systems
+
+
+def _is_one_series(table: Table) -> bool:
+    if table.times is None or table.units is not None:
+        return False
+    return is_serial(table, np.argsort(table.times), values_of(table.columns)[PERIOD])
+
+
+def _with_inertia(families: Families) -> Families:
+    """In a series an arrow may take time, so each family's last values are parents too."""
+    return tuple((n, (*own, *(lagged(v, 1) for v in (n, *own)))) for n, own in families)
+
+
+def _with_past(table: Table, names: Sequence[str]) -> tuple[Table, NDArray[np.bool_]]:
+    """With these lags as columns, and which rows have them. The others count in a period's mean
+    all the same, so they start from their own values."""
+    rows = np.ones(len(table), bool)
+    if not (pairs := [split_lag(name) for name in names if name not in table]):
+        return table, rows
+    earlier = earlier_rows(table, [lag for _, lag in pairs])
+    rows &= (earlier >= 0).all(axis=0)
+    check_past(table, max(lag for _, lag in pairs), int(rows.sum()))
+    earlier = np.where(earlier < 0, np.arange(len(rows)), earlier)
+    past = (
+        replace(table[name].take(own), name=lagged(name, lag))
+        for (name, lag), own in zip(pairs, earlier, strict=True)
+    )
+    return replace(table, columns=(*table.columns, *past)), rows
 
 
 def _dags(found: Discovery, seed: int) -> list[Relation]:
@@ -148,7 +191,8 @@ def _families(graph: Graph, dag: Relation, outcome: str, lags: dict[str, str]) -
         node = next(node for node in members(left) if not dag[node] & left)
         families.append((names[node], tuple(graph.names(dag[node]))))
         left &= ~(1 << node)
-    return tuple(families)
+    past = {lags[name] for _, parents in families for name in parents if name in lags}
+    return (*((name, ()) for name in in_order(past.difference(names))), *families)
 
 
 def _with_factors(families: Families, found: Discovery) -> Families:
@@ -248,10 +292,4 @@ def _design_effect(own: Mechanism, family: Table) -> float:
     else:
         assert isinstance(own, NumericMechanism)
         means = own.moments(values)[0]
-    left = (values[own.variable] - means)[order]
-    return max(len(left) * mean_variance(persistence(left), len(left)), 1.0)
-
-
-def _persistence(table: Table, name: str, rows: np.ndarray | slice) -> float:
-    own = table.select([name]).take(rows)
-    return persistence(_as_numbers(own[name])[in_sequence(own)].ravel())
+    return design_effect((values[own.variable] - means)[order])
