@@ -131,6 +131,20 @@ def test_of_two_rival_causes_one_is_kept_and_doubted():
     assert 0.2 < found.confidence("B", "C") < 0.8
 
 
+def test_a_distant_class_that_fits_as_well_is_plausible():
+    """C and E are independent, as two paths cancel. So the class with B -> A fits as well."""
+    sure = 0
+    for seed in range(20):
+        a, b, c, d, e = np.random.default_rng(seed).normal(size=(5, 20_000))
+        b += a
+        c += b + d
+        e += 2 * b - c
+        columns = [Continuous(*one) for one in zip("ABCDE", (a, b, c, d, e), strict=True)]
+        found = learned(Table.of(columns))
+        sure += ("B", "->", "A") in found.graph.edges and found.confidence("A", "B") >= 0.9
+    assert sure <= 2
+
+
 def test_confidence_is_borne_out():
     generator, outcomes = random.Random(4), []
     for seed in range(25):

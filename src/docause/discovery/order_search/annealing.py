@@ -5,6 +5,7 @@ that one of them improved. Threads only share out the chains, so they can't chan
 """
 
 import heapq
+import math
 from collections.abc import Sequence
 from operator import and_
 
@@ -17,7 +18,7 @@ from docause.discovery.order_search.candidate_parents import CandidateParents
 from docause.discovery.order_search.crossover import grown, regions, spliced
 from docause.discovery.order_search.restarts import Elsewhere
 from docause.discovery.order_search.sweeps import Dag, Parents, Sweeper
-from docause.graphs.nodesets import Relation, members, reverse
+from docause.graphs.nodesets import NodeSet, Relation, members, reverse
 from docause.native.order_search.boss import TIE
 
 _LEAST_GAIN = 0.5
@@ -28,7 +29,9 @@ _SHUFFLING_HEAT = 1e10
 _FEW_VARIABLES = 16
 _DRAWING_HEAT = 1.25
 """Above 1, since an order is judged by its best DAG and not by the sum over all of its DAGs."""
-_DRAWS_IN_A_CHAIN = 12
+_DRAWS_IN_A_CHAIN = 6
+_OPTIMA_HEAT = 2.0
+"""Higher still: paths cancel more often than a score's penalty allows for, and so hide an edge."""
 _SETTLING_SWEEPS, _SETTLING_HEAT = 24, 5.0
 
 
@@ -46,6 +49,7 @@ class Annealer:
         self._sweeper, self._work, self._generator = sweeper, sweeper.work, generator
         self._order = sweeper.order
         self._lists = CandidateParents(sweeper, allowed)
+        self._optima: list[Dag] = []
 
     def improve(self, start: Parents, progress: Progress, stage: str) -> Dag:
         """The best DAG that the rounds reach."""
@@ -55,7 +59,8 @@ class Annealer:
         for done in range(work.rounds):
             progress(stage, done + 1, work.rounds + 1)
             before = best.scores.sum()
-            best = _merged([best, *self._chains(best, self._schedules(best))], self._order)
+            reached = [best, *self._chains(best, self._schedules(best))]
+            best, self._optima = _merged(reached, self._order), self._optima + reached
             if best.scores.sum() > before + _LEAST_GAIN:
                 best, idle = self._descend(best), 0
             elif (idle := idle + 1) >= work.patience:
@@ -72,10 +77,10 @@ class Annealer:
         return kept
 
     def wander(self, best: Dag, progress: Progress) -> tuple[Parents, ...]:
-        """DAGs drawn by chains that start at the best one."""
+        """DAGs drawn by chains that start at the best one, or at other local optima."""
 
-        def chain(seeds: Integers) -> list[Parents]:
-            dag, drawn = best, []
+        def chain(task: tuple[Dag, Integers]) -> list[Parents]:
+            (dag, seeds), drawn = task, []
             for seed in seeds.tolist():
                 dag = self._sweeper.sweep(dag, [_DRAWING_HEAT], seed)
                 drawn.append(tuple(shared.setdefault(own, own) for own in dag.parents))
@@ -84,7 +89,8 @@ class Annealer:
         shared: dict[int, int] = {}  # most families recur, and one copy of each is enough
         plausible: list[Parents] = []
         samples = self._work.samples
-        tasks = np.array_split(self._seeds(samples), max(1, samples // _DRAWS_IN_A_CHAIN))
+        seeds = np.array_split(self._seeds(samples), max(1, samples // _DRAWS_IN_A_CHAIN))
+        tasks = list(zip(_starts(best, self._optima, len(seeds), self._order), seeds, strict=True))
         for drawn in self._sweeper.map(chain, tasks if samples else []):
             plausible += drawn
             progress("weighing edges", len(plausible), samples)
@@ -151,6 +157,30 @@ def _merged(dags: list[Dag], order: Relation) -> Dag:
     if parents is dags[0].parents:
         return dags[0]
     return Dag(parents, scores, _positions(joined(parents, order)))
+
+
+def _starts(best: Dag, optima: Sequence[Dag], count: int, order: Relation) -> list[Dag]:
+    """Copies of the best DAG, of which each region of another optimum gets its share.
+
+    A chain at a low heat never crosses from one optimum to a distant one, however well that fits.
+    """
+    rivals: dict[float, tuple[NodeSet, Parents]] = {}
+    for other in optima:
+        losses = (best.scores - other.scores).tolist()
+        for region in regions(best.parents, other.parents):
+            loss = round(sum(losses[node] for node in members(region)), 2)
+            rivals.setdefault(loss, (region, other.parents))  # those that tie are equivalent
+    starts, changed, turn = [best.parents] * count, [0] * count, 0
+    for loss in sorted(loss for loss in rivals if loss):
+        region, parents = rivals[loss]
+        free = [at % count for at in range(turn, turn + count) if not changed[at % count] & region]
+        for at in free[: round(len(free) * (1 - math.tanh(loss / _OPTIMA_HEAT / 2)) / 2)]:
+            starts[at] = spliced(starts[at], parents, region, order) or starts[at]
+            changed[at], turn = changed[at] | region, at + 1
+    return [
+        Dag(own, best.scores, _positions(joined(own, order))) if nodes else best
+        for own, nodes in zip(starts, changed, strict=True)
+    ]
 
 
 def _positions(parents: Relation, ties: Sequence[dict[int, float]] = ()) -> Floats:
