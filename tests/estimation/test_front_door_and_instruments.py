@@ -1,13 +1,21 @@
 """The front door and instruments, with continuous variables."""
 
+import random
+from itertools import combinations
+
 import numpy as np
 import pytest
 
 from docause.estimation.answering import answer
 from docause.graphs.graph import Graph
+from docause.graphs.nodesets import reach
+from docause.graphs.separation import representative, separated
+from docause.identification.adjustment import find_instruments
+from docause.identification.estimand import Estimand
 from docause.tables.combining import concat
 from docause.tables.table import Regime
 from tests.oracles.continuous import CONTRAST, near, noises, table_of
+from tests.oracles.graphs import random_dag
 
 FRONT_DOOR = Graph.parse("X -> M -> Y; X <-> Y")
 INSTRUMENT = Graph.parse("Z -> X -> Y; X <-> Y")
@@ -100,3 +108,36 @@ def test_an_instrument_that_needs_a_curved_covariate_is_seldom_refuted_and_cover
         found = answer(graph, CONTRAST, table=table)
         inside.append(found.identified and found.interval[0] < 1 < found.interval[1])
     assert sum(inside) >= 368
+
+
+def test_an_instruments_other_path_to_the_outcome_is_blocked_by_a_covariate():
+    z, w, u, x, y = noises(5)
+    w, x = w + z, x + z + u
+    table = table_of(Z=z, W=w, X=x, Y=y + 0.5 * x + w + u)
+    assert near(
+        answer(Graph.parse("Z -> X -> Y; X <-> Y; Z -> W -> Y"), CONTRAST, table=table), 0.5, 0.2
+    )
+
+
+def test_instruments_are_found_where_some_covariates_make_one():
+    generator = random.Random(0)
+    for _ in range(150):
+        dag = random_dag(generator, 6, 0.4)
+        if not dag.edges:
+            continue
+        x, _, y = generator.choice(dag.edges)
+        graph = Graph([*dag.edges, (x, "<->", y)], nodes=dag.nodes)
+        apart = Graph([e for e in graph.edges if e[:2] != (x, "->")], nodes=dag.nodes)
+        free = set(dag.nodes) - set(dag.names(reach(dag.node_set([x]), dag.links.children)))
+        valid = [
+            (z, set(given))
+            for z, _, head in dag.edges
+            for size in range(5)
+            for given in combinations(free - {z}, size)
+            if head == x and separated(apart, z, y, given)
+        ]
+        goal = Estimand(graph.node_set([y]), graph.node_set([x]))
+        found = find_instruments(representative(graph), goal, 0)
+        assert (found is None) == (not valid)
+        for z in graph.names(found.nodes) if found else ():
+            assert (z, set(graph.names(found.covariates))) in valid

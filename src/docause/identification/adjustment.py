@@ -119,7 +119,8 @@ class Instruments(NamedTuple):
 def find_instruments(
     arrows: Adjacency, estimand: Estimand, unusable: NodeSet
 ) -> Instruments | None:
-    """Neighbours of the one cause that are independent of the outcome it would give."""
+    """Neighbours of the one cause that are independent of the outcome it would give, once some
+    of the variables that it doesn't affect are known."""
     if estimand.causes.bit_count() != 1 or estimand.outcomes.bit_count() != 1:
         return None
     arrows, cause = projected(arrows, unusable & ~estimand.variables), first(estimand.causes)
@@ -130,13 +131,24 @@ def find_instruments(
     for node in members(
         (arrows.parents[cause] | arrows.spouses[cause]) & ~barred & ~estimand.variables
     ):
-        doors = BackDoors(apart, Estimand(estimand.outcomes, 1 << node, estimand.given), barred)
-        if not doors.mediators and (covariates := doors.smallest_near_outcomes()) is not None:
+        goal = Estimand(estimand.outcomes, 1 << node, estimand.given)
+        doors = BackDoors(_causing_nothing(apart, node), goal, barred)
+        if (covariates := doors.smallest_near_outcomes()) is not None:
             found[covariates] = found.get(covariates, 0) | 1 << node
     if not found:
         return None
     covariates = min(found, key=int.bit_count)
     return Instruments(found[covariates], covariates)
+
+
+def _causing_nothing(arrows: Adjacency, node: int) -> Adjacency:
+    """The node's arrows made bidirected, so that its causal paths too are ones to block."""
+    effects, bit = arrows.children[node], 1 << node
+    children, spouses = list(arrows.children), list(arrows.spouses)
+    children[node], spouses[node] = 0, spouses[node] | effects
+    for effect in members(effects):
+        spouses[effect] |= bit
+    return Adjacency([own & ~bit for own in arrows.parents], children, spouses)
 
 
 def find_front_door(
