@@ -262,12 +262,16 @@ def test_tied_graphs_with_the_same_numbers_are_listed_once():
     assert listed == [("graph 1, and 11 more like it", 0.75), ("graph 0, and 3 more like it", 0.25)]
 
 
-def test_a_hidden_cause_too_slight_to_show_is_inside_the_interval():
+@pytest.mark.parametrize("conditional", [False, True])
+def test_a_hidden_cause_too_slight_to_show_is_inside_the_interval(conditional):
     covered = []
     for seed in range(20):
         a, b, hidden, x, y = np.random.default_rng(seed).normal(size=(5, 1500))
         x = x + 0.6 * (a + b) + 0.4 * hidden
         rows = {"a": a, "b": b, "x": x, "y": y + 0.5 * x + 0.4 * hidden}
+        if conditional:  # a and b are instruments only given w
+            rows["w"] = 0.6 * (a + b) + np.random.default_rng([seed, 1]).normal(size=1500)
+            rows["y"] += 0.5 * rows["w"]
         answer = docause.ask(rows, EFFECT, hidden_causes=True)
         covered += [holds(answer.interval, 0.5)] * answer.identified
     assert len(covered) >= 5

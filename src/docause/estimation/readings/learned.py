@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import cache, partial
 from itertools import combinations
-from operator import or_
 
 import numpy as np
 
@@ -28,7 +27,7 @@ from docause.estimation.readings.spanning import (
 )
 from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import NodeSet, members, reach, step
+from docause.graphs.nodesets import NodeSet, members, reach
 from docause.graphs.separation import representative
 from docause.identification.estimand import estimands_of
 from docause.identification.ida import envelope
@@ -186,7 +185,7 @@ def _with_hidden_causes(
         return [Case("", 1.0, drawn)]
     weight = _chance_of_marks(found, query) if drawn.identified else 0.0
     if weight >= _MARKS_HOLD:
-        if (other := _by_instruments(graph, query, answer_on)) is None:
+        if (other := _if_confounded(graph, query, answer_on)) is None:
             return [Case("", 1.0, drawn)]
         slight = "if a hidden cause too slight to show moves both cause and outcome"
         return [
@@ -211,23 +210,27 @@ def _with_hidden_causes(
     ]
 
 
-def _by_instruments(graph: Graph, query: Query, answer_on: AnswerOn) -> Answer | None:
-    """The value from the variables whose arrowheads make the cause's effect visible, if any.
+def _if_confounded(graph: Graph, query: Query, answer_on: AnswerOn) -> Answer | None:
+    """The value with a hidden cause of cause and outcome added, as instruments may give one.
 
-    The PAG rules a hidden cause out since they tell nothing more of the outcome. The rows show that
-    only as precisely as they serve as instruments (Hausman 1978).
+    The PAG rules that out since the cause's causes tell nothing more of the outcome. The rows show
+    this only as precisely as those serve as instruments (Hausman 1978).
     """
-    goal, links = estimands_of(graph, query)[0], graph.links
-    if query.feature or goal.given or max(goal.causes.bit_count(), goal.outcomes.bit_count()) > 1:
-        return None
-    adjacent = [reduce(or_, sides) for sides in zip(*links, strict=True)]
-    heads = step(goal.causes, links.parents) | step(goal.causes, links.circle_parents)
-    instruments = graph.names(heads & ~reach(goal.outcomes, adjacent, ~goal.causes))
-    if not instruments or not goal.causes:
+    goal, member = estimands_of(graph, query)[0], representative(graph)
+    if (
+        query.feature
+        or goal.given
+        or (goal.causes.bit_count(), goal.outcomes.bit_count()) != (1, 1)
+    ):
         return None
     (cause,), (outcome,) = graph.names(goal.causes), graph.names(goal.outcomes)
-    edges = [(name, "->", cause) for name in instruments]
-    found = answer_on(Graph([*edges, (cause, "->", outcome), (cause, "<->", outcome)]), [])
+    edges = [
+        (other, mark, name)
+        for mark, side in (("->", member.parents), ("<->", member.spouses))
+        for name, own in zip(graph.nodes, side, strict=True)
+        for other in graph.names(own)
+    ]
+    found = answer_on(Graph([*edges, (cause, "<->", outcome)], nodes=graph.nodes), [])
     return replace(found, assumptions=[]) if found.identified else None
 
 
