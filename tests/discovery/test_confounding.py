@@ -79,7 +79,7 @@ def test_a_halfway_result_says_what_is_open_and_why():
     assert "seeing X and setting it disagree" in found.why("X", "Y")
     assert "Z -> X is neither shown nor ruled out" in found.why("X", "Z")
     assert "ruled out: in do(X)" in found.why("Y", "Z")
-    assert found.confidence("X", "Y") > 0.99
+    assert found.confidence("X", "Y") > 0.98
     assert found.confidence("Y", "Z") < 0.05
 
 

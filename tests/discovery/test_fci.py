@@ -4,6 +4,7 @@ import random
 import numpy as np
 import pytest
 
+import docause
 from docause.discovery.constraint_based.fci import learn_fci, learn_fci_from, learn_rfci
 from docause.discovery.constraint_based.skeleton import find_skeleton
 from docause.discovery.knowledge.rules import Knowledge
@@ -14,6 +15,7 @@ from docause.stats.independence.independence import make_test
 from docause.stats.independence.oracle import oracle_test
 from tests.oracles.graphs import random_dag
 from tests.oracles.mixed_graphs import ends, random_model
+from tests.oracles.simulated import simulate
 from tests.oracles.systems import coin_test, in_regimes, linear_rows, table_of
 
 DISTANT = "C -> H -> D -> A; C -> F -> B -> E; A <-> B; D <-> E"
@@ -141,3 +143,16 @@ def test_experiments_tell_a_cause_from_a_hidden_one():
         parts.append((target, linear_rows(dag, 800, seed, "H", do)))
     found = learn_fci(make_test(in_regimes(*parts)))
     assert found.graph == Graph.parse("kind: pag; A <-> B; C -> D")
+
+
+def test_the_default_learners_confidence_is_about_the_share_that_is_right():
+    generator, judged = random.Random(0), []
+    for seed in range(25):
+        dag = random_dag(generator, 10, 0.25)
+        found = docause.learn(simulate(dag, 1000, seed=seed), hidden_causes=True, jobs=1)
+        true = to_pag(dag).edges
+        arrows = [edge for edge in found.graph.edges if edge[1] in ("->", "o->")]
+        judged += [(found.confidence(*edge[::2]), edge in true) for edge in arrows]
+    confidence, right = np.mean(judged, axis=0)
+    assert len(judged) > 80
+    assert abs(confidence - right) < 0.1

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, permutations
+from typing import Any
 
 from docause.base.threads import Progress, silent
 from docause.discovery.amending import amended
@@ -82,7 +83,7 @@ def learn_by_test(
     test: IndependenceTest,
     constraints: Constraints,
     settings: Settings,
-    dag: Relation | None,
+    start: Searched | None,
     progress: Progress,
 ) -> Discovery:
     """PC, UnCaDo, FCI or RFCI, or else FCI started from the DAG that a score found."""
@@ -90,10 +91,17 @@ def learn_by_test(
     from docause.discovery.constraint_based.pc import learn_pc
     from docause.discovery.constraint_based.uncado import learn_uncado
 
-    learners: dict[str, Callable[..., Discovery]]
-    learners = {"pc": learn_pc, "uncado": learn_uncado, "fci": learn_fci, "rfci": learn_rfci}
+    learners: dict[str, Any] = {
+        "pc": learn_pc,
+        "uncado": learn_uncado,
+        "fci": learn_fci,
+        "rfci": learn_rfci,
+    }
     learner: Callable[..., Discovery]
-    learner = learners[settings.method] if dag is None else partial(learn_fci_from, dag)
+    if start is None:
+        learner = partial(learners[settings.method], colliders=settings.colliders or "majority")
+    else:
+        learner = partial(learn_fci_from, start.parents, plausible=start.plausible)
     if settings.hidden_causes:
         learner = partial(learner, randomised=constraints.randomised)
     return learner(
@@ -101,7 +109,6 @@ def learn_by_test(
         allowed=constraints.allowed,
         required=constraints.required,
         order=constraints.order,
-        colliders=settings.colliders or "majority",
         depth=settings.depth,
         progress=progress,
     )

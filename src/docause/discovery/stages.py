@@ -15,6 +15,7 @@ from docause.discovery.measurement_error.relearning import with_measurement_erro
 from docause.discovery.methods import learn_by_test, redrawn
 from docause.discovery.missing_values import missingness
 from docause.discovery.missing_values.structural_em import has_missing_cells
+from docause.discovery.order_search.search import Searched
 from docause.discovery.preparing import jci
 from docause.discovery.score_based import exact
 from docause.discovery.settings import Settings
@@ -137,18 +138,23 @@ def drop_contexts(run: Learning) -> None:
 
 def search_by_test(run: Learning) -> None:
     """PC, UnCaDo, FCI or RFCI, or FCI from the score's DAG, with equivalences allowed for."""
-    settings, size, dag, run.targets = run.settings, len(run.limits.allowed), None, {}
+    settings, size, start, run.targets = run.settings, len(run.limits.allowed), None, {}
     target_notes: list[str] = []
     if run.prepared is not None:
         problem = run.prepared.problem
-        extended = run.evidence.best_dag(problem, _searching(settings), run.progress)
+        best = run.evidence.best_class(problem, _searching(settings), run.progress)
+        extended = decisive.member_of(best.graph, problem.constraints)
         names = problem.score.names[:size]
         run.targets = jci.inferred_targets(extended, run.contexts, names)
         target_notes = jci.target_notes(extended, run.contexts, names, problem.score)
-        dag = [own & (1 << size) - 1 for own in extended[:size]] if settings.uses_score else None
+        dags = [
+            tuple(own & (1 << size) - 1 for own in dag[:size])
+            for dag in (extended, *best.plausible)
+        ]
+        start = Searched(dags[0], tuple(dags[1:])) if settings.uses_score else None
     run.progress("testing independence", 0, 0)
     test, notes = run.evidence.tested(run)
-    learner = partial(learn_by_test, settings=settings, dag=dag, progress=run.progress)
+    learner = partial(learn_by_test, settings=settings, start=start, progress=run.progress)
     if run.functions is None:
         found = run.evidence.settled(partial(learner, test, run.limits))
     else:

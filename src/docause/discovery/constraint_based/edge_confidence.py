@@ -1,28 +1,22 @@
-"""A confidence and a reason for each edge that PC or FCI drew or left out. A p-value counts as the
-bound of Sellke, Bayarri and Berger (2001) on its Bayes factor.
-"""
+"""A confidence and a reason for each edge that PC or FCI drew or left out."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from docause.discovery.constraint_based.colliders import Votes
+from docause.discovery.constraint_based.colliders import belief
 from docause.discovery.constraint_based.directions import Direction
 from docause.discovery.constraint_based.sepset_candidates import MOST_SETS, Pair
 from docause.discovery.constraint_based.skeleton import Skeleton
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import Relation, members
+from docause.graphs.nodesets import NodeSet, Relation, members
 
-_PRIOR_ODDS = 0.1
-"""That an edge which has passed some tests is real."""
 _UNTRACED = 0.8
 """The strength of a mark that follows from several others."""
 _BOTH_HEADS = 0.5
 """Two colliders that contradict each other give `<->` about as often as a hidden cause does."""
-_WEAK = -20.0
-"""The log p-value at which an edge counts as half weak."""
 _BESIDE_WEAK = 0.9
 _OUTSIDE_THE_TESTS = ("required", "forbidden", "responds", "still")
 
@@ -44,6 +38,25 @@ _SENTENCES = {
 }
 
 
+class Voting(Protocol):
+    """Verdicts on triples and edges, from separating sets or from plausible DAGs."""
+
+    def is_collider(self, a: int, middle: int, c: int) -> bool | None:
+        """The verdict, or None if the vote is undecided."""
+
+    def support(self, a: int, middle: int, c: int) -> float:
+        """The share of the vote for a collider."""
+
+    def ground(self, a: int, middle: int, c: int) -> str:
+        """Why the triple is a collider, in words."""
+
+    def presence(self, a: int, b: int) -> float:
+        """The chance that an edge is real."""
+
+    def weak_edges(self, node: int, others: NodeSet) -> float:
+        """How many of these edges are so weak that others like them were missed unseen."""
+
+
 class MarkEvidence(NamedTuple):
     """Why a mark is as it is: the rule, how far to trust it, and the nodes that it rests on."""
 
@@ -57,14 +70,14 @@ class MarkEvidence(NamedTuple):
         """The ground that an experiment gives."""
         note = f"{shown.experiment} ({_p_text(shown.log_p)})"
         rule = "responds" if shown.causes else "still"
-        return cls(rule, _belief(shown.log_p, 1.0), (shown.target, shown.other), note)
+        return cls(rule, belief(shown.log_p, 1.0), (shown.target, shown.other), note)
 
 
 class EdgeEvidence:
     """The tests, the votes and the knowledge behind one search."""
 
     def __init__(
-        self, skeleton: Skeleton, votes: Votes, allowed: Relation | None, required: Relation | None
+        self, skeleton: Skeleton, votes: Voting, allowed: Relation | None, required: Relation | None
     ) -> None:
         self.skeleton, self.votes, self._names = skeleton, votes, skeleton.test.names
         self._allowed = allowed or [-1] * len(self._names)
@@ -139,7 +152,7 @@ class EdgeEvidence:
     def _chance_of_edge(self, a: int, b: int) -> float:
         if self._is_required(a, b):
             return 1.0
-        return _belief(self.skeleton.log_p.item(a, b), _PRIOR_ODDS)
+        return self.votes.presence(a, b)
 
     def _trust(self, node: int, other: int, adjacent: Relation) -> float:
         """One end's share of the confidence in an edge's marks.
@@ -153,8 +166,7 @@ class EdgeEvidence:
         ends = members(adjacent[node] & ~adjacent[other] & ~(1 << other))
         triples = (self.of_triple("", other, node, end).strength for end in ends)
         strength = ground.strength if ground else min(triples, default=1.0)
-        log_p = self.skeleton.log_p[node].item
-        weak = sum(1 / (1 + (log_p(n) / _WEAK) ** 2) for n in members(adjacent[node] ^ 1 << other))
+        weak = self.votes.weak_edges(node, adjacent[node] ^ 1 << other)
         return math.sqrt(strength) * math.pow(_BESIDE_WEAK, weak)
 
     def _sentences(self, graph: Graph, a: int, b: int) -> Iterable[str]:
@@ -189,9 +201,7 @@ class EdgeEvidence:
         rule, _, nodes, note = self.marks[node, other]
         if rule == "collider":
             node = other if node in nodes else node
-            lacking, containing = self.votes.tally(nodes[0], node, nodes[1])
-            note = f"{lacking} of the {lacking + containing} sets that separate them leave it out"
-            note = note if lacking > containing else "the search over orders found it"
+            note = self.votes.ground(nodes[0], node, nodes[1])
         names = [self._names[member] for member in nodes]
         return _SENTENCES[rule].format(
             *names, node=self._names[node], other=self._names[other], note=note
@@ -212,12 +222,6 @@ class _WhenNeeded(Mapping[tuple[str, str], float]):
 
     def __len__(self) -> int:
         return len(self._all())
-
-
-def _belief(log_p: float, prior_odds: float) -> float:
-    """A p-value as a chance, by the bound -e p ln p on the Bayes factor (Sellke et al. 2001)."""
-    log_p = min(max(log_p, -700.0), -1.0)
-    return 1 / (1 - math.exp(1 + log_p) * log_p / prior_odds)
 
 
 def _p_text(log_p: float) -> str:

@@ -1,13 +1,14 @@
 """Learning a PAG: FCI (Spirtes, Glymour and Scheines 2000), its quicker form RFCI (Colombo et al.
 2012), and GFCI (Ogarrio, Spirtes and Ramsey 2016), which starts from a DAG that a score found."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 from docause.base.threads import Progress, silent
-from docause.discovery.constraint_based.colliders import VOTERS, ColliderRule, Votes
+from docause.discovery.constraint_based.colliders import ColliderRule, Votes
 from docause.discovery.constraint_based.directions import find_directions
 from docause.discovery.constraint_based.edge_confidence import EdgeEvidence, MarkEvidence
-from docause.discovery.constraint_based.gfci import remove_spurious_edges
+from docause.discovery.constraint_based.gfci import DagVotes, remove_spurious_edges
 from docause.discovery.constraint_based.possible_dsep import (
     check_colliders,
     retest,
@@ -19,14 +20,12 @@ from docause.discovery.knowledge.order import OrderedPag
 from docause.discovery.result import Discovery
 from docause.graphs.nodesets import NodeSet, Relation, members, reach
 from docause.graphs.pag import Pag
-from docause.graphs.pag_rules import IsCollider, Orienter, unshielded_triples
+from docause.graphs.pag_rules import Orienter, unshielded_triples
 from docause.graphs.pdag import Pdag
 from docause.stats.protocols import IndependenceTest
 
 _BY_TESTS_ALONE = 0.85
 """Caps the confidence: a weak edge that the tests miss turns marks far away, and leaves no sign."""
-_SLOW_VOTERS = 1
-"""Where a DAG decides the triples, votes only set the confidence, so a slow test takes few."""
 
 
 def learn_fci(
@@ -50,7 +49,7 @@ def learn_fci(
     search_possible_d_sep(skeleton, depth)
     grounds = EdgeEvidence(skeleton, Votes(skeleton, colliders, depth), allowed, required)
     return grounds.discovery(
-        _oriented(grounds, grounds.votes.is_collider, order, randomised).to_graph(test.names),
+        _oriented(grounds, order, randomised).to_graph(test.names),
         _BY_TESTS_ALONE,
     )
 
@@ -75,7 +74,7 @@ def learn_rfci(
     while True:
         check_colliders(skeleton, depth)
         grounds = EdgeEvidence(skeleton, Votes(skeleton, colliders, depth), allowed, required)
-        pag = _oriented(grounds, grounds.votes.is_collider, order, randomised)
+        pag = _oriented(grounds, order, randomised)
         paths = sorted({ground.nodes for ground in grounds.marks.values() if ground.rule == "path"})
         claims = [
             (pair, skeleton.separator(*path[:2]) or ())
@@ -90,11 +89,11 @@ def learn_fci_from(
     parents: Relation,
     test: IndependenceTest,
     *,
+    plausible: Sequence[Relation] = (),
     allowed: Relation | None = None,
     required: Relation | None = None,
     order: Relation = (),
     randomised: NodeSet = 0,
-    colliders: ColliderRule = "majority",
     depth: int | None = None,
     progress: Progress = silent,
 ) -> Discovery:
@@ -110,17 +109,8 @@ def learn_fci_from(
     for a, _, c in unshielded_triples(drawn):
         skeleton.assume(a, c, members(parents[c if ancestors[c] >> a & 1 else a]))
     remove_spurious_edges(skeleton, parents, required, depth, progress)
-    votes = Votes(skeleton, colliders, depth, _SLOW_VOTERS if skeleton.guide else VOTERS)
-    grounds = EdgeEvidence(skeleton, votes, allowed, required)
-
-    def is_collider(a: int, middle: int, c: int) -> bool | None:
-        if drawn[a] >> c & 1:
-            return middle not in (skeleton.separator(a, c) or ())
-        return not (ancestors[a] | ancestors[c]) >> middle & 1
-
-    return grounds.discovery(
-        _oriented(grounds, is_collider, order, randomised).to_graph(test.names)
-    )
+    grounds = EdgeEvidence(skeleton, DagVotes(skeleton, parents, plausible), allowed, required)
+    return grounds.discovery(_oriented(grounds, order, randomised).to_graph(test.names))
 
 
 def _skeleton(
@@ -136,9 +126,7 @@ def _skeleton(
     return skeleton_of(test, start if randomised else None, required, depth, progress)
 
 
-def _oriented(
-    grounds: EdgeEvidence, is_collider: IsCollider, order: Relation, randomised: NodeSet
-) -> Pag:
+def _oriented(grounds: EdgeEvidence, order: Relation, randomised: NodeSet) -> Pag:
     """The marks from knowledge, then from experiments, then from colliders and Zhang's rules."""
     pag, marks = OrderedPag(grounds.skeleton.adjacent, order), grounds.marks
     for cause, effect in grounds.required_arrows():
@@ -158,7 +146,7 @@ def _oriented(
             marks[x, y] = MarkEvidence.of_experiment(shown)
             if shown.causes:
                 marks.setdefault((y, x), marks[x, y])
-    orienter = Orienter(pag, is_collider)
+    orienter = Orienter(pag, grounds.votes.is_collider)
     orienter.add_colliders()
     orienter.apply_rules()
     for (node, other), (rule, nodes) in orienter.reasons.items():

@@ -8,7 +8,7 @@ removes real edges that are weak.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, islice
 
 import numpy as np
@@ -17,13 +17,63 @@ from docause.base.threads import Progress
 from docause.discovery.constraint_based.possible_dsep import check_colliders, search_possible_d_sep
 from docause.discovery.constraint_based.sepset_candidates import MOST_SETS, Pair
 from docause.discovery.constraint_based.skeleton import Skeleton
-from docause.graphs.nodesets import NodeSet, Relation, members, node_set
+from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach
 
 _CLEARLY_APART = math.log(0.1)
 """The score wanted the edge, so a p-value just above the test's level doesn't overrule it."""
+_BY_TEST = 0.8
+"""The chance that a triple is as one test has it."""
 _WINDOWS = 25
 """Another set can cancel a real edge by chance, to within the window that the test takes for no
 effect. An edge that is this many windows wide seldom does. Log p-values go with the square."""
+
+
+class DagVotes:
+    """Whether a triple is a collider, by the best DAG; how surely, by the plausible ones.
+
+    A triple that only a test left unshielded is decided by the set that separated its ends.
+    """
+
+    def __init__(self, skeleton: Skeleton, best: Relation, plausible: Sequence[Relation]) -> None:
+        self._skeleton, self._best, self._dags = skeleton, best, plausible or [best]
+        self._ancestors = [reach(1 << node, best) for node in range(len(best))]
+
+    def is_collider(self, a: int, middle: int, c: int) -> bool:
+        """The verdict."""
+        if _joined(self._best, a, c):
+            return middle not in (self._skeleton.separator(a, c) or ())
+        return not (self._ancestors[a] | self._ancestors[c]) >> middle & 1
+
+    def support(self, a: int, middle: int, c: int) -> float:
+        """The share of the vote for a collider. A DAG without the triple counts half."""
+        if _joined(self._best, a, c):
+            return _BY_TEST if self.is_collider(a, middle, c) else 1 - _BY_TEST
+        ends = 1 << a | 1 << c
+        votes = sum(
+            not ends & ~dag[middle]
+            if _joined(dag, a, middle) and _joined(dag, middle, c) and not _joined(dag, a, c)
+            else 0.5
+            for dag in self._dags
+        )
+        return (votes + 0.5) / (len(self._dags) + 1)
+
+    def presence(self, a: int, b: int) -> float:
+        """The chance that an edge is real."""
+        return (sum(_joined(dag, a, b) for dag in self._dags) + 0.5) / (len(self._dags) + 1)
+
+    def ground(self, a: int, middle: int, c: int) -> str:
+        """Why the triple is a collider, in words."""
+        if _joined(self._best, a, c):
+            return "the set that separates them leaves it out"
+        return "the search over orders found it"
+
+    def weak_edges(self, node: int, others: NodeSet) -> float:
+        """None are left to allow for: the plausible DAGs hold those that the best one missed."""
+        return 0.0
+
+
+def _joined(dag: Relation, a: int, b: int) -> bool:
+    return bool((dag[a] >> b | dag[b] >> a) & 1)
 
 
 def remove_spurious_edges(

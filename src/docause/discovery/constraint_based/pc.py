@@ -36,7 +36,8 @@ def learn_pc(
     `allowed` and `required` hold each node's parents. `depth` bounds the size of separating sets.
     """
     skeleton = skeleton_of(test, allowed, required, depth, progress)
-    grounds = EdgeEvidence(skeleton, Votes(skeleton, colliders, depth), allowed, required)
+    votes = Votes(skeleton, colliders, depth)
+    grounds = EdgeEvidence(skeleton, votes, allowed, required)
     unsure = skeleton.unsure
     sure = [joined & ~thin for joined, thin in zip(skeleton.adjacent, unsure, strict=True)]
     arrows = OrderedPag(sure, order)
@@ -44,7 +45,7 @@ def learn_pc(
     for shown in find_directions(skeleton):
         ends = (shown.target, shown.other) if shown.causes else (shown.other, shown.target)
         _add(arrows, grounds, *ends, MarkEvidence.of_experiment(shown))
-    _add_colliders(arrows, grounds)
+    _add_colliders(arrows, grounds, votes)
     _spread(arrows, grounds, skeleton.adjacent)
     return grounds.discovery(Graph.from_pdag(test.names, completed(arrows, unsure, order)))
 
@@ -68,8 +69,8 @@ def _add_knowledge(arrows: Pag, grounds: EdgeEvidence) -> None:
             arrows.adjacent[effect] ^= 1 << cause
 
 
-def _add_colliders(arrows: Pag, grounds: EdgeEvidence) -> None:
-    votes, sure = grounds.votes, arrows.adjacent
+def _add_colliders(arrows: Pag, grounds: EdgeEvidence, votes: Votes) -> None:
+    sure = arrows.adjacent
     found = [
         (grounds.of_triple("collider", a, middle, c), middle)
         for a, middle, c in votes.triples
