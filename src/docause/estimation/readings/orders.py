@@ -44,7 +44,7 @@ class OrderReadings:
         support, table = found.support, found.table
         assert support is not None
         self._support, self._query, self._graph = support, query, support.best
-        graph = support.best
+        self._in_steps, graph = found.lags > 0, support.best
         causes = graph.node_set([m.variable for t in query.terms for m in t.do])
         self._causes = [*members(causes), *members(graph.node_set(query.mediators))]
         """Then the mediators: a direct effect holds those fixed, so their order matters too."""
@@ -243,6 +243,7 @@ class OrderReadings:
         pairs = [self._pair(at, yes) for at, yes in leaf.answers]
         clauses = [f"{a} {'comes ' * (not at)}before {b}" for at, (a, b) in enumerate(pairs)]
         condition = "if " + " and ".join(filter(None, [", ".join(clauses[:-1]), *clauses[-1:]]))
+        condition += " within a step" * self._in_steps
         knowledge = "; ".join(f"{quoted(a)} before {quoted(b)}" for a, b in pairs)
         weight = self._table.weight(leaf)
         return Case(condition if pairs else "", weight, answer, knowledge, spread, null)
