@@ -11,6 +11,7 @@ from docause.api.options import Keywords, Options
 from docause.api.sources import Opened, Source, open_source
 from docause.base.docstrings import lists_keywords
 from docause.base.errors import InputError
+from docause.base.outputs import reads
 from docause.base.threads import in_stage
 from docause.discovery.settings import Settings
 from docause.estimation.settings import AskSettings
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from docause.tables.table import Table
 
 
+@reads
 @lists_keywords(TableOptions, Settings)
 def explain(
     source: Source,
