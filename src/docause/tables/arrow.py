@@ -4,8 +4,9 @@ PyArrow's own conversions import pandas wherever it is installed, which takes lo
 most files. For the same reason no Python value is passed to a compute function.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,10 +45,15 @@ def in_one_chunk(array: Array) -> Array:
 
 
 def taken(array: Array, places: NDArray[np.integer]) -> Array:
-    """The cells at these places. A run of them is not copied."""
+    """The cells at these places."""
+    return taker(places)(array)
+
+
+def taker(places: NDArray[np.integer]) -> Callable[[Array], Array]:
+    """What takes the cells at these places from any array. A run of them is not copied."""
     if len(places) and (np.diff(places) == 1).all():
-        return array.slice(places[0], len(places))
-    return array.take(_integers(places))
+        return methodcaller("slice", places[0], len(places))
+    return methodcaller("take", _integers(places))
 
 
 def _integers(values: NDArray[np.integer]) -> Array:

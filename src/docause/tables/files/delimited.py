@@ -41,27 +41,32 @@ def text_cells(text: str, source: str, *, spaces_may_separate: bool) -> Cells:
         separator, text = stated[1], text[stated.end() - 1 :]
     else:
         separator = _separator(_start(text), spaces_may_separate)
-    text = _closed_up(text, separator)
-    _check_quotes(text, separator, source)
+    if separator == " " or _has_stray_quote(text, separator):
+        text = _closed_up(text, separator)
+        _check_quotes(text, separator, source)
     marked = _without_bare_na(text, separator)
     notes = ("read NA without quotes as missing, as R writes it",) * (marked != text)
-    records = _records(marked, separator, source)
+    records, breaks = _records(marked, separator, source)
     lines = np.arange(1, len(records) + 1)
-    if '"' in text and text.count("\n") + (text[-1] != "\n") > len(records):
+    if '"' in text and breaks + (text[-1] != "\n") > len(records):
         lines[1:] += records.breaks().cumsum()[:-1]
     cells = find_table(records, lines, source, separator=separator)
     return replace(cells, notes=(*cells.notes, *notes))
 
 
-def _records(text: str, separator: str, source: str) -> Records:
-    """Arrow takes records of one width, and hands back the others, such as a title."""
+def _records(text: str, separator: str, source: str) -> tuple[Records, int]:
+    """The records, and the number of line breaks.
+
+    Arrow takes records of one width, and hands back the others, such as a title.
+    """
     widths, odd = _widths(text, separator), {}
     if max(widths, default=0) > MAX_COLUMNS:
         limit = f"the limit is {MAX_COLUMNS:,}"
         raise LimitError(f"{source}: has at least {max(widths):,} columns; {limit}")
     width = max(widths, key=lambda width: (widths[width] * bool(width), width), default=0) or 1
     content = text.encode(errors="replace") or b"\n"
-    check_size(source, width, int(np.count_nonzero(np.frombuffer(content, np.uint8) == 10)) - 1)
+    breaks = int(np.count_nonzero(np.frombuffer(content, np.uint8) == 10))
+    check_size(source, width, breaks - 1)
 
     def set_apart(row: Any) -> str:
         odd[row.number - 1] = row.text
@@ -88,7 +93,7 @@ def _records(text: str, separator: str, source: str) -> Records:
         limit = f"the limit of {MAX_RECORD_BYTES >> 20} MiB"
         raise LimitError(f"{source}: a row is longer than {limit}") from None
     rows = dict(zip(odd, _reader(odd.values(), separator), strict=True))
-    return Records(list(map(in_one_chunk, table.columns)), rows)
+    return Records(list(map(in_one_chunk, table.columns)), rows), breaks
 
 
 def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -109,12 +114,22 @@ def _start(text: str) -> str:
     return "\n".join(text[: 1 << 20].split("\n", 4 * _RECORDS_SAMPLED)[: 4 * _RECORDS_SAMPLED])
 
 
+def _has_stray_quote(text: str, separator: str) -> bool:
+    """Whether some quote neither opens a cell, closes one nor is doubled inside one."""
+    if '"' not in text:
+        return False
+    signs = np.frombuffer(f"\n{text}\n".encode(errors="replace"), np.uint8)
+    quotes = np.flatnonzero(signs == ord('"'))
+    outside = np.append(signs[quotes[::2] - 1], signs[quotes[1::2] + 1]).tobytes()
+    return bool(len(quotes) % 2 or outside.translate(None, f'"\n{separator}'.encode()))
+
+
 def _closed_up(text: str, separator: str) -> str:
     """The text without spaces around a quoted cell or, if they separate, with one at a time."""
     if separator == " ":
         text = re.sub(r"(?<! ) ++$", "", text.replace("\t", " "), flags=re.MULTILINE)
         return re.sub(rf"(?<![^ \n])(?:({_QUOTED})| +)", r"\1", text)
-    if '"' not in text or not (' "' in text or '" ' in text):
+    if not (' "' in text or '" ' in text):
         return text
     return re.sub(rf'(?<![^{re.escape(separator)}\n]) *+(?:({_QUOTED}) *+|("))', r"\1\2", text)
 
@@ -123,7 +138,7 @@ def _check_quotes(text: str, separator: str, source: str) -> None:
     """Arrow would let a quote that is never closed swallow the rows after it."""
     inside = rf"[^{re.escape(separator)}\n]"
     sound = rf'(?:[^"]*+(?:(?<={inside})"|{_QUOTED}(?!{inside})))*+[^"]*+'
-    if '"' in text and (found := re.match(sound, text)) and found.end() < len(text):
+    if (found := re.match(sound, text)) and found.end() < len(text):
         line = text.count("\n", 0, found.end()) + 1
         raise InputError(f"{source}, line {line}: a quoted cell doesn't end where it should")
 

@@ -105,7 +105,7 @@ class _Body:
             wanted = named if records.widths[wrong.min()] < named else len(header)
             expected = "the rows above have" if if_unnamed else "the header has"
             raise self._wrong_length(wrong.min(), expected, wanted)
-        columns = [text_column(records.column(at, places)) for at in range(len(header))]
+        columns = list(map(text_column, records.columns(range(len(header)), places)))
         if if_unnamed and not _all_differ(columns[0]):
             raise if_unnamed
         return header, columns

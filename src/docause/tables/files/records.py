@@ -1,13 +1,13 @@
 """The records of a text or a sheet, before it is known which of them are the table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from docause.tables.arrow import Texts, bytes_of, taken, texts_of, values_of
+from docause.tables.arrow import Texts, bytes_of, taker, texts_of, values_of
 
 Places = NDArray[np.intp]
 
@@ -28,17 +28,23 @@ class Records:
 
     def column(self, number: int, places: Places) -> Texts:
         """One cell of each of these records, which is empty if the record is too short."""
+        return next(self.columns([number], places))
+
+    def columns(self, numbers: Iterable[int], places: Places) -> Iterator[Texts]:
+        """The same for several columns."""
         slots, columns = self._slots[places], self._columns
-        cells = columns[number] if number < len(columns) else texts_of([""] * self._usual)
-        if slots.max(initial=0) >= self._usual:
-            others = ["".join(row[number : number + 1]) for row in self.odd.values()]
-            cells = pa.concat_arrays([cells, texts_of(others)])
-        return taken(cells, slots)
+        take, has_odd = taker(slots), slots.max(initial=0) >= self._usual
+        for number in numbers:
+            cells = columns[number] if number < len(columns) else texts_of([""] * self._usual)
+            if has_odd:
+                others = ["".join(row[number : number + 1]) for row in self.odd.values()]
+                cells = pa.concat_arrays([cells, texts_of(others)])
+            yield take(cells)
 
     def rows(self, places: Places) -> list[list[str]]:
         """A few records."""
         usual = self._slots[places][self._slots[places] < self._usual]
-        rows = zip(*(taken(cells, usual).to_pylist() for cells in self._columns), strict=True)
+        rows = zip(*(cells.to_pylist() for cells in map(taker(usual), self._columns)), strict=True)
         return [self.odd[at] if at in self.odd else list(next(rows)) for at in places.tolist()]
 
     def blank(self, places: Places, start: int = 0) -> Places:
