@@ -153,3 +153,13 @@ def test_ctrl_c_ends_a_command_that_does_not_notice_it():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (130, "stopped: no file was left half-written\n")
+
+
+def test_rows_with_a_given_graph_need_no_compiler(command):
+    given = ["greenhouse.graph", "--data", "observed.csv"]
+    runs = [["ask", *given, "P(Yield | do(Fungus))"], ["check", *given]]
+    script = (
+        f"import sys; from docause.cli.main import run; assert not any(map(run, {runs!r}));"
+        "sys.exit('numba' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)

@@ -79,7 +79,7 @@ def main() -> None:
     if not os.environ.get("DOCAUSE_TRACEBACK"):
         logging.disable()  # libraries, above all Dask, log tracebacks of what we report in a line
     watch_for_interrupt()
-    gc.set_threshold(100_000)  # imports make many objects that last, and no garbage
+    gc.set_threshold(500_000)  # imports make many objects that last, and no garbage
     try:
         sys.exit(run(sys.argv[1:]))
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

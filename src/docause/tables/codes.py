@@ -21,6 +21,16 @@ def levels_of(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     return np.unique(values, return_inverse=True)
 
 
+def cells_of(codes: NDArray[np.int16]) -> NDArray[np.intp]:
+    """A small number for each combination of states in [column, row]. Missing is a state."""
+    cells = np.zeros(codes.shape[1], np.intp)
+    for own in codes:
+        cells = cells * (int(own.max(initial=0)) + 2) + own + 1
+        if cells.max(initial=0) > 4 * len(cells):
+            cells = np.unique(cells, return_inverse=True)[1]
+    return cells
+
+
 def numbered(codes: NDArray[np.integer]) -> NDArray[np.intp]:
     """The codes counted from 0, in the same order and without gaps."""
     return levels_of(codes)[1]

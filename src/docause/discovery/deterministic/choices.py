@@ -15,7 +15,7 @@ from docause.discovery.relations import Determined
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, node_set, reach
 from docause.stats.deterministic.function import OPERATION, Function
-from docause.stats.deterministic.lookups import cells_of
+from docause.tables.codes import cells_of
 from docause.tables.table import Categorical, Table
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from docause.base.arrays import Codes
 from docause.stats.deterministic.function import OPERATION, own_and_set_rows
-from docause.stats.deterministic.lookups import cells_of
+from docause.tables.codes import cells_of
 from docause.tables.table import Categorical, Table
 
 _MOST_ROWS = 20_000

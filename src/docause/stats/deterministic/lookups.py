@@ -23,6 +23,7 @@ from docause.stats.deterministic.function import (
     touched_rows,
     verdict_if_set,
 )
+from docause.tables.codes import cells_of
 from docause.tables.table import MISSING, Categorical, Continuous, Table
 
 _LEAST_REPEATS = 30
@@ -131,16 +132,6 @@ class Lookups:
         formula = f"a look-up of {distinct:,} cases"
         bits = OPERATION * len(by) + distinct / (distinct + 1)
         return Function(name, by, "table", formula, bits, rows, if_set)
-
-
-def cells_of(codes: Codes) -> NDArray[np.intp]:
-    """A small number for each combination of states in [column, row]. Missing is a state."""
-    cells = np.zeros(codes.shape[1], np.intp)
-    for own in codes:
-        cells = cells * (int(own.max(initial=0)) + 2) + own + 1
-        if cells.max(initial=0) > 4 * len(cells):
-            cells = np.unique(cells, return_inverse=True)[1]
-    return cells
 
 
 def _levels(columns: Sequence[Continuous]) -> dict[str, Codes]:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.stats.curves import centred_ranks, polynomials, standardised
-from docause.stats.deterministic.lookups import cells_of
 from docause.stats.regression.least_squares import gram_inverse
+from docause.tables.codes import cells_of
 from docause.tables.table import Categorical, Continuous, Table
 
 _MOST_PAIRED = 5
