@@ -278,3 +278,15 @@ def test_a_small_cell_is_withheld_in_a_message_but_not_inside():
     assert docause.ask(thinned("A", "X"), "P(Y | do(X))").verdict == "answered"
     with pytest.raises(SiteError, match=r"site s\d: it withholds its table over .*K"):
         docause.ask(thinned("K", "Y"), "P(Y | do(X))")
+
+
+def test_a_counterfactual_that_needs_a_number_names_it():
+    def site(seed):
+        age, lots, chance = np.random.default_rng(seed).random((3, 3000))
+        drug = lots < 0.2 + 0.6 * age
+        rows = {"Age": age, "Drug": drug * 1, "Ill": (chance < 0.1 + 0.5 * age + 0.3 * drug) * 1}
+        return docause.Site(rows, shared=list(rows), graph="Age -> Drug -> Ill; Age -> Ill")
+
+    sites = docause.Sites({"a": site(0), "b": site(1)})
+    with pytest.raises(InputError, match="Age is continuous"):
+        docause.ask(sites, "P(Ill=1 | do(Drug=0)) among Drug=1")

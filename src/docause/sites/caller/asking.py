@@ -7,6 +7,7 @@ from dataclasses import replace
 from docause.base.errors import InputError
 from docause.estimation.answer import Reason
 from docause.estimation.answering import answer
+from docause.estimation.evaluation import own_nodes
 from docause.estimation.plug_in import natural_bound
 from docause.estimation.question import EffectEstimate, Question
 from docause.graphs.graph import Graph
@@ -255,8 +256,9 @@ def _in_member(
     if (usable := [formula for formula in formulas if formula is not None]) != formulas:
         return question.unknown()
     if (estimate := from_counts(visit, question, usable, seed, apart=apart)) is None:
-        needed = (n for f in usable for leaf in leaves(f) for n in question.graph.names(leaf.free))
-        visit.check_countable(needed)
+        graph = question.graph
+        needed = (own_nodes(leaf, len(graph.nodes)) for one in usable for leaf in leaves(one))
+        visit.check_countable(name for leaf in needed for name in graph.names(leaf.free))
         raise InputError("the answer needs a table that no site holds")
     return estimate
 
