@@ -34,6 +34,7 @@ def test_json_keeps_all_of_a_learned_result(tmp_path):
     loaded = load(tmp_path / "saved.json")
     assert {field: getattr(loaded, field) for field in kept} == kept
     assert {field.name for field in fields(Discovery)} - kept.keys() == {
+        "blocks",  # of the table's rows
         "constraints",
         "explain",
         "presences",
