@@ -101,6 +101,27 @@ def test_a_knob_is_checked_and_the_runs_correct_the_log(kept, question):
     assert -0.8 < low < 2 < high  # the log has -0.9
 
 
+def test_a_budget_lasts_to_check_every_knob_where_each_has_its_price_by_the_run():
+    oven, costs = Oven(), {name: {"intervene": 5, "measure": 0, "per_row": 10} for name in "xw"}
+    options = {"costs": costs | {"y": (math.inf, 0)}, "knowledge": "x, w before y", "jobs": 1}
+    done = docause.run_campaign(log := oven.rows(800), oven, budget=330, **options)
+    assert sorted(name for step in done.steps for name in step.experiment.targets) == ["w", "x"]
+    low, high = docause.ask(done.found, EFFECT).interval
+    assert low < 2 < high  # the log has -0.9
+    assert docause.plan(log, **options)[0].rows <= 24
+
+
+def test_runs_over_a_narrow_range_dont_hide_a_factorial_over_a_wide_one():
+    oven = Oven()
+    wide = oven.rows(27, x=np.resize([-3.0, 0, 3], 27), w=np.resize(np.repeat([-3.0, 0, 3], 3), 27))
+    narrow = oven.rows(12, x=np.resize([-0.2, 0, 0.2], 12))
+    parts = zip((oven.rows(800), wide, narrow), ((), ("w", "x"), ("x",)), strict=True)
+    table = concat(
+        [Table.of([Continuous(*own) for own in rows.items()], Regime(cut)) for rows, cut in parts]
+    )
+    assert randomised_answer(table, EFFECT).value == pytest.approx(2, abs=0.7)
+
+
 def test_a_knob_that_never_moved_is_tried_and_set_points_are_numbers():
     oven = Oven()
     log = oven.rows(300, x=np.zeros(300), w=np.resize([-1.0, 0, 1], 300))

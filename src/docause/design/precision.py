@@ -127,7 +127,10 @@ class _Trial:
             f"No experiment has answered {self._query} yet, so a hidden cause may mislead."
         )
         measured = (self._measured | node_set(map(costs.variables.index, columns))) & ~targets
-        fewest = _FEWEST_IN_AN_ARM * (2 if columns and not done else 1)  # a score is fitted too
+        fewest = _FEWEST_IN_AN_ARM * (2 if columns else 1)  # a score is fitted too
+        if done:  # a top-up may be small, but setting up should be at most half of its bill
+            setting_up = costs.of(targets, measured) / (self.run_cost * len(arms) or 1e-9)
+            fewest = math.ceil(min(max(setting_up, 2), _FEWEST_IN_AN_ARM))
         each = max(math.ceil(min(wanted, MAX_RUNS) / len(arms)), fewest)
         count = affordable_runs(problem, targets, measured, request.rows or each * len(arms))
         if count < len(arms):

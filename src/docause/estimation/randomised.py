@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -54,8 +55,8 @@ def randomised_answer(
     """The answer from the rows in which just the query's causes were set, if they give a value.
 
     Variables that were set in every row are further factors of the design, as are those of a
-    factorial experiment, if none set the causes alone. The `earlier` columns only sharpen the
-    comparison, as does a prognostic score. Any other column may be an effect.
+    factorial experiment, if no rows that set the causes alone give one. The `earlier` columns only
+    sharpen the comparison, as does a prognostic score. Any other column may be an effect.
     If the table has no other rows, `even_if_open` asks for their answer without a value too.
     """
     query = parse_query(query)
@@ -77,8 +78,25 @@ def randomised_answer(
     if query.terms[0].among and not causes <= always:
         return None
     earlier = set(earlier)
-    if factors not in cuts:
-        factors = _factorial_around(table, query, factors, earlier)
+    from_runs = partial(_from_runs, table, query, earlier, seed, settings, even_if_open)
+    if found := from_runs(factors):
+        return found
+    wider = _factorial_around(table, query, factors, earlier)
+    return None if wider == factors else from_runs(wider)
+
+
+def _from_runs(
+    table: Table,
+    query: Query,
+    earlier: set[str],
+    seed: int,
+    settings: AskSettings | None,
+    even_if_open: bool,
+    factors: set[str],
+) -> Answer | None:
+    """The answer from the rows in which just these factors were set."""
+    causes = {mention.variable for mention in query.terms[0].do}
+    outcomes = {mention.variable for term in query.terms for mention in term.outcomes}
     own = np.array([set(regime.cut) == factors and not regime.shifted for regime in table.regimes])
     if not (rows := own[table.regime_codes]).any():
         return None
@@ -209,6 +227,8 @@ def combined(observed: Answer, randomised: Answer | None, *, trusted: bool = Fal
         return replace(randomised, rows=rows, notes=[note, *randomised.notes])
     if (pilot or trusted) and observed.identified:
         note = f"the {randomised.rows_used:,} rows of the experiment alone agree with this"
+        if len(pairs) == 1 and (span := pairs[0][1].interval):
+            note += f", and give {' to '.join(numbers_text(span))}"
         return replace(observed, notes=[*observed.notes, note])
     rows = [one if one and new.value is None and _tells(one, new) else new for one, new in pairs]
     if rows == randomised.rows:

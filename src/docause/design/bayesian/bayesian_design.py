@@ -16,7 +16,6 @@ import numpy as np
 
 from docause.base.blas import one_blas_thread
 from docause.base.experiment import Experiment, Outcome
-from docause.base.names import split_lag
 from docause.base.threads import tracked
 from docause.design.bayesian.designs import FEWEST_ROWS, Design, Designer, Mask, Reals
 from docause.design.bayesian.edge_tests import EdgeTest, EdgeTestFinder
@@ -31,7 +30,7 @@ from docause.design.bayesian.posterior_dags import (
 from docause.design.bayesian.preposterior import Preposterior
 from docause.design.costs import Costs
 from docause.design.labs import USUAL_ROWS
-from docause.design.levels import BLOCK, MAX_RUNS, with_runs
+from docause.design.levels import BLOCK, FEWEST_RUNS, MAX_RUNS, with_runs
 from docause.design.orientation.adaptive import plan_adaptively
 from docause.design.orientation.uncado import plan_edge_by_edge
 from docause.design.past_experiments import tried_pairs
@@ -150,15 +149,13 @@ def _joint_plan(
     if cheapest is None:
         return None
     most = designer.affordable(1 << cheapest, 0, budget)
-    rows = request.rows or int(_step(costs, table, singles, most))
+    wanted = singles[0].rows if singles else 0
+    most += np.array([bool(own.cut) for own in table.regimes])[table.regime_codes].sum()
+    rows = request.rows or int(_step(costs, wanted, most, unchecked, budget))
     if not (design := designer.best(rows, budget, request.max_targets or len(graph.nodes))):
         return None
     checked = graph.names(design.targets & unchecked)
-    if (
-        not singles
-        and not checked
-        and designer.gain(design, min(most, MAX_RUNS) + len(table)) <= 2 * chance
-    ):
+    if not singles and not checked and designer.gain(design, min(most, MAX_RUNS)) <= 2 * chance:
         return None
     rows = affordable_runs(problem, design.targets, design.recorded, rows)
     cost, gain = rounded(designer.cost(design, rows)), designer.gain(design, rows)
@@ -202,24 +199,27 @@ def _joint_plan(
 
 
 def _unchecked(problem: DesignProblem) -> NodeSet:
-    """The knobs that no run has set: settable, with effects, and with no cause but their past."""
-    graph, links = problem.graph, problem.graph.links
-    past = graph.node_set(name for name in graph.nodes if split_lag(name)[1])
+    """The knobs that no run has set. A knob has no cause that can be set itself; an arrow into it
+    from a sensor is just what a hidden cause would draw."""
+    graph, links, settable = problem.graph, problem.graph.links, problem.costs.settable
     untried = members(graph.node_set(name for name in problem.untried if name in graph.index))
-    causes = list(map(or_, links.parents, links.neighbours))
-    return node_set(node for node in untried if links.children[node] and not causes[node] & ~past)
+    return node_set(n for n in untried if not links.parents[n] & settable | links.neighbours[n])
 
 
-def _step(costs: Costs, table: Table, singles: Sequence[Design], affordable: float) -> float:
-    """The runs of one step. Small steps learn from each other, but each has its setting up."""
-    done = np.array([bool(own.cut) for own in table.regimes])[table.regime_codes].sum()
+def _step(costs: Costs, wanted: int, most: float, unchecked: NodeSet, budget: float) -> float:
+    """The runs of one step. Small steps learn from each other, but each has its setting up.
+
+    Without a budget they are those `wanted`. With one they are a share of the `most` runs, past
+    ones included, and it must last to check every knob.
+    """
     prices = [costs.intervene[node] for node in members(costs.settable)]
     each = costs.per_run or max(costs.per_row)
     setting_up = sum(prices) / 3 + sum(costs.measure[node] for node in members(costs.measurable))
-    wanted = (
-        (done + affordable) / _STEPS if affordable < math.inf else singles[0].rows if singles else 0
-    )
-    return min(max(wanted, 2 * setting_up / each, BLOCK), MAX_RUNS)
+    share = most / _STEPS if most < math.inf else wanted * (not unchecked)
+    rows = min(max(share, 2 * setting_up / each, BLOCK), MAX_RUNS)
+    if all_checked := costs.of_run(unchecked):
+        return min(rows, max((budget - costs.of(unchecked, 0)) / all_checked, FEWEST_RUNS))
+    return rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,17 +96,22 @@ class JointDesigner:
         self._start = JointDesign({}, costs.measurable, model.simulation())
 
     def best(self, rows: int, budget: float, most_targets: int) -> JointDesign | None:
-        """The design that puts most right for its cost, with these rows or what the budget buys."""
+        """The design that puts most right for its cost, with these rows or what the budget buys.
+
+        While a knob is unchecked, it sets one, and nothing else that makes a run dearer.
+        """
         costs = self._costs
 
-        def utility(design: JointDesign) -> tuple[float, float]:
+        def utility(design: JointDesign) -> tuple[float, bool, float]:
             targets = design.targets
             left = self.affordable(targets, design.recorded, budget)
             paid = max(min(rows, left), 0)
             price = costs.weighted(targets, design.recorded)
             price += costs.weights[0] * paid * costs.of_run(targets)
             rate = costs.utility(self.gain(design, paid), price)
-            return min(left - min(rows, FEWEST_RUNS), 0), float(f"{rate:.9g}")
+            knobs = targets & self._unchecked
+            checks = bool(knobs) and costs.of_run(knobs) == costs.of_run(targets)
+            return min(left - min(rows, FEWEST_RUNS), 0), checks, float(f"{rate:.9g}")
 
         singles = [self._with(self._start, n, next(self._settings(n))) for n in self._levels]
         singles = sorted(singles, key=utility, reverse=True)[:_MOST_TARGETS]
@@ -153,11 +158,11 @@ class JointDesigner:
 
     def levels(self, design: JointDesign) -> dict[str, list[Level]]:
         """The levels of each target with states, each as often as it is to be used. A knob's first
-        runs span the range that was stated for it."""
+        runs span its range."""
         costs, chosen = self._costs, dict[str, list[Level]]()
         for node, own in design.settings.items():
             chosen[name := costs.variables[node]] = [self._levels[node][code] for code in own]
-            if self._unchecked >> node & 1 and name in costs.ranges:
+            if self._unchecked >> node & 1 and (name in costs.ranges or not own):
                 factor = design_factor(name, costs, self._table)
                 chosen[name] = [factor.levels[place] for place in factor.main_levels]
         return chosen
