@@ -126,7 +126,7 @@ def _bounds(systems):
     query = "P(Y=0 | do(X=0)) among X=1, Y=1"
 
     def row(text):
-        graph, held, count = docause.Graph.parse(text), np.zeros(2, int), 50 * systems
+        graph, held, count = docause.Graph.parse(text), np.zeros(2, int), 200 * systems
         for seed in range(FIRST_SEED, FIRST_SEED + count):
             units = Units(graph, seed)
             whole = units.table()

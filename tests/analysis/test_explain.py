@@ -160,6 +160,17 @@ def test_intervals_span_the_directions_that_rows_cannot_show():
         assert "in doubt" in str(found)
 
 
+def test_changes_everywhere_show_no_direction():
+    """Along A -> B -> Y, the change in B's mechanism makes A seem to have followed B."""
+
+    def rows(seed, *shifts):
+        a, b, y = np.random.default_rng(seed).standard_normal((3, 1000)) + np.c_[[*shifts]]
+        return {"A": a, "B": a + b, "Y": a + b + y}
+
+    found = change(stacked(rows(0, 0, 0, 0), rows(1, 0.4, 0.4, -0.5)))
+    assert holds(found, {"A": 0.4, "B": 0.4, "Y": -0.5})
+
+
 def _tables(a, b_given_a, y_given_both):
     def table(name, parents, chances):
         return ConditionalTable(name, ("no", "yes"), parents, np.stack([1 - chances, chances], -1))

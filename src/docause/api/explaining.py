@@ -52,7 +52,7 @@ def explain(
         options = replace(options, settings=replace(options.settings, lags=0))  # a row has no past
     model = None
     if outcome is not None or stated or opened.model is not None or opened.study is not None:
-        model = learned_or_given(_with_regimes(opened, condition, baseline, against), options)
+        model = _model(opened, options, baseline, against)
     with in_stage(options.progress, "explaining"):
         return explain_model(model, opened, outcome, row, against, confidence, asked)
 
@@ -133,12 +133,20 @@ def _rows(model: Model | None, opened: Opened, *, every: bool) -> Table | None:
     return rows_with(model, replace(opened, data=rows))
 
 
-def _with_regimes(
-    opened: Opened, condition: str | None, baseline: object, against: object
-) -> Opened:
-    """For learning: the two periods alone, as conditions that may act on any variable."""
+def _model(opened: Opened, options: Options, baseline: object, against: object) -> Model:
+    """It is learned from the two periods alone, as conditions that may act on any variable.
+
+    A change that reaches only one end of an edge shows its direction. But where many mechanisms
+    changed, the others are likely to have changed a little too, so all are taken to.
+    """
+    condition = options.reading.condition
     if condition is None or opened.model is not None or opened.study is not None:
-        return opened
+        return learned_or_given(opened, options)
     from docause.analysis.attribution.periods import as_conditions, two_periods
 
-    return Opened(table=as_conditions(two_periods(opened.rows(), condition, baseline, against)))
+    periods = two_periods(opened.rows(), condition, baseline, against)
+    model = learned_or_given(Opened(table=as_conditions(periods)), options)
+    changed = {name for own in getattr(model, "targets", {}).values() for name in own}
+    if len(changed) <= max(1, len(periods.table.columns) / 4):
+        return model
+    return learned_or_given(Opened(table=as_conditions(periods, everywhere=True)), options)

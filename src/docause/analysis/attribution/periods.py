@@ -51,14 +51,22 @@ def two_periods(table: Table, condition: str, baseline: object, against: object)
     return Periods(rows, later[kept], (first, name), condition)
 
 
-def as_conditions(periods: Periods) -> Table:
-    """The rows as learning takes them: the later ones under a condition with unknown targets."""
+def as_conditions(periods: Periods, *, everywhere: bool = False) -> Table:
+    """The rows as learning takes them: the later ones under a condition with unknown targets, or
+    as a soft intervention `everywhere`."""
     table = periods.table
     pairs, codes = np.unique(2 * table.regime_codes + periods.later, return_inverse=True)
     named = [
         replace(table.regimes[p // 2], condition=periods.labels[1] * (p % 2))
         for p in pairs.tolist()
     ]
+    if everywhere:
+        named = [
+            replace(own, condition="", shifted=in_order({*table.names} - {*own.cut}))
+            if own.condition
+            else own
+            for own in named
+        ]
     regimes = tuple(sorted(set(named)))
     places = np.array([regimes.index(regime) for regime in named], np.int32)
     return replace(table, regimes=regimes, regime_codes=places[codes])
