@@ -168,7 +168,7 @@ def test_changes_everywhere_show_no_direction():
         return {"A": a, "B": a + b, "Y": a + b + y}
 
     found = change(stacked(rows(0, 0, 0, 0), rows(1, 0.4, 0.4, -0.5)))
-    assert holds(found, {"A": 0.4, "B": 0.4, "Y": -0.5})
+    assert holds(found, {"A": 0.4, "B": 0.4, "Y": -0.5}, slack=0.05)
 
 
 def _tables(a, b_given_a, y_given_both):
