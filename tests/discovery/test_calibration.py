@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import docause
+from docause.discovery.confidence.faithfulness import faithfulness
 from docause.discovery.confidence.posterior import drawn_dags, orderings
+from docause.discovery.confidence.residual_dependence import Dependences
 from docause.graphs.nodesets import members
 
 
@@ -181,3 +183,13 @@ def test_a_saved_result_keeps_what_has_no_causes(tmp_path):
     found = docause.learn(collider(), hidden_causes=True, knowledge="forbid * -> a; b before *")
     docause.save(found, tmp_path / "found.json")
     assert docause.load(tmp_path / "found.json").support.causeless == found.graph.node_set("a")
+
+
+def test_a_clear_dependence_without_an_edge_settles_a_doubt_about_faithfulness():
+    statistics, joined = np.full((6, 6), 0.8), np.eye(6, k=1, dtype=bool)
+    statistics[joined] = 36
+    statistics[0, 3] = 36
+    found, apart = Dependences(statistics, np.ones((6, 6))), np.zeros((6, 6), bool)
+    refuted = faithfulness(found, apart, joined).chance
+    joined[0, 3] = True
+    assert refuted < 0.6 * faithfulness(found, apart, joined).chance

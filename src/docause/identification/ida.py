@@ -108,25 +108,6 @@ def graph_of_member(graph: Graph, member: Member) -> Graph:
     return Graph(edges, nodes=names)
 
 
-def has_no_path(member: Member, estimands: Sequence[Estimand]) -> bool:
-    """Whether something is set, and none of it can reach anything that the query sees."""
-    causes, idle = _causes(member.envelope, estimands)
-    return bool(idle) and not causes
-
-
-def with_missed_effect(member: Member, estimands: Sequence[Estimand]) -> Member | None:
-    """A model in which a cause that has no path to the outcomes may have one after all.
-
-    None unless there is one cause, unconfounded, and the outcomes are not among its own causes.
-    """
-    idle, arrows = estimands[0].causes | estimands[-1].causes, member.arrows
-    if idle.bit_count() != 1 or step(idle, member.envelope.spouses):
-        return None
-    if reach(idle, arrows.parents) & (estimands[0].outcomes | estimands[-1].outcomes):
-        return None
-    return _local_member(member.envelope, step(idle, arrows.parents), idle, _variables(estimands))
-
-
 def envelope(graph: Graph) -> Adjacency:
     """Every arrow that some member may have. It has cycles, and separates only what all do."""
     graph = widened(graph)

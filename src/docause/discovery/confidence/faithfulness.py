@@ -32,6 +32,9 @@ _TOLERATED = 0.15
 _CLEAR_FROM = 4.5
 """The normal deviate that chance gives to none of some hundreds of pairs."""
 
+_REFUTING = 10
+"""The Bayes factor of any such pair without an edge, which the score of a faithful table draws."""
+
 _ALL_RELATED = 0.3
 """The prior chance that every pair has some dependence."""
 
@@ -70,6 +73,7 @@ def faithfulness(
     chance = float(weights[missed < _TOLERATED].sum())
     if joined is not None and (edges := joined[pairs].sum()):
         refuted = (_is_clear(found)[pairs] & ~joined[pairs] & ~apart).sum()
+        chance /= chance + (1 - chance) * (_REFUTING if refuted else 1)
         chance *= float(edges / (edges + refuted))
     return Faithfulness(chance, float(weights @ missed))
 

@@ -9,8 +9,6 @@ from docause.models.mechanisms import ConditionalTable
 from docause.models.network import Network
 
 LOSSLESS = "save it as .json, which holds everything"
-QUOTABLE = r'[^"\n\r\0]+'
-
 TRUE_NAME = "docause_name"
 """The attribute that holds a variable's name in a format that wants identifiers."""
 
