@@ -195,6 +195,28 @@ def test_a_formula_is_found_though_each_unit_has_its_own_levels():
     assert {formula.variable, *formula.by} == {"bmi", "height", "weight"}
 
 
+def sure_links(found):
+    across = [(a, b) for a, _, b in found.graph.edges if a[0] != b[0] and a != "t"]
+    return {a[0] + b[0] for a, b in across if found.presence(a, b) >= 0.9}
+
+
+def test_short_random_walks_keep_their_own_past():
+    """A trend's curves can follow 40 steps of a walk, which then seemed to have no memory."""
+    walks = np.random.default_rng(0).normal(size=(12, 6, 40)).cumsum(axis=2)
+    tables = ({"t": range(40), **dict(zip("abcdef", own, strict=True))} for own in walks)
+    assert sum(bool(sure_links(docause.learn(one))) for one in tables) <= 2
+
+
+def test_categories_are_not_joined_by_their_units_levels():
+    """In a chain of three, the ends are related within units too, but not given the middle."""
+    rng, clinic = np.random.default_rng(0), np.arange(6000) % 40
+    level, a = rng.normal(size=40)[clinic], np.zeros(6000)
+    rows = {"clinic": clinic}
+    for name in "abd":
+        rows[name] = a = 1 * (1.5 * level + 2 * a + rng.logistic(size=6000) > 1)
+    assert {*map(frozenset, sure_links(docause.learn(rows)))} == {frozenset("ab"), frozenset("bd")}
+
+
 def test_a_long_cycle_is_written_out():
     steps = np.arange(14_600)
     values = np.random.default_rng(0).normal(size=(2, 14_600)) + np.sin(steps * np.pi / 730)

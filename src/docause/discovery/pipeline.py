@@ -84,6 +84,7 @@ FOR_DEPENDENT_ROWS = (
     Stage(temporal.read_innovations),
     Stage(temporal.state_order),
     *STAGES[: len(GRAPH)],
+    Stage(temporal.retest_edges, back_to=stages.prepare_score),
     Stage(temporal.count_lags),
     *STAGES[len(GRAPH) :],
     Stage(temporal.restore_rows),

@@ -26,6 +26,7 @@ _CANDIDATE = 3.3
 """In standard errors. Once a lag is known to matter, a score could want any column beyond it."""
 _LEAST_CORRELATION = 0.1
 """A long real series shows a trace of every lag."""
+_LONG_MEMORY = 0.5
 _TREND = 5.0
 """In standard errors. A random walk's own drift reaches 4 (Dickey and Fuller 1981)."""
 
@@ -142,17 +143,26 @@ def select_lags(
     if stated is None and len(offered):  # a short lag may only have stood in for a longer one
         partial.sweep(np.append(given, drift))
         offered = partial.needed(offered, now)
-    steps, places = np.divmod(offered - ends[2], len(owners)) if blocks else (offered, offered)
-    lags = sorted(
-        {(int(step) + 1, int(at)) for step, at in zip(steps, owners[places], strict=True)}
-    )
     partial = _PartialCorrelations(gram, len(rows))
-    partial.sweep(np.unique(np.concatenate([given, *lines])))
+    partial.sweep(given)
+    if blocks:  # in a short series, the trend or the others' drift may hide a column's own memory
+        last = blocks[0][~hinges]
+        is_new = partial.independent(last)
+        sizes, deviates = (own.diagonal() for own in partial.between(last, now))
+        lines.append(last[is_new & (deviates > _CANDIDATE) & (sizes > max(least, _LONG_MEMORY))])
+    memories = lines[-1]
+    partial.sweep(np.unique(np.concatenate(lines)))
     drifts = np.zeros(len(now), bool)
     for term in np.split(drift, len(drift)) if len(drift) else ():
         drifts |= partial.between(term, now)[1][0] > _TREND
         partial.sweep(term)
     trending = [names[at] for at in np.unique(owners[~hinges][drifts])]
+    if stated is None and not trending:
+        offered = np.union1d(offered, memories)
+    steps, places = np.divmod(offered - ends[2], len(owners)) if blocks else (offered, offered)
+    lags = sorted(
+        {(int(step) + 1, int(at)) for step, at in zip(steps, owners[places], strict=True)}
+    )
     return Past([(names[at], lag) for lag, at in lags], trending)
 
 

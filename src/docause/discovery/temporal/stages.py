@@ -18,6 +18,7 @@ from docause.discovery.amending import amended
 from docause.discovery.evidence import Learning
 from docause.discovery.factors.adjusting import MOST_FACTORS
 from docause.discovery.knowledge.rules import Knowledge, Rule
+from docause.discovery.missing_values.missingness import without_pairs
 from docause.discovery.preparing.problems import TableEvidence
 from docause.discovery.preparing.screening import check_size, screen
 from docause.discovery.relations import HiddenFactor
@@ -32,6 +33,7 @@ from docause.discovery.temporal.absorbing import (
 )
 from docause.discovery.temporal.innovations import innovations
 from docause.discovery.temporal.lag_selection import made_by_hand, select_lags
+from docause.discovery.temporal.robust_tests import RobustTests
 from docause.discovery.temporal.seasons import cycles, waves
 from docause.graphs.nodesets import members
 from docause.stats.copula import TiedResiduals
@@ -45,6 +47,7 @@ from docause.tables.units import ALIKE, group_means, has_many_units, likeness, s
 _ONLY_GROUPS = (
     "Once the rows' groups, trend and seasons are allowed for, the two aren't clearly related."
 )
+_MOST_RETESTS = 3
 _TREND_KNOTS = (1 / 3, 2 / 3)
 
 
@@ -64,11 +67,20 @@ class DependentRows(TableEvidence):
     """[term, row] of the trend and the seasons that are to be taken out."""
     factors: list[HiddenFactor] = field(default_factory=list)
     apart: Pairs = field(default_factory=list)
+    groups: Sequence[NDArray[np.integer]] = ()
+    """Those whose levels are taken out."""
+    tests: RobustTests | None = None
+    retests: int = 0
 
     def as_measured(self, table: Table) -> Table:
-        """With their levels, trend and seasons."""
+        """With their levels, trend and seasons. A formula reaches back one step at most."""
         assert self.measured is not None
-        return replace(table, columns=tuple(self.measured[n].take(self.rows) for n in table.names))
+        older = {name for name in self.past if split_lag(name)[1] > 1}
+        columns = (
+            own if own.name in older else self.measured[own.name].take(self.rows)
+            for own in table.columns
+        )
+        return replace(table, columns=tuple(columns))
 
     def note(self, text: str) -> None:
         """Add to what the result says."""
@@ -172,6 +184,7 @@ def absorb(run: Learning) -> None:
     if own.terms is not None:
         own.apart += apart_given(own.table, own.terms, but=own.calendar)
         own.table = without_terms(own.table, own.terms, but=own.calendar)
+    own.groups = levels
     for groups in levels:
         own.table, apart = within(own.table, groups)
         own.apart += apart
@@ -215,6 +228,7 @@ def state_order(run: Learning) -> None:
     """Time's own order joins the knowledge. An edge that is forbidden is so at every lag."""
     own = _own(run)
     names, past = own.table.names, tuple(own.past)
+    own.tests = RobustTests(own.table, own.groups, own.terms)
     own.table = own.table.take(own.rows)
     rules = [_with_past(rule, own) for rule in own.rules]
     calendar = tuple(name for name in own.calendar if name in names)
@@ -231,6 +245,24 @@ def state_order(run: Learning) -> None:
         rules.append(Rule("forbidden", (a,), (b,), "the test among groups"))
     stated = Knowledge(tuple(rule for rule in rules if rule.causes and rule.effects))
     run.settings = replace(run.settings, knowledge=stated)
+
+
+@one_blas_thread()
+def retest_edges(run: Learning) -> bool:
+    """True if some edges owe their support to rows that belong together. They are then barred."""
+    own, graph = _own(run), run.found.graph
+    assert own.tests is not None
+    bound, barred = run.bound.required, [0] * len(graph.nodes)
+    for pair in own.tests.refuted(graph) if own.retests < _MOST_RETESTS else ():
+        a, b = (graph.index[name] for name in pair)
+        if not (bound[b] >> a | bound[a] >> b) & 1 and {*pair}.isdisjoint(own.calendar):
+            barred[a] |= 1 << b
+            barred[b] |= 1 << a
+            own.apart.append(pair)
+    run.limits, own.retests = without_pairs(run.limits, barred), own.retests + 1
+    for rules in (run.functions.base, run.functions.rules) if run.functions else ():
+        rules.constraints = without_pairs(rules.constraints, barred)
+    return any(barred)
 
 
 def count_lags(run: Learning) -> None:

@@ -1,0 +1,99 @@
+"""A second test of each drawn edge, for what a score or a test of independent rows can't know.
+
+Noise may swell and fade or drift, and a category keeps a trace of its unit and its season. So each
+family is fitted within groups, with errors that allow for any spread (MacKinnon and White 1985) and
+for dependence between neighbouring rows.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from docause.base.arrays import Floats
+from docause.base.names import split_lag
+from docause.graphs.graph import Graph
+from docause.graphs.separation import representative
+from docause.stats.intervals import by_cluster, critical_value
+from docause.stats.regression.columns import column_basis
+from docause.stats.regression.least_squares import WeightedLeastSquares
+from docause.tables.lags import places_in_time
+from docause.tables.table import Table
+from docause.tables.units import group_means
+
+_FALSE_ALARMS = 0.001
+_QUARTILES = (0.25, 0.5, 0.75)
+
+
+class RobustTests:
+    """On a table with its `groups`, and the [term, row] of its trend and seasons."""
+
+    def __init__(
+        self, table: Table, groups: Sequence[NDArray[np.integer]], terms: Floats | None
+    ) -> None:
+        self.table, self.groups = table, groups
+        self.terms = np.empty((0, len(table))) if terms is None else terms
+        self.stretches = _stretches(table)
+
+    def refuted(self, graph: Graph) -> Iterator[tuple[str, str]]:
+        """For each child, an edge that only independent rows would show, and the other lags of its
+        cause that would do no better. What no regression shows, such as a spread, is left alone."""
+        for child, own in zip(graph.nodes, representative(graph).parents, strict=True):
+            parents = graph.names(own)
+            for cause in (name for name in parents if split_lag(name)[0] != child):
+                base, given = split_lag(cause)[0], [name for name in parents if name != cause]
+                if self._holds(cause, child, given):
+                    continue
+                if self._predicts(cause, child, given, robust=False):
+                    lags = (name for name in graph.nodes if split_lag(name)[0] == base != name)
+                    rivals = (
+                        n for n in lags if n not in parents and not self._holds(n, child, given)
+                    )
+                    yield from ((name, child) for name in (cause, *rivals))
+                    break
+
+    def _holds(self, cause: str, child: str, given: Sequence[str]) -> bool:
+        return any(self._predicts(cause, child, given, knots) for knots in ((), _QUARTILES))
+
+    def _predicts(
+        self,
+        cause: str,
+        child: str,
+        given: Sequence[str],
+        knots: Sequence[float] = (),
+        *,
+        robust: bool = True,
+    ) -> bool:
+        """Whether some term of the cause predicts one of the child's, or this test can't tell."""
+        table = self.table
+        rows = ~(table[cause].missing | table[child].missing | table.rows_where_cut(child))
+        parts = [column_basis(table[child]), column_basis(table[cause], knots)]
+        targets, inputs = map(len, parts)
+        parts += [self.terms, *(column_basis(table[name]) for name in given)]
+        if rows.sum() < 2 * len(terms := np.concatenate(parts)[:, rows]):
+            return True
+        for codes in self.groups if robust else ():
+            terms -= group_means(terms, codes[rows])[:, codes[rows]]
+        terms -= terms.mean(axis=1, keepdims=True)
+        terms[~(varying := np.abs(terms).max(axis=1) > 1e-9)] = 0
+        if not varying[:targets].any() or not varying[targets : targets + inputs].any():
+            return True  # it differs only between groups, among which it has passed a test
+        least = critical_value(1 - _FALSE_ALARMS / (targets * inputs)) ** 2
+        for target in terms[:targets]:
+            line = WeightedLeastSquares(terms[targets:].T, target)
+            variances = line.inverse.diagonal()[:inputs] * line.residuals.var()
+            if robust:
+                influence = line.influence(slice(inputs))
+                sums = by_cluster(influence, self.stretches[rows])
+                variances = np.maximum(*(np.square(own).sum(axis=1) for own in (influence, sums)))
+            if (line.coefficients[:inputs] ** 2 > least * variances).any():
+                return True
+        return False
+
+
+def _stretches(table: Table) -> NDArray[np.intp]:
+    """Blocks of about √n rows that follow each other, or share their units."""
+    places = table.units if table.times is None else places_in_time(table)
+    assert places is not None
+    return np.searchsorted(np.sort(places), places) // math.isqrt(len(table))
