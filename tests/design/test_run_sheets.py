@@ -117,6 +117,33 @@ def test_bad_sheets_leave_the_study_untouched(study, sheet, tmp_path):
     assert contents(study.folder) == before
 
 
+def test_slips_of_the_hand_are_named(study, sheet, tmp_path):
+    before = contents(study.folder)
+    mean = dict.fromkeys(sheet[0], "") | {"run": "mean", "yield": "40.2"}
+    with pytest.raises(InputError, match="line 10: has results but no setting"):
+        study.add(saved([*sheet, mean], tmp_path / "done.csv"))
+    with pytest.raises(InputError, match="below one run"):
+        study.amend(budget=2)
+    with pytest.raises(InputError, match="yield can't be set"):
+        study.amend(question="max E(temp | do(yield))")
+    assert contents(study.folder) == before
+    assert "far from" not in " ".join(study.add(saved(sheet, tmp_path / "done.csv")).notes)
+    study.undo()
+    sheet[0]["yield"], sheet[1]["temp"], sheet[2]["press"] = "402", "8.1", ""
+    notes = " ".join(study.add(saved(sheet, tmp_path / "done.csv")).notes)
+    assert "line 2, column 'yield': 402 is far from" in notes
+    assert "line 3, column 'temp': 8.1 is far from" in notes
+    assert "line 4, column 'press': the setting is blank" in notes
+
+
+def test_a_word_among_a_runs_numbers_loses_only_that_number(tmp_path):
+    x, y, z = np.random.default_rng(0).normal(size=(3, 50))
+    study = Study.init(tmp_path / "s", {"x": x, "y": y, "z": z}, jobs=1)
+    (tmp_path / "runs.csv").write_text("run,x,y,z,intervened\n1,1,0.5,1,x\n2,-1,burnt,2,x\n")
+    assert "run 2 counts without y, which is 'burnt'" in study.add(tmp_path / "runs.csv").notes
+    assert Study(study.folder).table()["y"].missing[-2:].tolist() == [False, True]
+
+
 def test_a_sheet_never_replaces_an_input(study, tmp_path, capsys):
     costs = str(tmp_path / "costs.csv")
     for output in (costs, str(study.folder / "runs.csv"), str(tmp_path / "runs.pdf")):

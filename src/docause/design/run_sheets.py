@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -13,9 +13,11 @@ from docause.base.errors import InputError
 from docause.base.experiment import Experiment
 from docause.base.files import FilePath, extension, write_atomically
 from docause.base.names import matching
-from docause.design.levels import level_text
+from docause.design.costs import Costs, SettingRange
+from docause.design.levels import FEWEST_RUNS, level_text
 from docause.tables.export import write_columns
 from docause.tables.raw import Cells, Labelled, as_text
+from docause.tables.table import Continuous, Table
 
 TARGETS = "intervened"
 
@@ -24,7 +26,10 @@ _OWN = ("run", "block", "remarks", "study")
 _ACTUAL = re.compile(r"actual[ _]+(.+)|(.+?)[ _]+\(?actual\)?", re.IGNORECASE)
 _NUMBER = re.compile(r"[<>]?\s*[-+\u2212]?[.,]?\d")
 _NOT_RUN = re.compile(r"\W*|n/?a|skip\w*|fail\w*|abort\w*|not (run|done)", re.IGNORECASE)
+_WORDS = re.compile(r"[^\d#]*[^\W\d_][^\d#]*")
 _CONTROL = "control run"
+_FAR = 2
+"""In widths of the range of a column's other values."""
 
 
 def check_sheet_name(path: FilePath) -> None:
@@ -121,9 +126,15 @@ def filled_sheet(
         ]
     if not done.any():
         raise InputError(f"{cells.source}: no run of this sheet has a result yet")
-    notes = []
+    notes, places = [], np.array([f"in {cells.unit} {line}" for line in cells.lines], object)
+    labels = np.where(texts[run] == "", places, texts[run])
     if not done.all():
-        notes.append(f"left out the runs without a result: {', '.join(texts[run][~done])}")
+        left_out = map(labels.item, np.flatnonzero(~done))
+        notes.append(f"left out the runs without a result: {', '.join(left_out)}")
+    for name in (name for name in recorded if known[name] in numeric):
+        for row in (row for row in np.flatnonzero(done) if _WORDS.fullmatch(texts[name][row])):
+            notes.append(f"run {labels[row]} counts without {name}, which is {texts[name][row]!r}")
+            texts[name][row] = ""
     for name in [name for name in others if name not in (run, block, remarks, mark, named)]:
         found = _ACTUAL.fullmatch(name)
         if planned := found and matching(found[1] or found[2], known):
@@ -132,7 +143,7 @@ def filled_sheet(
         else:
             notes.append(f"passed over the column {name!r}, which is no variable of the study")
     if remarks:
-        said = zip(texts[run][done], texts[remarks][done], strict=True)
+        said = zip(labels[done], texts[remarks][done], strict=True)
         notes += [
             f"run {n} counts, with the remark {x!r}" for n, x in said if x not in ("", _CONTROL)
         ]
@@ -141,9 +152,38 @@ def filled_sheet(
     kept = replace(
         cells, header=header, columns=columns, lines=cells.lines[done], notes=(*cells.notes, *notes)
     )
-    labels = _filled_down(texts[block])[done] if block else done[done]
-    sizes = tuple(len(list(group)) for _, group in groupby(labels))
+    blocks = _filled_down(texts[block])[done] if block else done[done]
+    sizes = tuple(len(list(group)) for _, group in groupby(blocks))
     return FilledSheet(kept, sizes, next(filter(None, texts[mark]), "") if mark else "")
+
+
+def slips(sheet: FilledSheet, runs: Table, earlier: Table, costs: Costs) -> Iterator[str]:
+    """Notes on settings that are blank, and on numbers far from all others, as typing errors are.
+
+    A row without any setting is refused, since it would be paid for and count as a run.
+    """
+    for row, code in enumerate(runs.regime_codes.tolist()):
+        targets = runs.regimes[code].cut
+        blank = [name for name in targets if name not in runs or runs[name].missing[row]]
+        if blank and len(blank) == len(targets):
+            raise InputError(
+                f"{sheet.cells.place(row)}: has results but no setting; write in what was set "
+                "or, if it is a total or a mean, delete it"
+            )
+        if blank:
+            yield f"{sheet.cells.place(row, blank[0])}: the setting is blank, so the run tells less"
+    for column in (own for own in runs.columns if isinstance(own, Continuous)):
+        low, high, _ = costs.ranges.get(column.name, SettingRange())
+        values = np.r_[column.values, earlier[column.name], np.array([low, high], np.float64)]
+        order = np.argsort(values)[: np.isfinite(values).sum()]
+        for row, others in ((order[0], order[1:]), (order[-1], order[:-1])) if len(order) else ():
+            if row < len(runs) and len(others) >= FEWEST_RUNS - 1:
+                least, most = values[others[[0, -1]]]
+                if max(least - values[row], values[row] - most) > _FAR * (most - least) > 0:
+                    yield (
+                        f"{sheet.cells.place(row, column.name)}: {values[row]:g} is far from all "
+                        f"other values, {least:g} to {most:g}; if it is a slip, use `study undo`"
+                    )
 
 
 def _filled_down(cells: np.ndarray) -> np.ndarray:

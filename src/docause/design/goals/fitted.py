@@ -47,9 +47,7 @@ def goal_factors(goal: Goal, found: Discovery, costs: Costs) -> list[DesignFacto
             edges = (edge for edge in found.graph.edges if edge[:2] != (outcome, "->"))
             names = settable & {n for a, _, b in edges if outcome in (a, b) for n in (a, b)}
         if not names:
-            raise InputError(
-                f"no possible cause of {outcome} can be set; list those that can in the costs"
-            )
+            raise goal.no_cause
     costs = replace(costs, ranges={**costs.ranges, **held})
     factors = [design_factor(name, costs, table) for name in in_order(names)]
     fixed = [one.name for one in factors if len(one.levels) == 1 and one.name not in costs.ranges]

@@ -1,9 +1,11 @@
 """Goals as text: `Y` or `Y=good`, and `max E(Y | do(A, B)) - 2*A subject to Z<5`."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
 from docause.base.errors import InputError, located
+from docause.design.costs import Costs
 from docause.identification.query import Mention, Query
 from docause.identification.query_parser import MAX_QUERY_LENGTH, parse_query
 
@@ -33,6 +35,25 @@ class Goal:
     def variables(self) -> list[str]:
         """Every variable that it names."""
         return [one.variable for one in (self.outcome, *self.factors, *self.limits)]
+
+    def check_possible(self, costs: Costs) -> None:
+        """Refuse costs under which no run could serve it."""
+        factors = [one.variable for one in self.factors]
+        for name in self.variables:
+            is_set, prices = name in factors, costs.prices(costs.variables.index(name))
+            if prices[not is_set] == math.inf:
+                verb = "set" if is_set else "measured"
+                raise InputError(f"the costs say that {name} can't be {verb}")
+        if not costs.settable & ~(1 << costs.variables.index(self.outcome.variable)):
+            raise self.no_cause
+
+    @property
+    def no_cause(self) -> InputError:
+        """The error for an outcome that nothing settable can move."""
+        name = self.outcome.variable
+        return InputError(
+            f"no possible cause of {name} can be set; list those that can in the costs"
+        )
 
 
 def parse_goal(text: object) -> Goal | None:

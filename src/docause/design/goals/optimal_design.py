@@ -103,12 +103,7 @@ def _needs(fitted: FittedGoal, costs: Costs) -> tuple[NodeSet, NodeSet]:
     goal, place = fitted.goal, costs.variables.index
     targets = node_set(place(one.name) for one in fitted.factors)
     needed = node_set(map(place, goal.variables)) & ~targets
-    for barred, verb in (
-        (targets & ~costs.settable, "set"),
-        (needed & ~costs.measurable, "measured"),
-    ):
-        for node in members(barred):
-            raise InputError(f"the costs say that {costs.variables[node]} can't be {verb}")
+    goal.check_possible(costs)
     free = node_set(node for node, price in enumerate(costs.measure) if not price)
     return targets, (needed | free) & ~targets
 

@@ -17,7 +17,7 @@ from docause.base.threads import Progress, silent
 from docause.design.costs import checked_amount, read_costs
 from docause.design.goals.goal import parse_goal
 from docause.design.levels import design_factor
-from docause.design.run_sheets import FilledSheet, filled_sheet
+from docause.design.run_sheets import FilledSheet, filled_sheet, slips
 from docause.design.studies import storage
 from docause.design.studies.conforming import as_numbers, inherited, ranged, read_alike, with_levels
 from docause.design.studies.entries import (
@@ -290,6 +290,8 @@ def _read(
         sheet = None
     with _as_file(source, options) as (file, content, options):
         rows = read_alike(sheet.cells if sheet else file, options, like, new_states=new_states)
+        if sheet:
+            rows = replace(rows, notes=(*rows.notes, *slips(sheet, rows, like, record.costs)))
         return file, content, options, rows, sheet.blocks if sheet else ()
 
 
@@ -343,4 +345,10 @@ def _amended(
     if budget is not None:
         limit = None if budget == math.inf else checked_amount("the budget", budget)
         record = replace(record, budget=limit)
+        if 0 < budget < record.costs.per_run and not record.spent:
+            raise InputError(
+                f"a budget of {budget:g} is below one run, which costs {record.costs.per_run:g}"
+            )
+    if (question or costs is not None) and (goal := parse_goal(record.question)):
+        goal.check_possible(record.costs)
     return record
