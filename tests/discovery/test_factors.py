@@ -153,3 +153,12 @@ def test_rare_diagnoses_that_share_only_a_factor_get_no_edges(options):
     pairs = {frozenset(edge[::2]) for edge in found.graph.edges}
     assert len(found.factors) == 1
     assert pairs == {frozenset(("hx0", "drug"))}
+
+
+@pytest.mark.parametrize(("rows", "count"), [(1000, 5), (300, 3)])
+def test_no_column_stands_in_for_the_last_of_several_factors(rows, count):
+    chance = np.random.default_rng(0)
+    shared = chance.normal(size=(rows, count)) @ chance.normal(size=(count, 50)) / count**0.5
+    found = docause.learn(named(shared + chance.normal(size=(rows, 50))), effort=0)
+    assert len(found.factors) == count
+    assert len(found.graph.edges) <= 1

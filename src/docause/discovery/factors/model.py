@@ -24,6 +24,8 @@ FEWEST_EACH = 5
 _MARGIN = 0.5
 """The edges that a factor must save for each column that it moves. A hub that is measured with
 noise also fits a little better as a factor, which would hide its real edges."""
+_MARGIN_PER_ROW = 0.004
+"""Such a hub's lead grows with the rows, so in a short table these nats for each are enough."""
 _NEIGHBOURS = 20
 """The columns that a probe may call on to explain its own."""
 _LEAST_NOISE = 1e-3
@@ -94,12 +96,13 @@ def fit_factors(
 ) -> FactorModel | None:
     """The best model that `count` components lead to, unless a DAG alone does as well.
 
-    Each factor must move the `fewest` columns directly.
+    Each factor must move the `fewest` columns directly. Their number is BIC's, with no margin:
+    beside other factors, the column that best shows one can nearly stand in for it.
     """
     size, cost = len(correlations), edge_cost(rows, len(correlations))
 
     def score(model: FactorModel) -> float:
-        return model.score(rows) - _MARGIN * cost * int((model.gains(rows) > cost).sum())
+        return model.score(rows)
 
     model = first = _with_dag(
         _plain(_components(correlations, rows, count)), correlations, rows, fewest
@@ -108,9 +111,8 @@ def fit_factors(
         return None  # most graphs that only look like factors end here
     other = model
     while other.count > max(model.count - 2, 1) and score(other) > score(model) - cost * size / 2:
-        other = _narrower(
-            other, correlations, rows, fewest
-        )  # a quick search is noisy, so look two ahead
+        # A quick search is noisy, so this looks two ahead.
+        other = _narrower(other, correlations, rows, fewest)
         model = max(model, other, key=score)
     while 0 < first.count <= model.count < most:
         other = _wider(model, correlations, rows, fewest)
@@ -123,7 +125,7 @@ def fit_factors(
     parents = model.parents
     for effort in (0, 1):
         lead, parents = _lead(model, correlations, rows, parents, effort)
-        lead -= _MARGIN * cost * moved
+        lead -= min(_MARGIN * cost, _MARGIN_PER_ROW * rows) * moved
         if not 0 < lead < cost * size:  # a longer search won't save an edge for every column
             break
     return model if lead > 0 else None
@@ -133,7 +135,7 @@ def _lead(
     model: FactorModel, correlations: Floats, rows: int, start: Relation, effort: int
 ) -> tuple[float, Relation]:
     """The model's BIC less that of the best DAG without factors, and that DAG."""
-    parents = _best_dag(correlations, rows, start, effort)
+    parents = best_dag(correlations, rows, start, effort)
     alone = FactorModel(parents, np.eye(len(parents)), model.loadings[:, :0], model.noise)
     return model.score(rows) - _refitted(alone, correlations, 1).score(rows), parents
 
@@ -205,7 +207,7 @@ def _with_dag(model: FactorModel, correlations: Floats, rows: int, fewest: int) 
     """Structural EM from this model. A factor that comes to move too few columns is dropped."""
     size, model = len(correlations), _refitted(model, correlations)
     for _ in range(1 if any(model.parents) else 2):
-        parents = _best_dag(_given_factors(model, correlations)[0], rows, model.parents)
+        parents = best_dag(_given_factors(model, correlations)[0], rows, model.parents)
         model = _refitted(replace(model, parents=parents), correlations)
     model = replace(model, loadings=_varimax(model.loadings))
     moved = (model.gains(rows) > edge_cost(rows, size)).sum(axis=0)
@@ -289,7 +291,8 @@ def _refitted(model: FactorModel, correlations: Floats, steps: int = _EM_STEPS) 
     return model
 
 
-def _best_dag(covariance: Floats, rows: int, start: Relation, effort: int = 0) -> Relation:
+def best_dag(covariance: Floats, rows: int, start: Relation, effort: int = 0) -> Relation:
+    """By the Gaussian score, at this module's price for an edge."""
     size, scale = len(covariance), np.sqrt(covariance.diagonal().clip(_LEAST_NOISE))
     names, matrix = tuple(map(str, range(size))), (covariance / np.outer(scale, scale)).round(9)
     score = gaussian_score(names, np.array([rows], float), matrix[None], [0] * size, math.log(size))
