@@ -154,7 +154,7 @@ def test_edges_that_errors_of_measurement_make_are_doubted(error, tmp_path):
     weights *= chance.choice([-1, 1], weights.shape)
     levels = chance.normal(size=(4000, 25)) @ np.linalg.inv(np.eye(25) - weights)
     levels += error * levels.std(axis=0) * chance.normal(size=levels.shape)
-    found = docause.learn(levels, factors=0)
+    found = docause.learn(levels, factors=0, score="gaussian")  # which models no errors
     pairs = [(int(a), int(b), found.presence(a, b)) for a, _, b in found.graph.edges]
     true = np.array([bool(weights[a, b] + weights[b, a]) for a, b, _ in pairs])
     presences = np.array([presence for *_, presence in pairs])

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from docause.base.blas import one_blas_thread
+from docause.base.names import split_lag
 from docause.discovery.amending import amended
 from docause.discovery.confidence import decisive
 from docause.discovery.confidence.calibration import calibrated
@@ -85,10 +86,12 @@ def search_by_score(run: Learning) -> None:
 
 
 def allow_for_measurement_error(run: Learning) -> None:
-    """In a screen, the edges among true levels. Those of a score that was named stay its own."""
+    """The edges among true levels. Those of a score that was named stay its own."""
     assert run.prepared is not None
     settings, table, run.dependences = run.settings, run.prepared.linear, None
-    if table is None or settings.method != "order" or settings.score or not run.contexts:
+    if table is None or settings.method != "order" or settings.score:
+        return
+    if not run.contexts and any(split_lag(name)[1] for name in table.names):
         return
     if any(regime.cut for regime in table.regimes) or (run.functions and run.functions.bound):
         return

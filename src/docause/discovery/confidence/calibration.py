@@ -229,7 +229,8 @@ def _grounds(
 
     def tried(a: int, b: int) -> bool:
         own = [one for one in experiments if one.tells_apart(1 << a | 1 << b)]
-        if sum(one.rows for one in own) < FEWEST_ROWS:
+        along, against = (sum(g[j] >> i & 1 for g in found.plausible) for i, j in ((a, b), (b, a)))
+        if sum(one.rows for one in own) < FEWEST_ROWS or along < _SURE * (along + against):
             return False
         soft = any(one.soft for one in own)
         return soft or weigh is None or weigh(a, b, dag[a] & dag[b])[1] >= DECISIVE

@@ -23,6 +23,7 @@ from docause.discovery.factors.model import (
     fit_factors,
     refit_factors,
 )
+from docause.discovery.factors.noisy_hubs import count_beyond_errors
 from docause.discovery.factors.rating_scales import with_rating_scales
 from docause.discovery.missing_values.structural_em import has_missing_cells
 from docause.discovery.relations import HiddenFactor
@@ -82,6 +83,10 @@ def adjust_for_factors(
         if not count or not (model := fit_factors(correlations, len(sample), count, most, fewest)):
             return None
         if (hub := _measured_hub(sample, names, cells, model, hubs)) is None:
+            if 0 < (count := count_beyond_errors(model, correlations, len(sample))) < model.count:
+                model = fit_factors(correlations, len(sample), count, count, fewest)
+            if not count or model is None:
+                return None
             order, generator = sampled_rows(table, len(table)), np.random.default_rng(seed)
             scores = np.empty((model.count, len(table)))
             if sample is not table or len(table.regimes) > 1:

@@ -22,6 +22,10 @@ Arrows = NDArray[np.intp]
 TYPICAL = math.log(0.3)
 """The prior's median for both variances of a standardised column, whose logs have a spread of 1.
 The rows can't tell the two apart in a column without effects."""
+NOTE = "the causes are measured with error"
+"""How the note begins by which a result, saved or not, says that its edges join true levels."""
+MOST_COLUMNS = 500
+"""Memory grows with the square of the columns, and time with their cube."""
 _SCORING_STEPS = 12
 
 
@@ -33,6 +37,8 @@ class Measurements:
     count: int
     noisy: int
     penalty: float
+    typical: float | Floats = TYPICAL
+    """The prior's median for each log variance."""
 
     @property
     def cost(self) -> float:
@@ -83,14 +89,19 @@ class ErrorModel:
         """BIC with the variances' prior."""
         rows, precision = self.rows, self._parts[2]
         fit = np.linalg.slogdet(precision)[1] - np.vdot(precision, rows.correlations)
-        prior = ((self.values[: 2 * rows.noisy] - TYPICAL) ** 2).sum()
+        prior = ((self.values[: 2 * rows.noisy] - rows.typical) ** 2).sum()
         return float((rows.count * fit - prior) / 2 - rows.cost * self.arrows.shape[1])
+
+    @cached_property
+    def posterior(self) -> tuple[Floats, Floats]:
+        """The covariance of the true levels' means given the columns, and that around them."""
+        _, levels, precision = self._parts
+        weights = levels @ precision
+        return weights @ self.rows.correlations @ weights.T, levels - weights @ levels
 
     def expected(self) -> Floats:
         """The E step: the true levels' covariance, given the columns."""
-        _, levels, precision = self._parts
-        weights = levels @ precision
-        return np.asarray(weights @ self.rows.correlations @ weights.T + levels - weights @ levels)
+        return np.asarray(np.add(*self.posterior))
 
     @cached_property
     def _products(self) -> tuple[Floats, Floats]:
@@ -112,12 +123,13 @@ class ErrorModel:
         u, v = np.r_[own, arrows[0]], np.r_[own, arrows[1] + size]
         scale = np.r_[np.exp(self.values[: 2 * noisy]) / 2, np.ones(arrows.shape[1])]
         plain, misfit = self._products
-        from_u, from_v = plain[u], plain[v]
-        information = from_u[:, u] * from_v[:, v] + from_u[:, v] * from_v[:, u]
-        information *= self.rows.count * np.outer(scale, scale)
+        from_u, from_v = plain[u] * (self.rows.count * scale)[:, None], plain[v]
+        information = from_u.take(u, 1) * from_v.take(v, 1)
+        information += from_u.take(v, 1) * from_v.take(u, 1)
+        information *= scale
         information[np.diag_indices(len(u))] += np.where(np.arange(len(u)) < 2 * noisy, 1, 1e-3)
         gradient = self.rows.count * scale * misfit[u, v]
-        gradient[: 2 * noisy] -= self.values[: 2 * noisy] - TYPICAL
+        gradient[: 2 * noisy] -= self.values[: 2 * noisy] - self.rows.typical
         return gradient, information
 
     def promise(self) -> Floats:

@@ -1,34 +1,57 @@
 """DAGs that fit about as well as an `ErrorModel`'s own, from which its confidences come."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
 import numpy as np
+from scipy.special import expit
 
 from docause.base.arrays import Floats
 from docause.discovery.knowledge.order import honours
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.measurement_error.model import TYPICAL, ErrorModel
-from docause.discovery.measurement_error.search import among_levels
+from docause.discovery.measurement_error.reversals import reversal_gains, turned
 from docause.graphs.nodesets import Relation, members, reverse
 
 
-def plausible_dags(model: ErrorModel, limits: Constraints, draws: int) -> Iterator[Relation]:
-    """DAGs near the model's. The E step takes the levels as known, and so overrates every edge:
-    each is left out of as many as Wald's test calls for."""
-    doubts = 1 / (1 + np.exp((model.gains() - model.rows.cost).clip(max=50)))
-    dags, generator = among_levels(model, limits, draws).plausible, np.random.default_rng(0)
-    places = np.array([generator.permutation(len(dags)) for _ in doubts]).reshape(-1, len(dags))
+def plausible_dags(models: Sequence[ErrorModel], limits: Constraints, draws: int) -> list[Relation]:
+    """As many near each model. Those are local optima, and their scores say little of which is
+    nearer to the truth."""
+    generator, each = np.random.default_rng(0), math.ceil(draws / len(models))
+    return [dag for model in models for dag in _near(model, limits, each, generator)]
+
+
+def most_typical(models: Sequence[ErrorModel], plausible: Sequence[Relation]) -> ErrorModel:
+    """The model whose arrows agree best with those of the plausible DAGs."""
+    shares = np.zeros((len(plausible[0]),) * 2)
+    for dag in plausible:
+        for child, own in enumerate(dag):
+            shares[child, list(members(own))] += 1 / len(plausible)
+    return max(models, key=lambda own: (shares[*own.arrows] - 0.5).sum().round(6))
+
+
+def _near(
+    model: ErrorModel, limits: Constraints, draws: int, generator: np.random.Generator
+) -> Iterator[Relation]:
+    """Each edge is left out or turned as often as the likelihood calls for. An edge that the
+    search kept pays its way, even where Wald's test says less."""
+    missing = expit((model.rows.cost - model.gains()).clip(max=0))
+    against = expit(reversal_gains(model))
     rivals = list(_rival_hubs(model))
-    for own, place in zip(map(list, dags), places.T, strict=True):
-        for child, parent in model.arrows.T[place + 0.5 < doubts * len(dags)].tolist():
-            own[child] &= ~(1 << parent) | limits.required[child]
-            own[parent] &= ~(1 << child) | limits.required[parent]
+    for _ in range(draws):
+        dag, touched = model.parents, 0
+        for child, parent in model.arrows.T[generator.random(len(missing)) < missing].tolist():
+            dag[child] &= ~(1 << parent) | limits.required[child]
+        turns = model.arrows.T[generator.random(len(against)) < against]
+        for child, parent in generator.permutation(turns).tolist():
+            if not touched & (ends := 1 << child | 1 << parent):  # two could make a collider
+                dag, touched = turned(dag, parent, child, limits), touched | ends
         for candidates, chances in rivals:
-            own = _exchanged(
-                own, candidates[0], int(generator.choice(candidates, p=chances)), limits
+            dag = _exchanged(
+                dag, candidates[0], int(generator.choice(candidates, p=chances)), limits
             )
-        yield own
+        yield dag
 
 
 def _rival_hubs(model: ErrorModel) -> Iterator[tuple[list[int], Floats]]:

@@ -11,10 +11,17 @@ from docause.base.blas import one_blas_thread
 from docause.discovery.amending import amended, pair_of
 from docause.discovery.confidence.decisive import member_of
 from docause.discovery.confidence.residual_dependence import Dependences
+from docause.discovery.confidence.triangles import spurious_edges
 from docause.discovery.knowledge.order import closure, joined
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.measurement_error.model import ErrorModel, Measurements, score_without_errors
-from docause.discovery.measurement_error.plausible import plausible_dags
+from docause.discovery.measurement_error.model import (
+    MOST_COLUMNS,
+    NOTE,
+    ErrorModel,
+    Measurements,
+    score_without_errors,
+)
+from docause.discovery.measurement_error.plausible import most_typical, plausible_dags
 from docause.discovery.measurement_error.search import restarted, search_with_errors
 from docause.discovery.methods import Problem, summarised
 from docause.discovery.order_search.search import Searched
@@ -28,9 +35,6 @@ from docause.tables.table import Categorical, Continuous, Table
 
 DependencesAmong = Callable[[Sequence[int]], Dependences]
 
-MOST_COLUMNS = 500
-"""Memory grows with the square of the columns, and time with their cube."""
-
 
 @one_blas_thread()
 def with_measurement_error(
@@ -39,7 +43,8 @@ def with_measurement_error(
     """The class among the true levels, if BIC prefers it when a variance costs as much as an edge,
     and the dependences that it leaves.
 
-    `table` is what the score saw, with so many contexts last. Edges of categories stay as they are.
+    `table` is what the score saw, with so many contexts last. Without any, the graph's triangles
+    must point to errors. Edges of categories stay as they are.
     """
     known, size = problem.constraints, len(table.columns)
     start = member_of(found.graph, known)
@@ -47,6 +52,8 @@ def with_measurement_error(
     flags = [n for n in range(size - contexts, size) if np.max(_codes(table, n)) == 1]
     nodes = noisy + flags
     if len(noisy) < 3 or not len(nodes) <= min(MOST_COLUMNS, len(table) / 3):
+        return found, None
+    if not contexts and not spurious_edges(table, start, node_set(noisy)):
         return found, None
 
     def inner(relation: Relation) -> list[int]:
@@ -70,16 +77,18 @@ def with_measurement_error(
         return found, None
     if model.arrows.shape[1] >= sum(map(int.bit_count, inner(start))):
         return found, None  # errors explain edges away, so something else is amiss
-    model, draws = restarted(model, limits), len(found.plausible)
-    dag, plausible = outer(model.parents), tuple(map(outer, plausible_dags(model, limits, draws)))
-    again = summarised(problem, Searched(dag, plausible, final=True))
+    models = restarted(model, limits)
+    plausible = plausible_dags(models, limits, max(len(found.plausible), 1))
+    model = most_typical(models, plausible)
+    dag = outer(model.parents)
+    again = summarised(problem, Searched(dag, tuple(map(outer, plausible)), final=True))
     errors = dict(zip(nodes, model.errors.tolist(), strict=True))
     before, after = _pairs(start), _pairs(dag)
     gone = "Their measured values depend no more than errors of measurement would make them."
     new = "That is by the measured values; it shows once errors of measurement are allowed for."
     typical = np.median([errors[node] for node in noisy if any(own >> node & 1 for own in dag)])
     note = (
-        f"the causes are measured with error (typically {typical:.0%} of their variance), "
+        f"{NOTE} (typically {typical:.0%} of their variance), "
         "so the edges are those among their true levels"
     )
     found = amended(

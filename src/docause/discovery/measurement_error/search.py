@@ -15,13 +15,16 @@ from docause.discovery.measurement_error.model import (
     started,
     sweep,
 )
+from docause.discovery.measurement_error.reversals import reversal_gains, turned
 from docause.discovery.order_search.search import Searched, search_orders
 from docause.graphs.nodesets import Relation, reach
 from docause.stats.moments import gaussian_score
 from docause.stats.protocols import Score
 
 _ROUNDS = 12
-_RESTARTS, _CORRECTED = 3, 0.85
+_KEPT, _CORRECTED = 5, 0.85
+_RESTARTS, _RESTARTED_COLUMNS = (2, 7), 500
+"""The fewest and the most, and restarts times columns."""
 
 
 def search_with_errors(rows: Measurements, start: Relation, limits: Constraints) -> ErrorModel:
@@ -29,31 +32,33 @@ def search_with_errors(rows: Measurements, start: Relation, limits: Constraints)
     return _climbed(started(rows, start, rows.correlations, None), limits)
 
 
-def restarted(model: ErrorModel, limits: Constraints) -> ErrorModel:
-    """The best of searches from the correlations corrected for attenuation (Spearman 1904).
+def restarted(model: ErrorModel, limits: Constraints) -> list[ErrorModel]:
+    """The best few of the model and others, from searches that start at the correlations corrected
+    for attenuation (Spearman 1904).
 
-    Steps and EM both cling to a proxy that has taken its regulator's place. The corrected matrix is
-    noisy, so most of the errors are taken out and its rows count for little.
+    Steps and EM both cling to a proxy that has taken its regulator's place. So each start counts as
+    error a random share of the noise of the columns without effects, where the rows can't tell. The
+    corrected matrix is noisy, so most of the errors are taken out and its rows count for little.
     """
-    rows = model.rows
-    for seed in range(_RESTARTS):
-        values, axes = np.linalg.eigh(rows.correlations - _CORRECTED * np.diag(model.errors))
+    rows, models, generator = model.rows, [model], np.random.default_rng(0)
+    for seed in range(np.clip(_RESTARTED_COLUMNS // len(rows.correlations), *_RESTARTS)):
+        best = max(models, key=lambda own: own.score)
+        shares = generator.random(rows.noisy) * ~np.isin(np.arange(rows.noisy), best.arrows[1])
+        errors = best.errors
+        errors[: rows.noisy] += shares * np.exp(best.values[: rows.noisy])
+        values, axes = np.linalg.eigh(rows.correlations - _CORRECTED * np.diag(errors))
         levels = axes * values.clip(0.02) @ axes.T
-        score = _score(rows, levels, 1 - _CORRECTED)
-        dag = _search(limits)(score, samples=0, seed=seed).parents
-        other = _climbed(started(rows, dag, levels, model.errors[: rows.noisy]), limits)
-        if other.score < model.score + 1:
-            break
-        model = other
-    return model
+        dag = _search(limits)(_score(rows, levels, 1 - _CORRECTED), seed=seed).parents
+        models.append(_climbed(started(rows, dag, levels, errors[: rows.noisy]), limits))
+    return sorted(models, key=lambda own: -round(own.score, 4))[:_KEPT]
 
 
 def _climbed(model: ErrorModel, limits: Constraints) -> ErrorModel:
     for _ in range(_ROUNDS):
         before = model.score
-        for propose in (_stepwise, _reordered):
+        for propose in (_stepwise, _reordered, _reversed):
             model = next((own for own in propose(model, limits) if own.score > model.score), model)
-        if model.score < before + 1:
+        if model.score < before + model.rows.noisy / 50:
             break
     return model
 
@@ -101,13 +106,22 @@ def _stepwise(model: ErrorModel, limits: Constraints) -> Iterator[ErrorModel]:
 
 def _reordered(model: ErrorModel, limits: Constraints) -> Iterator[ErrorModel]:
     """A step of structural EM (Friedman 1998), which can turn edges round."""
-    if (dag := list(among_levels(model, limits, 0).parents)) != model.parents:
+    score = _score(model.rows, model.expected(), 1.0)
+    if (
+        dag := list(_search(limits)(score, effort=0, start=model.parents).parents)
+    ) != model.parents:
         yield started(model.rows, dag, model.expected(), model.errors[: model.rows.noisy])
 
 
-def among_levels(model: ErrorModel, limits: Constraints, samples: int) -> Searched:
-    score = _score(model.rows, model.expected(), 1.0)
-    return _search(limits)(score, effort=0, samples=samples, start=model.parents)
+def _reversed(model: ErrorModel, limits: Constraints) -> Iterator[ErrorModel]:
+    """With the edges turned that gain by it. EM alone is held by its own E step."""
+    gains, dag, touched = reversal_gains(model), model.parents, 0
+    for edge in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 1)]:
+        child, parent = model.arrows[:, edge].tolist()
+        if not touched & (ends := 1 << child | 1 << parent):
+            dag, touched = turned(dag, parent, child, limits), touched | ends
+    if dag != model.parents:
+        yield started(model.rows, dag, model.expected(), model.errors[: model.rows.noisy])
 
 
 def _score(rows: Measurements, covariance: Floats, worth: float) -> Score:
@@ -119,5 +133,10 @@ def _score(rows: Measurements, covariance: Floats, worth: float) -> Score:
 
 def _search(limits: Constraints) -> Callable[..., Searched]:
     return partial(
-        search_orders, allowed=limits.allowed, required=limits.required, order=limits.order, jobs=1
+        search_orders,
+        allowed=limits.allowed,
+        required=limits.required,
+        order=limits.order,
+        samples=0,
+        jobs=1,
     )

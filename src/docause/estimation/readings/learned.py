@@ -26,6 +26,7 @@ from docause.estimation.readings.spanning import (
     with_resolution,
 )
 from docause.estimation.settings import AskSettings
+from docause.estimation.true_levels import on_true_levels
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, reach
 from docause.graphs.separation import representative
@@ -77,8 +78,9 @@ def learned_answer(found: Discovery, query: Query, seed: int, settings: AskSetti
         offered = [*offered, *(factor.name for factor in factors)]
         return answer(member, query, table=rows, seed=seed, offered=offered, settings=settings)
 
+    answers = on_true_levels(answer_on, found, query, seed, settings)
     try:
-        observed = across_readings(found, query, answer_on, seed, settings.confidence, factors)
+        observed = across_readings(found, query, answers, seed, settings.confidence, factors)
     except InputError:
         if direct is None or not direct.identified:
             raise
