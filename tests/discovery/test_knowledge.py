@@ -193,3 +193,10 @@ def test_rules_about_excluded_columns_are_dropped():
 def test_a_setting_of_the_wrong_kind_is_refused(given):
     with pytest.raises(InputError, match=f"{next(iter(given))} must be"):
         Settings(**given)
+
+
+@pytest.mark.parametrize("tiers", ["* A B", "A * B", "A B *"])
+def test_a_tier_with_a_lone_star_holds_the_rest(tiers):
+    text = "; ".join(f"tier {name}" for name in tiers.split())
+    starred, spelled = (parse_knowledge(own) for own in (text, text.replace("*", "C, D")))
+    assert starred.constraints("ABCD").order == spelled.constraints("ABCD").order

@@ -218,7 +218,7 @@ class Knowledge:
         for rule in self.rules:
             with located(rule.place):
                 causes, effects = (_union(map(nodes, own)) for own in (rule.causes, rule.effects))
-                if rule.kind == "before" and causes & effects:
+                if rule.orders and causes & effects:
                     causes, effects = _apart(rule, causes, effects, nodes)
                 _check_rule(rule, causes, effects, names, lost)
             sources.append((rule, causes, effects))
@@ -243,6 +243,9 @@ def tier_rules(tiers: Iterable[tuple[tuple[str, ...], str]]) -> list[Rule]:
             )
         rules.append(Rule("tier", names, earlier, place))
         earlier += names
+    for at, rule in enumerate(rules):  # a lone `*` is whatever no tier names
+        if "*" in rule.effects:
+            rules[at] = replace(rule, causes=earlier[len(rule.effects) :])
     return rules
 
 
