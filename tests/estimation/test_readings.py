@@ -276,3 +276,39 @@ def test_a_hidden_cause_too_slight_to_show_is_inside_the_interval(conditional):
         covered += [holds(answer.interval, 0.5)] * answer.identified
     assert len(covered) >= 5
     assert sum(covered) >= 0.8 * len(covered)
+
+
+def test_a_confounder_in_which_the_cause_is_nested_is_not_dropped():
+    generator = np.random.default_rng(0)
+    x = generator.integers(9, size=2000)
+    region = x % 3
+    rows = {"region": region, "x": x, "y": 2.0 * region + x + generator.normal(size=2000)}
+    answer = docause.ask(rows, EFFECT, knowledge="region before x before y")
+    assert (answer.value, answer.reason) == (None, "overlap")
+
+
+@pytest.mark.parametrize("source", ["size", "log_size"])
+def test_a_cause_and_its_logarithm_are_one_variable(source):
+    age, logs, noise = np.random.default_rng(0).normal(size=(3, 90))
+    logs = 0.3 * (logs + age)
+    rows = {"age": age, "size": np.exp(logs), "log_size": logs}
+    rows["y"] = 3 * rows[source] + age + 0.3 * noise
+    query = "E(y | do(size=1.25)) - E(y | do(size=1))"
+    answer = docause.ask(rows, query, knowledge="age before size before y")
+    assert holds(answer.interval, 3 * (0.25 if source == "size" else np.log(1.25)))
+    assert np.ptp(answer.interval) < 0.7
+
+
+def test_a_column_that_only_one_outcome_records_is_not_adjusted_for():
+    generator = np.random.default_rng(0)
+    x = generator.integers(2, size=2000)
+    y = (generator.random(2000) < 0.7 - 0.3 * x).astype(int)
+    rows = {"x": x, "y": y, "wage": np.where(y, generator.normal(size=2000), np.nan)}
+    assert docause.ask(rows, EFFECT, knowledge="x before y").value == pytest.approx(-0.3, abs=0.06)
+
+
+def test_a_state_stored_in_single_precision_is_named_as_it_was_typed():
+    x = np.repeat(np.float32([0.79, 1.39]), 100).astype(float)
+    rows = {"x": x, "y": 10 * x + np.random.default_rng(0).normal(size=200)}
+    query = "E(y | do(x=1.39)) - E(y | do(x=0.79))"
+    assert docause.ask(rows, query, knowledge="x before y").value == pytest.approx(6, abs=0.5)

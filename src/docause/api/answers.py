@@ -46,7 +46,7 @@ def answer_model(
         from docause.api.indicators import in_states
 
         query = in_states(query, known.set_aside, table)
-    if table is not None and any(one.rivals for one in known.determined):
+    if table is not None and known.determined:
         from docause.api.recodings import with_recodings_joined
 
         known = with_recodings_joined(known, query)

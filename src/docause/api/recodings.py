@@ -1,14 +1,19 @@
-"""A code and its label, such as 3 and Third, are one variable: setting either sets both."""
+"""A code and its label, or a number and its logarithm, are one thing: setting either sets both."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from docause.design.ties import tied_graphs
+from docause.discovery.confidence.posterior import oriented, sequence
+from docause.discovery.knowledge.order import class_of, closure, is_acyclic
 from docause.discovery.knowledge.rules import Knowledge
 from docause.discovery.relations import Determined
 from docause.discovery.result import Discovery
 from docause.estimation.readings.ties import with_tied_graph
+from docause.graphs.graph import Graph
+from docause.graphs.nodesets import NodeSet, Relation
+from docause.graphs.pdag import Pdag
+from docause.graphs.separation import representative
 from docause.identification.query import Query, state_number
 from docause.tables.table import Categorical, Continuous, Table
 
@@ -40,17 +45,10 @@ def with_recodings_joined(found: Discovery, query: Query) -> Discovery:
         if found.support is None or len(pair & causes) != 1 or not _recodes(one, found.table):
             continue
         (cause,), (other,) = pair & causes, pair - causes
-        if cause == one.variable:
-            alone = replace(found, graph=found.support.best, determined=(one,), equivalences=())
-            found = with_tied_graph(found, tied_graphs(alone, query)[-1])
-        if (support := found.support) is not None:
-            certain, (a, b) = list(support.certain), map(found.graph.place, (cause, other))
-            certain[a], certain[b] = certain[a] & ~(1 << b), certain[b] | 1 << a
-            support = replace(support, certain=certain)
+        found = _merged(found, *map(found.graph.place, (cause, other)))
         settled = Determined(other, (cause,), one.formula)
         found = replace(
             found,
-            support=support,
             determined=tuple(settled if own is one else own for own in found.determined),
             equivalences=tuple(
                 own for own in found.equivalences if {*own.sets} != {(cause,), (other,)}
@@ -59,15 +57,44 @@ def with_recodings_joined(found: Discovery, query: Query) -> Discovery:
     return found
 
 
-def _recodes(formula: Determined, table: Table | None) -> bool:
-    """Whether two categories are one to one, and one has words that the other lacks.
+def _merged(found: Discovery, cause: int, other: int) -> Discovery:
+    """The cause with all that is known or learned of the other, which then follows it alone."""
+    support, pair = found.support, 1 << cause | 1 << other
+    if support is None or support.best.kind != "cpdag" or support.best.has_hidden_causes:
+        return found
 
-    Two columns of numbers, or of the same words, may be two things of which one follows the other.
+    def moved(relation: Relation) -> list[NodeSet]:
+        sets = [own & ~pair | bool(own & pair) << cause for own in relation]
+        sets[cause], sets[other] = (relation[cause] | relation[other]) & ~pair, 1 << cause
+        return sets
+
+    if not is_acyclic(known := moved(support.known)):
+        return found
+    known, dag = closure(known), moved(representative(support.best).parents)
+    places = np.argsort(sequence(dag, float)).tolist()
+    dag = oriented(Pdag.directed(dag), sequence(known, iter(places).__next__))
+    certain = [own & parents for own, parents in zip(moved(support.certain), dag, strict=True)]
+    best = Graph.from_pdag(found.graph.nodes, class_of(dag, (), certain, known))
+    support = replace(support, known=known, certain=certain)
+    return with_tied_graph(replace(found, support=support), best)
+
+
+def _recodes(formula: Determined, table: Table | None) -> bool:
+    """Whether two columns are one to one, and their states or names show one thing behind both.
+
+    Otherwise they may be two things of which one follows the other.
     """
     names = (formula.variable, *formula.by)
-    if table is None or len(names) > 2 or not formula.rivals or any(n not in table for n in names):
+    if table is None or len(names) > 2 or any(name not in table for name in names):
         return False
     one, other = (table[name] for name in names)
-    if not isinstance(one, Categorical) or not isinstance(other, Categorical):
+    if isinstance(one, Categorical) and isinstance(other, Categorical):
+        words = [state for state in {*one.states} ^ {*other.states} if state_number(state) is None]
+        return bool(words and formula.rivals)
+    if isinstance(one, Categorical) or isinstance(other, Categorical):
         return False
-    return any(state_number(state) is None for state in {*one.states} ^ {*other.states})
+    short, long = sorted(map(str.casefold, names), key=len)
+    rows = ~one.missing & ~other.missing
+    steps = np.diff(one.values[rows][np.argsort(other.values[rows])])
+    affixed = short in long and any(map(str.isalpha, long.replace(short, "", 1)))
+    return affixed and bool((steps >= 0).all() or (steps <= 0).all())

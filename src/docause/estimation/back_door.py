@@ -9,7 +9,7 @@ import numpy as np
 
 from docause.base.names import in_order
 from docause.estimation.diagnostics import Comparison
-from docause.estimation.double_selection import restates
+from docause.estimation.double_selection import nests, restates
 from docause.estimation.influence import Mean
 from docause.estimation.positivity import FEW_UNITS, Mask, trimmed
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
@@ -59,15 +59,18 @@ def with_offered(term: TermRows, covariates: NodeSet) -> NodeSet:
     causes = [sample.columns[node] for node in members(estimand.causes)]
     named = term.question.query.variables
     offered = [sample.table[name] for name in sample.offered if name not in named]
-    copies = sample.remembered(
+    copies, nesting = sample.remembered(
         (*causes, *offered),
-        lambda: [one for one in offered if any(restates(one, cause) for cause in causes)],
+        lambda: [
+            [one for one in offered if any(relation(one, cause) for cause in causes)]
+            for relation in (restates, nests)
+        ],
     )
 
     def nodes_of(columns: Sequence[Column]) -> NodeSet:
         return graph.node_set([column.name for column in columns if column.name in graph.index])
 
-    doses = estimand.causes & sample.continuous
+    doses, covariates = estimand.causes & sample.continuous, covariates | nodes_of(nesting)
     covariates &= ~nodes_of([one for one in copies if isinstance(one, Continuous) or not doses])
     if sample.complete(covariates).mean() < 0.5:
         covariates &= ~(sample.incomplete & nodes_of(offered))

@@ -62,20 +62,37 @@ def outcome_predictors(
 
 
 def restates(column: Column, cause: Column) -> bool:
-    """Whether a column is a function of the cause, such as its bands or its value in other units.
+    """Whether a column is the cause over again, such as its bands or its value in other units.
 
     Holding that fixed would leave the cause no room to change.
     """
-    rows = ~column.missing & ~cause.missing
-    own, its = (_numbers(one)[rows] for one in (column, cause))
+    own, within, levels = _by_cause(column, cause)
     if len(own) < 3 or np.ptp(own) == 0:
         return False
-    _, firsts, groups = np.unique(its, return_index=True, return_inverse=True)
-    within, steps = own - own[firsts][groups], np.diff(own[firsts])
+    steps, states = np.diff(levels), len(np.unique(own))
     if isinstance(column, Continuous):
         return bool(within @ within + steps @ steps < 2 * LEAST_UNEXPLAINED * len(own) * own.var())
-    in_runs = np.count_nonzero(steps) < 2 * len(np.unique(own)) <= len(own) / _ROWS_FOR_EACH_INPUT
-    return bool(not within.any() and (in_runs or len(firsts) < len(own) / 2))
+    in_runs = np.count_nonzero(steps) < 2 * states <= len(own) / _ROWS_FOR_EACH_INPUT
+    return bool(not within.any() and (in_runs or len(levels) == states))
+
+
+def nests(column: Column, cause: Column) -> bool:
+    """Whether a column groups the cause's states, as districts do schools.
+
+    No regression on the cause can then show whether that confounds it.
+    """
+    if not isinstance(cause, Categorical):
+        return False
+    own, within, levels = _by_cause(column, cause)
+    return bool(len(levels) < len(own) / 2 and not within.any() and np.ptp(own))
+
+
+def _by_cause(column: Column, cause: Column) -> tuple[Floats, Floats, Floats]:
+    """The column where both are known, what the cause leaves of it, and its value at each cause."""
+    rows = ~column.missing & ~cause.missing
+    own, its = (_numbers(one)[rows] for one in (column, cause))
+    _, firsts, groups = np.unique(its, return_index=True, return_inverse=True)
+    return own, own - own[firsts][groups], own[firsts]
 
 
 def _numbers(column: Column) -> Floats:

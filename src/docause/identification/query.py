@@ -202,6 +202,8 @@ def state_index(variable: str, value: str, states: Sequence[str]) -> int:
     if value in states:
         return states.index(value)
     same = [place for place, state in enumerate(states) if _meaning(state) == _meaning(value)]
+    # Stata and others keep 1.39 in single precision, which reads back as 1.3899999856948853.
+    same = same or [place for place, state in enumerate(states) if _is_near(state, value)]
     if len(same) != 1:
         raise InputError(f"{variable}: {unknown_name('state', value, states)}")
     return same[0]
@@ -209,6 +211,11 @@ def state_index(variable: str, value: str, states: Sequence[str]) -> int:
 
 def _quoted(word: str) -> str:
     return json.dumps(word, ensure_ascii=False)
+
+
+def _is_near(state: str, value: str) -> bool:
+    own, asked = state_number(state) or 0.0, state_number(value) or 0.0
+    return bool(own % 1) and math.isclose(own, asked, rel_tol=1e-7)
 
 
 def _meaning(word: str) -> float | str:

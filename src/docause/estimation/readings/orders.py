@@ -19,7 +19,7 @@ from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, node_set, reach, step
 from docause.identification.query import Query
 from docause.tables.clocks import clocks
-from docause.tables.table import Column, Table
+from docause.tables.table import Categorical, Column, Table
 
 AnswerOn = Callable[[Graph, Sequence[str]], Answer]
 """The answer in one graph, with the columns that come before every cause."""
@@ -54,7 +54,11 @@ class OrderReadings:
         if query.mediators:
             self._allow_mediation()
         for one in found.determined:
-            self._keep_with_outcome(one)
+            results = graph.node_set([one.variable, *one.rivals]) & self._outcomes
+            self._keep_with_outcome(results, graph.node_set([one.variable, *one.by]))
+        for name in graph.names(self._outcomes):
+            following = [own for own in _revealing(table, name) if own in graph.index]
+            self._keep_with_outcome(graph.node_set([name]), graph.node_set(following))
         if table is not None and table.time is not None:
             self._put_first(_clock_names(table))
         self._covariates = self._near(table) & ~self._restating(found.determined)
@@ -106,12 +110,10 @@ class OrderReadings:
             before = first, *((own | first | cause) & ~last for own in one.before[1:])
             self._drawn.append(one._replace(before=before, weight=one.weight * _NAMED_ORDER))
 
-    def _keep_with_outcome(self, formula: Determined) -> None:
-        """The parts of a computed outcome are no covariates, unless known to be earlier."""
-        graph, known = self._graph, self._support.known
-        results = graph.node_set([formula.variable, *formula.rivals]) & self._outcomes
-        parts = graph.node_set([formula.variable, *formula.by])
-        if not results or parts & node_set(self._causes):
+    def _keep_with_outcome(self, results: NodeSet, parts: NodeSet) -> None:
+        """The parts of an outcome are no covariates, unless known to be earlier."""
+        known = self._support.known
+        if not results or not parts or parts & node_set(self._causes):
             return
         later = [step(parts, known) >> cause & 1 for cause in self._causes]
         for at, one in enumerate(self._drawn):
@@ -288,6 +290,19 @@ class OrderReadings:
         place, other = self._asked[question]
         pair = self._graph.nodes[self._causes[place]], self._graph.nodes[other]
         return pair[::-1] if other_first else pair
+
+
+def _revealing(table: Table | None, outcome: str) -> list[str]:
+    """The columns whose missing cells give the outcome away, as a wage does employment."""
+    if table is None or outcome not in table or not isinstance(own := table[outcome], Categorical):
+        return []
+    seen = ~own.missing
+    return [
+        column.name
+        for column in table.columns
+        if 0 < (gaps := column.missing[seen]).sum() < len(gaps)
+        and not np.intersect1d(own.codes[seen][gaps], own.codes[seen][~gaps]).size
+    ]
 
 
 def _clock_names(table: Table) -> Sequence[str]:
