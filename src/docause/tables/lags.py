@@ -56,7 +56,9 @@ def with_lags(table: Table, names: Iterable[str]) -> Table:
 def check_past(table: Table, lag: int, rows: int) -> None:
     """Refuse a lag for which only so many rows have their past."""
     if rows < FEWEST_ROWS:
+        beyond = "" if table.units is None else " and aren't needed for their unit's level"
         raise InputError(
             f"{table.source}: a lag of {lag:,} is too long for this series: {max(rows, 0)} of its "
-            f"{len(table):,} rows have a past that reaches so far, and {FEWEST_ROWS} are needed"
+            f"{len(table):,} rows have a past that reaches so far{beyond}, and {FEWEST_ROWS} are "
+            "needed"
         )

@@ -16,7 +16,7 @@ from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.codes import count_of
 from docause.tables.lags import FEWEST_ROWS, check_past, earlier_rows
 from docause.tables.table import Continuous, Table
-from docause.tables.units import group_means
+from docause.tables.units import group_means, has_many_units
 
 MOST_LAGS = 10
 
@@ -190,12 +190,20 @@ def _usable_past(table: Table, terms: int, stated: int | None) -> NDArray[np.int
     if stated is not None:
         check_past(table, stated, len(table) - stated if stated else FEWEST_ROWS)
         earlier = earlier_rows(table, range(1, stated + 1))
-        check_past(table, stated, int((earlier >= 0).all(axis=0).sum()) if stated else FEWEST_ROWS)
+        whole = np.asarray((earlier >= 0).all(axis=0))
+        check_past(table, stated, _free_rows(table, whole) if stated else FEWEST_ROWS)
         return earlier
     most = max(min(MOST_LAGS, _MOST_TERMS // terms, len(table) // 30), 1)
     earlier = earlier_rows(table, range(1, most + 1))
-    left = np.logical_and.accumulate(earlier >= 0).sum(axis=1)
-    return earlier[: int((left >= max(0.7 * left[0], len(table) / 3, FEWEST_ROWS)).sum())]
+    left = np.array([_free_rows(table, own) for own in np.logical_and.accumulate(earlier >= 0)])
+    least = max(0.7 * left[0], _free_rows(table, np.ones(len(table), bool)) / 3, FEWEST_ROWS)
+    return earlier[: int((left >= least).sum())]
+
+
+def _free_rows(table: Table, chosen: NDArray[np.bool_]) -> int:
+    """How many of these rows are left once each of many units has spent one on its level."""
+    spent = table.units[chosen] if table.units is not None and has_many_units(table) else None
+    return int(chosen.sum()) - (0 if spent is None else count_of(spent))
 
 
 def _least_correlation(table: Table) -> float:
