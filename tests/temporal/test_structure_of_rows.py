@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from docause import InputError, read_table
+from docause import InputError, learn, read_table
 from docause.tables.structure import check_independent
 from docause.tables.table import Categorical
 
@@ -42,7 +42,22 @@ def counted(rng, rows):
     return counts.index.repeat(counts).to_frame(index=False)
 
 
+def by_region(rng, rows):
+    """Listed district by district, with a few columns that only say where."""
+    district = np.cumsum(rng.random(rows) < 0.04)
+    region, urban = rng.integers([[4], [2]], size=(2, rows + 1))[:, district]
+    places = {f"region {k}": region == k for k in range(3)}
+    return linked(rng, rows, 8).assign(**places, urban=urban)
+
+
+def with_a_logarithm(rng, rows):
+    size = np.exp(autoregressions(rng, rows, 1, 0.9).a / 2)
+    return linked(rng, rows).assign(size=size, log_size=np.log(size), square=size**2)
+
+
 INDEPENDENT = {
+    "by region": by_region,
+    "one drift in three forms": with_a_logarithm,
     "as drawn": linked,
     "categories": coded,
     "sums": sums,
@@ -155,6 +170,75 @@ def test_a_panel_has_both():
     assert (table.unit, table.time, table.times.max()) == ("room", "year", 39)
     runs = read_table(frame.drop(columns="room"))
     assert (runs.unit, runs.units.tolist()) == (None, table.units.tolist())
+
+
+@pytest.mark.parametrize("years", [[1987, 1990], [1992, 1995, 1999], [*range(1981, 1988)]])
+def test_a_short_panel_is_told_by_any_codes(years):
+    rng = np.random.default_rng(0)
+    who, wave = np.divmod(np.arange(60 * len(years)), len(years))
+    frame = linked(rng, len(who)).assign(year=np.take(years, wave))
+    nr, area = (rng.choice(most, 60, replace=False)[who] for most in (900, 90_000))
+    shuffled = rng.permutation(len(who))
+    table = read_table(frame.assign(area=area, nr=nr).iloc[shuffled].reset_index(drop=True))
+    assert (table.unit, table.time, table.times.tolist()) == ("nr", "year", [*wave[shuffled]])
+    assert read_table(frame).units.tolist() == who.tolist()
+    assert read_table(frame.iloc[shuffled].reset_index(drop=True)).units is None
+
+
+def test_two_periods_leave_no_room_for_a_lag():
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(np.arange(400), 2)
+    x = rng.normal(size=200)[firm] + rng.normal(size=400)
+    rows = {"firm": firm, "year": year, "x": x, "y": x + rng.normal(size=400)}
+    rows["change"] = np.where(year, x - np.roll(x, 1), np.nan)
+    found = learn(rows)
+    assert (found.lags, len(found.table)) == (0, 400)
+    assert {"x", "y"} in [{a, b} for a, _, b in found.graph.edges]
+    with pytest.raises(InputError, match=r"a lag of 1 is too long.*their unit's level"):
+        learn(rows, lags=1)
+
+
+def test_a_month_may_be_a_name():
+    months = pd.date_range("2001-01-01", periods=60, freq="MS")
+    frame = linked(np.random.default_rng(0), 60)
+    table = read_table(frame.assign(year=months.year, month=months.strftime("%b").str.upper()))
+    assert (table.times.tolist(), table.units) == (list(range(60)), None)
+
+
+def test_a_few_pairs_among_single_rows_are_no_units():
+    rng = np.random.default_rng(0)
+    family = np.sort(np.append(np.arange(200), rng.choice(200, 30, replace=False)))
+    frame = linked(rng, 230) + 3 * rng.normal(size=(200, 5))[family]
+    assert read_table(frame.assign(id=family)).units is None
+
+
+def test_a_quantity_is_no_unit_for_its_name_or_for_one_rough_column():
+    rng = np.random.default_rng(0)
+    school, age = rng.binomial(18, 0.65, size=2000), rng.integers(20, 65, size=2000)
+    frame = linked(rng, 2000)
+    assert read_table(frame.assign(school=school, a=frame.a + school / 3)).units is None
+    frame = frame.assign(age=age, a=frame.a + age / 9, b=frame.b - age / 9)
+    assert read_table(frame.assign(c=frame.c + 2 * rng.normal(size=65)[age])).units is None
+
+
+def test_rows_that_share_several_numbers_are_clusters_unless_a_series_runs_on():
+    rng = np.random.default_rng(0)
+    town = np.cumsum(rng.random(600) < 0.12)
+    shared = dict(zip(["tax", "air", "park"], rng.normal(size=(3, 600))[:, town], strict=True))
+    houses = (linked(rng, 600, 3) + 3 * rng.normal(size=(600, 3))[town]).assign(**shared)
+    found = learn(houses)
+    assert found.table.times is None
+    assert len({*zip(found.table.units, town, strict=True)}) == len({*town})
+    assert len({*found.table.units}) == len({*town})
+    assert not [edge for edge in found.graph.edges if {edge[0], edge[2]} <= {*shared}]
+    log = read_table(autoregressions(rng, 600).assign(**shared))
+    assert (log.times is None, log.units) == (False, None)
+
+
+def test_two_switches_among_noise_are_a_series():
+    rng = np.random.default_rng(0)
+    pump, fan = (rng.random((2, 1000)) < 0.03).cumsum(axis=1) % 2
+    assert read_table(linked(rng, 1000, 3).assign(pump=pump, fan=fan)).times is not None
 
 
 @pytest.mark.parametrize("share", [0.05, 0.5, 1])

@@ -24,15 +24,25 @@ _CALENDAR = re.compile(
     r"(?:is_?)?(?:season|holiday|week_?(?:day|end)|work(?:ing)?_?day|dow|day_?of_?\w+)",
     re.IGNORECASE,
 )
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    name[:length]: number
+    for number, name in enumerate(_MONTH_NAMES.split(), start=1)
+    for length in (3, 4, None)
+}
 _SLACK = 0.25
 """The share of a step by which a reading may be early or late. Months differ by a tenth."""
 
 
 class Clock(NamedTuple):
-    """One column, or a coarse and a fine one, that runs in even steps."""
+    """One column, or a coarse and a fine one, that runs in steps."""
 
     names: tuple[str, ...]
     steps: Steps
+    even: bool = True
+    """If not, the steps are a panel's waves, counted in their order."""
 
     @property
     def length(self) -> int:
@@ -60,7 +70,7 @@ def is_calendar(table: Table, name: str) -> bool:
 
 
 def readings(table: Table, name: str) -> Floats | None:
-    """A column's numbers or days, unless it holds text."""
+    """A column's numbers, days or months, unless it holds other text."""
     column = table[name]
     if isinstance(column, Continuous):
         return column.values
@@ -68,6 +78,8 @@ def readings(table: Table, name: str) -> Floats | None:
         values = np.array(column.states, "datetime64[ms]").astype(np.float64) / 86_400_000
     elif are_numbers(column.states):
         values = np.array(column.states, np.float64)
+    elif all(months := [_MONTHS.get(state.lower().rstrip(".")) for state in column.states]):
+        values = np.array(months, np.float64)
     else:
         return None
     return np.append(values, np.nan)[column.codes]
@@ -93,16 +105,30 @@ def even_steps(values: Floats, *, dated: bool = False) -> Steps | None:
     return np.append(0, whole.cumsum()).astype(np.int64)[places]
 
 
+def waves(table: Table, only: str | None = None) -> Iterator[Clock]:
+    """Each clock whose steps are uneven, but whose readings are shared by several rows."""
+    for name, values in _complete_readings(table, only):
+        if only in (None, name) and even_steps(values, dated=name in table.dated) is None:
+            distinct, places = levels_of(values)
+            if 1 < len(distinct) <= len(values) / 2:
+                yield Clock((name,), places.astype(np.int64), even=False)
+
+
+def _complete_readings(table: Table, also: str | None) -> Iterator[tuple[str, Floats]]:
+    for name in in_order(name for name in table.names if name == also or is_clock(table, name)):
+        values = readings(table, name)
+        if values is not None and not np.isnan(values).any():
+            yield name, values
+
+
 def clocks(table: Table, only: str | None = None) -> Iterator[Clock]:
     """Each even clock, those with more steps first, and then each with a cyclic one within it."""
     found = []
-    for name in in_order(name for name in table.names if name == only or is_clock(table, name)):
-        values = readings(table, name)
-        if values is not None and not np.isnan(values).any():
-            steps = even_steps(values, dated=name in table.dated)
-            # Two values of `t` are rather a treatment.
-            if steps is not None and (steps.max() > 1 or len(name) > 1 or name == only):
-                found.append(Clock((name,), steps))
+    for name, values in _complete_readings(table, only):
+        steps = even_steps(values, dated=name in table.dated)
+        # Two values of `t` are rather a treatment.
+        if steps is not None and (steps.max() > 1 or len(name) > 1 or name == only):
+            found.append(Clock((name,), steps))
     found.sort(key=lambda clock: -clock.length)
     leading = [clock for clock in found if only in (None, *clock.names)]
     yield from leading

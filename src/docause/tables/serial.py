@@ -3,13 +3,19 @@
 Sorting and stacking make neighbours alike too, but nearby rows stay exchangeable: a row is as like
 the next but one as it is like the next. In a series the likeness fades from the first step on, so
 the variogram (Matheron 1963) rises, or one column leads another.
+
+Groups of uneven size make it rise too, in the columns that each group holds at one value, such as
+its region. Those are a sign of time only where most of the table's columns agree.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.names import in_order
+from docause.tables.codes import levels_of
 from docause.tables.repeats import row_keys
 from docause.tables.table import Categorical, Table
 
@@ -21,38 +27,43 @@ _LEAST_RISE = 0.25
 columns add an eighth to the variance of their correlation (Bartlett 1935)."""
 _SURE, _SURE_LEAD = 4.0, 6.0
 """In standard errors: for all columns together, and for one of up to 500 pairs."""
+_BY_CHANCE = 0.11
+"""What each idle column is expected to add to the sum of those deviates that are beyond 2."""
 _LONGEST_PERIOD = 64
 _LEAST_LEAD = 0.15
 _LEAST_MEMORY, _SMOOTH = 0.08, 0.75
 """Autocorrelations: of a column, and of its changes or its blocks' means. The spacings of sorted
 rows have little, and so have the means of rows that were collected batch by batch."""
 _BLOCKS, _FEWEST_BLOCKS = (4, 12), 50
+_LASTING = 0.5
+"""The autocorrelation that most columns must have, for those that are held to count."""
+_LEAST_HELD, _FEW_VALUES = 0.1, 4
+"""The share of rows that repeat the last, and the range in which any move is to a near value."""
 _CAP = 8
 """Times the median of the squared changes. One normal change in 20 is beyond it."""
 
 
 def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) -> bool:
     """Whether the rows, in this order, are a series. Rows of different `runs` aren't neighbours."""
-    start = max(len(order) - _MOST_ROWS, 0) // 2
-    rows = order[start : start + _MOST_ROWS]
+    rows = middle(order)
     names = in_order(name for name in table.names if name not in table.dated)[:_MOST_COLUMNS]
     if len(rows) < _FEWEST_ROWS or len(names) < 2:
         return False
-    columns = [table[name].take(rows) for name in names]
-    coded = np.array([isinstance(column, Categorical) for column in columns])
-    values = np.array([c.codes if isinstance(c, Categorical) else c.values for c in columns], float)
-    values /= np.fmax.reduce(np.abs(values), axis=1, keepdims=True, initial=1e-300)
+    coded = np.array([isinstance(table[name], Categorical) for name in names])
+    values = scaled_cells(table, names, rows)
     joined = np.diff(runs[rows]) == 0
     if not _is_worth_a_look(values, joined):
         return False
     fresh = np.append(True, np.diff(np.nan_to_num(values)).any(axis=0) | ~joined)
     if not fresh.all() and len(np.unique(row_keys(table.take(rows)))) > 0.9 * fresh.sum():
         values, joined = values[:, fresh], joined[fresh[1:]]  # expanded from counts
-    changes = np.diff(values)
+    own = are_original(values)
+    values, coded = values[own], coded[own]
+    changes, shared = np.diff(values), _belong_to_groups(values, joined)
     if _are_smooth(changes, joined[1:] & joined[:-1]).sum() > 1:
         values, joined = np.where(coded[:, None], values[:, 1:], changes), joined[1:] & joined[:-1]
     keys, inner = _sort_keys(values, coded, joined)
-    sorting, values = values[keys], values[~keys & ~_is_periodic(values)]
+    sorting, values = values[keys], values[~keys & ~shared & ~_is_periodic(values)]
     if len(values) < 2:
         return False
     free = values[_moves_freely(values, sorting, inner)]
@@ -64,6 +75,67 @@ def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) 
     lengths = () if is_sorted else _BLOCKS
     blocks = (_in_blocks(values, joined, n) for n in lengths if len(joined) >= n * _FEWEST_BLOCKS)
     return any(_fades_twice(own[_are_smooth(own, whole)], whole) for own, whole in blocks)
+
+
+def middle(order: NDArray[np.intp]) -> NDArray[np.intp]:
+    """As many rows in a row as it takes to judge an order."""
+    start = max(len(order) - _MOST_ROWS, 0) // 2
+    return order[start : start + _MOST_ROWS]
+
+
+def scaled_cells(table: Table, names: Sequence[str], rows: NDArray[np.intp]) -> Floats:
+    """[column, row] of numbers and codes, none beyond 1."""
+    columns = (table[name].take(rows) for name in names)
+    values = np.array([c.codes if isinstance(c, Categorical) else c.values for c in columns], float)
+    values /= np.fmax.reduce(np.abs(values), axis=1, keepdims=True, initial=1e-300)
+    return values
+
+
+def carried(values: Floats) -> Floats:
+    """With each missing cell at its column's last value."""
+    last = np.maximum.accumulate((values == values) * np.arange(values.shape[1]), axis=1)
+    return np.take_along_axis(values, last, axis=1)
+
+
+def are_original(values: Floats) -> Mask:
+    """The columns that don't rise and fall just as an earlier one does, like its logarithm."""
+    signs = np.sign(np.nan_to_num(np.diff(values)))
+    shared = np.abs(signs @ signs.T)
+    same = (shared == shared.diagonal()) & (shared == shared.diagonal()[:, None])
+    turns = np.abs(signs.sum(axis=1)) < 0.9 * shared.diagonal()
+    return np.asarray(~(np.tril(same, -1).any(axis=1) & turns))
+
+
+def are_held(values: Floats) -> Mask:
+    """The columns that stay at a value for a while and then jump, unlike a drift that is rounded.
+
+    Stays at the commonest value, such as a day's rain of 0, don't count.
+    """
+    held = (values[:, 1:] == values[:, :-1]).mean(axis=1) > _LEAST_HELD
+    for place in np.flatnonzero(held):
+        ranks = levels_of(values[place][values[place] == values[place]])[1]
+        steps = ((moves := np.abs(np.diff(ranks))) == 1).sum()
+        creeps = ranks.max() > _FEW_VALUES and 2 * steps > np.count_nonzero(moves)
+        stays = (moves == 0) & (ranks[1:] != np.bincount(ranks).argmax())
+        held[place] = stays.sum() > steps and not creeps
+    return np.asarray(held)
+
+
+def _belong_to_groups(values: Floats, joined: Mask) -> Mask:
+    """The held columns that mark a few batches, or at whose changes another column jumps too.
+
+    Switches each keep their own time. In a log whose readings are refreshed together, most columns
+    have a memory.
+    """
+    memories = np.abs(_memories(_standardised(values), joined))
+    if (memories > _LASTING).sum() > (memories > 1e-9).sum() / 2:
+        return np.zeros(len(values), bool)
+    sizes = np.abs(np.diff(values))
+    moved = (sizes > 0) - (sizes > 0).mean(axis=1, keepdims=True)
+    together = moved @ _standardised(sizes).T > _SURE * np.linalg.norm(moved, axis=1)[:, None]
+    np.fill_diagonal(together, False)
+    batches = (sizes > 0).sum(axis=1) <= _FEW_VALUES
+    return np.asarray(are_held(values) & (together.any(axis=1) | batches))
 
 
 def _is_worth_a_look(values: Floats, joined: Mask) -> bool:
@@ -106,8 +178,7 @@ def _fades_twice(values: Floats, joined: Mask) -> bool:
     if len(values) < 2 or not (fading := _fading(values, joined)).any():
         return False
     seen = values[fading] == values[fading]
-    last = np.maximum.accumulate(seen * np.arange(seen.shape[1]), axis=1)
-    own = _standardised(np.take_along_axis(values[fading], last, axis=1))
+    own = _standardised(carried(values[fading]))
     first = np.linalg.eigh(own @ own.T)[1][:, -1]
     rest = np.where(seen, own - np.outer(first, first @ own), np.nan)
     return bool(_fading(rest, joined, most=True).any())
@@ -139,7 +210,8 @@ def _fading(values: Floats, joined: Mask, *, most: bool = False) -> Mask:
         return none
     own = _standardised(rises[fading])
     variance = max(np.abs(own @ own.T).sum() / count, fading.sum())
-    return fading if deviates[fading].sum() > _SURE * np.sqrt(variance) else none
+    beyond_chance = deviates[fading].sum() - _BY_CHANCE * (~fading).sum()
+    return fading if beyond_chance > _SURE * np.sqrt(variance) else none
 
 
 def _standardised(values: Floats) -> Floats:

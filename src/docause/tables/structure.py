@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.errors import InputError
 from docause.base.names import in_order
-from docause.tables.clocks import Clock, Steps, clocks, is_cyclic, readings
+from docause.tables.clocks import Clock, Steps, clocks, is_cyclic, readings, waves
 from docause.tables.codes import count_of
 from docause.tables.columns import MAX_STATES
 from docause.tables.dates import date_text
@@ -17,15 +18,17 @@ from docause.tables.numbers import number_text
 from docause.tables.options import TableOptions
 from docause.tables.repeats import are_distinct, first_copies
 from docause.tables.serial import is_serial
+from docause.tables.stretches import stretches
 from docause.tables.table import Categorical, Continuous, Table
 from docause.tables.units import (
     ALIKE,
+    MANY_UNITS,
     Grouping,
     clusters,
     grouping_of,
-    groupings,
     has_many_units,
     likeness,
+    panel_units,
     standard_numbers,
 )
 
@@ -60,7 +63,7 @@ def with_structure(
     if options.time is not None:
         _check_time(table, options.time)
     slipped: list[tuple[Grouping, Clock]] = []
-    for clock in clocks(table, options.time):
+    for clock in chain(clocks(table, options.time), waves(table, options.time)):
         found = _along(table, clock, unit, wide, slipped, stated=bool(options.time))
         if found is not None and (found.unit or not slipped):
             return found
@@ -87,7 +90,8 @@ def dependence(table: Table) -> str | None:
     if table.units is not None and has_many_units(table):
         values = standard_numbers(table, but=[str(table.unit)])
         if (likeness(values, table.units) > ALIKE).any():
-            return f"rows with the same {table.unit or 'run of the clock'!r} are alike"
+            group = f"with the same {table.unit!r}" if table.unit else "of the same group"
+            return f"rows {group} are alike"
     if table.times is not None and is_serial(table, np.argsort(places_in_time(table)), runs):
         along = f" along {table.time!r}" if table.time else ""
         return f"the rows follow on from each other{along}"
@@ -166,19 +170,21 @@ def _along(
         if stated or _SHORTEST_RUN <= rows >= count / 2:
             return _with_time(table, clock.names, clock.steps)
         return None
-    candidates = [unit] if unit else [*groupings(table, wide, -(-rows // count))]
-    candidates.sort(key=lambda one: (not one.named, one.levels))
+    candidates = [unit] if unit else panel_units(table, wide, clock.steps)
     if unit is None and not is_cyclic(table, clock.names[0]):
         runs = np.append(0, np.cumsum(np.diff(clock.steps) <= 0))
-        if runs[-1] < rows / _SHORTEST_RUN:
-            candidates.append(Grouping("", runs.astype(np.int32), int(runs[-1]) + 1, stated))
+        levels = int(runs[-1]) + 1
+        # Short runs come by chance too, but not so that each has every step.
+        if runs[-1] < rows / _SHORTEST_RUN or MANY_UNITS <= levels == rows / count:
+            candidates.append(Grouping("", runs.astype(np.int32), levels, stated))
     for one in candidates:
         # A grid that is mostly filled has no two rows in one place by chance.
         least = 0 if stated and (one.named or unit) else 0.3 if one.named or unit else 0.7
+        least = least if clock.even else 0.7
         if not least <= rows / (one.levels * count) <= 1 + _SLIPS or one.name in clock.names:
             continue
         if are_distinct(places := one.codes.astype(np.int64) * count + clock.steps):
-            return _with_time(_with_unit(table, one), clock.names, clock.steps)
+            return _with_time(_with_unit(table, one), clock.names, clock.steps, even=clock.even)
         if one.name and (one.named or unit) and count_of(places) > (1 - _SLIPS) * rows > count:
             slipped.append((one, clock))
     return None
@@ -195,6 +201,9 @@ def _in_order(table: Table, time: str | None, files: NDArray[np.integer]) -> Tab
     else:
         runs = np.zeros(len(table), np.intp)
     order = np.argsort(runs, kind="stable") if values is None else np.lexsort([values, runs])
+    if name is None and table.units is None and (codes := stretches(table, runs)) is not None:
+        note = f"the rows come in {count_of(codes):,} groups that each share several columns"
+        return replace(_noted(table, f"{note}, so each group is a unit ({_SWITCH})"), units=codes)
     if time is not None and values is not None:
         _check_distinct(table, time, order, runs, values)
     elif not is_serial(table, order, runs):
@@ -241,7 +250,7 @@ def _with_time(table: Table, names: Sequence[str], steps: Steps, *, even: bool =
     elif even:
         note = f"the time is {along}, with {count_of(steps):,} steps ({_SWITCH})"
     else:
-        note = f"the time is {along}; its steps are uneven, so each row counts as one ({_SWITCH})"
+        note = f"the time is {along}; its steps are uneven, so each counts as one ({_SWITCH})"
     return replace(_noted(table, note), time=names[0] if names else None, times=steps)
 
 

@@ -121,7 +121,7 @@ class Table:
     unit: str | None = None
     """The column that says of whom each row was taken, if one does. It may be set aside."""
     units: NDArray[np.int32] | None = None
-    """Each row's unit, as a code. Without a column, each run of the clock is a unit."""
+    """Each row's unit, as a code. Without a column, a clock's runs or shared values gave it."""
     blocks: Blocks | None = None
     """All rows, if these are only a sample of them."""
 

@@ -1,32 +1,37 @@
 """The columns whose codes repeat and whose rows are alike: stores, patients, firms."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.names import in_order
-from docause.tables.clocks import is_calendar, is_clock
+from docause.tables.clocks import Steps, is_calendar, is_clock
 from docause.tables.codes import count_of, levels_of
-from docause.tables.table import Categorical, Column, Table
+from docause.tables.table import Categorical, Column, Continuous, Table
 
 UnitCodes = NDArray[np.int32]
 
 MANY_UNITS = 10
 """With fewer, the unit is a category like any other."""
 
-_UNNAMED_UNITS = 30
+UNNAMED_UNITS = 30
 """The levels from which a column with any name may be a unit. Few true categories have so many."""
-_UNIT_NAME = re.compile(
-    r"(?i:(?:.*[\W_])?id|(?:subject|participant|patient|person|individual|user|customer|household"
-    r"|firm|company|store|shop|school|classroom|hospital|clinic|site|village|cluster|unit|machine"
-    r"|device|animal|batch)(?:[ _.]?(?:id|no|number|code|name))?)|.*[a-z](?:Id|ID)"
+_KINDS = (
+    "subject|participant|patient|person|individual|user|customer|household|firm|company|store|shop"
+    "|school|classroom|hospital|clinic|site|village|cluster|unit|machine|device|animal|batch"
 )
+_UNIT_NAME = re.compile(
+    rf"(?i:(?:.*[\W_])?id|(?:{_KINDS})(?:[ _.]?(?:id|no|number|code|name))?)|.*[a-z](?:Id|ID)"
+)
+_ENOUGH_ROWS = 500
 ALIKE = 4.0
 """In standard errors. One of fifty columns is beyond it by chance in one table of 600."""
+_LEAST_COMPANY = 1.5
+"""The size of the average row's group. Below it, most rows are alone, and show nothing within."""
 _LEAST_SHARE = 0.05
 """Of a column's variance, that the codes of a column with any name must explain."""
 
@@ -55,27 +60,52 @@ def grouping_of(column: Column) -> Grouping:
     return grouping(column.name, _cells(column), column.missing)
 
 
-def groupings(table: Table, wide: Mapping[str, Grouping], fewest: int) -> Iterator[Grouping]:
-    """The columns of codes that repeat, with at least `fewest` levels unless named as units.
+def panel_units(table: Table, wide: Mapping[str, Grouping], steps: Steps) -> list[Grouping]:
+    """The columns that may tell apart the rows of one step, the likeliest first.
+
+    A number that is constant within units does so too, so codes that follow each other come first.
+    """
+    together = np.flatnonzero(steps == np.bincount(steps).argmax())[:_ENOUGH_ROWS]
+
+    def differs(column: Column) -> bool:
+        cells = _cells(column)
+        return len(np.unique(cells[together])) > 0.7 * len(together) and _are_whole(cells)
+
+    def rank(one: Grouping) -> tuple[bool, int, float]:
+        numeric = one.name in table and isinstance(table[one.name], Continuous)
+        return not one.named, one.levels, float(np.ptp(_cells(table[one.name]))) if numeric else 0
+
+    return sorted(_groupings(table, wide, differs), key=rank)
+
+
+def have_company(codes: NDArray[np.integer]) -> bool:
+    """Whether the groups are more than single rows with a few pairs among them."""
+    sizes = np.bincount(codes)
+    return bool(sizes @ sizes >= _LEAST_COMPANY * len(codes))
+
+
+def _groupings(
+    table: Table, wide: Mapping[str, Grouping], holds_codes: Callable[[Column], bool]
+) -> Iterator[Grouping]:
+    """The columns that repeat, of those that are named as units or hold codes.
 
     `wide` holds the text with too many levels for a column of states.
     """
     targets = {name for regime in table.regimes for name in regime.cut + regime.shifted}
     named = {name for name in table.names if _UNIT_NAME.fullmatch(name)}
-    coded = [c.name for c in table.columns if c.name in named or _holds_codes(c, fewest)]
+    coded = [c.name for c in table.columns if c.name in named or holds_codes(c)]
     for name in in_order({*coded, *wide} - targets):
         if name in wide or not (is_clock(table, name) or is_calendar(table, name)):
             one = wide.get(name) or grouping_of(table[name])
-            if 1 < one.levels < 0.9 * len(table):
+            if 1 < one.levels < 0.9 * len(table) and have_company(one.codes):
                 yield one
 
 
 def clusters(table: Table, wide: Mapping[str, Grouping]) -> list[Grouping]:
     """The groupings whose rows are alike, coarsest first, each beyond what the others explain."""
     found = []
-    for one in groupings(table, wide, _UNNAMED_UNITS):
-        sizes = np.bincount(one.codes)
-        even = one.levels >= _UNNAMED_UNITS and sizes.std() < 0.5 * sizes.mean() + 1
+    for one in _groupings(table, wide, _holds_many_codes):
+        even = one.levels >= UNNAMED_UNITS and _are_even(one)
         if one.levels >= MANY_UNITS if one.named else even or one.name in wide:
             found.append(one)
     kept: list[Grouping] = []
@@ -84,9 +114,8 @@ def clusters(table: Table, wide: Mapping[str, Grouping]) -> list[Grouping]:
         if kept and not one.named:
             break
         values = standard_numbers(table, but=names) if values is None else values
-        if (alike := likeness(values, one.codes) > ALIKE).any() and (
-            one.named or _is_rough(values[alike], one)
-        ):
+        alike = likeness(values, one.codes) > ALIKE
+        if alike.any() and _is_no_quantity(table, values[alike], one):
             kept.append(one)
             values = values - group_means(values, one.codes)[:, one.codes]
     return kept
@@ -131,26 +160,43 @@ def _cells(column: Column) -> NDArray[np.generic]:
     return column.codes if isinstance(column, Categorical) else column.values
 
 
-def _holds_codes(column: Column, fewest: int) -> bool:
+def _are_whole(cells: NDArray[Any]) -> bool:
+    return not (cells % 1).any()
+
+
+def _holds_many_codes(column: Column) -> bool:
     """States, or whole numbers that nearly fill their range."""
     if isinstance(column, Categorical):
-        return len(column.states) >= fewest
-    if not all(value.is_integer() for value in column.values[:4].tolist()):
+        return len(column.states) >= UNNAMED_UNITS
+    values = column.values
+    if not (_are_whole(values[:4]) and UNNAMED_UNITS <= np.ptp(values) + 1 <= len(values) / 2):
         return False
-    values, span = column.values, np.ptp(column.values) + 1
-    if not fewest <= span <= len(values) / 2 or (values % 1).any():
+    if not _are_whole(values):
         return False
     return bool((np.bincount((values - values.min()).astype(np.intp)) > 0).mean() > 0.9)
 
 
-def _is_rough(values: Floats, one: Grouping) -> bool:
-    """Whether the means of neighbouring codes are unrelated in some column (von Neumann's ratio).
+def _are_even(one: Grouping) -> bool:
+    sizes = np.bincount(one.codes)
+    return bool(sizes.std() < 0.5 * sizes.mean() + 1)
+
+
+def _is_no_quantity(table: Table, values: Floats, one: Grouping) -> bool:
+    """Whether the means of neighbouring codes are unrelated in most columns (von Neumann's ratio).
 
     What a quantity causes changes smoothly with it, so little is left between neighbours but noise.
+    A name such as `school` may stand for years of school too, which are unevenly spread.
     """
-    means = group_means(values, one.codes)
-    noise = (values - means[:, one.codes]).var(axis=1) * len(one.codes)
-    noise *= np.mean(1 / np.bincount(one.codes)) / (len(one.codes) - one.levels)
-    jumps = np.mean(np.diff(means) ** 2, axis=1) / 2
-    beyond_noise = jumps > noise * (1 + ALIKE * np.sqrt(3 / one.levels)) + _LEAST_SHARE
-    return bool((beyond_noise & (jumps - noise > (means.var(axis=1) - noise) / 2)).any())
+    numeric = one.name in table and isinstance(table[one.name], Continuous)
+    if one.named and (not numeric or _are_even(one) or not re.fullmatch(_KINDS, one.name.lower())):
+        return True
+    sizes, means, gaps = np.bincount(one.codes), group_means(values, one.codes), one.levels - 1
+    noise = np.square(values - means[:, one.codes]).sum(axis=1) / (len(table) - one.levels)
+    weights = 1 / (1 / sizes[1:] + 1 / sizes[:-1])
+    jumps = (np.diff(means) ** 2 @ weights - gaps * noise) / (2 * weights.sum())
+    spread = ((means - values.mean(axis=1, keepdims=True)) ** 2 @ sizes - gaps * noise) / len(table)
+    chance = ALIKE * np.sqrt(3 * gaps) * noise / (2 * weights.sum())
+    rough = jumps > spread / 2
+    return bool(
+        rough.mean() >= 0.5 and (one.named or (rough & (jumps > chance + _LEAST_SHARE)).any())
+    )
