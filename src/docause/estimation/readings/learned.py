@@ -152,7 +152,7 @@ def across_readings(
     result = spanned(cases, query)
     if any(map(is_exact, result.rows)) and not _ruled_out(support, query):
         result = with_resolution(result, _association(support, query, answer_on))
-    elif all(case.null for case in cases) and not _ruled_out(support, query):
+    elif all(case.null for case in cases) and not (found.lags or _ruled_out(support, query)):
         note = "by the learned arrows the outcome is among the cause's own causes"
         result = replace(result, notes=[*result.notes, note])
     plain = graph_assumptions(Graph(), query)[: 1 if support.best.kind == "cpdag" else None]
@@ -161,7 +161,7 @@ def across_readings(
     settled = result.identified or result.reason not in ("graph", "hidden cause")
     return replace(
         result,
-        assumptions=["no feedback loops", *assumed],
+        assumptions=["no feedback loops" + " within one step" * bool(found.lags), *assumed],
         questions=[] if settled else orders().questions(),
         caveats=list(found.caveats) if result.readings or not result.identified else [],
     )
