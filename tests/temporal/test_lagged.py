@@ -217,6 +217,23 @@ def test_categories_are_not_joined_by_their_units_levels():
     assert {*map(frozenset, sure_links(docause.learn(rows)))} == {frozenset("ab"), frozenset("bd")}
 
 
+@pytest.mark.parametrize("kind", ["walks", "trends", "seasons"])
+def test_a_given_graph_without_lags_gets_no_spurious_regression(kind):
+    held = 0
+    for seed in range(10):
+        rows = unrelated(kind, np.random.default_rng(seed))
+        rows = rows.assign(x=rows.a - rows.a.median(), y=rows.b + 2 * rows.a)[["date", "x", "y"]]
+        found = docause.ask("x -> y", EFFECT, data=rows)
+        held += covers(found, 2) and np.ptp(found.interval) < 1
+    assert held >= 8
+
+
+def test_feedback_over_time_is_not_assumed_away():
+    found = docause.ask(feedback(0), EFFECT)
+    assert "no feedback loops within one step" in found.assumptions
+    assert "own causes" not in str(found.notes)
+
+
 def test_a_long_cycle_is_written_out():
     steps = np.arange(14_600)
     values = np.random.default_rng(0).normal(size=(2, 14_600)) + np.sin(steps * np.pi / 730)

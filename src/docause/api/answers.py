@@ -57,11 +57,12 @@ def answer_model(
     elif table is None:
         found = answer(model, query, seed=seed, settings=settings)
     else:
-        from docause.estimation.temporal.confounding import with_curves_in_time
+        from docause.estimation.temporal.confounding import allowing_for_time
 
-        graph, rows = with_curves_in_time(known.graph, query, table)
+        graph, rows = allowing_for_time(known.graph, query, table)
         found = answer(graph, query, table=rows, seed=seed, settings=settings)
         found = _across_repairs(found, Discovery(graph, table=rows), query, seed, settings)
+        table = replace(table, notes=rows.notes)
     if table is not None:
         alone = [INDEPENDENT_ROWS] * (table.times is None and table.units is None)
         assumed, notes = [*found.assumptions, *alone], [*table.notes, *found.notes]

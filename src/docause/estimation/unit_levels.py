@@ -1,7 +1,7 @@
 """A unit as a confounder, for the estimators that can't give each unit an intercept.
 
-Given its unit's own level of a variable, that variable says nothing more of the unit (Mundlak
-1978). So one covariate for each cause, mediator and instrument stands in for any number of units,
+Given its unit's own level of a variable, that variable says nothing more of the unit.
+So one covariate for each cause, mediator and instrument stands in for any number of units,
 and along straight lines the result is the within estimate.
 """
 

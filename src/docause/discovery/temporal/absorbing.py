@@ -110,14 +110,21 @@ def without_terms(table: Table, terms: Floats, but: Collection[str]) -> Table:
 
 
 def as_factors(table: Table, names: Sequence[str], terms: Floats, kind: str) -> list[HiddenFactor]:
-    """The few curves in the span of the [term, row] that these columns follow."""
+    """The few curves in the span of the [term, row] that these columns follow.
+
+    They are the canonical variates. Beside its cause's curve, what an effect
+    follows on its own may seem small, yet it is just what confounds the two.
+    """
     if not len(terms) or not names:
         return []
     values = np.concatenate([column_basis(table[name]) for name in names])
     values -= values.mean(axis=1, keepdims=True)
     owners = np.repeat(names, [len(column_basis(table[name])) for name in names])
     fitted = np.array([_fitted(terms, own) for own in values])
-    _, sizes, curves = np.linalg.svd(fitted, full_matrices=False)
+    scatter = np.atleast_2d(np.cov(values - fitted))
+    scatter += np.diag(scatter.diagonal() * len(values) / len(table) + 1e-6)
+    whitened = np.linalg.solve(np.linalg.cholesky(scatter), fitted)
+    _, sizes, curves = np.linalg.svd(whitened, full_matrices=False)
     noise = np.sqrt(len(terms)) + np.sqrt(len(values))
     curves = curves[: np.clip((sizes > noise).sum(), 1, _MOST_CURVES)] * np.sqrt(len(table))
     factors = []

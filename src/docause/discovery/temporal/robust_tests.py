@@ -1,7 +1,7 @@
 """A second test of each drawn edge, for what a score or a test of independent rows can't know.
 
 Noise may swell and fade or drift, and a category keeps a trace of its unit and its season. So each
-family is fitted within groups, with errors that allow for any spread (MacKinnon and White 1985) and
+family is fitted within groups, with errors that allow for any spread (HC3) and
 for dependence between neighbouring rows.
 """
 
