@@ -234,6 +234,20 @@ def test_feedback_over_time_is_not_assumed_away():
     assert "own causes" not in str(found.notes)
 
 
+@pytest.mark.parametrize("steps", [5, 8])
+def test_a_short_panel_does_not_bias_the_response(steps):
+    rng = np.random.default_rng(0)
+    level, (x, y) = rng.normal(size=3000), rng.normal(size=(2, steps + 20, 3000))
+    for t in range(1, len(x)):
+        x[t] += 0.5 * x[t - 1] - 0.2 * y[t - 1] + level
+        y[t] += 0.5 * y[t - 1] + 0.5 * x[t - 1] + 2 * level
+    t, firm = np.divmod(np.arange(3000 * steps), 3000)
+    rows = {"firm": firm, "t": t, "x": x[20:].ravel(), "y": y[20:].ravel()}
+    found = docause.ask('"x:1" -> x; "x:1" -> y; "y:1" -> y; "y:1" -> x', EFFECT, data=rows)
+    assert found.value == pytest.approx(1, abs=0.15)
+    assert covers(found, 1)
+
+
 def test_a_long_cycle_is_written_out():
     steps = np.arange(14_600)
     values = np.random.default_rng(0).normal(size=(2, 14_600)) + np.sin(steps * np.pi / 730)

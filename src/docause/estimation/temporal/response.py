@@ -23,7 +23,7 @@ from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.clocks import is_calendar
 from docause.tables.table import Categorical, Column, Table
-from docause.tables.units import has_many_units
+from docause.tables.units import group_means, has_many_units
 
 _QUARTILES = (0.25, 0.5, 0.75)
 _CALENDAR_KNOTS = tuple(np.arange(1, 24) / 24)
@@ -158,7 +158,7 @@ class Autoregression:
         for term, target in enumerate(self.places[name].tolist()):
             both = np.concatenate([whole[term : term + 1], whole[size:]])
             line = self._line(both, rows)
-            slopes = self._unbiased(line.coefficients, both, rows)[: len(inputs)]
+            slopes = line.coefficients[: len(inputs)]
             errors = held_out(line, np.ones(len(rows)), clusters)
             equations.append(_Equation(rows, line, errors, target, places, slopes))
         return equations
@@ -169,17 +169,38 @@ class Autoregression:
         groups = [units, times] if has_many_units(self.table) else [units]
         factors = [numbered(own[rows]) for own in groups if own is not None]
         levels = FixedEffects(factors or [np.zeros(len(rows), np.intp)], np.ones(len(rows)))
-        terms = np.array([levels.net(own) for own in terms])
-        return WeightedLeastSquares(terms[1:].T, terms[0])
+        raw, terms = terms, np.array([levels.net(own) for own in terms])
+        if units is None or times is None or not has_many_units(self.table):
+            return WeightedLeastSquares(terms[1:].T, terms[0])
+        return _by_earlier_rows(terms, raw, factors[0], times[rows])
 
-    def _unbiased(self, slopes: Floats, terms: Floats, rows: NDArray[np.intp]) -> Floats:
-        """The split-panel jackknife (Dhaene and Jochmans 2015), for the bias of short series."""
-        times = self.table.times
-        if not has_many_units(self.table) or times is None or np.ptp(times[rows]) < 5:
-            return slopes
-        early = times[rows] <= np.median(times[rows])
-        halves = [self._line(terms[:, own], rows[own]).coefficients for own in (early, ~early)]
-        return np.asarray(np.where(np.all(halves, axis=0), 2 * slopes - np.mean(halves, 0), slopes))
+
+def _by_earlier_rows(
+    terms: Floats, raw: Floats, units: NDArray[np.intp], times: NDArray[np.int64]
+) -> WeightedLeastSquares:
+    """A unit's mean holds its later noise, which biases the lags of a short panel (Nickell 1981).
+
+    So each row is taken less the mean of its unit's later rows, and is instrumented by its own
+    level and its departure from the earlier rows, which that noise can't have touched.
+    """
+    order = np.lexsort((times, units))
+    back, sizes = np.argsort(order), np.bincount(units)[units]
+    before = (np.arange(len(order)) - np.searchsorted(units[order], units[order]))[back]
+    after = sizes - before - 1
+    running = np.pad(terms[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    earlier = running[:, back] - running[:, back - before]
+    later = running[:, back + after + 1] - running[:, back + 1]
+    forward = (terms - later / np.maximum(after, 1)) * np.sqrt(after / (after + 1))
+    backward = (terms - earlier / np.maximum(before, 1)) * (before > 0)
+    periods = numbered(times)
+    levels = raw - group_means(raw, periods)[:, periods]
+    instruments = np.concatenate([backward[1:], levels[1:], levels[1:] * (before == 0)]) * (
+        after > 0
+    )
+    predicted = forward[1:].T - WeightedLeastSquares(instruments.T, forward[1:].T).residuals
+    line = WeightedLeastSquares(predicted, forward[0])
+    line.residuals = forward[0] - line.coefficients @ forward[1:]
+    return line
 
 
 @dataclass(frozen=True, eq=False)
