@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from docause import InputError
+from docause import InputError, learn
+from docause import ask as ask_any
 from docause.estimation.absorbing import FixedEffects
 from docause.estimation.clusters import held_out
 from docause.estimation.cross_fitting import CrossFit
@@ -162,6 +163,19 @@ def test_a_roll_out_never_gets_two_way_fixed_effects_nor_an_effect_on_the_untrea
     with pytest.raises(InputError, match="fixed-effects can't give"):
         ask(TWO_WAY, rows, settings=AskSettings(estimator="fixed-effects"))
     assert ask(TWO_WAY, rows, EFFECT + " among x=0").value is None
+
+
+def test_a_roll_out_is_imputed_though_the_learned_graph_has_lags():
+    rows, truth = roll_out(np.random.default_rng(0), count=60)
+    frame = {"store": rows.units, "year": rows.times, "x": rows["x"].codes, "y": rows["y"].values}
+    found = learn(frame)
+    assert found.lags
+    assert ask_any(found, EFFECT).value == pytest.approx(truth, abs=0.6)
+    backwards = "E(y | do(x=0)) - E(y | do(x=1))"
+    later = ask_any(found, backwards, horizon=2)
+    assert later.interval[0] < -np.mean([9 / 3, 9 / 6, 9 / 9]) < later.interval[1] < 0
+    with pytest.raises(InputError, match="too long for this roll-out"):
+        ask_any(found, EFFECT, horizon=20)
 
 
 def test_a_single_cluster_gives_no_interval():

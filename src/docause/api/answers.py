@@ -19,7 +19,7 @@ from docause.estimation.answer import Answer
 from docause.estimation.answering import answer
 from docause.estimation.readings.spanning import Case, spanned
 from docause.estimation.settings import AskSettings
-from docause.estimation.temporal.paths import takes_time
+from docause.estimation.temporal.paths import check_horizon, takes_time
 from docause.graphs.graph import Graph
 from docause.identification.query import Query
 
@@ -80,6 +80,13 @@ def answer_model(
 def _over_time(
     known: Discovery, query: Query, seed: int, settings: AskSettings, horizon: int | None
 ) -> Answer | None:
+    check_horizon(horizon)
+    if known.support is not None and known.table is not None and known.table.times is not None:
+        from docause.estimation.temporal.roll_outs import roll_out_answer
+
+        rolled = known.lags or horizon is not None
+        if rolled and (found := roll_out_answer(known, query, seed, settings, horizon)):
+            return found
     if horizon is None and (known.table is None or not takes_time(known.graph, query)):
         return None
     from docause.estimation.temporal.answering import answer_over_time

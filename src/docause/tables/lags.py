@@ -50,7 +50,8 @@ def with_lags(table: Table, names: Iterable[str]) -> Table:
     check_past(table, lags[-1], len(whole))
     rows, kept = dict(zip(lags, earlier[:, whole], strict=True)), table.take(whole)
     past = [replace(table[name].take(rows[lag]), name=lagged(name, lag)) for name, lag in pairs]
-    return replace(kept, columns=(*kept.columns, *past))
+    unlagged = table if table.unlagged is None else table.unlagged
+    return replace(kept, columns=(*kept.columns, *past), unlagged=unlagged)
 
 
 def check_past(table: Table, lag: int, rows: int) -> None:

@@ -124,6 +124,8 @@ class Table:
     """Each row's unit, as a code. Without a column, a clock's runs or shared values gave it."""
     blocks: Blocks | None = None
     """All rows, if these are only a sample of them."""
+    unlagged: "Table | None" = field(default=None, repr=False)
+    """If lags were added, the table before that, which still has the rows that lack a past."""
 
     def __post_init__(self) -> None:
         if repeated := [name for name, times in Counter(self.names).items() if times > 1]:
@@ -190,6 +192,7 @@ class Table:
             times=None if self.times is None else self.times[rows],
             units=None if self.units is None else self.units[rows],
             blocks=None,
+            unlagged=None,
         )
 
     def to_polars(self) -> "pl.DataFrame":

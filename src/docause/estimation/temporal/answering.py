@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
-from docause.base.errors import InputError, LimitError
+from docause.base.errors import InputError
 from docause.base.names import in_order, lagged, split_lag
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer, Row
@@ -26,8 +25,6 @@ from docause.identification.query import Query
 from docause.tables.lags import earlier_rows, with_lags
 from docause.tables.structure import dependence
 from docause.tables.table import Categorical, Continuous, Table
-
-MAX_HORIZON = 100_000
 
 _ASSUMED = (
     "each step follows from those before it in the same way throughout, and what lies between "
@@ -50,11 +47,6 @@ def answer_over_time(
     None if no horizon is stated and the ordinary estimators serve: no effect takes any time.
     """
     graph, table = found.graph, found.table
-    if horizon is not None:
-        if isinstance(horizon, bool) or not isinstance(horizon, Integral) or horizon < 0:
-            raise InputError(f"horizon must be a whole number from 0 up, not {horizon!r}")
-        if horizon > MAX_HORIZON:
-            raise LimitError(f"horizon is {horizon:,}; the limit is {MAX_HORIZON:,}")
     if horizon is not None and (table is None or table.times is None):
         where = "" if table is None else f"{table.source}: "
         raise InputError(f"{where}a horizon needs rows with a time; name its column with --time")

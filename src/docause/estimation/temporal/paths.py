@@ -1,12 +1,26 @@
 """Paths through time in a lagged graph."""
 
 from collections.abc import Collection
+from numbers import Integral
 
+from docause.base.errors import InputError, LimitError
 from docause.base.names import split_lag
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import reach, reverse
 from docause.identification.ida import envelope
 from docause.identification.query import Query
+
+MAX_HORIZON = 100_000
+
+
+def check_horizon(horizon: int | None) -> None:
+    """Refuse one that is no number of steps."""
+    if horizon is None:
+        return
+    if isinstance(horizon, bool) or not isinstance(horizon, Integral) or horizon < 0:
+        raise InputError(f"horizon must be a whole number from 0 up, not {horizon!r}")
+    if horizon > MAX_HORIZON:
+        raise LimitError(f"horizon is {horizon:,}; the limit is {MAX_HORIZON:,}")
 
 
 def takes_time(graph: Graph, query: Query) -> bool:
