@@ -35,6 +35,16 @@ def judged(answer, truth):
     return np.sqrt(np.mean((values - truth) ** 2)), np.mean((low <= truth) & (truth <= high))
 
 
+def test_a_product_of_long_tailed_covariates_does_not_explode():
+    generator = np.random.default_rng(11)
+    z, x = np.exp(1.5 * generator.normal(size=(4, 600))), 1 * (generator.random(600) < 0.3)
+    truth, units = np.tanh(z[0]) * (z[1] < 1), dict(zip("ABCD", z, strict=True))
+    y = np.tanh(z[2] * z[3]) + x * truth + generator.normal(0, 0.1, 600)
+    rows = docause.ask("A, B, C, D, X -> Y", EFFECT, data=units | {"X": x, "Y": y}, each=units).rows
+    values = [row.if_extrapolated if row.value is None else row.value for row in rows]
+    assert np.abs(values - truth).max() < 1
+
+
 def stepped(data):
     return 1 + 2 * (data["B"] > 0.5) + 1.5 * (data["S"] == "q")
 

@@ -6,7 +6,7 @@ matrix swaps them in and out. Proposals favour terms that fit, so the posterior 
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,15 +26,21 @@ _SETTLED = 20.0
 _PRECISE = 3e-3
 """With less of the variance left than this, a Gram matrix needs double precision."""
 
+_ROUNDING = 30
+"""In units of the last digit: a ridge that keeps collinear terms' Gram matrix positive."""
+
+_REACH = 3
+"""How far a term may go past its fitted values, in multiples of their range."""
+
 _MOST_TERMS = 150
 _FEWEST_ROWS = 8
 """In which a term isn't zero."""
 
 
-def adaptive_splines(rows: Training, lines: Sequence[int], seed: Sequence[int]) -> Ridges:
+def adaptive_splines(products: Products, lines: Sequence[int]) -> Ridges:
     """One chain's draws. Each has the causes and the inputs `lines` as linear terms."""
-    products = Products(rows, np.random.default_rng(seed))
-    fixed: list[Product] = [(BasisTerm("power", place, 1),) for place in (*rows.causes, *lines)]
+    rows, factors = products.rows, products.factors
+    fixed: list[Product] = [(factors.starts[place],) for place in (*rows.causes, *lines)]
     active, slab, drawn = list[Product](), 0.05, list[dict[Product, float]]()
     noises: list[float] = []
     while len(noises) < _MOST_ROUNDS and not _has_settled(noises, len(rows.target)):
@@ -55,8 +61,16 @@ def adaptive_splines(rows: Training, lines: Sequence[int], seed: Sequence[int]) 
     drawn = drawn[-_kept(len(noises)) * _SWEEPS :]
     used = list(dict.fromkeys(product for one in drawn for product in one))
     penalties = np.array([[FLAT, *(one.get(own, math.inf) for own in used)] for one in drawn])
-    terms = [reduce(lambda rest, factor: factor._replace(times=rest), own) for own in used]
-    return Ridges(partial(design, terms=terms), penalties)
+    seen = products.matrix(used)
+    reach = _REACH * np.ptp(seen, axis=0)
+    limits = seen.min(axis=0) - reach, seen.max(axis=0) + reach
+    return Ridges(partial(_design, [*map(factors.term, used)], limits), penalties)
+
+
+def _design(terms: list[BasisTerm], limits: tuple[Floats, Floats], values: Floats) -> Floats:
+    """A product that was slight in every fitted row can be huge in a new one, so it has limits."""
+    matrix = design(values, terms)
+    return matrix.clip(*limits, out=matrix)
 
 
 def _has_settled(noises: Sequence[float], rows: int) -> bool:
@@ -80,6 +94,7 @@ class _Pool:
         matrix -= roots**2 @ matrix / (roots @ roots)
         matrix *= roots[:, None]
         gram = (matrix.T @ matrix).astype(np.float64)
+        gram[np.diag_indices_from(gram)] *= 1 + _ROUNDING * float(np.finfo(matrix.dtype).eps)
         sizes = gram.diagonal() + 1e-9
         self.usable, self.variances = common & (sizes > 1e-6), sizes / len(matrix)
         self.gram = gram / np.sqrt(np.outer(self.variances, self.variances)) / noise
@@ -88,7 +103,7 @@ class _Pool:
 
     def second_moments(self, places: list[int]) -> Floats:
         """Of the coefficients in use, with their terms standardised."""
-        return np.asarray(self.gram[places, 0] ** 2 - self.gram[places, places])
+        return np.asarray(self.gram[places, 0] ** 2 + np.abs(self.gram[places, places]))
 
     def draws(
         self, fixed: int, count: int, prior: Floats, slab: float, generator: np.random.Generator
@@ -106,23 +121,31 @@ class _Pool:
             self._sweep(place)
         free = prior.copy()
         free[active] = -np.inf
+
+        def log_odds(sizes: Floats, shared: Floats) -> Floats:
+            sizes = np.abs(sizes)
+            return np.asarray(shared * shared * half / sizes - np.log(sizes) / 2 + free)
+
+        adding = None  # the odds for an empty slot, until a term comes or goes
         for _ in range(_SWEEPS):
             spare = min(max(len(active) // 2, 6), _MOST_TERMS - len(active))
             slots, empty = active + [0] * spare, math.log(max(spare, 1))
             noises = gumbel(generator, (len(slots), len(gram)))
             for slot, noise in zip(generator.permutation(len(slots)).tolist(), noises, strict=True):
-                sizes, shared = gram.diagonal(), gram[0]
                 if old := slots[slot]:
                     ratios = gram[old] / (pivot := gram[old, old])
-                    sizes, shared = sizes - gram[old] * ratios, shared - gram[old, 0] * ratios
+                    sizes = gram.diagonal() - gram[old] * ratios
+                    shared = gram[0] - gram[old, 0] * ratios
                     sizes[old], shared[old], free[old] = 1 / pivot, ratios[0], prior[old]
-                sizes = np.abs(sizes)
-                odds = shared * shared * half / sizes - np.log(sizes) / 2 + free
+                    odds = log_odds(sizes, shared)
+                else:
+                    odds = adding = log_odds(gram.diagonal(), gram[0]) if adding is None else adding
                 odds[0] = empty
                 slots[slot] = new = int((odds + noise).argmax())
                 free[new] = -np.inf
                 for place in filter(None, (old, new) if new != old else ()):
                     self._sweep(place)
+                    adding = None
             yield (active := list(filter(None, slots)))
 
     def _sweep(self, place: int) -> None:

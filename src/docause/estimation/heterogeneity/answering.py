@@ -155,9 +155,8 @@ def _estimate(
     term.assumptions.append("the regression of the outcome is right")
     term.notes.append("each value is the mean for units with that row's covariates")
     term.notes += [f"by regression on {', '.join(names)}"] * bool(names)
-    found = _each(
-        term, fit, treatments, replace(each, columns=tuple(each[n] for n in names if n in each))
-    )
+    each = replace(each, columns=tuple(each[n] for n in names if n in each))
+    found = _each(term, fit, treatments, each, unknown)
     if query.ratio or sum(query.signs) != 0:
         return found, None, len(fit.rows.target)
     summary = fit.heterogeneity(treatments, query.signs, term.unit, question.confidence)
@@ -193,9 +192,13 @@ def _setting(term: TermRows) -> dict[str, Column]:
 
 
 def _each(
-    term: TermRows, fit: ConditionalMeans, treatments: Sequence[Treatment], each: Table
+    term: TermRows,
+    fit: ConditionalMeans,
+    treatments: Sequence[Treatment],
+    each: Table,
+    rows: list[Row],
 ) -> list[Row]:
-    """The rows of the answer. What they assume and why some are open is left with the term."""
+    """Fills in the `rows`. What they assume and why some are open is left with the term."""
     encoding, size = fit.encoding, len(each)
     unseen = {one.name: own for one in each.columns if (own := encoding.unseen(one)).any()}
     strange = np.any([np.zeros(size, bool), *unseen.values()], axis=0)
@@ -212,7 +215,7 @@ def _each(
             f"the limit is {MAX_PATTERNS}"
         )
     values = encoding.of({column.name: column for column in each.columns}, size)
-    rows, places, lacking = _unknown(term.question, size), places.ravel(), 0
+    places, lacking = places.ravel(), 0
     extrapolating = fit.extrapolates(treatments)
     rare = 0.0 if term.part.unbounded else np.ptp(term.limits) * math.sqrt(2)
     least = np.array([[rare / one.arm.sum()] for one in treatments])

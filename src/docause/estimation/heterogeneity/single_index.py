@@ -15,7 +15,7 @@ from docause.estimation.heterogeneity.training import FLAT, Ridges, Training
 from docause.stats.regression.bases import BasisTerm, design
 from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
 
-_STEPS, _UPDATES = 3, 4
+_STEPS, _UPDATES = 3, 3
 _MOST_COLUMNS = 500
 _KNOTS = (-1.0, 0.0, 1.0, 2.0)
 

@@ -79,7 +79,7 @@ def _frame_cells(rows: Any, source: str) -> dict[str, list[Any]]:
     from docause.tables.frames import named_columns
 
     def listed(column: Any) -> list[Any]:
-        if hasattr(column, "notna"):  # pandas has several kinds of missing value
+        if getattr(column, "hasnans", False):  # pandas has several kinds of missing value
             column = column.astype(object).where(column.notna(), None)
         return list(column)
 
