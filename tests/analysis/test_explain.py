@@ -87,6 +87,13 @@ def test_missing_cells_and_few_later_rows():
     assert holds(found, {"M": 8})
 
 
+def test_a_cause_that_was_constant_until_the_fault_gets_its_share():
+    errors = np.append(np.zeros(300), [3.5, 5.1, 4.2, 6.3, 5.9])
+    rows = {"E": errors, "Y": 2 * errors + np.random.default_rng(0).standard_normal(305)}
+    found = change("E -> Y", data=rows | {"month": np.where(errors, "June", "May")})
+    assert found.shares == pytest.approx({"E": 10, "Y": 0}, abs=1)
+
+
 def test_intervals_allow_for_autocorrelated_rows():
     covered = []
     for seed in range(8):

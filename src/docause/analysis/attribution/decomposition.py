@@ -34,6 +34,8 @@ from docause.tables.table import Categorical, Table
 _CELLS_KEPT = 5_000_000
 _ROWS_FOR_A_SLOPE = 128
 """Of each period, to tell how a redrawn mechanism's slopes differ."""
+_BY_INTERACTION = 0.01
+"""The prior odds that a link's slope was changed by the child's other causes."""
 _DAMPINGS = (1, 0.999, 0.99, 0.9, 0.5, 0)
 _MOST_ROUNDS, _BATCHES = 30, 16
 
@@ -195,7 +197,8 @@ class RowDecomposition:
             sum(1 << n for n in {*parents[children == at].tolist()}) for at in range(len(evidence))
         ]
         odds = np.zeros((len(parents), len(evidence)))
-        for own, parent in zip(odds, parents.tolist(), strict=True):
+        for own, child, parent in zip(odds, children.tolist(), parents.tolist(), strict=True):
+            own[[*members(reach(up[child], up))]] = _BY_INTERACTION
             own[[*members(reach(1 << parent, up))]] = 1
         odds *= (1 + evidence.clip(max=1e6)) ** 2
         odds /= odds.sum(axis=1, keepdims=True)

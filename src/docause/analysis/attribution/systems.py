@@ -67,14 +67,17 @@ def likely_systems(
     """Each with its weight. If they are `unrolled`, `X:1` is X's own past and no cause apart.
 
     The `condition` may be a node. Its edges go, since every mechanism may differ by it anyway.
+    So do the learned edges of the clock, which say when a change came and not why.
     """
     graph = found.graph
-    others = ~graph.node_set([name for name in graph.nodes if name == condition])
-    dags: list[Relation] = [[own & others for own in dag] for dag in _dags(found, seed)]
+    dags, clock = _dags(found, seed), {table.time, *table.dated}
+    when = {condition, *clock} if condition and found.support is not None else {condition}
     unrolled &= table.times is not None
     lags = {n: v for n in graph.nodes if unrolled and (v := split_lag(n)[0]) != n and v in table}
     if found.support is not None:
         dags = _with_weak_edges(graph, dags, table, outcome.variable, lags)
+    others = ~graph.node_set([name for name in graph.nodes if name in when])
+    dags = [[own & others for own in dag] for dag in dags]
     counted = Counter(
         _with_factors(_families(graph, dag, outcome.variable, lags), found) for dag in dags
     )
@@ -93,11 +96,19 @@ def likely_systems(
     period = values_of(whole.columns).get(PERIOD, np.zeros(len(whole), np.int16))
     short = PERIOD in whole and np.bincount(period[rows], minlength=2).min() < _ROWS_OF_A_PERIOD
     decomposition = RowDecomposition(filled, past, seed) if past or short else None
-    if short:
-        rows &= period == np.bincount(period[rows]).argmax()
     kept = in_order(needed) if short else whole.names
-    whole, filled = (own.select(kept).take(rows) for own in (whole, filled))
-    fitted = cache(lambda name, parents: _fitted(whole, filled, name, parents))
+
+    @cache
+    def fitted(name: str, parents: tuple[str, ...]) -> tuple[Mechanism, Mechanism]:
+        """A parent that never varied in the longer period shows its effect only in both."""
+        longer = rows & (period == np.bincount(period[rows]).argmax())
+        varied = (np.ptp(own[longer]) for own in values_of(filled[n] for n in parents).values())
+        used = longer if short and all(varied) else rows
+        family = [n for n in kept if n in (name, *parents, PERIOD)]
+        return _fitted(
+            whole.select(family).take(used), filled.select(family).take(used), name, parents
+        )
+
     systems = []
     for families in tracked(counted):
         mechanisms, rivals = zip(*(fitted(*own) for own in families), strict=True)
