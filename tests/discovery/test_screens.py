@@ -70,6 +70,14 @@ def test_a_control_that_is_not_named_or_misspelt_says_so():
     assert "did you mean 'non-targeting'" in table.notes[0]
 
 
+@pytest.mark.parametrize("control", ["non-targeting", "NTC", "ctrl"])
+def test_a_column_of_guides_that_no_option_names_gets_a_hint(control):
+    rows = {"a": [1.5, 2.5, 3.5], "b": [0.5, 0.1, 0.7], "guide": [control, "a", "b"]}
+    assert f"--shifted guide --control {control}" in docause.learn(rows).notes[0]
+    assert not docause.read_table(rows, shifted="guide", control=control).notes
+    assert not docause.read_table(rows | {"guide": ["a", "b", "c"]}).notes
+
+
 def test_a_low_count_is_a_number_to_the_score_and_a_code_is_not():
     chance = np.random.default_rng(0)
     rows = {f"g{n}": chance.poisson(20, 1000) for n in range(3)}

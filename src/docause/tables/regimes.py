@@ -1,6 +1,7 @@
 """Reading how each row was produced: which variables were set, and under what condition."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,10 @@ from docause.tables.raw import Cells, Labelled, RawColumn, as_text
 from docause.tables.table import Regime
 
 _NO_TARGET = frozenset({"", "-", ".", "na", "n/a", "nan", "none", "null", "\\n"})
+_CONTROL = re.compile(
+    r"(?i)control|ctrl|no[nt]?.?target|scrambl|un(treated|perturbed)|observ|wild|mock|safe|neg"
+    r"|^(nt|ntc|wt|none)(?![a-z])"
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,8 @@ def find_roles(cells: Cells, options: TableOptions, variables: Collection[str]) 
             if name not in claimed and (sign := _sign_of_targets(raw, name, variables)):
                 raise InputError(
                     f"{cells.source}: the column {name!r} {sign}; if it says what was set in each "
-                    "row, name it with --intervened, or else with --categorical or --exclude"
+                    "row, name it with --intervened (--shifted for knock-downs), or else with "
+                    "--categorical or --exclude"
                 )
     return roles
 
@@ -90,7 +96,8 @@ def read_regimes(
     if options.control is not None and options.control not in labels:
         hint = suggestion(options.control, filter(None, labels)) if labels else ""
         notes.append(f"no row of {cells.source} has the control's label {options.control!r}{hint}")
-    return regimes, codes, notes
+    stated = {*roles.names, *options.categorical, *options.exclude}
+    return regimes, codes, [*notes, *_unread_guides(cells, stated, variables)]
 
 
 def _text(cells: Cells, name: str) -> Labelled:
@@ -145,6 +152,24 @@ def _sign_of_targets(raw: RawColumn, name: str, variables: Collection[str]) -> s
         return None
     hint = suggestion(min(parts), (other for other in variables if other != name))
     return f"holds {min(parts)!r}{hint[:-1] if hint.endswith('?') else ', which names no column'}"
+
+
+def _unread_guides(cells: Cells, stated: set[str], variables: Collection[str]) -> Iterator[str]:
+    """A note on each column that holds a control's label and otherwise names other columns. It may
+    also be the arm of a trial, so it stays a variable."""
+    for name, raw in zip(cells.header, cells.columns, strict=True):
+        if (
+            name not in stated
+            and isinstance(raw, Labelled)
+            and 1 < len(raw.labels) <= len(variables) + 1
+        ):
+            others = [label for label in raw.labels if label and label not in variables]
+            if len(others) == 1 and _CONTROL.search(others[0]) and len({*raw.labels} - {""}) > 1:
+                yield (
+                    f"the column {name!r} names other columns, but was read as a variable; if it "
+                    f"says what was knocked down, add --shifted {name} --control {others[0]} "
+                    "(or --intervened, for values that were set)"
+                )
 
 
 def _notes(roles: Roles, options: TableOptions, positions: dict[str, dict[str, str]]) -> list[str]:
