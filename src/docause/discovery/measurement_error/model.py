@@ -84,6 +84,11 @@ class ErrorModel:
         """The true levels' covariance."""
         return self._parts[1]
 
+    @property
+    def causes(self) -> int:
+        """The noisy columns with effects. The rows tell only their errors from their noise."""
+        return len({parent for parent in self.arrows[1].tolist() if parent < self.rows.noisy})
+
     @cached_property
     def score(self) -> float:
         """BIC with the variances' prior."""

@@ -72,8 +72,7 @@ def with_measurement_error(
     order = inner(around) if known.order or any(inner(around)[: len(noisy)]) else ()
     limits = Constraints(inner(known.allowed), inner(known.required), order=order)
     model = search_with_errors(rows, inner(start), limits)
-    causes = len({parent for parent in model.arrows[1].tolist() if parent < len(noisy)})
-    if model.score - rows.cost * causes <= score_without_errors(rows, inner(start)):
+    if model.score - rows.cost * model.causes <= score_without_errors(rows, inner(start)):
         return found, None
     if model.arrows.shape[1] >= sum(map(int.bit_count, inner(start))):
         return found, None  # errors explain edges away, so something else is amiss

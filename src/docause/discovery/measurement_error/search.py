@@ -1,5 +1,6 @@
 """The search for the DAG of an `ErrorModel`. Edges come by score tests and go by Wald tests."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -50,7 +51,14 @@ def restarted(model: ErrorModel, limits: Constraints) -> list[ErrorModel]:
         levels = axes * values.clip(0.02) @ axes.T
         dag = _search(limits)(_score(rows, levels, 1 - _CORRECTED), seed=seed).parents
         models.append(_climbed(started(rows, dag, levels, errors[: rows.noisy]), limits))
-    return sorted(models, key=lambda own: -round(own.score, 4))[:_KEPT]
+
+    def merit(own: ErrorModel) -> float:
+        """A cause has one parameter more. Charged in the climb, that would bar many good steps."""
+        return round(own.score - math.log(rows.count) / 2 * own.causes, 4)
+
+    distinct = {tuple(own.parents): own for own in sorted(models, key=merit)}
+    ranked = sorted(distinct.values(), key=merit, reverse=True)[:_KEPT]
+    return [own for own in ranked if merit(own) > merit(ranked[0]) - rows.noisy]
 
 
 def _climbed(model: ErrorModel, limits: Constraints) -> ErrorModel:
