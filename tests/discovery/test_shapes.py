@@ -197,3 +197,14 @@ def test_a_real_table_with_its_columns_shuffled_apart_has_no_sure_edge(name, dat
     table, generator = docause.read_table(data / "tables" / name), np.random.default_rng(0)
     apart = [table.select([own]).take(generator.permutation(len(table))) for own in table.names]
     assert not sure_edges(docause.learn(Table.of([own.columns[0] for own in apart]), jobs=1))
+
+
+def test_among_many_unrelated_columns_a_chance_correlation_is_no_sure_edge():
+    sure = 0
+    for seed in range(2, 22):
+        found = docause.learn(np.random.default_rng(seed).normal(size=(100, 50)).T, jobs=1)
+        sure += any(found.confidence(a, b) >= 0.9 for a, _, b in found.graph.edges)
+    assert sure <= 1
+    rows = np.random.default_rng(0).normal(size=(50, 100))
+    rows[:, 1] += 1.5 * rows[:, 0]
+    assert docause.learn(rows, jobs=1).presence("0", "1") > 0.9

@@ -59,6 +59,7 @@ GRAPH = (
     Stage(stages.find_factors, _has_rows),
     Stage(stages.prepare_score),
     Stage(stages.search_by_score, _by_score),
+    Stage(stages.price_rare_edges, _by_score, back_to=stages.prepare_score),
     Stage(stages.allow_for_measurement_error, _by_score),
     Stage(stages.heed_measured_cells, _by_score),
     Stage(stages.open_thin_arrows, _by_score),

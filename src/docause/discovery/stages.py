@@ -18,6 +18,7 @@ from docause.discovery.missing_values import missingness
 from docause.discovery.missing_values.structural_em import has_missing_cells
 from docause.discovery.order_search.search import Searched
 from docause.discovery.preparing import jci
+from docause.discovery.preparing.sparseness import further_price
 from docause.discovery.score_based import exact
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import node_set
@@ -83,6 +84,19 @@ def search_by_score(run: Learning) -> None:
     assert run.prepared is not None
     found = run.evidence.best_class(run.prepared.problem, run.settings, run.progress)
     run.found = replace(found, notes=(*run.prepared.notes, *found.notes))
+
+
+def price_rare_edges(run: Learning) -> bool:
+    """True if edges are so rare that the default price rises. Only a table is read twice."""
+    assert run.prepared is not None
+    settings, problem = run.settings, run.prepared.problem
+    if settings.score or settings.edge_penalty is not None or run.prepared.weigh is None:
+        return False
+    dag = decisive.member_of(run.found.graph, problem.constraints)
+    if settings.method != "order" or not (more := further_price(problem.score, dag)):
+        return False
+    run.settings = replace(settings, edge_penalty=penalty_for(None, len(dag), None) + more)
+    return True
 
 
 def allow_for_measurement_error(run: Learning) -> None:
