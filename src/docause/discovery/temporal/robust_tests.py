@@ -7,6 +7,7 @@ for dependence between neighbouring rows.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ from docause.tables.table import Table
 from docause.tables.units import group_means
 
 _FALSE_ALARMS = 0.001
+_BASES_KEPT = 64
 _QUARTILES = (0.25, 0.5, 0.75)
 
 
@@ -35,6 +37,7 @@ class RobustTests:
         self.table, self.groups = table, groups
         self.terms = np.empty((0, len(table))) if terms is None else terms
         self.stretches = _stretches(table)
+        self._basis = lru_cache(_BASES_KEPT)(lambda name, knots: column_basis(table[name], knots))
 
     def refuted(self, graph: Graph) -> Iterator[tuple[str, str]]:
         """For each child, an edge that only independent rows would show, and the other lags of its
@@ -68,9 +71,9 @@ class RobustTests:
         """Whether some term of the cause predicts one of the child's, or this test can't tell."""
         table = self.table
         rows = ~(table[cause].missing | table[child].missing | table.rows_where_cut(child))
-        parts = [column_basis(table[child]), column_basis(table[cause], knots)]
+        parts = [self._basis(child, ()), self._basis(cause, knots)]
         targets, inputs = map(len, parts)
-        parts += [self.terms, *(column_basis(table[name]) for name in given)]
+        parts += [self.terms, *(self._basis(name, ()) for name in given)]
         if rows.sum() < 2 * len(terms := np.concatenate(parts)[:, rows]):
             return True
         for codes in self.groups if robust else ():
