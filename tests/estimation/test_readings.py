@@ -265,7 +265,7 @@ def test_tied_graphs_with_the_same_numbers_are_listed_once():
 @pytest.mark.parametrize("conditional", [False, True])
 def test_a_hidden_cause_too_slight_to_show_is_inside_the_interval(conditional):
     covered = []
-    for seed in range(20):
+    for seed in range(30):
         a, b, hidden, x, y = np.random.default_rng(seed).normal(size=(5, 1500))
         x = x + 0.6 * (a + b) + 0.4 * hidden
         rows = {"a": a, "b": b, "x": x, "y": y + 0.5 * x + 0.4 * hidden}

@@ -43,7 +43,7 @@ from docause.discovery.result import Discovery
 from docause.discovery.temporal.memory import chance_of_clean_lags, lagged_links
 from docause.graphs.graph import Graph
 from docause.graphs.marks import Edge
-from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse
+from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse, step
 from docause.graphs.separation import representative
 from docause.stats.protocols import IndependenceTest
 from docause.tables.table import Continuous, Regime, Table
@@ -139,7 +139,9 @@ def _faithfulness(
     nodes = nodes[:: -(-len(nodes) // _MOST_NODES) or 1]
     if len(nodes) < 3:
         return Faithfulness(1.0, 0.0)
-    dag = _acyclic(dag)
+    # An edge from a computed column stands for edges from its inputs.
+    dag, through = _acyclic(dag), graph.node_set(computed)
+    dag = [own | step(reach(own & through, dag, through), dag) for own in dag]
     if among is not None:
         dependences = among(nodes)
     elif found.table is not None:

@@ -26,8 +26,9 @@ _FOUND_FROM = 4.0
 _MISSED_FROM = 1.0
 """The size from which a dependence that is not drawn can mislead it."""
 
-_TOLERATED = 0.15
-"""The share of the absent edges that may be missed ones before colliders mean little."""
+_TOLERATED = (0.1, 0.15)
+"""The share of the absent edges that may be missed ones before colliders mean little: for pairs
+with one degree of freedom, and with two or more, over which a dependence of one size is spread."""
 
 _CLEAR_FROM = 4.5
 """The normal deviate that chance gives to none of some hundreds of pairs."""
@@ -70,7 +71,8 @@ def faithfulness(
     posterior = prior + others + np.logaddexp(own, alone)
     weights = np.exp(posterior - posterior.max())
     weights /= weights.sum()
-    chance = float(weights[missed < _TOLERATED].sum())
+    freedom = np.median(found.freedom[pairs]) if pairs.any() else 1
+    chance = float(weights[missed < np.interp(freedom, (1, 2), _TOLERATED)].sum())
     if joined is not None and (edges := joined[pairs].sum()):
         refuted = (_is_clear(found)[pairs] & ~joined[pairs] & ~apart).sum()
         chance /= chance + (1 - chance) * (_REFUTING if refuted else 1)
