@@ -306,3 +306,14 @@ def test_rows_that_hold_few_columns_hide_nothing_that_shows_the_computed_one(hel
         columns[name][1200:] = np.nan
     (total,) = docause.learn(columns, effort=1).determined
     assert (total.variable, total.rivals) == ("total", ())
+
+
+def test_a_logarithm_that_is_named_as_one_is_the_computed_column():
+    age, logs, noise = np.random.default_rng(0).normal(size=(3, 500))
+    logs = 0.5 * (logs + age)
+    found = docause.learn(
+        {"age": age, "wage": np.exp(logs), "lwage": logs, "spent": logs + 0.3 * noise}
+    )
+    assert [(one.variable, one.by, one.rivals) for one in found.determined] == [
+        ("lwage", ("wage",), ())
+    ]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from docause.base.names import is_named_after
 from docause.discovery.confidence.posterior import oriented, sequence
 from docause.discovery.knowledge.order import class_of, closure, is_acyclic
 from docause.discovery.knowledge.rules import Knowledge
@@ -93,8 +94,7 @@ def _recodes(formula: Determined, table: Table | None) -> bool:
         return bool(words and formula.rivals)
     if isinstance(one, Categorical) or isinstance(other, Categorical):
         return False
-    short, long = sorted(map(str.casefold, names), key=len)
     rows = ~one.missing & ~other.missing
     steps = np.diff(one.values[rows][np.argsort(other.values[rows])])
-    affixed = short in long and any(map(str.isalpha, long.replace(short, "", 1)))
+    affixed = is_named_after(*sorted(names, key=len, reverse=True))
     return affixed and bool((steps >= 0).all() or (steps <= 0).all())

@@ -51,3 +51,9 @@ def split_lag(name: str) -> tuple[str, int]:
     """The variable and the lag that such a name stands for. Any other has the lag 0."""
     found = re.fullmatch(r"(.+):([1-9][0-9]{0,8})", name, re.DOTALL)
     return (found[1], int(found[2])) if found else (name, 0)
+
+
+def is_named_after(name: str, other: str) -> bool:
+    """Whether a name is the other with letters added, as `log_wage` and `agesq` are."""
+    name, other = name.casefold(), other.casefold()
+    return other in name and any(map(str.isalpha, name.replace(other, "", 1)))

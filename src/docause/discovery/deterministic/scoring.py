@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from docause.base.arrays import Floats
+from docause.base.names import is_named_after
 from docause.discovery.deterministic.choices import FunctionChoice, Rules
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem
@@ -51,8 +52,17 @@ class _Provisional(Constraints):
 
 
 def is_curved(functions: Iterable[Function]) -> bool:
-    """Whether the formulas show that the system is not linear."""
+    """Whether any of the formulas is."""
     return any(function.kind == "curve" for function in functions)
+
+
+def has_curved_laws(functions: Iterable[Function]) -> bool:
+    """Whether the formulas show that the system is not linear. An analyst's logarithm doesn't."""
+    return is_curved(
+        one
+        for one in functions
+        if len(one.by) > 1 or not is_named_after(*sorted(one.members, key=len, reverse=True))
+    )
 
 
 def scored(
@@ -71,7 +81,7 @@ def scored(
         bound.allowed, bound.required, bound.sources, bound.order, bound.randomised, known
     )
     problem = replace(problem, constraints=constraints, recipe=None)
-    if settings.score is None and is_curved(choice.function for choice in choices):
+    if settings.score is None and has_curved_laws(choice.function for choice in choices):
         from docause.stats.deterministic.terms import CURVE, TermScore, fits_library
 
         if fits_library(filled):

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Floats
-from docause.base.names import in_order, natural_key
+from docause.base.names import in_order, is_named_after, natural_key
 from docause.discovery.deterministic.choices import FunctionChoice, Rules
-from docause.discovery.deterministic.scoring import Given, is_curved
+from docause.discovery.deterministic.scoring import Given, has_curved_laws, is_curved
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.order_search.search import search_orders
 from docause.discovery.settings import Settings
@@ -64,8 +64,10 @@ class _Weight(NamedTuple):
 def choose_sources(
     rules: Rules, functions: Sequence[Function], table: Table, settings: Settings
 ) -> None:
-    """Add a formula for each variable that isn't a source."""
+    """Add a formula for each variable that isn't a source. `log_x` is computed from `x`."""
     usable = [one for one in functions if one.predict and one.kind != "copy" and rules.admit(one)]
+    named = {o.members for o in usable if len(o.by) == 1 and is_named_after(o.variable, o.by[0])}
+    usable = [o for o in usable if o.members not in named or is_named_after(o.variable, o.by[0])]
     options = [(_derivations(cluster), cluster) for cluster in clusters(usable)]
     current = [own[0] for own, _ in options]
     scales = None
@@ -74,7 +76,7 @@ def choose_sources(
             choices = [FunctionChoice(step) for step in current[place].steps]
         else:
             if scales is None or len(table.columns) > MOST_COLUMNS:
-                scales = _Scales(table, cluster, rules, settings, curved=is_curved(usable))
+                scales = _Scales(table, cluster, rules, settings, curved=has_curved_laws(usable))
             others = [step for own in current if own is not current[place] for step in own.steps]
             weights = [scales.weigh(own, derivations[0], others) for own in derivations]
             current[place], choices = _decided(derivations, weights, is_curved(cluster))
