@@ -31,7 +31,7 @@ _CONCENTRATION = 10
 _CELLS_KEPT = 10_000_000
 
 
-class Factors:
+class SplineFactors:
     """Those on offer, numbered input by input, and then any whose knot was moved. All folds share
     them, since they turn on the inputs alone."""
 
@@ -92,7 +92,7 @@ class Products:
     """One chain's terms, on the rows in some `places`."""
 
     def __init__(
-        self, factors: Factors, rows: Training, places: Integers, generator: np.random.Generator
+        self, factors: SplineFactors, rows: Training, places: Integers, generator: np.random.Generator
     ) -> None:
         self.factors, self.rows, self.generator = factors, rows, generator
         self._bins = factors.bins[places].T

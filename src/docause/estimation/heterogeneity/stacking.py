@@ -15,7 +15,7 @@ from docause.base.arrays import Floats
 from docause.base.threads import tracked
 from docause.estimation.cross_fitting import FOLDS
 from docause.estimation.heterogeneity.adaptive_splines import adaptive_splines
-from docause.estimation.heterogeneity.products import Factors, Products
+from docause.estimation.heterogeneity.products import Products, SplineFactors
 from docause.estimation.heterogeneity.single_index import single_index
 from docause.estimation.heterogeneity.training import Ridges, Training
 from docause.stats.regression.bases import BasisTerm, Mask, design, taken
@@ -103,7 +103,7 @@ class StackedRegression:
         rows = rows._replace(values=self._with_scores(rows.values))
         scores = list(range(width, rows.values.shape[1])) if covariates else []
         self.members, held_out, share = list[_Member](), np.zeros((2, len(folds))), 0.5
-        factors = Factors(rows)
+        factors = SplineFactors(rows)
         for fold in tracked(np.unique(folds).tolist()):
             places = generator.permutation(np.flatnonzero(folds != fold))[:_MOST_SEARCHED]
             others = rows.take(places)
