@@ -235,3 +235,13 @@ def test_bad_input_gets_one_message(query, options, message):
 
 def test_a_name_that_ends_in_a_sign_is_still_set():
     assert ask('"CD4+" -> Y', "E(Y | do(CD4+=1))").formula == "E(Y | CD4+=1)"
+
+
+@pytest.mark.parametrize("steepness", [2, 1e6])
+def test_a_steep_curve_is_not_taken_for_a_step_nor_a_step_for_a_curve(steepness):
+    for seed in range(4, 8):
+        x, noise = np.random.default_rng(seed).standard_normal((2, 2000))
+        network = docause.fit("X -> Y", {"X": x, "Y": np.tanh(steepness * (x - 0.8)) + noise / 2})
+        near = 0.8 + np.linspace(-0.3, 0.3, 12)
+        errors = network.predict({"X": near}, "Y") - np.tanh(steepness * (near - 0.8))
+        assert np.abs(errors).max() < 0.12

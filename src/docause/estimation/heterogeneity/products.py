@@ -92,7 +92,11 @@ class Products:
     """One chain's terms, on the rows in some `places`."""
 
     def __init__(
-        self, factors: SplineFactors, rows: Training, places: Integers, generator: np.random.Generator
+        self,
+        factors: SplineFactors,
+        rows: Training,
+        places: Integers,
+        generator: np.random.Generator,
     ) -> None:
         self.factors, self.rows, self.generator = factors, rows, generator
         self._bins = factors.bins[places].T

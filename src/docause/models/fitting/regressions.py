@@ -87,6 +87,27 @@ class FamilyInputs:
             terms = more if len(more) <= share * math.sqrt(len(self.inputs.values)) else terms
         return terms
 
+    def mean_terms(self, target: Floats) -> list[BasisTerm]:
+        """For least squares. A step can pass for a steep curve, and then errs by half its height on
+        both sides. So it stays only if it beats the smooth terms by the price of its knot too."""
+        values, rows = self.inputs.values, len(target)
+
+        def chosen(smooth: Sequence[int]) -> list[BasisTerm]:
+            splines = self.inputs.splines(smooth=smooth)
+            return self.undersmoothed(select_terms(values, self.linear, splines, target))
+
+        def cost(terms: list[BasisTerm]) -> float:
+            left = WeightedLeastSquares(design(values, terms), target - target.mean()).residuals
+            steps = len({term.number for term in terms if term.shape == "above"})
+            return (
+                rows * math.log(left @ left + 1e-300) + 2 * len(terms) + 2 * steps * math.log(rows)
+            )
+
+        terms = chosen(())
+        if all(term.shape != "above" for term in terms):
+            return terms
+        return min(chosen(range(len(self.inputs.names))), terms, key=cost)
+
     def glm(self, family: Family, target: Floats) -> tuple[list[BasisTerm], Floats, GlmFit]:
         """The terms, which some rows choose, their design, and the fit to all rows."""
         values, splines = self.inputs.values, self.inputs.splines()
@@ -190,7 +211,7 @@ def _rivals(child: Continuous, parents: Sequence[Column]) -> Iterator[AdditiveNo
 def _mean(known: FamilyInputs, target: Floats) -> tuple[Predictor, Floats]:
     """By least squares, with the residuals. A radial part's prior counts in the covariance."""
     values, centred, radials = known.inputs.values, target - target.mean(), None
-    terms = known.undersmoothed(select_terms(values, known.linear, known.inputs.splines(), target))
+    terms = known.mean_terms(target)
     numeric, matrix = len(known.inputs.names), design(values, terms)
     if terms != known.linear and 1 < numeric <= _MOST_RADIAL_INPUTS:
         radials = radial_part(values, numeric, matrix, centred)
