@@ -5,7 +5,8 @@ thesis's loop (see `campaigns`) takes 500 runs for each experiment, and docause 
 `blind` counts the network's arrows that change nothing, which no experiment can find.
 
 `screen`: 1,000 cells of 60 genes, then 60 cells for each of ten knock-downs. An edge is settled if
-it is drawn the right way with a confidence of 0.9 or more.
+it is drawn the right way with a confidence of 0.9 or more. The oracle knows the true graph, and
+takes the ten genes that touch most of its edges.
 
 Options: runs, screen, networks (alarm, insurance, ...), seeds=3, first=0.
 """
@@ -66,6 +67,13 @@ class Screen:
         true = {(self.names[a], "->", self.names[b]) for a, b in np.argwhere(self.weights)}
         return sum(found.confidence(a, b) >= 0.9 for a, _, b in true & set(found.graph.edges))
 
+    def covering(self):
+        left, chosen = self.weights != 0, []
+        for _ in range(10):
+            chosen.append(gene := (left.sum(axis=0) + left.sum(axis=1)).argmax())
+            left[gene] = left[:, gene] = False
+        return [self.names[gene] for gene in chosen]
+
     def learn(self, cells, more, **options):
         columns = dict(zip(self.names, cells.T, strict=True))
         return docause.learn(columns | more, continuous=self.names, jobs=1, **options)
@@ -76,7 +84,7 @@ def knock_downs(seed):
     costs = dict.fromkeys(screen.names, (1, 0))
     plan = docause.plan(screen.learn(controls, {}), costs=costs, soft=True, count=10, rows=CELLS)
     choices = [], random.Random(seed).sample(screen.names, 10), [one.targets[0] for one in plan]
-    before, *after = (screen.settled(controls, own) for own in choices)
+    before, *after = (screen.settled(controls, own) for own in (*choices, screen.covering()))
     return before, *(own - before for own in after)
 
 
@@ -91,5 +99,11 @@ def main(options):
         print_table(["network", "budget", "blind", "thesis's loop", "docause", "ratio"], rows)
     if "screen" in words or not words:
         own = np.mean([knock_downs(seed) for seed in seeds], axis=0).tolist()
-        header = ["settled before", "by a random ten", "by the planned ten", "ratio"]
+        header = [
+            "settled before",
+            "by a random ten",
+            "by the planned ten",
+            "by the oracle",
+            "ratio",
+        ]
         print_table(header, [(*own, own[2] / own[1])])

@@ -84,6 +84,18 @@ def test_a_count_buys_the_hubs_from_rows_and_from_a_graph(soft):
         assert plan.explanation
 
 
+def test_a_batch_is_filled_and_examines_most_edges_of_a_noisy_screen():
+    own = np.random.default_rng(0)
+    hubs = own.normal(size=(4, 400))
+    genes = {f"h{k}": hub for k, hub in enumerate(hubs)}
+    genes |= {f"g{k}": 0.7 * hubs[k % 4] + own.normal(size=400) for k in range(20)}
+    plan = docause.plan(
+        genes, costs=dict.fromkeys(genes, (1, 0)), soft=True, count=8, rows=60, jobs=1
+    )
+    assert len(plan) == 8
+    assert sorted(one.targets[0] for one in plan[:4]) == ["h0", "h1", "h2", "h3"]
+
+
 @pytest.mark.parametrize("kept", [0.0, 0.8])
 @pytest.mark.parametrize("question", [EFFECT, None])
 def test_a_knob_is_checked_and_the_runs_correct_the_log(kept, question):

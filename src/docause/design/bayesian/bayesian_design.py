@@ -50,7 +50,7 @@ _LEAST_ROW_LIMIT = 1000
 _ASKED_BY_ALL = 40
 """The most uncertain edges, which any experiment may test. The rest are left to targets nearby."""
 _MOST_OUTCOMES = 16
-_STEPS = 8
+_STEPS = 12
 _RARE = 0.05
 _AGREED = 0.9
 """The share of an outcome's DAGs that must have an arrow for it to count as settled."""
@@ -73,13 +73,12 @@ def plan_by_information(problem: DesignProblem) -> Plan:
     if order_is_open and problem.is_answered:
         return problem.no_experiment(INFORMATION)
     found, table = replace(problem.found, graph=graph), table.select(graph.nodes)
-    analysis = _Analysis.of(found, table, prices, query, seed)
+    analysis = _Analysis.of(found, table, prices, query, seed, is_batch := request.is_fixed)
     most_rows = max(len(table), _LEAST_ROW_LIMIT)
     designer = Designer(
         prices, rows, most_rows, analysis.shadow_price(prices), _about(graph, query)
     )
     useful = partial(analysis.ranked, designer, analysis.loss, math.inf, chance)
-    is_batch = request.is_fixed
     is_by_run = prices.per_run or (any(prices.per_row) and _unchecked(problem))
     if (
         is_by_run
@@ -92,7 +91,9 @@ def plan_by_information(problem: DesignProblem) -> Plan:
         designs = useful()
     else:
         limit = math.inf if budget is None else budget
-        designs = list(islice(analysis.within_budget(designer, limit, chance), request.count))
+        is_filled = request.count and request.chance is None and useful()  # if any is worth it
+        chosen = analysis.within_budget(designer, limit, 0 if is_filled else chance)
+        designs = list(islice(chosen, request.count))
     experiments = tuple(map(analysis.experiment, designs))
     explanation = list(analysis.prospects(designs, query, together=is_batch))
     if designs and order_is_open and not is_batch:
@@ -235,7 +236,13 @@ class _Analysis:
 
     @classmethod
     def of(
-        cls, found: Discovery, table: Table, costs: Costs, query: Query | None, seed: int
+        cls,
+        found: Discovery,
+        table: Table,
+        costs: Costs,
+        query: Query | None,
+        seed: int,
+        is_batch: bool,
     ) -> "_Analysis":
         graph, posterior = found.graph, PosteriorDags(found, table, seed)
         relevant = edges = posterior.edges()
@@ -246,7 +253,8 @@ class _Analysis:
         tests: dict[int, list[EdgeTest]] = {}
         model = Preposterior(table, posterior.dag, seed)
         if relevant.pairs:
-            finder = EdgeTestFinder(posterior, edges, relevant, model, costs)
+            together = is_batch and query is None
+            finder = EdgeTestFinder(posterior, edges, relevant, model, costs, together=together)
             tried = {(graph.index[a], graph.index[b]) for a, b in tried_pairs(table, FEWEST_ROWS)}
             presences = list(finder.presences())
             for test in finder.directions(tried):
@@ -262,8 +270,13 @@ class _Analysis:
 
     @property
     def loss(self) -> Reals:
-        """By DAG and pair, what there is to put right. It is alike in all until a design acts."""
-        return np.broadcast_to(self.relevant.wrong, self.relevant.states.T.shape)
+        """By DAG and pair, what there is to put right. It is alike in all until a design acts.
+
+        An open edge counts by its chance of being there, since a false one has no direction.
+        """
+        pairs = self.relevant
+        absent = pairs.shares[:, ABSENT] * (pairs.drawn == OPEN) * (pairs is self.edges)
+        return np.broadcast_to(pairs.wrong - absent, pairs.states.T.shape)
 
     def shadow_price(self, costs: Costs) -> float | None:
         """The utility of settling the dearest open edge by an experiment of its own."""
@@ -318,7 +331,7 @@ class _Analysis:
 
         def gain(own: Sequence[Design]) -> str:
             left = reduce(lambda loss, design: design.leaves(loss), own, self.loss)
-            return rough(doubt - left.mean(axis=0).sum())
+            return rough((self.loss - left).mean(axis=0).sum())
 
         if designs and together:
             yield f"Together these should put right about {gain(designs)} of the {edges}."

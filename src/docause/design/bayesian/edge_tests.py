@@ -6,6 +6,7 @@ family's rare combinations common. Each answer bears on the other pairs that it 
 DAGs: that is how it forces further arrows, or breaks a wrong collider.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
@@ -66,7 +67,13 @@ class EdgeTestFinder:
         relevant: UncertainPairs,
         preposterior: Preposterior,
         costs: Costs,
+        *,
+        together: bool = False,
     ) -> None:
+        """Experiments that are run `together` count only on the pairs that they examine, and on
+        the arrows that these force in the best class. Other links among the sampled DAGs are too
+        loose to skip a target for, when no later step can make up for it."""
+        self._together = together
         self._posterior, self._edges, self._relevant = posterior, edges, relevant
         self._preposterior, self._costs = preposterior, costs
         self._region = _regions(edges, len(posterior.dag))
@@ -100,7 +107,8 @@ class EdgeTestFinder:
         shares = edges.shares
         for place in np.argsort(abs(shares[:, ABSENT] - 0.5), kind="stable").tolist():
             a, b = edges.pairs[place]
-            if self._costs.measurable >> a & self._costs.measurable >> b & 1:
+            is_examined = self._together and self._costs.examines(a, b)
+            if self._costs.measurable >> a & self._costs.measurable >> b & 1 and not is_examined:
                 arrow = (a, b) if shares[place, FORWARD] >= shares[place, BACKWARD] else (b, a)
                 asked.append((*arrow, edges.states[place] != ABSENT))
         bearing = zip(range(_MOST_PRESENCE_TESTS), self._bearing(asked), strict=False)
@@ -130,6 +138,9 @@ class EdgeTestFinder:
             batch = asked[start : start + _BATCH]
             ended = self._ended(np.array([one[2] for one in batch]))
             for one, own in zip(batch, ended, strict=True):
+                if self._together:
+                    own *= self._edges.is_free
+                    own[:, bisect_left(self._edges.pairs, (min(one[:2]), max(one[:2])))] = 1
                 places = np.flatnonzero(own.any(axis=0) & (regions == self._region[one[0]]))
                 if len(places):
                     yield one, places, own[:, places]
