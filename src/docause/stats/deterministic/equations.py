@@ -37,6 +37,7 @@ from docause.stats.deterministic.function import (
 )
 from docause.stats.deterministic.screens import (
     MOST_FITTED,
+    at_point_mass,
     explained,
     least_left,
     left_of,
@@ -53,6 +54,8 @@ _ONE_GROUP = 10
 _ALL_SETS = 24
 """Up to so many columns, a table that is known to hold a function has all small sets screened."""
 _MOST_SOLVED = 8
+_MISSING = _ONE_GROUP + 1
+"""A missing cell counts for more than any set's cells at point masses."""
 _CLEARLY_CLOSER = 5
 _ALL_DIGITS = 16
 """The characters of a number that was not rounded."""
@@ -197,8 +200,8 @@ class _EquationSearch:
         if rows > self.sample.shape[1]:
             return sets[:0]
         values = self.sample[:, :rows][sets]
-        if self._complete_rows < self.sample.shape[1]:
-            chosen = np.isnan(self.sample)[sets].any(axis=1).argsort(axis=1, kind="stable")
+        if self._idle.any():
+            chosen = self._idle[sets].sum(axis=1, dtype=np.int8).argsort(axis=1, kind="stable")
             values = self.sample[sets[:, :, None], chosen[:, None, :rows]]
             whole_rows = ~np.isnan(values).any(axis=(1, 2))
             sets, values = sets[whole_rows], values[whole_rows]
@@ -209,7 +212,7 @@ class _EquationSearch:
         usable &= left < _FLOOR + 10 * self._coarseness[sets].max(axis=1)
         for place in range(size if whole else 0):
             without = least_left(np.delete(values[usable], place, axis=1), degree)
-            usable[usable] = left[usable] < np.maximum(without / _CLEARLY_CLOSER, _FLOOR / 10)
+            usable[usable] = left[usable] < without / _CLEARLY_CLOSER
         return sets.compress(usable, axis=0)
 
     def _partners(self, size: int) -> Sets:
@@ -223,6 +226,11 @@ class _EquationSearch:
         np.fill_diagonal(ties, np.inf)
         ties[:, list(self._copies)] = 0
         return np.argpartition(-np.abs(ties), size - 1, axis=1)[:, :size]
+
+    @cached_property
+    def _idle(self) -> NDArray[np.int8]:
+        """How little each cell shows. Among rows at a point mass, a polynomial always vanishes."""
+        return (at_point_mass(self.sample) + _MISSING * np.isnan(self.sample)).astype(np.int8)
 
     @cached_property
     def _complete_rows(self) -> int:

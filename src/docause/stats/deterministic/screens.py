@@ -68,8 +68,16 @@ def _factors(size: int, degree: int) -> tuple[Integers, Integers, Integers]:
     return first, second, np.array(cubes)[:, 2].copy()
 
 
+def at_point_mass(values: Floats) -> Mask:
+    """The cells of [column, row] at a value that fills a whole quarter of its column."""
+    places = np.arange(5) * (values.shape[1] - 1) // 4
+    quartiles = np.sort(values, axis=1)[:, places]
+    masses = np.where(quartiles[:, 1:] == quartiles[:, :-1], quartiles[:, 1:], np.nan)
+    return np.asarray((values[:, :, None] == masses[:, None]).any(axis=2))
+
+
 def sample_rows(table: Table, columns: Sequence[Continuous]) -> Floats:
-    """Rows from the least disturbed regime that has enough; more if cells are missing."""
+    """Rows from the least disturbed regime that has enough; more if cells are missing or tied."""
     wanted, rows = max(len(columns) + 4 * SPARE_ROWS, 128), None
     if len(table.regimes) > 1:
         sizes = np.bincount(table.regime_codes, minlength=len(table.regimes))
@@ -87,7 +95,7 @@ def sample_rows(table: Table, columns: Sequence[Continuous]) -> Floats:
         return np.array([column.values[places] for column in columns])
 
     sample = drawn(wanted)
-    return drawn(8 * wanted) if np.isnan(sample).any() else sample
+    return drawn(8 * wanted) if (np.isnan(sample) | at_point_mass(sample)).any() else sample
 
 
 @lru_cache(maxsize=32)

@@ -220,20 +220,19 @@ def _select(
         size += owners[term] & ~parents == 0
     terms[size], price = target, 0.5 * math.log(rows)
     swept, taken = np.empty((size + 1, size + 1)), np.empty(size + 1, np.int64)
-    out[0] = -math.inf
+    diagonal, out[0] = np.empty(size + 1), -math.inf
     for start in range(0, role + 1, role):
         for a in range(size + 1):
-            taken[a] = 0
-            for b in range(size + 1):
-                swept[a, b] = products[terms[a], terms[b]]
+            taken[a], diagonal[a] = 0, products[terms[a], terms[a]]
+            swept[size, a] = products[target, terms[a]]
         forced = count = 0
         for _ in range(4 * size):
-            while forced < size and (roles[terms[forced]] & start) * swept[forced, forced] < 1e-6:
+            while forced < size and (roles[terms[forced]] & start) * diagonal[forced] < 1e-6:
                 forced += 1
             pivot, best, left = forced, 1e-6, max(swept[size, size], _FLOOR)
             for a in range(size if forced == size else 0):
-                if taken[a] or (swept[a, a] > 1e-6 and 4 * count < rows):
-                    after = max(left - swept[a, size] ** 2 / swept[a, a], _FLOOR)
+                if taken[a] or (diagonal[a] > 1e-6 and 4 * count < rows):
+                    after = max(left - swept[size, a] ** 2 / diagonal[a], _FLOOR)
                     cost = (1 - 2 * taken[a]) * (price + charges[terms[a]])
                     gain = rows / 2 * math.log(left / after) - cost
                     if gain > best + 1e-7:
@@ -241,7 +240,9 @@ def _select(
             if pivot == size:
                 break
             forced, count = min(forced + 1, size), count + 1 - 2 * taken[pivot]
-            _sweep(swept, pivot, 1 - 2 * taken[pivot])
+            if not taken[pivot]:
+                _fill(swept, taken, products[terms[pivot]], terms, pivot)
+            _sweep(swept, diagonal, taken, pivot)
             taken[pivot] ^= 1
         used, charged, left = 0, 0.0, max(swept[size, size], _FLOOR)
         for a in range(size):
@@ -255,15 +256,35 @@ def _select(
 
 
 @routine
-def _sweep(matrix: Floats, pivot: int, way: int) -> None:
-    """The sweep operator, which takes a term into a regression, or out of it if `way` is -1."""
-    own, source = matrix[pivot, pivot], matrix[pivot]
-    for a in range(len(matrix)):
-        share, row = matrix[a, pivot] / own, matrix[a]
-        if a != pivot:
+def _fill(matrix: Floats, taken: Integers, products: Floats, terms: Integers, pivot: int) -> None:
+    """Work out the row of a term that is not in the regression, from its `products`."""
+    row = matrix[pivot]
+    for b in range(len(row)):
+        row[b] = products[terms[b]]
+    for a in range(len(row)):
+        if taken[a]:
+            share, source = products[terms[a]], matrix[a]
             for b in range(len(row)):
                 row[b] -= share * source[b]
-        matrix[a, pivot] = way * share if a != pivot else own
+    for a in range(len(row)):
+        if taken[a]:
+            row[a] = matrix[a, pivot]
+
+
+@routine
+def _sweep(matrix: Floats, diagonal: Floats, taken: Integers, pivot: int) -> None:
+    """The sweep operator, which takes a term into a regression or out of it.
+
+    Only the diagonal is kept up, with the rows of the terms taken and the last, the target's.
+    """
+    own, source, way = matrix[pivot, pivot], matrix[pivot], 1 - 2 * taken[pivot]
+    for a in range(len(matrix)):
+        if a != pivot and (taken[a] or a == len(matrix) - 1):
+            share, row = source[a] / own, matrix[a]
+            for b in range(len(row)):
+                row[b] -= share * source[b]
+            row[pivot] = way * share
     for b in range(len(matrix)):
-        matrix[pivot, b] = matrix[b, pivot]
-    matrix[pivot, pivot] = -1 / own
+        diagonal[b] -= source[b] * source[b] / own
+        source[b] *= way / own
+    diagonal[pivot] = source[pivot] = -1 / own
