@@ -317,3 +317,12 @@ def test_a_logarithm_that_is_named_as_one_is_the_computed_column():
     assert [(one.variable, one.by, one.rivals) for one in found.determined] == [
         ("lwage", ("wage",), ())
     ]
+
+
+def test_a_formula_is_found_among_columns_that_are_mostly_zero():
+    generator = np.random.default_rng(0)
+    rows = {f"c{at}": own for at, own in enumerate(generator.normal(size=(8, 2000)))}
+    rows["paid"] = generator.lognormal(size=2000) * (generator.random(2000) < 0.15)
+    rows["owed"] = rows["paid"] * rows["c0"] + rows["c1"]
+    found = docause.learn(rows)
+    assert [{one.variable, *one.by} for one in found.determined] == [{"paid", "owed", "c0", "c1"}]

@@ -21,6 +21,8 @@ class Determined:
     formula: str = ""
     rivals: tuple[str, ...] = ()
     """The inputs that, for all the rows show, could be the one that is computed from the rest."""
+    by_graph: bool = field(default=False, compare=False, repr=False)
+    """Whether the graph around it chose this form over a plainer one. It then shares that doubt."""
 
     def __str__(self) -> str:
         how = f": {self.formula}" if self.formula else ""

@@ -225,7 +225,7 @@ def _grounds(
         (graph.index[name], graph.index[one.variable])
         for one in found.determined
         for name in one.by
-        if not one.rivals
+        if not one.rivals and not one.by_graph
     }
     experiments = list(_experiments(found))
 

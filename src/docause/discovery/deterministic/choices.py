@@ -27,6 +27,7 @@ class FunctionChoice:
     rivals: tuple[str, ...] = ()
     reason: str = ""
     """Why it is this variable that is computed, if another could have been."""
+    by_graph: bool = False
 
     @property
     def is_duplicate(self) -> bool:
@@ -36,7 +37,7 @@ class FunctionChoice:
     def determined(self) -> Determined:
         """What a result says of it."""
         own = self.function
-        return Determined(own.variable, own.by, own.formula, self.rivals)
+        return Determined(own.variable, own.by, own.formula, self.rivals, self.by_graph)
 
 
 class Rules:

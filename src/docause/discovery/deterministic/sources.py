@@ -152,7 +152,7 @@ def _decided(
         reason = ""
         if ahead and not rivals:
             reason = f"formulas and graph are then shorter by {min(ahead.values()):,.0f} bits"
-        choices.append(FunctionChoice(step, rivals, reason))
+        choices.append(FunctionChoice(step, rivals, reason, step not in derivations[0].steps))
     return chosen, choices
 
 
