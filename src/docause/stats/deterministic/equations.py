@@ -230,7 +230,7 @@ class _EquationSearch:
     @cached_property
     def _idle(self) -> NDArray[np.int8]:
         """How little each cell shows. Among rows at a point mass, a polynomial always vanishes."""
-        return (at_point_mass(self.sample) + _MISSING * np.isnan(self.sample)).astype(np.int8)
+        return np.asarray(at_point_mass(self.sample) + _MISSING * np.isnan(self.sample), np.int8)
 
     @cached_property
     def _complete_rows(self) -> int:
