@@ -200,6 +200,11 @@ class Regression(Mechanism):
         return replace(self, counts=None, **drawn)  # type: ignore[arg-type]
 
     @property
+    def curved_parents(self) -> list[str]:
+        """The numeric ones along which the mean is not a straight line."""
+        return [self.numeric[place].name for place in self._curved if place < len(self.numeric)]
+
+    @property
     def width(self) -> int:
         """The number of inputs."""
         return len(self.numeric) + sum(parent.size - 1 for parent in self.categorical)

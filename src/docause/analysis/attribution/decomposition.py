@@ -27,6 +27,7 @@ from docause.models.mechanisms import (
     Values,
     values_of,
 )
+from docause.models.regressions import Regression
 from docause.native.adjoint import pull_back
 from docause.tables.lags import earlier_rows
 from docause.tables.table import Categorical, Table
@@ -247,7 +248,15 @@ class RowDecomposition:
         return np.asarray(left - self._means[0] @ left)
 
     def _extrapolates(self, own: Mechanism) -> NDArray[np.bool_]:
-        return np.broadcast_to(own.extrapolates(self._values), len(self._table))
+        """Past the baseline's range, a fit to both periods can't tell a curve from a change."""
+        found = np.broadcast_to(own.extrapolates(self._values), len(self._table))
+        for name in (
+            own.curved_parents if isinstance(own, Regression) and PERIOD in own.parents else ()
+        ):
+            if split_lag(name)[0] != own.variable:
+                usual = (values := self._values[name])[self._period == 0]
+                found = found | (values != values.clip(usual.min(), usual.max()))
+        return found
 
     def _caused(self, own: Mechanism) -> Floats:
         """[row, 1]: 0 where an experiment set it. In a change, that counts as a change."""
