@@ -22,15 +22,6 @@ def plausible_dags(models: Sequence[ErrorModel], limits: Constraints, draws: int
     return [dag for model in models for dag in _near(model, limits, each, generator)]
 
 
-def most_typical(models: Sequence[ErrorModel], plausible: Sequence[Relation]) -> ErrorModel:
-    """The model whose arrows agree best with those of the plausible DAGs."""
-    shares = np.zeros((len(plausible[0]),) * 2)
-    for dag in plausible:
-        for child, own in enumerate(dag):
-            shares[child, list(members(own))] += 1 / len(plausible)
-    return max(models, key=lambda own: (shares[*own.arrows] - 0.5).sum().round(6))
-
-
 def _near(
     model: ErrorModel, limits: Constraints, draws: int, generator: np.random.Generator
 ) -> Iterator[Relation]:

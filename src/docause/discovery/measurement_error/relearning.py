@@ -21,7 +21,7 @@ from docause.discovery.measurement_error.model import (
     Measurements,
     score_without_errors,
 )
-from docause.discovery.measurement_error.plausible import most_typical, plausible_dags
+from docause.discovery.measurement_error.plausible import plausible_dags
 from docause.discovery.measurement_error.search import restarted, search_with_errors
 from docause.discovery.methods import Problem, summarised
 from docause.discovery.order_search.search import Searched
@@ -78,7 +78,7 @@ def with_measurement_error(
         return found, None  # errors explain edges away, so something else is amiss
     models = restarted(model, limits)
     plausible = plausible_dags(models, limits, max(len(found.plausible), 1))
-    model = most_typical(models, plausible)
+    model = models[0]
     dag = outer(model.parents)
     again = summarised(problem, Searched(dag, tuple(map(outer, plausible)), final=True))
     errors = dict(zip(nodes, model.errors.tolist(), strict=True))
