@@ -294,3 +294,10 @@ def test_one_repeated_time_in_a_panel_is_named_without_any_option():
     year[13] = 2
     with pytest.raises(InputError, match="rows 13 and 14, column 'year': the time 2 is repeated"):
         read_table(autoregressions(np.random.default_rng(0), 300).assign(store=store, year=year))
+
+
+def test_two_very_smooth_metrics_do_not_hide_a_series():
+    from benchmarks.jobs.explain import monitoring_case
+
+    *_, metrics = monitoring_case("inert", 1000, 1001, rows=3000)
+    assert read_table(metrics, condition="period").times is not None

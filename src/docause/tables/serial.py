@@ -60,8 +60,9 @@ def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) 
     own = are_original(values)
     values, coded = values[own], coded[own]
     changes, shared = np.diff(values), _belong_to_groups(values, joined)
-    if _are_smooth(changes, joined[1:] & joined[:-1]).sum() > 1:
-        values, joined = np.where(coded[:, None], values[:, 1:], changes), joined[1:] & joined[:-1]
+    if (smooth := _are_smooth(changes, joined[1:] & joined[:-1])).sum() > 1:
+        values = np.where((smooth & ~coded)[:, None], changes, values[:, 1:])
+        joined = joined[1:] & joined[:-1]
     keys, inner = _sort_keys(values, coded, joined)
     sorting, values = values[keys], values[~keys & ~shared & ~_is_periodic(values)]
     if len(values) < 2:
