@@ -53,6 +53,7 @@ def with_unit_levels(asked: Asked) -> Levelled:
         return Levelled(asked)  # it may even be an instrument
     drawn = graph.names(step(moved, arrows.parents) & ~moved)
     factors = absorbed(table, [table[name] for name in named], drawn, learned)
+    factors = {name: codes for name, codes in factors.items() if name not in query.variables}
     if not factors or any(name.startswith(_prefix(factors)) for name in table.names):
         return Levelled(asked)
     if query.feature and len(named) == 1 and adoptions(table, table[named[0]]):
