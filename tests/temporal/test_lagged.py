@@ -207,6 +207,29 @@ def test_short_random_walks_keep_their_own_past():
     assert sum(bool(sure_links(docause.learn(one))) for one in tables) <= 2
 
 
+@pytest.mark.parametrize("kind", ["shifts", "bursts"])
+def test_one_shared_event_makes_no_sure_edge(kind):
+    rng, steps = np.random.default_rng(0), np.arange(600)
+    for _ in range(4):
+        noise = rng.normal(size=(5, 600))
+        noise[3] += 0.5 * noise[2]
+        if kind == "shifts":
+            noise[:2] += 3 * (steps > [[300], [305]])
+        else:
+            noise[:2] *= np.where(abs(steps - 300) < 12, 15, 1)
+        found = docause.learn({"t": steps, **dict(zip("abcde", noise, strict=True))})
+        assert {*map(frozenset, sure_links(found))} == {frozenset("cd")}
+
+
+def test_an_edge_that_only_cancels_a_path_is_not_sure():
+    """Each of two chains passes on its columns' shocks, and not their values."""
+    shocks = np.random.default_rng(0).normal(size=(6, 2000))
+    values = shocks + np.roll(shocks, (1, 1), (0, 1)) * np.array([0, 1, 1, 0, 1, 1])[:, None]
+    found = docause.learn({"t": range(2000), **dict(zip("abcdef", values, strict=True))})
+    assert "a:2 -> c" in edges(found)
+    assert sure_links(found) == {"ab", "bc", "de", "ef"}
+
+
 def test_categories_are_not_joined_by_their_units_levels():
     """In a chain of three, the ends are related within units too, but not given the middle."""
     rng, clinic = np.random.default_rng(0), np.arange(6000) % 40

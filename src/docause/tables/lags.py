@@ -1,5 +1,6 @@
 """A table with its columns' earlier values beside them."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -19,6 +20,13 @@ def places_in_time(table: Table) -> NDArray[np.int64]:
     assert table.times is not None
     span = 2 * (int(table.times.max()) + 1)
     return table.times + (0 if table.units is None else span * table.units.astype(np.int64))
+
+
+def blocks_of(table: Table) -> NDArray[np.intp]:
+    """Each row's block, of about √n rows that follow each other or share their units."""
+    places = table.units if table.times is None else places_in_time(table)
+    assert places is not None
+    return np.searchsorted(np.sort(places), places) // math.isqrt(len(table))
 
 
 def earlier_rows(table: Table, lags: Iterable[int]) -> NDArray[np.intp]:

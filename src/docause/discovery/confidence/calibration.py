@@ -40,6 +40,7 @@ from docause.discovery.confidence.triangles import spurious_edges
 from docause.discovery.knowledge.order import closure, is_acyclic, joined
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.result import Discovery
+from docause.discovery.temporal.artefacts import artefacts
 from docause.discovery.temporal.memory import chance_of_clean_lags, lagged_links
 from docause.graphs.graph import Graph
 from docause.graphs.marks import Edge
@@ -54,7 +55,9 @@ is cautious both ways, so this was set on real and simulated tables whose order 
 
 _SURE = 0.9
 _SPURIOUS = "But errors in the measurement of a neighbour of both could have made it."
-_SPURIOUS_LAG = "But where series are noisy or averaged, an effect's past predicts its cause too."
+_SPURIOUS_IN_TIME = (
+    "But series that are noisy or averaged, or that shift together once, can show such an edge."
+)
 
 _MOST_NODES = 36
 """Their 630 pairs tell what kind of table it is."""
@@ -95,7 +98,8 @@ def calibrated(
         known = list(rules.order or closure(rules.required))
     edges, confidences = _weighed(found, grounds, trust, aim, doubts)
     drawn = _without_doubtful_arrows(graph, edges, grounds, trust)
-    why = _SPURIOUS_LAG if found.lags else _SPURIOUS
+    timed = found.lags or (found.table is not None and found.table.times is not None)
+    why = _SPURIOUS_IN_TIME if timed else _SPURIOUS
     said = {pair: why for pair, chance in doubts.items() if chance > 1 - _SURE}
     for pair in _opened(graph, drawn):
         presence, forward, _ = edge = edges[pair]
@@ -180,6 +184,10 @@ def _spurious(
         factors = [Continuous(one.name, one.scores) for one in found.factors]
         nodes = graph.node_set(numbers.intersection(graph.nodes)) & ~rules.randomised
         doubts = spurious_edges(table.select(graph.nodes), dag, nodes, factors) if nodes else {}
+    if table.times is not None:
+        for (a, b), chance in artefacts(table, graph, dag).items():
+            if split_lag(graph.nodes[a])[0] not in graph.names(rules.randomised):
+                doubts[a, b] = max(doubts.get((a, b), 0), chance / 2)
     return {
         pair_of(graph.nodes, a, b): chance
         for (a, b), chance in doubts.items()

@@ -5,7 +5,6 @@ family is fitted within groups, with errors that allow for any spread (HC3) and
 for dependence between neighbouring rows.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -19,7 +18,7 @@ from docause.graphs.separation import representative
 from docause.stats.intervals import by_cluster, critical_value
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares
-from docause.tables.lags import places_in_time
+from docause.tables.lags import blocks_of
 from docause.tables.table import Table
 from docause.tables.units import group_means
 
@@ -36,7 +35,7 @@ class RobustTests:
     ) -> None:
         self.table, self.groups = table, groups
         self.terms = np.empty((0, len(table))) if terms is None else terms
-        self.stretches = _stretches(table)
+        self.stretches = blocks_of(table)
         self._basis = lru_cache(_BASES_KEPT)(lambda name, knots: column_basis(table[name], knots))
 
     def refuted(self, graph: Graph) -> Iterator[tuple[str, str]]:
@@ -93,10 +92,3 @@ class RobustTests:
             if (line.coefficients[:inputs] ** 2 > least * variances).any():
                 return True
         return False
-
-
-def _stretches(table: Table) -> NDArray[np.intp]:
-    """Blocks of about √n rows that follow each other, or share their units."""
-    places = table.units if table.times is None else places_in_time(table)
-    assert places is not None
-    return np.searchsorted(np.sort(places), places) // math.isqrt(len(table))
