@@ -185,3 +185,26 @@ def test_a_single_cluster_gives_no_interval():
     units = np.arange(100) // 10
     found = ask("x -> y", table(units, x=(units == 0) * 1, y=y))
     assert (found.value, found.reason) == (None, "few rows")
+
+
+@pytest.mark.parametrize(("name", "count"), [("store", 4), ("store", 8), ("grp", 12)])
+def test_a_trial_of_a_few_clusters_counts_them(name, count):
+    """Intervals that count rows hold in a third of these."""
+    held, code = 0, np.arange(60 * count) % count
+    for random in map(np.random.default_rng, range(15)):
+        y = random.normal(size=count)[code] + random.normal(size=len(code))
+        rows = {name: code, "x": code % 2, "y": y}
+        low, high = (found := ask_any("x -> y", EFFECT, data=rows)).interval
+        held += low <= 0 <= high
+    assert held >= 13
+    assert f"the {count} clusters of {name}" in str(found.assumptions)
+    alone = ask_any("x -> y", EFFECT, data=rows, independent_rows=True)
+    assert "clusters" not in str(alone.assumptions)
+
+
+def test_a_threshold_and_a_factorial_cell_are_no_clusters():
+    random, cell = np.random.default_rng(0), np.arange(800) % 8
+    y, age = random.normal(size=800), random.integers(55, 75, size=800)
+    factors = {"x": cell % 2, "b": cell // 2 % 2, "c": cell // 4}
+    for rows in ({"age": age, "x": 1 * (age >= 65)}, {"cell": cell, **factors}):
+        assert "clusters" not in str(ask_any("x -> y", EFFECT, data={**rows, "y": y}).assumptions)

@@ -146,6 +146,14 @@ def test_codes_whose_rows_are_alike_are_units(name, count, spelled):
     assert isinstance(table[name], Categorical) if count <= 100 else name in table.set_aside
 
 
+@pytest.mark.parametrize("spelled", [int, "s{}".format])
+def test_clusters_may_differ_in_size_under_any_name(spelled):
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(np.repeat(np.arange(40), 2 + rng.geometric(1 / 15, size=40)))
+    frame = linked(rng, len(codes)) + 2 * rng.normal(size=(40, 5))[codes]
+    assert read_table(frame.assign(grp=list(map(spelled, codes)))).unit == "grp"
+
+
 def test_a_whole_quantity_is_no_unit():
     rng = np.random.default_rng(0)
     age = rng.integers(20, 70, size=3000)

@@ -50,6 +50,13 @@ def answer_model(
         from docause.api.recodings import with_recodings_joined
 
         known = with_recodings_joined(known, query)
+    if table is not None and known.table is not None:
+        from docause.tables.structure import with_assigned_unit
+
+        causes = {mention.variable for term in query.terms for mention in term.do}
+        drawn = known.graph.nodes if known.support is None else query.variables
+        if (rows := with_assigned_unit(known.table, causes, but=drawn)) is not known.table:
+            known, table = replace(known, table=rows), rows
     if (timed := _over_time(known, query, seed, settings, horizon)) is not None:
         found = timed
     elif isinstance(model, Discovery):

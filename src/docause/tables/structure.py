@@ -1,6 +1,6 @@
 """Which rows belong together: a table's time and its unit, as stated or as the rows show them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -24,6 +24,7 @@ from docause.tables.units import (
     ALIKE,
     MANY_UNITS,
     Grouping,
+    assigned_by,
     clusters,
     grouping_of,
     has_many_units,
@@ -51,7 +52,7 @@ def with_structure(
     `wide` holds the text with too many levels for a column, and `files` each row's source.
     """
     if options.independent_rows:
-        return replace(table, time=None, times=None, unit=None, units=None)
+        return replace(table, time=None, times=None, unit=None, units=None, independent=True)
     kept = first_copies(table) if not wide else None
     if kept is not None and not _are_stale_readings(table, kept, files):
         note = (
@@ -81,6 +82,20 @@ def with_structure(
             )
         unit = alike[0]
     return _in_order(_with_unit(table, unit), options.time, files)
+
+
+def with_assigned_unit(table: Table, causes: Iterable[str], but: Collection[str]) -> Table:
+    """Rows that got a cause together are one draw, however few such groups there are."""
+    if table.times is not None or table.units is not None or table.independent:
+        return table
+    for cause in in_order(name for name in causes if name in table):
+        if one := assigned_by(table, cause, but):
+            note = (
+                f"rows with the same {one.name!r} have the same {cause!r}, so its "
+                f"{one.levels:,} levels are the units ({_SWITCH})"
+            )
+            return replace(_noted(table, note), unit=one.name, units=one.codes)
+    return table
 
 
 def dependence(table: Table) -> str | None:

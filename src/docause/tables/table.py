@@ -126,6 +126,8 @@ class Table:
     """All rows, if these are only a sample of them."""
     unlagged: "Table | None" = field(default=None, repr=False)
     """If lags were added, the table before that, which still has the rows that lack a past."""
+    independent: bool = False
+    """Whether the rows were stated to be independent draws."""
 
     def __post_init__(self) -> None:
         if repeated := [name for name, times in Counter(self.names).items() if times > 1]:

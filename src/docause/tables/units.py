@@ -1,7 +1,8 @@
 """The columns whose codes repeat and whose rows are alike: stores, patients, firms."""
 
+import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +19,13 @@ UnitCodes = NDArray[np.int32]
 MANY_UNITS = 10
 """With fewer, the unit is a category like any other."""
 
-UNNAMED_UNITS = 30
-"""The levels from which a column with any name may be a unit. Few true categories have so many."""
+_NAMED_UNITS, UNNAMED_UNITS = 6, 30
+"""The levels from which a column such as `store`, and one with any name, may be a unit. Few true
+categories have 30."""
+_LARGEST_SHARE = 0.3
+"""Of the rows, in one of those 30. A true category, such as a country, often has more."""
+_NAMED_ARMS, _UNNAMED_ARMS = 4, 8
+"""The same where each level's rows share their treatment."""
 _KINDS = (
     "subject|participant|patient|person|individual|user|customer|household|firm|company|store|shop"
     "|school|classroom|hospital|clinic|site|village|cluster|unit|machine|device|animal|batch"
@@ -102,16 +108,20 @@ def _groupings(
 
 
 def clusters(table: Table, wide: Mapping[str, Grouping]) -> list[Grouping]:
-    """The groupings whose rows are alike, coarsest first, each beyond what the others explain."""
+    """The groupings whose rows are alike, coarsest first, each beyond what the others explain.
+
+    One of a few levels counts only where there is no other.
+    """
     found = []
     for one in _groupings(table, wide, _holds_many_codes):
-        even = one.levels >= UNNAMED_UNITS and _are_even(one)
-        if one.levels >= MANY_UNITS if one.named else even or one.name in wide:
+        many = one.levels >= UNNAMED_UNITS and _are_sized_like_units(table, one)
+        several = one.levels >= _NAMED_UNITS and 2 * np.bincount(one.codes).max() < len(table)
+        if (one.levels >= MANY_UNITS or several) if one.named else (many or one.name in wide):
             found.append(one)
     kept: list[Grouping] = []
     names, values = [one.name for one in found], None
-    for one in sorted(found, key=lambda one: (not one.named, one.levels)):
-        if kept and not one.named:
+    for one in sorted(found, key=lambda one: (one.levels < MANY_UNITS, not one.named, one.levels)):
+        if kept and (not one.named or one.levels < MANY_UNITS):
             break
         values = standard_numbers(table, but=names) if values is None else values
         alike = likeness(values, one.codes) > ALIKE
@@ -119,6 +129,38 @@ def clusters(table: Table, wide: Mapping[str, Grouping]) -> list[Grouping]:
             kept.append(one)
             values = values - group_means(values, one.codes)[:, one.codes]
     return kept
+
+
+def assigned_by(table: Table, cause: str, but: Collection[str]) -> Grouping | None:
+    """The coarsest groups that each got the cause as a whole, as in a trial randomised by store.
+
+    A recoding of the cause, a threshold in a quantity and the cells of a factorial design are none.
+    """
+    first = slice(_ENOUGH_ROWS)
+
+    def may_fix_it(column: Column) -> bool:
+        cells = _cells(column)
+        return _is_fixed(_cells(table[cause])[first], cells[first]) and _are_whole(cells)
+
+    def are_arms(one: Grouping) -> bool:
+        if one.name == cause or one.name in but or not _is_fixed(_cells(table[cause]), one.codes):
+            return False
+        if one.named:
+            return one.levels >= _NAMED_ARMS
+        rows = np.unique(one.codes, return_index=True)[1]
+        doses = _cells(table[cause])[rows].astype(np.float64)
+        if one.levels < max(_UNNAMED_ARMS, 2 * len(np.unique(doses))):
+            return False
+        moves = np.diff(doses)
+        if isinstance(table[one.name], Continuous) and ((moves >= 0).all() or (moves <= 0).all()):
+            return False
+        fixed = [own[rows] for own in map(_cells, table.columns) if _is_fixed(own, one.codes)]
+        factors = [own for own in fixed if len(np.unique(own)) < one.levels]
+        cells = math.prod(len(np.unique(own)) for own in factors)
+        return not cells == one.levels == np.unique(factors, axis=1).shape[1]
+
+    found = filter(are_arms, _groupings(table, {}, may_fix_it))
+    return min(found, key=lambda one: (not one.named, one.levels), default=None)
 
 
 def has_many_units(table: Table) -> bool:
@@ -164,6 +206,12 @@ def _are_whole(cells: NDArray[Any]) -> bool:
     return not (cells % 1).any()
 
 
+def _is_fixed(cells: NDArray[Any], by: NDArray[Any]) -> bool:
+    """Whether the rows that agree in `by` agree in their cells, if those are known."""
+    order = np.argsort(by, kind="stable")
+    return not ((np.diff(by[order]) == 0) & (np.abs(np.diff(cells[order])) > 0)).any()
+
+
 def _holds_many_codes(column: Column) -> bool:
     """States, or whole numbers that nearly fill their range."""
     if isinstance(column, Categorical):
@@ -179,6 +227,15 @@ def _holds_many_codes(column: Column) -> bool:
 def _are_even(one: Grouping) -> bool:
     sizes = np.bincount(one.codes)
     return bool(sizes.std() < 0.5 * sizes.mean() + 1)
+
+
+def _are_sized_like_units(table: Table, one: Grouping) -> bool:
+    """Evenly, or at random. The counts of a quantity's values rise and fall smoothly."""
+    if (sizes := np.bincount(one.codes)).max() > _LARGEST_SHARE * len(table):
+        return False
+    if _are_even(one) or one.name not in table or isinstance(table[one.name], Categorical):
+        return True
+    return bool(np.square(np.diff(logs := np.log(sizes))).mean() > logs.var())
 
 
 def _is_no_quantity(table: Table, values: Floats, one: Grouping) -> bool:
