@@ -164,7 +164,10 @@ def _faithfulness(
     apart = np.array([[siblings(a, b) for a in nodes] for b in nodes])
     edges = np.array([[(dag[a] >> b | dag[b] >> a) & 1 for a in nodes] for b in nodes], bool)
     whole = graph.kind == "cpdag" and not graph.has_hidden_causes and not any(graph.links.unsure)
-    return faithfulness(dependences, apart, edges if whole else None)
+    verdict = faithfulness(dependences, apart, edges if whole else None)
+    # Each regression was chosen and fitted in these rows, so few of them leave too little over.
+    most = 1.0 if found.table is None else 1 / (1 + 2 * len(nodes) / len(found.table))
+    return verdict._replace(chance=min(verdict.chance, most))
 
 
 @one_blas_thread()
