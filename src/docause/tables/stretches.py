@@ -30,10 +30,7 @@ _TOGETHER = 0.8
 
 
 def stretches(table: Table, runs: NDArray[np.integer]) -> UnitCodes | None:
-    """Each row's cluster, unless there are none or a series runs on through them.
-
-    Stretches with the same values are one cluster.
-    """
+    """Each row's cluster, unless there are none or a series runs on through them."""
     order = np.arange(len(table))
     names = in_order(c.name for c in table.columns if isinstance(c, Continuous))[:_MOST_COLUMNS]
     if len(names) < 2 or len(rows := middle(order)) < UNNAMED_UNITS:
@@ -46,7 +43,7 @@ def stretches(table: Table, runs: NDArray[np.integer]) -> UnitCodes | None:
         return None
     levels = np.nan_to_num(carried(scaled_cells(table, [names[at] for at in shared], order)))
     starts = np.append(True, np.diff(levels).any(axis=0))
-    distinct, codes = np.unique(levels[:, starts], axis=1, return_inverse=True)
+    distinct = np.unique(levels[:, starts], axis=1)
     if distinct.shape[1] < UNNAMED_UNITS or _SHORTEST * starts.sum() > len(table):
         return None
     ends = starts[rows[1:]]
@@ -55,7 +52,7 @@ def stretches(table: Table, runs: NDArray[np.integer]) -> UnitCodes | None:
     own = np.cumsum(starts) - 1
     if is_serial(table, order, own if _jump(values[~held], ends) else runs):
         return None
-    return np.asarray(codes[own], np.int32)
+    return np.asarray(own, np.int32)
 
 
 def _changes(values: Floats) -> Mask:

@@ -234,9 +234,11 @@ def state_order(run: Learning) -> None:
     calendar = tuple(name for name in own.calendar if name in names)
     rest = tuple(name for name in names if name not in {*past, *calendar})
     place = "the order of time"
-    rules.append(Rule("before", rest, calendar + past, place))
+    fixed = tuple(name for name in _constants(own.table) if name in rest)  # they have no present
+    rules.append(Rule("before", tuple(n for n in rest if n not in fixed), past, place))
+    rules.append(Rule("before", rest, calendar, place))
     rules.append(Rule("forbidden", names, past, place))
-    rules.append(Rule("forbidden", past, calendar, place))
+    rules.append(Rule("forbidden", past, calendar + fixed, place))
     required = {(a, b) for r in rules if r.kind == "required" for a in r.causes for b in r.effects}
     own.apart = [(a, b) for a, b in own.apart if not {(a, b), (b, a)} & required]
     if (unit := own.table.unit) in names and has_many_units(own.table):

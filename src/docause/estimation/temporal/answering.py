@@ -35,6 +35,11 @@ _METHOD = (
     "outcome on its parents, run forward with the cause held. The interval is the delta method's, "
     "with units or stretches of time as clusters."
 )
+_HELD = (
+    "the cause is held from now on, so an outcome that comes first within a step responds in the "
+    "next; each reading is of the outcome {}"
+)
+_AT_LAST = "when its own response has settled or peaked (see --horizon)"
 _BETTER = 10
 """The lead in Schwarz's criterion by which a curve in the cause must beat a straight line."""
 
@@ -73,6 +78,9 @@ def answer_over_time(
         observed = answer_on(graph, None)
     else:
         observed = across_readings(found, query, answer_on, seed, settings.confidence, scores)
+        if not observed.identified and observed.readings:  # their own notes are not shown
+            when = _AT_LAST if horizon is None else f"{horizon} step{'s' * (horizon != 1)} later"
+            observed = replace(observed, notes=[*observed.notes, _HELD.format(when)])
     if horizon is not None or (runs := _separate_runs(table, query)) is None:
         return observed
     return combined(observed, randomised_answer(runs, query, seed=seed, settings=settings))
