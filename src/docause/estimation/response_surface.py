@@ -90,7 +90,9 @@ def estimator(term: TermRows) -> TermEstimator | None:
         return None
     if sample.factors.bit_count() == 1 and sample.settings.estimator is None:
         column = sample.columns[next(members(held))]
-        if isinstance(column, Categorical) or len(np.unique(column.values)) > FEWEST_VALUES**2:
+        levels = len(np.unique(np.asarray(column)))  # doses that don't recur are no levels
+        most = np.clip(len(column) / 2, FEWEST_VALUES, FEWEST_VALUES**2)
+        if isinstance(column, Categorical) or levels > most:
             return None
     with_offered(term, 0)
     return partial(_mean, term, held)
