@@ -312,3 +312,42 @@ def test_a_state_stored_in_single_precision_is_named_as_it_was_typed():
     rows = {"x": x, "y": 10 * x + np.random.default_rng(0).normal(size=200)}
     query = "E(y | do(x=1.39)) - E(y | do(x=0.79))"
     assert docause.ask(rows, query, knowledge="x before y").value == pytest.approx(6, abs=0.5)
+
+
+def wages(rows, seed=0, *, randomised=False):
+    z, own, noise = np.random.default_rng(seed).normal(size=(3, rows))
+    logs = 0.5 * own if randomised else 0.4 * z + 0.3 * own
+    return {"z": z, "wage": np.exp(logs), "lwage": logs, "y": 2 * logs + z + noise}
+
+
+LOG_EFFECT = "E(y | do(lwage=0.4)) - E(y | do(lwage=0))"
+
+
+@pytest.mark.parametrize("known", ["z before lwage before y", "* before lwage before y"])
+def test_every_spelling_of_a_cause_moves_with_it(known):
+    rows = wages(2000)
+    answer = docause.ask(rows | {"wagesq": rows["wage"] ** 2}, LOG_EFFECT, knowledge=known)
+    assert answer.value == pytest.approx(0.8, abs=0.15)
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_trial_of_one_spelling_is_no_evidence_against_the_other(hidden):
+    answer = docause.ask(wages(1000, randomised=True), LOG_EFFECT, do="wage", hidden_causes=hidden)
+    assert holds(answer.interval or answer.bounds, 0.8)
+    assert answer.identified or hidden
+
+
+def test_an_earlier_column_that_determines_the_cause_still_confounds_it():
+    generator = np.random.default_rng(0)
+    age = generator.uniform(20, 60, 1500)
+    rows = {"age": age, "x": 5 * np.log(age) - 18}
+    rows["y"] = rows["x"] + 0.1 * age + generator.normal(size=1500)
+    assert docause.ask(rows, EFFECT, knowledge="age before x before y").reason == "overlap"
+
+
+def test_a_small_trial_of_random_doses_is_not_fitted_level_by_level():
+    errors = []
+    for seed in range(20):
+        x, noise = np.random.default_rng(seed).normal(size=(2, 80))
+        errors.append(docause.ask({"x": x, "y": x + noise}, EFFECT, do="x").value - 1)
+    assert np.median(np.abs(errors)) < 1.5 / np.sqrt(80)

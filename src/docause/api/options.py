@@ -67,5 +67,5 @@ class Options:
             if name not in (*_ALWAYS_APPLY, *but):
                 raise InputError(
                     f"the option {name} applies to learning from a table, and this source "
-                    "already has its graph"
+                    "already has its graph; give the table as the source to learn it again"
                 )

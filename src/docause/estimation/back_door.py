@@ -9,14 +9,14 @@ import numpy as np
 
 from docause.base.names import in_order
 from docause.estimation.diagnostics import Comparison
-from docause.estimation.double_selection import nests, restates
+from docause.estimation.double_selection import is_rescaled, nests, restates
 from docause.estimation.influence import Mean
 from docause.estimation.positivity import FEW_UNITS, Mask, trimmed
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet, members, reach
 from docause.identification.adjustment import BackDoors
 from docause.identification.estimand import Estimand
-from docause.tables.table import Column, Continuous
+from docause.tables.table import Column
 
 _FEWEST_ROWS = 10
 """Of a subgroup that is defined by the rows themselves."""
@@ -71,7 +71,9 @@ def with_offered(term: TermRows, covariates: NodeSet) -> NodeSet:
         return graph.node_set([column.name for column in columns if column.name in graph.index])
 
     doses, covariates = estimand.causes & sample.continuous, covariates | nodes_of(nesting)
-    covariates &= ~nodes_of([one for one in copies if isinstance(one, Continuous) or not doses])
+    # What a dose is computed from confounds it, unless that is the dose in other units.
+    same = [one for one in copies if not doses or any(is_rescaled(one, own) for own in causes)]
+    covariates &= ~nodes_of(same)
     if sample.complete(covariates).mean() < 0.5:
         covariates &= ~(sample.incomplete & nodes_of(offered))
     doors = BackDoors(term.arrows, estimand)

@@ -76,6 +76,13 @@ def restates(column: Column, cause: Column) -> bool:
     return bool(not within.any() and (in_runs or len(levels) == states))
 
 
+def is_rescaled(column: Column, cause: Column) -> bool:
+    """Whether a number is a straight line in the cause."""
+    rows = ~column.missing & ~cause.missing
+    ties = np.min(np.abs(np.corrcoef([_numbers(one)[rows] for one in (column, cause)])))
+    return isinstance(column, Continuous) and bool(1 - ties**2 < LEAST_UNEXPLAINED)
+
+
 def nests(column: Column, cause: Column) -> bool:
     """Whether a column groups the cause's states, as districts do schools.
 

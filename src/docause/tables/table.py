@@ -169,6 +169,12 @@ class Table:
     def _by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
 
+    def with_regimes(self, regimes: Sequence[Regime]) -> "Table":
+        """The table with each regime replaced by the one in its place. Equal ones become one."""
+        distinct = tuple(dict.fromkeys(regimes))
+        codes = np.array(list(map(distinct.index, regimes)), np.int32)
+        return replace(self, regimes=distinct, regime_codes=codes[self.regime_codes])
+
     def rows_where_cut(self, name: str) -> NDArray[np.bool_]:
         """The rows in which a variable was set. They say nothing about its own mechanism."""
         return np.array([str(name) in regime.cut for regime in self.regimes])[self.regime_codes]

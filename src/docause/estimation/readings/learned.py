@@ -102,9 +102,7 @@ def _as_roots(table: Table, design: set[str]) -> Table:
     if not design:
         return table
     freed = [replace(r, cut=tuple(n for n in r.cut if n not in design)) for r in table.regimes]
-    regimes = tuple(dict.fromkeys(freed))
-    codes = np.array(list(map(regimes.index, freed)), np.int32)[table.regime_codes]
-    return replace(table, regimes=regimes, regime_codes=codes)
+    return table.with_regimes(freed)
 
 
 def _with_scores(found: Discovery, table: Table, seed: int) -> Discovery:
