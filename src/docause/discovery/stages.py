@@ -109,6 +109,7 @@ def allow_for_measurement_error(run: Learning) -> None:
         return
     if any(regime.cut for regime in table.regimes) or (run.functions and run.functions.bound):
         return
+    run.progress("looking for errors of measurement", 0, 0)
     penalty = penalty_for(None, len(table.columns), settings.edge_penalty)
     problem, contexts = run.prepared.problem, len(run.contexts)
     run.found, run.dependences = with_measurement_error(
@@ -182,6 +183,7 @@ def search_by_test(run: Learning) -> None:
 def find_joint_functions(run: Learning) -> bool:
     """Look-ups with several inputs, where the graph suggests them. True if one matters to it."""
     assert run.functions is not None
+    run.progress("looking for functions", 0, 0)
     before, run.functions = (
         run.functions,
         augmenting.further_functions(run.functions, run.found.graph),

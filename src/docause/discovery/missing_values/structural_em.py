@@ -62,6 +62,7 @@ def fill_missing_cells(
     imputer = Imputer(sample, generator, curved=curved)
     dag = _settle(imputer, sample, constraints, scorer, settings, progress)
     if sample is not table:
+        progress("filling missing cells", 0, 0)
         imputer = Imputer(table, generator, curved=curved)
         imputer.run(dag, 3 * _SWEEPS, fit_on=sampled_rows(table, 8 * most))
     return imputer.filled(), dag

@@ -89,6 +89,7 @@ class Annealer:
         shared: dict[int, int] = {}  # most families recur, and one copy of each is enough
         plausible: list[Parents] = []
         samples = self._work.samples
+        progress("weighing edges", 0, samples)
         seeds = np.array_split(self._seeds(samples), max(1, samples // _DRAWS_IN_A_CHAIN))
         tasks = list(zip(_starts(best, self._optima, len(seeds), self._order), seeds, strict=True))
         for drawn in self._sweeper.map(chain, tasks if samples else []):

@@ -73,6 +73,7 @@ def search_orders(
             annealer = Annealer(sweeper, allowed, generator, in_form(elsewhere, _ROUGH))
             best = annealer.improve(parents, progress, "searching")
             if isinstance(score, AdaptiveScore) and sweeper.compiled is rough:
+                progress("looking for joint causes", 0, 0)
                 more = joint_causes(score, sweeper, allowed, best.parents)
                 return grown(best.parents, more, order), order
             if type(rough) is type(score) and not work.thorough:

@@ -254,6 +254,7 @@ def retest_edges(run: Learning) -> bool:
     """True if some edges owe their support to rows that belong together. They are then barred."""
     own, graph = _own(run), run.found.graph
     assert own.tests is not None
+    run.progress("testing edges", 0, 0)
     bound, barred = run.bound.required, [0] * len(graph.nodes)
     for pair in own.tests.refuted(graph) if own.retests < _MOST_RETESTS else ():
         a, b = (graph.index[name] for name in pair)
