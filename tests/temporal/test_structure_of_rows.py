@@ -106,6 +106,10 @@ def test_the_order_of_a_series_is_its_time(memory, size):
 
 SERIES = {
     "noisy": lambda rng, walks: walks / 4 + rng.normal(size=walks.shape),
+    "counts": lambda rng, walks: rng.poisson(np.exp(autoregressions(rng, 1000, 5, 0.95) / 4)),
+    "shifting": lambda rng, walks: (
+        rng.normal(size=walks.shape) + 3 * (np.arange(1000)[:, None] > rng.integers(100, 900, 5))
+    ),
     "smooth": lambda rng, walks: walks.cumsum(),
     "with holes": lambda rng, walks: walks.mask(rng.random(walks.shape) < 0.1),
     "seldom switched": lambda rng, walks: (rng.random(walks.shape) < 0.03).cumsum(axis=0) % 2,
@@ -204,6 +208,17 @@ def test_two_periods_leave_no_room_for_a_lag():
     assert {"x", "y"} in [{a, b} for a, _, b in found.graph.edges]
     with pytest.raises(InputError, match=r"a lag of 1 is too long.*their unit's level"):
         learn(rows, lags=1)
+
+
+@pytest.mark.parametrize("steps", [6, 24])
+@pytest.mark.parametrize("spelling", ["Q{1}{0}", "{0}Q{1}", "q{1}/{0}"])
+@pytest.mark.parametrize("name", ["quarter", "when"])
+def test_quarters_may_be_text(name, spelling, steps):
+    rng = np.random.default_rng(0)
+    state, step = np.divmod(rng.permutation(20 * steps), steps)
+    quarters = [spelling.format(2010 + (n + 3) // 4, (n + 3) % 4 + 1) for n in step]
+    table = read_table(linked(rng, len(step)).assign(state=state, **{name: quarters}))
+    assert (table.time, table.unit, table.times.tolist()) == (name, "state", step.tolist())
 
 
 def test_a_month_may_be_a_name():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.names import in_order
 from docause.tables.codes import levels_of
+from docause.tables.dates import first_day
 from docause.tables.states import are_numbers
-from docause.tables.table import Continuous, Table
+from docause.tables.table import Categorical, Continuous, Table
 
 Steps = NDArray[np.int64]
 
@@ -52,13 +54,19 @@ class Clock(NamedTuple):
 
 def is_clock(table: Table, name: str) -> bool:
     """Whether a column holds dates, or has a name such as `step` or `year`."""
-    return name in table.dated or _CLOCK.fullmatch(name) is not None
+    return is_dated(table, name) or _CLOCK.fullmatch(name) is not None
+
+
+def is_dated(table: Table, name: str) -> bool:
+    """Whether a column holds dates, or a few months, quarters or weeks that were kept as text."""
+    states = own.states if name in table and isinstance(own := table[name], Categorical) else ()
+    return name in table.dated or (bool(states) and not any(map(isnan, map(first_day, states))))
 
 
 def is_cyclic(table: Table, name: str) -> bool:
     """Whether a clock may start again while time goes on, as the hour does."""
     found = _CLOCK.fullmatch(name)
-    return name not in table.dated and found is not None and found["cyclic"] is not None
+    return not is_dated(table, name) and found is not None and found["cyclic"] is not None
 
 
 def is_calendar(table: Table, name: str) -> bool:
@@ -76,6 +84,8 @@ def readings(table: Table, name: str) -> Floats | None:
         return column.values
     if name in table.dated:
         values = np.array(column.states, "datetime64[ms]").astype(np.float64) / 86_400_000
+    elif is_dated(table, name):
+        values = np.array([*map(first_day, column.states)])
     elif are_numbers(column.states):
         values = np.array(column.states, np.float64)
     elif all(months := [_MONTHS.get(state.lower().rstrip(".")) for state in column.states]):

@@ -25,7 +25,8 @@ _MONTH = re.compile(
     r"([12]\d{3})[-/mM](\d\d?)|(\d\d?(?=\D)|[A-Za-z]{3,9})(?:[-/ ]|\. |)([12]\d{3})", re.ASCII
 )
 _PERIOD = re.compile(
-    r"(?P<year>[12]\d{3})(?P<unit>[- ]?[qQ]|w|-?W)(?P<number>\d\d?)|Q(?P<quarter>\d)[- ](\d{4})",
+    r"(?P<year>[12]\d{3})(?P<unit>[- ]?[qQ]|w|-?W)(?P<number>\d\d?)"
+    r"|[qQ](?P<quarter>\d)[-/ ]?([12]\d{3})",
     re.ASCII,
 )
 _DURATION = re.compile(

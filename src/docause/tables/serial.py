@@ -18,6 +18,7 @@ from docause.base.names import in_order
 from docause.tables.codes import levels_of
 from docause.tables.repeats import row_keys
 from docause.tables.table import Categorical, Table
+from docause.tables.units import group_means
 
 Mask = NDArray[np.bool_]
 
@@ -35,6 +36,11 @@ _LEAST_MEMORY, _SMOOTH = 0.08, 0.75
 """Autocorrelations: of a column, and of its changes or its blocks' means. The spacings of sorted
 rows have little, and so have the means of rows that were collected batch by batch."""
 _BLOCKS, _FEWEST_BLOCKS = (4, 12), 50
+_DRIFT_BLOCKS, _FEWEST_MEANS = (4, 12, 24), 25
+_WANDERS, _JUMP = 0.3, 4.5
+"""The autocorrelation of a drift's means, and a batch's jump in times their median change."""
+_SORTED = 0.7
+"""The share of rows by which a column's rises outnumber its falls, if it is sorted in batches."""
 _LASTING = 0.5
 """The autocorrelation that most columns must have, for those that are held to count."""
 _LEAST_HELD, _FEW_VALUES = 0.1, 4
@@ -75,7 +81,9 @@ def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) 
     is_sorted = (np.abs(np.diff(sorting, 2)) > 1e-9).any()
     lengths = () if is_sorted else _BLOCKS
     blocks = (_in_blocks(values, joined, n) for n in lengths if len(joined) >= n * _FEWEST_BLOCKS)
-    return any(_fades_twice(own[_are_smooth(own, whole)], whole) for own, whole in blocks)
+    if any(_fades_twice(own[_are_smooth(own, whole)], whole) for own, whole in blocks):
+        return True
+    return not is_sorted and _drift_apart(values, joined, len(coded))
 
 
 def middle(order: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -183,6 +191,34 @@ def _fades_twice(values: Floats, joined: Mask) -> bool:
     first = np.linalg.eigh(own @ own.T)[1][:, -1]
     rest = np.where(seen, own - np.outer(first, first @ own), np.nan)
     return bool(_fading(rest, joined, most=True).any())
+
+
+def _drift_apart(values: Floats, joined: Mask, size: int) -> bool:
+    """Whether most of a table's `size` columns wander under their noise, each in its own way.
+
+    Stacked batches make them all jump at once, and a lost sort key moves them in one direction.
+    Yes-or-no columns don't count, since a survey that is listed place by place has many that drift.
+    """
+    values = values[[len(np.unique(own[own == own])) > 2 for own in values]]
+    rises = (np.diff(values) > 0).mean(axis=1) - (np.diff(values) < 0).mean(axis=1)
+    if len(values) < (fewest := max(2 * size / 3 - 1, min(size, 3))) or abs(rises).max() > _SORTED:
+        return False
+    values, runs = _standardised(values), np.append(0, np.cumsum(~joined))
+    values -= group_means(values, runs)[:, runs]
+    found = False
+    for length in (n for n in _DRIFT_BLOCKS if len(joined) >= n * _FEWEST_MEANS):
+        means, whole = _in_blocks(values, joined, length)
+        means, least = _standardised(means), max(_WANDERS, 2 / np.sqrt(whole.sum() + 1))
+        if len(own := means[_memories(means, whole) > least]) < fewest:
+            continue
+        moves = np.abs(own[:, 2:] - own[:, :-2])
+        jumps = (moves > _JUMP * np.median(moves, axis=1, keepdims=True)).sum(axis=0)
+        if 2 * jumps.max() > len(own):
+            return False
+        first = np.linalg.eigh(own @ own.T)[1][:, -1]
+        rest = _standardised(own - np.outer(first, first @ own))
+        found |= bool(2 * (_memories(rest, whole) > least).sum() > len(own))
+    return found
 
 
 def _fading(values: Floats, joined: Mask, *, most: bool = False) -> Mask:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from docause.base.errors import InputError
 from docause.base.names import in_order
-from docause.tables.clocks import Clock, Steps, clocks, is_cyclic, readings, waves
+from docause.tables.clocks import Clock, Steps, clocks, is_cyclic, is_dated, readings, waves
 from docause.tables.codes import count_of
 from docause.tables.columns import MAX_STATES
 from docause.tables.dates import date_text
@@ -248,7 +248,7 @@ def _check_distinct(
     assert values is not None
     if (same := (np.diff(steps[order]) == 0) & (np.diff(runs[order]) == 0)).any():
         first, second = order[same.argmax() :][:2]
-        when = (date_text if name in table.dated else number_text)(float(values[first]))
+        when = (date_text if is_dated(table, name) else number_text)(float(values[first]))
         advice = "; name the unit with --unit"
         if table.unit:
             advice = f" for one {table.unit!r}; mend that row, or --exclude the column"
