@@ -271,6 +271,23 @@ def test_a_short_panel_does_not_bias_the_response(steps):
     assert covers(found, 1)
 
 
+@pytest.mark.parametrize("steps", [4, 6])
+def test_a_short_panel_gets_its_lags_and_none_from_its_levels(steps):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, steps + 1, 1000)) + 2 * rng.normal(size=1000)
+    t, firm = np.divmod(np.arange(1000 * steps), 1000)
+    rows = {"firm": firm, "t": t, "x": x[1:].ravel(), "y": (y[1:] + x[1:] / 2 + x[:-1]).ravel()}
+    found = docause.learn(rows, knowledge=docause.Knowledge.of(forbidden=[("y", "x")]))
+    assert edges(found) == {"x -> y", "x:1 -> y"}
+    assert docause.ask(found, EFFECT).value == pytest.approx(1.5, abs=0.3)
+
+
+def test_a_lag_that_leaves_each_unit_one_row_gives_no_exact_zero():
+    (x, y), (t, firm) = np.random.default_rng(0).normal(size=(2, 200)), np.divmod(range(200), 100)
+    with pytest.raises(InputError, match="0 rows show how 'y' follows"):
+        docause.ask('x -> y; "x:1" -> y', EFFECT, data={"firm": firm, "year": t, "x": x, "y": y})
+
+
 def test_a_long_cycle_is_written_out():
     steps = np.arange(14_600)
     values = np.random.default_rng(0).normal(size=(2, 14_600)) + np.sin(steps * np.pi / 730)

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
+from docause.discovery.temporal.short_panels import free_rows, is_short_panel, leads
 from docause.stats.intervals import critical_value
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.codes import count_of
 from docause.tables.lags import FEWEST_ROWS, check_past, earlier_rows
 from docause.tables.table import Continuous, Table
-from docause.tables.units import group_means, has_many_units
+from docause.tables.units import group_means
 
 MOST_LAGS = 10
 
@@ -26,6 +27,8 @@ _CANDIDATE = 3.3
 """In standard errors. Once a lag is known to matter, a score could want any column beyond it."""
 _LEAST_CORRELATION = 0.1
 """A long real series shows a trace of every lag."""
+_FEWEST_STEPS = 3.5
+"""Of the average unit. In three, a lag and a level leave one row, which shows too little."""
 _LONG_MEMORY = 0.5
 _TREND = 5.0
 """In standard errors. A random walk's own drift reaches 4 (Dickey and Fuller 1981)."""
@@ -159,6 +162,15 @@ def select_lags(
     trending = [names[at] for at in np.unique(owners[~hinges][drifts])]
     if stated is None and not trending:
         offered = np.union1d(offered, memories)
+    if (
+        stated is None
+        and blocks
+        and table.units is not None
+        and is_short_panel(table, _FEWEST_STEPS)
+    ):
+        sizes, deviates = leads(terms[~hinges], table.units, earlier[0])
+        pairs = (deviates > sure) & (sizes > _LEAST_CORRELATION / 2)
+        offered = np.union1d(offered, last[is_new & (pairs.any(axis=0) | pairs.any(axis=1))])
     steps, places = np.divmod(offered - ends[2], len(owners)) if blocks else (offered, offered)
     lags = sorted(
         {(int(step) + 1, int(at)) for step, at in zip(steps, owners[places], strict=True)}
@@ -191,19 +203,13 @@ def _usable_past(table: Table, terms: int, stated: int | None) -> NDArray[np.int
         check_past(table, stated, len(table) - stated if stated else FEWEST_ROWS)
         earlier = earlier_rows(table, range(1, stated + 1))
         whole = np.asarray((earlier >= 0).all(axis=0))
-        check_past(table, stated, _free_rows(table, whole) if stated else FEWEST_ROWS)
+        check_past(table, stated, free_rows(table, whole) if stated else FEWEST_ROWS)
         return earlier
     most = max(min(MOST_LAGS, _MOST_TERMS // terms, len(table) // 30), 1)
     earlier = earlier_rows(table, range(1, most + 1))
-    left = np.array([_free_rows(table, own) for own in np.logical_and.accumulate(earlier >= 0)])
-    least = max(0.7 * left[0], _free_rows(table, np.ones(len(table), bool)) / 3, FEWEST_ROWS)
+    left = np.array([free_rows(table, own) for own in np.logical_and.accumulate(earlier >= 0)])
+    least = max(0.7 * left[0], free_rows(table, np.ones(len(table), bool)) / 3, FEWEST_ROWS)
     return earlier[: int((left >= least).sum())]
-
-
-def _free_rows(table: Table, chosen: NDArray[np.bool_]) -> int:
-    """How many of these rows are left once each of many units has spent one on its level."""
-    spent = table.units[chosen] if table.units is not None and has_many_units(table) else None
-    return int(chosen.sum()) - (0 if spent is None else count_of(spent))
 
 
 def _least_correlation(table: Table) -> float:

@@ -12,28 +12,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
-from docause.base.names import split_lag
+from docause.base.names import lagged, split_lag
+from docause.discovery.temporal.short_panels import by_earlier_rows, is_short_panel
 from docause.graphs.graph import Graph
 from docause.graphs.separation import representative
 from docause.stats.intervals import by_cluster, critical_value
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares
+from docause.tables.codes import numbered
 from docause.tables.lags import blocks_of
 from docause.tables.table import Table
 from docause.tables.units import group_means
 
 _FALSE_ALARMS = 0.001
+_UNSEEN = 2.5
+"""In standard errors."""
 _BASES_KEPT = 64
 _QUARTILES = (0.25, 0.5, 0.75)
 
 
 class RobustTests:
-    """On a table with its `groups`, and the [term, row] of its trend and seasons."""
+    """On a table with its `groups`, and the [term, row] of its trend and seasons. `measured` still
+    has the groups' levels."""
 
     def __init__(
-        self, table: Table, groups: Sequence[NDArray[np.integer]], terms: Floats | None
+        self,
+        table: Table,
+        measured: Table,
+        groups: Sequence[NDArray[np.integer]],
+        terms: Floats | None,
     ) -> None:
-        self.table, self.groups = table, groups
+        self.table, self.measured, self.groups = table, measured, groups
         self.terms = np.empty((0, len(table))) if terms is None else terms
         self.stretches = blocks_of(table)
         self._basis = lru_cache(_BASES_KEPT)(lambda name, knots: column_basis(table[name], knots))
@@ -43,6 +52,7 @@ class RobustTests:
         cause that would do no better. What no regression shows, such as a spread, is left alone."""
         for child, own in zip(graph.nodes, representative(graph).parents, strict=True):
             parents = graph.names(own)
+            yield from ((name, child) for name in self._from_levels(child, parents))
             for cause in (name for name in parents if split_lag(name)[0] != child):
                 base, given = split_lag(cause)[0], [name for name in parents if name != cause]
                 if self._holds(cause, child, given):
@@ -54,6 +64,32 @@ class RobustTests:
                     )
                     yield from ((name, child) for name in (cause, *rivals))
                     break
+
+    def _from_levels(self, child: str, parents: Sequence[str]) -> list[str]:
+        """The lags that a short panel's fit within units shows, and its instrumented fit denies."""
+        table, past = self.measured, [name for name in parents if split_lag(name)[1]]
+        if not past or not is_short_panel(table):
+            return []
+        assert table.units is not None
+        assert table.times is not None
+        # The bias can hide the child's own last value, without which the instruments fail.
+        parents = [name for name in dict.fromkeys([*parents, lagged(child, 1)]) if name in table]
+        rows = ~(table[child].missing | table.rows_where_cut(child))
+        parts = [column_basis(table[name])[:, rows] for name in (child, *parents)]
+        if len(parts[0]) != 1 or rows.sum() < 2 * len(raw := np.concatenate(parts)):
+            return []
+        terms, units = raw, numbered(table.units[rows])
+        for codes in self.groups:
+            terms = terms - group_means(terms, codes[rows])[:, codes[rows]]
+        within = WeightedLeastSquares(terms[1:].T, terms[0]).coefficients
+        line = by_earlier_rows(terms, raw, units, table.times[rows])
+        errors = np.linalg.norm(by_cluster(line.influence(), units), axis=1)
+        denied = (np.abs(line.coefficients) < _UNSEEN * errors) & (
+            np.abs(within) > _UNSEEN * errors
+        )
+        denied &= np.abs(line.coefficients) < np.abs(line.coefficients - within)
+        owners = np.repeat(parents, [len(own) for own in parts[1:]])
+        return [name for name in past if denied[owners == name].all()]
 
     def _holds(self, cause: str, child: str, given: Sequence[str]) -> bool:
         return any(self._predicts(cause, child, given, knots) for knots in ((), _QUARTILES))

@@ -228,7 +228,8 @@ def state_order(run: Learning) -> None:
     """Time's own order joins the knowledge. An edge that is forbidden is so at every lag."""
     own = _own(run)
     names, past = own.table.names, tuple(own.past)
-    own.tests = RobustTests(own.table, own.groups, own.terms)
+    assert own.measured is not None
+    own.tests = RobustTests(own.table, own.measured, own.groups, own.terms)
     own.table = own.table.take(own.rows)
     rules = [_with_past(rule, own) for rule in own.rules]
     calendar = tuple(name for name in own.calendar if name in names)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.errors import InputError
 from docause.base.names import split_lag
+from docause.discovery.temporal.short_panels import by_earlier_rows, free_rows
 from docause.estimation.absorbing import FixedEffects
 from docause.estimation.answer import Row
 from docause.estimation.clusters import clusters_of, held_out, numbered
@@ -23,7 +24,7 @@ from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.clocks import is_calendar
 from docause.tables.table import Categorical, Column, Table
-from docause.tables.units import group_means, has_many_units
+from docause.tables.units import has_many_units
 
 _QUARTILES = (0.25, 0.5, 0.75)
 _CALENDAR_KNOTS = tuple(np.arange(1, 24) / 24)
@@ -147,9 +148,9 @@ class Autoregression:
             terms.append(column_basis(table[own], knots if len(rows) > 30 * len(knots) else ()))
         size = self.codings[name].size
         whole = np.concatenate([self.codings[name].of(table[name]), *terms])[:, rows]
-        if len(rows) < 2 * len(whole):
+        if (free := free_rows(table, rows)) < 2 * len(whole):
             raise InputError(
-                f"{table.source}: {len(rows)} rows show how {name!r} follows from its past, which "
+                f"{table.source}: {free} rows show how {name!r} follows from its past, which "
                 f"is too few for its {len(whole) - size} terms"
             )
         inputs = [(lag, place) for _, base, lag in moved for place in self.places[base]]
@@ -172,35 +173,7 @@ class Autoregression:
         raw, terms = terms, np.array([levels.net(own) for own in terms])
         if units is None or times is None or not has_many_units(self.table):
             return WeightedLeastSquares(terms[1:].T, terms[0])
-        return _by_earlier_rows(terms, raw, factors[0], times[rows])
-
-
-def _by_earlier_rows(
-    terms: Floats, raw: Floats, units: NDArray[np.intp], times: NDArray[np.int64]
-) -> WeightedLeastSquares:
-    """A unit's mean holds its later noise, which biases the lags of a short panel (Nickell 1981).
-
-    So each row is taken less the mean of its unit's later rows, and is instrumented by its own
-    level and its departure from the earlier rows, which that noise can't have touched.
-    """
-    order = np.lexsort((times, units))
-    back, sizes = np.argsort(order), np.bincount(units)[units]
-    before = (np.arange(len(order)) - np.searchsorted(units[order], units[order]))[back]
-    after = sizes - before - 1
-    running = np.pad(terms[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
-    earlier = running[:, back] - running[:, back - before]
-    later = running[:, back + after + 1] - running[:, back + 1]
-    forward = (terms - later / np.maximum(after, 1)) * np.sqrt(after / (after + 1))
-    backward = (terms - earlier / np.maximum(before, 1)) * (before > 0)
-    periods = numbered(times)
-    levels = raw - group_means(raw, periods)[:, periods]
-    instruments = np.concatenate([backward[1:], levels[1:], levels[1:] * (before == 0)]) * (
-        after > 0
-    )
-    predicted = forward[1:].T - WeightedLeastSquares(instruments.T, forward[1:].T).residuals
-    line = WeightedLeastSquares(predicted, forward[0])
-    line.residuals = forward[0] - line.coefficients @ forward[1:]
-    return line
+        return by_earlier_rows(terms, raw, factors[0], times[rows])
 
 
 @dataclass(frozen=True, eq=False)
