@@ -283,9 +283,11 @@ def test_a_short_panel_gets_its_lags_and_none_from_its_levels(steps):
 
 
 def test_a_lag_that_leaves_each_unit_one_row_gives_no_exact_zero():
-    (x, y), (t, firm) = np.random.default_rng(0).normal(size=(2, 200)), np.divmod(range(200), 100)
+    (x, y), (t, firm) = np.random.default_rng(0).normal(size=(2, 300)), np.divmod(range(300), 100)
+    known = docause.Knowledge.of(required=[("x:1", "y")])
+    found = docause.learn({"firm": firm, "year": t, "x": x, "y": y}, knowledge=known)
     with pytest.raises(InputError, match="0 rows show how 'y' follows"):
-        docause.ask('x -> y; "x:1" -> y', EFFECT, data={"firm": firm, "year": t, "x": x, "y": y})
+        docause.ask(found, EFFECT)
 
 
 def test_a_long_cycle_is_written_out():

@@ -235,7 +235,7 @@ def state_order(run: Learning) -> None:
     calendar = tuple(name for name in own.calendar if name in names)
     rest = tuple(name for name in names if name not in {*past, *calendar})
     place = "the order of time"
-    fixed = tuple(name for name in _constants(own.table) if name in rest)  # they have no present
+    fixed = tuple(name for name in _constants(own.measured) if name in rest)  # with no present
     rules.append(Rule("before", tuple(n for n in rest if n not in fixed), past, place))
     rules.append(Rule("before", rest, calendar, place))
     rules.append(Rule("forbidden", names, past, place))
