@@ -282,6 +282,16 @@ def test_a_short_panel_gets_its_lags_and_none_from_its_levels(steps):
     assert docause.ask(found, EFFECT).value == pytest.approx(1.5, abs=0.3)
 
 
+def test_an_effect_that_comes_a_step_later_shows_in_three_steps():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 4, 2000)) + 2 * rng.normal(size=2000)
+    t, firm = np.divmod(np.arange(6000), 2000)
+    rows = {"firm": firm, "t": t, "x": x[1:].ravel(), "y": (y[1:] + x[:-1]).ravel()}
+    found = docause.learn(rows, knowledge=docause.Knowledge.of(forbidden=[("y", "x")]))
+    assert "x:1 -> y" in edges(found)
+    assert covers(docause.ask(found, EFFECT), 1)
+
+
 def test_a_lag_that_leaves_each_unit_one_row_gives_no_exact_zero():
     (x, y), (t, firm) = np.random.default_rng(0).normal(size=(2, 300)), np.divmod(range(300), 100)
     known = docause.Knowledge.of(required=[("x:1", "y")])

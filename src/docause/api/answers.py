@@ -10,6 +10,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING
 
 from docause.base.errors import InputError
+from docause.base.names import lagged
 from docause.base.threads import tracked
 from docause.design.costs import Costs
 from docause.design.planning import plan_for_answer
@@ -73,9 +74,12 @@ def answer_model(
     if table is not None:
         alone = [INDEPENDENT_ROWS] * (table.times is None and table.units is None)
         assumed, notes = [*found.assumptions, *alone], [*table.notes, *found.notes]
-        cut_short = timed is None and horizon is None and table.times is not None
-        if cut_short and takes_time(known.graph, query):
-            notes.append("this is the effect within one step; more of it comes later")
+        term = query.terms[0]
+        if timed is None and horizon is None and table.times is not None and term.do:
+            if takes_time(known.graph, query):
+                notes.append("this is the effect within one step; more of it comes later")
+            elif lagged(term.outcomes[0].variable, 1) in known.graph.index:
+                notes.append("this is the effect within one step (see --horizon)")
         found = replace(found, assumptions=list(dict.fromkeys(assumed)), notes=notes)
     if found.identified or query.feature or costs is None:
         return found

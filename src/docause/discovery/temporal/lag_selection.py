@@ -27,8 +27,8 @@ _CANDIDATE = 3.3
 """In standard errors. Once a lag is known to matter, a score could want any column beyond it."""
 _LEAST_CORRELATION = 0.1
 """A long real series shows a trace of every lag."""
-_FEWEST_STEPS = 3.5
-"""Of the average unit. In three, a lag and a level leave one row, which shows too little."""
+_FEWEST_STEPS = 2.5
+"""Of the average unit. In two, a lag and a level leave no row."""
 _LONG_MEMORY = 0.5
 _TREND = 5.0
 """In standard errors. A random walk's own drift reaches 4 (Dickey and Fuller 1981)."""
