@@ -7,7 +7,7 @@ samples (Rubin 1981), with the prior's centre drawn afresh, and the interval spa
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from docause.discovery.preparing.jci import with_targets
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer, Row
 from docause.estimation.answering import answer
+from docause.estimation.readings.orders import AnswerOn
 from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse, step
@@ -29,11 +30,10 @@ from docause.graphs.separation import representative
 from docause.identification.query import Mention, Query, Term, as_number
 from docause.stats.copula import normal_scores
 from docause.stats.curves import standardised
+from docause.stats.deterministic.function import as_numbers
 from docause.stats.regression.columns import column_basis
 from docause.stats.subsampling import sampled
 from docause.tables.table import Column, Continuous, Table
-
-AnswerOn = Callable[[Graph, Sequence[str]], Answer]
 
 _DRAWS = 200
 _MOST_ROWS = 50_000
@@ -121,12 +121,6 @@ def _is_number(column: Column) -> bool:
     return len(column.states) > 2 and column.states[0] == "0" and "".join(column.states).isdecimal()
 
 
-def _numbers(column: Column) -> Floats:
-    if isinstance(column, Continuous):
-        return column.values
-    return np.append(np.array(column.states, float), np.nan)[column.codes]
-
-
 def _is_served(query: Query, noisy: set[str]) -> bool:
     def is_plain(term: Term) -> bool:
         numeric = all(as_number(one.value or "") is not None for one in term.do)
@@ -186,13 +180,13 @@ class _TrueLevels:
             for at, name in enumerate(self._names):
                 self._dag[at] |= place * (name in moved)
         self._dag += [0] * len(terms)
-        scores = [normal_scores(_numbers(self.rows[name])) for name in self._names]
+        scores = [normal_scores(as_numbers(self.rows[name])) for name in self._names]
         cells = np.array([*scores, *(own for own, _ in terms)])
         self._cells = np.nan_to_num(standardised(cells))
         self._used = [at for at, node in enumerate(nodes) if (regressors | named) >> node & 1]
         self._exact = [len(nodes) + at for at, (_, confounds) in enumerate(terms) if confounds]
         untouched = np.array([not own.shifted for own in self.rows.regimes])[self.rows.regime_codes]
-        self._natural = untouched if untouched.sum() > 1 else ~untouched | True
+        self._natural = untouched if untouched.sum() > 1 else np.ones_like(untouched)
 
     def draws(self, generator: np.random.Generator) -> Iterator[_Draw]:
         """The model's parameters, with the doubt of both the rows and the prior."""
@@ -258,7 +252,7 @@ class _TrueLevels:
         return np.asarray(values[(shares * len(values)).astype(int).clip(max=len(values) - 1)])
 
     def _mean(self, name: str) -> float:
-        return float(np.nanmean(_numbers(self.rows[name])[self._natural]))
+        return float(np.nanmean(as_numbers(self.rows[name])[self._natural]))
 
     def _mean_asked(self, setting: Mention) -> float:
         if setting.is_shift:
@@ -268,7 +262,7 @@ class _TrueLevels:
     @cached_property
     def _sorted(self) -> dict[str, Floats]:
         columns = (self.rows[name] for name in self._query.variables)
-        return {own.name: np.sort(_numbers(own)[~own.missing]) for own in columns}
+        return {own.name: np.sort(as_numbers(own)[~own.missing]) for own in columns}
 
 
 def _completed(found: Discovery, member: Graph) -> list[NodeSet]:

@@ -23,6 +23,7 @@ from docause.discovery.preparing.screening import Screened, check_size, screen
 from docause.discovery.settings import Settings
 from docause.graphs.nodesets import members
 from docause.stats.copula import TiedResiduals
+from docause.stats.deterministic.function import as_numbers
 from docause.stats.protocols import IndependenceTest
 from docause.stats.scores.scores import Scorer, make_score, penalty_for
 from docause.stats.shapes import suits_curves
@@ -97,9 +98,7 @@ def _counts_as_numbers(table: Table, measured: Table) -> Table:
     def as_number(column: Column) -> Column:
         if isinstance(column, Continuous) or column.name not in measured or not is_count(column):
             return column
-        return Continuous(
-            column.name, np.append(np.array(column.states, float), np.nan)[column.codes]
-        )
+        return Continuous(column.name, as_numbers(column))
 
     wide = sum(isinstance(column, Continuous) and is_count(column) for column in measured.columns)
     if 2 * wide < len(measured.columns):
