@@ -78,9 +78,11 @@ def restates(column: Column, cause: Column) -> bool:
 
 def is_rescaled(column: Column, cause: Column) -> bool:
     """Whether a number is a straight line in the cause."""
+    if not isinstance(column, Continuous):
+        return False
     rows = ~column.missing & ~cause.missing
     ties = np.min(np.abs(np.corrcoef([_numbers(one)[rows] for one in (column, cause)])))
-    return isinstance(column, Continuous) and bool(1 - ties**2 < LEAST_UNEXPLAINED)
+    return bool(1 - ties**2 < LEAST_UNEXPLAINED)
 
 
 def nests(column: Column, cause: Column) -> bool:
