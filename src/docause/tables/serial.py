@@ -18,7 +18,7 @@ from docause.base.names import in_order
 from docause.tables.codes import levels_of
 from docause.tables.repeats import row_keys
 from docause.tables.table import Categorical, Table
-from docause.tables.units import group_means
+from docause.tables.units import demeaned
 
 Mask = NDArray[np.bool_]
 
@@ -203,8 +203,8 @@ def _drift_apart(values: Floats, joined: Mask, size: int) -> bool:
     rises = (np.diff(values) > 0).mean(axis=1) - (np.diff(values) < 0).mean(axis=1)
     if len(values) < (fewest := max(2 * size / 3 - 1, min(size, 3))) or abs(rises).max() > _SORTED:
         return False
-    values, runs = _standardised(values), np.append(0, np.cumsum(~joined))
-    values -= group_means(values, runs)[:, runs]
+    runs = np.append(0, np.cumsum(~joined))
+    values = demeaned(_standardised(values), runs)
     found = False
     for length in (n for n in _DRIFT_BLOCKS if len(joined) >= n * _FEWEST_MEANS):
         means, whole = _in_blocks(values, joined, length)

@@ -127,7 +127,7 @@ def clusters(table: Table, wide: Mapping[str, Grouping]) -> list[Grouping]:
         alike = likeness(values, one.codes) > ALIKE
         if alike.any() and _is_no_quantity(table, values[alike], one):
             kept.append(one)
-            values = values - group_means(values, one.codes)[:, one.codes]
+            values = demeaned(values, one.codes)
     return kept
 
 
@@ -184,6 +184,11 @@ def group_means(values: Floats, codes: NDArray[np.integer]) -> Floats:
     """[column, group] from [column, row]."""
     sizes = np.maximum(np.bincount(codes), 1)
     return np.array([np.bincount(codes, own) / sizes for own in values]).reshape(-1, len(sizes))
+
+
+def demeaned(values: Floats, codes: NDArray[np.integer]) -> Floats:
+    """[column, row] less the mean of each row's group."""
+    return values - group_means(values, codes)[:, codes]
 
 
 def likeness(values: Floats, codes: NDArray[np.integer]) -> Floats:

@@ -10,7 +10,6 @@ within blocks of time, each weighted by its own noise.
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.names import split_lag
@@ -23,7 +22,7 @@ from docause.tables.clocks import is_calendar
 from docause.tables.codes import numbered
 from docause.tables.lags import blocks_of
 from docause.tables.table import Continuous, Table
-from docause.tables.units import group_means
+from docause.tables.units import demeaned, group_means
 
 _MOVING_AVERAGES, _CANCELLING = 0.05, 0.3
 """The share of tables with edges that cancel, and of those edges in such a table. A controller can
@@ -71,30 +70,27 @@ def _evidence(
         terms = np.concatenate([bases[node] for node in (*parents, child)])[:, rows]
         terms -= terms.mean(axis=1, keepdims=True)
         slopes, codes = _fit(terms).coefficients, numbered(blocks[rows])
-        noise = group_means(_fit(_within(terms, codes)).residuals[None] ** 2, codes)[0] + 1e-12
+        within = demeaned(terms, codes)
+        noise = group_means(_fit(within).residuals[None] ** 2, codes)[0] + 1e-12
         noise = noise[codes] if isinstance(table[name], Continuous) else np.ones(len(codes))
         swells = np.square(noise).mean() > _SWELLING * noise.mean() ** 2
         scales, cost = (
             np.sqrt(noise + _QUIETEST * np.median(noise)),
             edge_cost(len(codes), len(dag)),
         )
-        local = _within(terms, codes) / scales
+        local = within / scales
         errors = _errors(line := _fit(local))
         for cause in causes:
             at, odds = owners.index(cause), -np.inf
             if swells or (slopes[at] / errors[at]) ** 2 / 2 > _POWER * cost:
                 odds = cost - (line.coefficients[at] / errors[at]) ** 2 / 2
                 if isinstance(table[names[cause]], Continuous):
-                    hinges = _within(column_basis(table[names[cause]], _KNOTS)[1:, rows], codes)
+                    hinges = demeaned(column_basis(table[names[cause]], _KNOTS)[1:, rows], codes)
                     curve = _fit(np.concatenate([hinges / scales, local])).residuals
                     gain = np.log((line.residuals.var() + 1e-12) / (curve.var() + 1e-12))
                     odds -= max(len(codes) * gain - len(_KNOTS) * np.log(len(codes)), 0) / 2
             lags = [n for n, own in enumerate(owners) if columns[own] == columns[cause] and n != at]
             yield (cause, child), (_for_zero(_fit(terms[[at, *lags, -1]]), slopes[at]), odds)
-
-
-def _within(terms: Floats, codes: NDArray[np.intp]) -> Floats:
-    return terms - group_means(terms, codes)[:, codes]
 
 
 def _fit(terms: Floats) -> WeightedLeastSquares:

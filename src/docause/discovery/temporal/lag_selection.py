@@ -17,7 +17,7 @@ from docause.stats.regression.least_squares import gram_inverse
 from docause.tables.codes import count_of
 from docause.tables.lags import FEWEST_ROWS, check_past, earlier_rows
 from docause.tables.table import Continuous, Table
-from docause.tables.units import group_means
+from docause.tables.units import demeaned
 
 MOST_LAGS = 10
 
@@ -110,7 +110,7 @@ def select_lags(
         column_basis(table[name])[0] for name in np.compress(numeric, names)
     ] or 0
     for codes in groups:
-        terms -= group_means(terms, codes)[:, codes]
+        terms = demeaned(terms, codes)
     rows = np.flatnonzero((earlier >= 0).all(axis=0))
     rows = rows[:: -(-len(rows) // _MOST_ROWS)]
     parts = [fixed[:, rows], trend[:, rows], terms[~hinges][:, rows]]

@@ -22,7 +22,7 @@ from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.codes import numbered
 from docause.tables.lags import blocks_of
 from docause.tables.table import Table
-from docause.tables.units import group_means
+from docause.tables.units import demeaned
 
 _FALSE_ALARMS = 0.001
 _UNSEEN = 2.5
@@ -80,7 +80,7 @@ class RobustTests:
             return []
         terms, units = raw, numbered(table.units[rows])
         for codes in self.groups:
-            terms = terms - group_means(terms, codes[rows])[:, codes[rows]]
+            terms = demeaned(terms, codes[rows])
         within = WeightedLeastSquares(terms[1:].T, terms[0]).coefficients
         line = by_earlier_rows(terms, raw, units, table.times[rows])
         errors = np.linalg.norm(by_cluster(line.influence(), units), axis=1)
@@ -112,7 +112,7 @@ class RobustTests:
         if rows.sum() < 2 * len(terms := np.concatenate(parts)[:, rows]):
             return True
         for codes in self.groups if robust else ():
-            terms -= group_means(terms, codes[rows])[:, codes[rows]]
+            terms = demeaned(terms, codes[rows])
         terms -= terms.mean(axis=1, keepdims=True)
         terms[~(varying := np.abs(terms).max(axis=1) > 1e-9)] = 0
         if not varying[:targets].any() or not varying[targets : targets + inputs].any():

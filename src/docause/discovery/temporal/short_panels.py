@@ -7,7 +7,7 @@ from docause.base.arrays import Floats
 from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.codes import count_of, numbered
 from docause.tables.table import Table
-from docause.tables.units import group_means, has_many_units
+from docause.tables.units import demeaned, group_means, has_many_units
 
 _SHORT = 20
 
@@ -63,7 +63,7 @@ def by_earlier_rows(
     forward = (terms - later / np.maximum(after, 1)) * np.sqrt(after / (after + 1))
     backward = (terms - earlier / np.maximum(before, 1)) * (before > 0)
     periods = numbered(times)
-    levels = raw - group_means(raw, periods)[:, periods]
+    levels = demeaned(raw, periods)
     instruments = np.concatenate([backward[1:], levels[1:], levels[1:] * (before == 0)]) * (
         after > 0
     )

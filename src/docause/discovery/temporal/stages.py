@@ -42,7 +42,7 @@ from docause.stats.shapes import suits_curves
 from docause.tables.clocks import is_calendar
 from docause.tables.lags import with_lags
 from docause.tables.table import Continuous, Table
-from docause.tables.units import ALIKE, group_means, has_many_units, likeness, standard_numbers
+from docause.tables.units import ALIKE, demeaned, has_many_units, likeness, standard_numbers
 
 _ONLY_GROUPS = (
     "Once the rows' groups, trend and seasons are allowed for, the two aren't clearly related."
@@ -321,7 +321,7 @@ def _groups(table: Table, *, few: bool) -> Iterator[NDArray[np.integer]]:
     if table.times is not None and has_many_units(table):
         assert table.units is not None
         values = standard_numbers(table, [n for n in table.names if is_calendar(table, n)])
-        values -= group_means(values, table.units)[:, table.units]
+        values = demeaned(values, table.units)
         if (likeness(values, table.times) > ALIKE).any():
             yield table.times
 
@@ -332,7 +332,7 @@ def _changes(table: Table, name: str) -> bool:
         return True
     seen = ~table[name].missing
     values, units = column_basis(table[name])[:, seen], table.units[seen]
-    return bool(np.abs(values - group_means(values, units)[:, units]).max(initial=0) > 1e-9)
+    return bool(np.abs(demeaned(values, units)).max(initial=0) > 1e-9)
 
 
 def _basis(table: Table, name: str) -> Floats:
