@@ -1,5 +1,7 @@
 """Effects of causes that are measured with error, against a simulator's own slopes."""
 
+import json
+
 import numpy as np
 import pytest
 from scipy.special import ndtr
@@ -51,8 +53,12 @@ def test_the_interval_holds_the_true_levels_effect(found, query, truth):
     assert "error of measurement" in str(answer)
 
 
-def test_a_saved_result_answers_alike(found, rows, tmp_path):
-    docause.save(found, tmp_path / "found.json")
+@pytest.mark.parametrize("dropped", ["notes", "true_levels"])
+def test_a_saved_result_answers_alike(found, rows, tmp_path, dropped):
+    docause.save(found, path := tmp_path / "found.json")
+    stored = json.loads(path.read_text())
+    del stored[dropped]
+    path.write_text(json.dumps(stored))
     query = CONTRAST.format("x", "y")
     assert (
         docause.ask(tmp_path / "found.json", query, data=rows).rows

@@ -191,7 +191,7 @@ def redrawn(found: Discovery, problem: Problem, dag: Relation) -> Discovery:
     """The result with another DAG's class in place of its own."""
     plausible = tuple(map(tuple, found.plausible))
     again = summarised(problem, Searched(tuple(dag), plausible, final=True))
-    return replace(again, notes=found.notes, arrows=found.arrows)
+    return replace(again, notes=found.notes, arrows=found.arrows, true_levels=found.true_levels)
 
 
 def summarised(problem: Problem, searched: Searched) -> Discovery:

@@ -59,6 +59,8 @@ class Discovery(Shown):
     strengths: Mapping[Pair, Strength] = field(default_factory=dict, repr=False)
     lags: int = 0
     """For rows in time order, how many steps back the graph looks."""
+    true_levels: bool = False
+    """Whether the numbers are measured with error, and the edges are among their true levels."""
     blocks: tuple[int, ...] = field(default=(), repr=False)
     """From a study or a campaign, the size of each stretch of rows taken under like conditions."""
 

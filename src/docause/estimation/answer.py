@@ -101,6 +101,8 @@ class Answer(_WithRows, Shown):
     """Where a natural effect is not identified, its interventional analogue."""
     plan_notes: list[str] = field(default_factory=list)
     """Those of the notes that are about `settled_by`."""
+    own_trial: bool = field(default=False, compare=False, repr=False)
+    """Whether it comes from runs that were made at just the values asked about."""
 
     def __repr__(self) -> str:
         return str(self)

@@ -13,6 +13,7 @@ from docause.base.arrays import Floats
 from docause.base.names import in_order, split_lag
 from docause.estimation.all_rows import over_all_rows
 from docause.estimation.answer import Answer, Row, numbers_text
+from docause.estimation.assumptions import graph_assumptions
 from docause.estimation.from_rows import answer_from_rows
 from docause.estimation.prognostic import PrognosticScore, follows, prognostic_score
 from docause.estimation.settings import AskSettings
@@ -31,7 +32,6 @@ _CONTRADICTION = 3.0
 """The standard errors of their difference by which two answers contradict each other."""
 
 _SCORE = "the prognostic score"
-_OWN_TRIAL = "the runs were made at just the values asked about"
 
 _FEWEST_AT_STATES = 16
 
@@ -127,10 +127,11 @@ def _from_runs(
     names = ", ".join(in_order(causes))
     assumed = f"{names} {'were' if len(causes) > 1 else 'was'} set at random"
     assumed += f", in {rows.sum():,} rows that are otherwise typical" * (not rows.all())
-    further = [text for text in found.assumptions if not _is_met_by_design(text)]
+    further = [text for text in found.assumptions if text not in graph_assumptions(graph, query)]
     formula = _formula(graph, query)
     if not rows.all() and factors == causes and _is_own_trial(table.take(rows), query):
-        found = replace(found, notes=[*found.notes, _OWN_TRIAL])
+        notes = [*found.notes, "the runs were made at just the values asked about"]
+        found = replace(found, notes=notes, own_trial=True)
     return replace(found, query=str(query), formula=formula, assumptions=[assumed, *further])
 
 
@@ -220,7 +221,7 @@ def combined(observed: Answer, randomised: Answer | None, *, trusted: bool = Fal
             note = f"the experiment contradicts the graph's answer, {was}, and overrules it"
             return replace(randomised, notes=[note, *randomised.notes])
     pilot = (randomised.rows_used or 0) < _PILOT_SHARE * (observed.rows_used or 0)
-    pilot = pilot and _OWN_TRIAL not in randomised.notes
+    pilot = pilot and not randomised.own_trial
     if pilot and not trusted and any(one and _doubts(new, one) for one, new in pairs):
         note = "the experiment casts doubt on the graph's answer, so the interval spans both"
         rows = [_spanning(new, one) for one, new in pairs]
@@ -299,10 +300,6 @@ def _design_graph(query: Query, factors: set[str], causes: set[str], earlier: se
     )
     order = [name for tier in tiers for name in in_order(tier)]
     return Graph([(a, "->", b) for a, b in combinations(order, 2)], nodes=order)
-
-
-def _is_met_by_design(assumption: str) -> bool:
-    return assumption.startswith(("the graph is", "no hidden", "the regression of the treatment"))
 
 
 def _formula(graph: Graph, query: Query) -> Formula:

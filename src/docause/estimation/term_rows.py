@@ -151,10 +151,11 @@ class TermRows:
                 f"the regression reaches values of {', '.join(self.doses(estimand.causes))} "
                 "that the covariates rule out for many units"
             )
-        if covariates or adjustment.layout.optional:
-            models = {"regression": "the outcome", "ipw": "the treatment"}.get(
-                self.sample.settings.estimator or "", "the treatment or of the outcome"
-            )
+        named = self.sample.settings.estimator or ""
+        by_design = self.sample.factors and named != "regression"
+        if (covariates or adjustment.layout.optional) and not by_design:
+            halves = {"regression": "the outcome", "ipw": "the treatment"}
+            models = halves.get(named, "the treatment or of the outcome")
             self.assumptions.append(f"the regression of {models} is right")
         if learners := adjustment.learners.used:
             self.notes.append(f"with cross-fitted {' and '.join(learners)}")

@@ -17,7 +17,7 @@ from scipy.special import ndtr, ndtri
 
 from docause.base.arrays import Floats
 from docause.discovery.confidence.posterior import sequence
-from docause.discovery.measurement_error.model import NOTE, TYPICAL, Measurements, fitted, started
+from docause.discovery.measurement_error.model import TYPICAL, Measurements, fitted, started
 from docause.discovery.preparing.jci import with_targets
 from docause.discovery.result import Discovery
 from docause.estimation.answer import Answer, Row
@@ -44,11 +44,12 @@ _LEVELS = np.linspace(-4, 4, 41)
 
 _AS_MEASURED = "these options work on the measured values, so a noisy cause's effect is too small"
 _NOT_SERVED = (
-    f"{NOTE}, which is allowed for only in a mean or a threshold under do(), in their contrasts "
-    "and with 'through'"
+    "the causes are measured with error, which is allowed for only in a mean or a threshold under "
+    "do(), in their contrasts and with 'through'"
 )
 _OUT_OF_REACH = (
-    f"{NOTE}, and no true level is known to give a mean at the end of the range seen, or past it"
+    "the causes are measured with error, and no true level is known to give a mean at the end of "
+    "the range seen, or past it"
 )
 
 
@@ -56,7 +57,7 @@ def on_true_levels(
     measured: AnswerOn, found: Discovery, query: Query, seed: int, settings: AskSettings
 ) -> AnswerOn:
     """The way to answer in one graph: as `measured`, unless the result found errors."""
-    if found.table is None or not any(note.startswith(NOTE) for note in found.notes):
+    if found.table is None or not found.true_levels:
         return measured
     return partial(_answer, measured, found, query, seed, settings)
 

@@ -22,8 +22,6 @@ Arrows = NDArray[np.intp]
 TYPICAL = math.log(0.3)
 """The prior's median for both variances of a standardised column, whose logs have a spread of 1.
 The rows can't tell the two apart in a column without effects."""
-NOTE = "the causes are measured with error"
-"""How the note begins by which a result, saved or not, says that its edges join true levels."""
 MOST_COLUMNS = 500
 """Memory grows with the square of the columns, and time with their cube."""
 _SCORING_STEPS = 12

@@ -16,7 +16,6 @@ from docause.discovery.knowledge.order import closure, joined
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.measurement_error.model import (
     MOST_COLUMNS,
-    NOTE,
     ErrorModel,
     Measurements,
     score_without_errors,
@@ -87,11 +86,11 @@ def with_measurement_error(
     new = "That is by the measured values; it shows once errors of measurement are allowed for."
     typical = np.median([errors[node] for node in noisy if any(own >> node & 1 for own in dag)])
     note = (
-        f"{NOTE} (typically {typical:.0%} of their variance), "
+        f"the causes are measured with error (typically {typical:.0%} of their variance), "
         "so the edges are those among their true levels"
     )
     found = amended(
-        replace(again, notes=found.notes),
+        replace(again, notes=found.notes, true_levels=True),
         instead={
             pair_of(table.names, a, b): f"There is no edge between {table.names[a]} and "
             f"{table.names[b]}. {gone}"

@@ -92,6 +92,7 @@ class StoredResult(Struct, kw_only=True, omit_defaults=True):
     pag: str | None = None
     tolerance: float | None = None
     lags: Annotated[int, Meta(ge=0)] = 0
+    true_levels: bool = False
     plausible: list[list[list[int]]] = []
     support: _Support | None = None
     caveats: list[str] = []
@@ -127,6 +128,7 @@ def stored_result(found: "Graph | Discovery") -> StoredResult:
         pag=None if found.pag is None else str(found.pag),
         tolerance=found.tolerance,
         lags=found.lags,
+        true_levels=found.true_levels,
         plausible=list(map(_listed, found.plausible)),
         support=None if found.support is None else _stored_support(found.support, graph),
         caveats=list(found.caveats),
@@ -182,6 +184,7 @@ def read_result(stored: StoredResult) -> "Graph | Discovery":
         "pag": None if stored.pag is None else _pag(graph, stored.pag),
         "tolerance": stored.tolerance,
         "lags": stored.lags,
+        "true_levels": stored.true_levels or any(map(_is_former_mark, stored.notes)),
         "strengths": {
             _pair(graph, edge.a, edge.b): Strength(edge.strength, bool(edge.signed))
             for edge in stored.edges
@@ -196,6 +199,11 @@ def read_result(stored: StoredResult) -> "Graph | Discovery":
     from docause.discovery.result import Discovery
 
     return Discovery(graph, score=stored.score, **fields)
+
+
+def _is_former_mark(note: str) -> bool:
+    """Files from before the field `true_levels` have this note in its place."""
+    return note.startswith("the causes are measured with error (typically ")
 
 
 def _pair(graph: Graph, a: str, b: str) -> tuple[str, str]:
