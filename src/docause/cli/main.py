@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from docause.base.errors import InputError
 from docause.cli import check, explain, files, review, verbs
+from docause.cli.precompiling import share_compiling
 from docause.cli.site import site
 from docause.cli.stopping import stop, watch_for_interrupt
 from docause.cli.study import study
@@ -79,6 +80,7 @@ def main() -> None:
     if not os.environ.get("DOCAUSE_TRACEBACK"):
         logging.disable()  # libraries, above all Dask, log tracebacks of what we report in a line
     watch_for_interrupt()
+    share_compiling()
     gc.set_threshold(500_000)  # imports make many objects that last, and no garbage
     try:
         sys.exit(run(sys.argv[1:]))

@@ -8,15 +8,19 @@ of all the source that they can hold, and are removed if the seal doesn't match.
 import hashlib
 import re
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import numba
 
+from docause.base.threads import compiling
+
 _IMPORT = re.compile(rb"\nfrom (docause[\w.]*) import (.*)")
 _FOLDER = "docause.native."
+_LONGEST_WAIT = 60
+"""Seconds, after which another process is taken to be stuck."""
 
 
 class CachedFiles:
@@ -24,20 +28,35 @@ class CachedFiles:
 
     def __init__(self, function: Callable[..., object]) -> None:
         self._stem = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-        self._stamp, self.usable = _stamp(function.__module__), False
-        with suppress(RuntimeError, OSError):  # no folder is writable
-            self._folder = Path(numba.njit(cache=True)(function).stats.cache_path)
-            self._seal = self._folder / f"{self._stem}.seal"
-            if not self._is_sealed():
-                for path in self._paths():
-                    path.unlink(missing_ok=True)
-            self.usable = True
+        self._function, self._stamp, self.usable = function, _stamp(function.__module__), False
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        """Remove them unless they are sealed. Other processes then wait for the block's end."""
+        with ExitStack() as locks:
+            with suppress(RuntimeError, OSError):  # no folder is writable
+                self._folder = Path(numba.njit(cache=True)(self._function).stats.cache_path)
+                self._seal = self._folder / f"{self._stem}.seal"
+                if not self._is_sealed():
+                    self._take_turn(locks)
+                    for path in () if self._is_sealed() else self._paths():
+                        path.unlink(missing_ok=True)
+                self.usable = True
+            yield
 
     def seal(self) -> None:
         """Vouch for the files, once Numba may have written one."""
         with suppress(OSError):
             if self.usable and not self._is_sealed():
                 self._seal.write_bytes(self._digest())
+
+    def _take_turn(self, locks: ExitStack) -> None:
+        from filelock import FileLock
+
+        compiling.set()
+        with suppress(NotImplementedError, OSError):  # without the lock, work is only done twice
+            locks.enter_context(FileLock(self._seal.with_suffix(".lock"), _LONGEST_WAIT))
+        compiling.clear()
 
     def _is_sealed(self) -> bool:
         return self._seal.is_file() and self._seal.read_bytes() == self._digest()

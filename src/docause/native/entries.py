@@ -55,11 +55,12 @@ class Entry:
         taken = [TYPES[hint] for name, hint in hints.items() if name != "return"]
         compiler = partial(numba.cfunc, types.float64(*taken), error_model="numpy")
         files = CachedFiles(self._function)
-        try:
-            self._compiled = compiler(cache=files.usable)(self._function)
-        except OSError:  # the disk is full
-            self._compiled = compiler()(self._function)
-        files.seal()
+        with files.checked():
+            try:
+                self._compiled = compiler(cache=files.usable)(self._function)
+            except OSError:  # the disk is full
+                self._compiled = compiler()(self._function)
+            files.seal()
         self._call = prototype(len(taken))(self._compiled.address)
 
 

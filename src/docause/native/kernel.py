@@ -61,8 +61,9 @@ class _Kernel:
         with COMPILER:
             if self._compiled is None:
                 self._files = CachedFiles(self._function)
-                options = {"nogil": True, "error_model": "numpy", "cache": self._files.usable}
-                self._compiled = numba.njit(**options)(self._function)
+                with self._files.checked():
+                    options = {"nogil": True, "error_model": "numpy", "cache": self._files.usable}
+                    self._compiled = numba.njit(**options)(self._function)
 
 
 def kernel(function: Function) -> Function:
