@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+import docause
 from benchmarks.jobs.check import SHAPES, random_system, with_weak_edge
 from docause.analysis.covariance_measure import CovarianceMeasure, LocalRegression
 from docause.analysis.implications import Implications
@@ -230,3 +231,37 @@ def test_scores_from_counts_equal_those_from_the_rows():
     counted, direct = (way(design, [3, 4], probes) for way in (fit._counted_scores, fit._scores))
     assert counted == pytest.approx(direct)
     assert counted[:2].max() > 10
+
+
+def _related_chain(kind, seed, shortcut=0.0):
+    """a -> b -> c beside d, with noise that follows its past, or that each store shares."""
+    random = np.random.default_rng(seed)
+    noise, rows = random.normal(size=(4, 900)), np.arange(900)
+    if kind == "stores":
+        noise += random.normal(size=(4, 90)).repeat(10, axis=1)
+    elif kind == "noisy walks":
+        noise += 0.2 * random.normal(size=(4, 900)).cumsum(axis=1)
+    else:
+        for step in rows[1:]:
+            noise[:, step] += 0.9 * noise[:, step - 1]
+        noise[[0, 3]] += 4 * np.sin(rows / 8) * (kind == "seasons")
+    a, b = noise[0], noise[0] + noise[1]
+    columns = {"a": a, "b": b, "c": b + shortcut * a + noise[2], "d": noise[3]}
+    return columns | ({"store": rows // 10} if kind == "stores" else {"step": rows})
+
+
+@pytest.mark.parametrize("kind", ["stores", "noisy walks", "memory", "seasons"])
+def test_rows_that_belong_together_refute_only_a_wrong_graph(kind):
+    graph = "a -> b -> c; d"
+    assert sum(docause.check(graph, _related_chain(kind, s)).refuted for s in range(10)) <= 2
+    worst = docause.check(graph, _related_chain(kind, 0, shortcut=0.7)).violations[0]
+    assert {worst.a, worst.b} == {"a", "c"}
+
+
+def test_a_lagged_graph_says_nothing_of_the_causes_of_earlier_values():
+    rows = _related_chain("seasons", 1)
+    assert not docause.check(docause.learn(rows)).refuted
+    drawn = '"a:1" -> a -> b; "a:1" -> b; "b:1" -> b; "d:1" -> d'
+    assert not docause.check(drawn, rows).refuted
+    lacking = docause.check('"a:1" -> a -> b; "b:1" -> b; "d:1" -> d', rows)
+    assert lacking.repairs[0].add == ("a:1", "->", "b")

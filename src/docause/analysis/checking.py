@@ -2,14 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from numbers import Real
 
+from docause.analysis.background import background_of
 from docause.analysis.implications import Implications
 from docause.analysis.local_tests import FailedTest, LocalTests
 from docause.analysis.verdict import GraphCheck, Repair, Violation
 from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError, LimitError, suggestion
+from docause.base.names import split_lag
 from docause.base.threads import Progress, silent
+from docause.discovery.result import Discovery
+from docause.discovery.temporal.absorbing import is_curve_in_time
+from docause.estimation.temporal.paths import is_lag
 from docause.graphs.graph import Graph
 from docause.graphs.marks import Mark
 from docause.graphs.nodesets import NodeSet, first, members, reach
@@ -36,15 +42,16 @@ def check_graph(
     level: float,
     tolerance: float,
     progress: Progress = silent,
-    factors: Sequence[Sequence[str]] = (),
+    learned: Discovery | None = None,
 ) -> GraphCheck:
     """A true graph is refuted with a chance of at most `level`, and never by a dependence whose
-    size is below `tolerance`. Each of `factors` lists variables that share a hidden cause."""
+    size is below `tolerance`. `learned` is the result that the graph is from, if any."""
     _check_input(graph, table, level, tolerance)
     most = max(_FEWEST_ROWS, (_ERRORS_IN_TOLERANCE / max(tolerance, 1e-6)) ** 2)
     progress("checking", 0, 0)
-    tests = LocalTests(graph.nodes, _arrows(graph, factors), table, int(most))
-    count, nodes = tests.count(tests.measured), list(members(tests.measured))
+    background = background_of(graph, table, learned=learned is not None)
+    tests = LocalTests(graph, _arrows(graph, learned), background, int(most))
+    count, nodes = tests.count(tests.claimed), list(members(tests.claimed))
     threshold, failures = level / max(count, 1), []
     for done, node in enumerate(nodes, 1):
         failures += tests.failures(tests.implications, node, threshold)
@@ -60,7 +67,8 @@ def check_graph(
         for f, r in zip(violated, map(repairs.get, violated), strict=True)
     ]
     said = list(_remarks(graph, tests, selected, [f for f in failures if f.size < tolerance]))
-    if rows < len(table):
+    said += background.notes
+    if rows < len(background.table):
         said.append(f"a sample of the {len(table):,} rows is enough for a size of {tolerance:g}")
     if untested:
         said.append(f"{untested:,} could not be tested: too few rows vary once others are known")
@@ -75,10 +83,12 @@ def check_graph(
     return GraphCheck(violations, count - untested, rows, level, tolerance, said)
 
 
-def _arrows(graph: Graph, factors: Sequence[Sequence[str]]) -> Adjacency:
+def _arrows(graph: Graph, learned: Discovery | None) -> Adjacency:
+    """What a hidden factor moves shares a hidden cause, now and earlier."""
     arrows = representative(graph)
     spouses = list(arrows.spouses)
-    for moved in (graph.node_set(n for n in own if n in graph.index) for own in factors):
+    for factor in filterfalse(is_curve_in_time, learned.factors if learned else ()):
+        moved = graph.node_set(n for n in graph.nodes if {n, split_lag(n)[0]} & {*factor.loadings})
         for node in members(moved):
             spouses[node] |= moved & ~(1 << node)
     return arrows._replace(spouses=spouses)
@@ -169,11 +179,17 @@ class _RepairSearch:
         for x, y in near if thorough else ():
             cause, effect = (x, y) if graph.links.parents[x] >> y & 1 else (y, x)
             drawn = (graph.links.parents[cause] & parents[cause]) >> effect & 1
+            drawn &= not is_lag(graph, names[effect])
             if drawn and (new := now.with_arrow(cause, effect)) and not self._breaks(new, x, y):
                 old = names[effect], names[cause]
                 yield Repair((old[1], "->", old[0]), (old[0], "->", old[1])), new
         for cause, effect in [(a, b), (b, a)][: 1 + (thorough and targets is None)]:
-            if not (parents[a] | children[a]) >> b & 1 and (new := now.with_arrow(cause, effect)):
+            joined = (parents[a] | children[a]) >> b & 1
+            if (
+                not joined
+                and not is_lag(graph, names[effect])
+                and (new := now.with_arrow(cause, effect))
+            ):
                 mark = "->" if targets else self._mark(cause, effect)
                 yield Repair((names[cause], mark, names[effect])), new
 
@@ -182,6 +198,7 @@ class _RepairSearch:
         graph = self._graph
         if (
             graph.kind in ("dag", "admg", "mag")
+            or is_lag(graph, graph.nodes[cause])
             or reach(1 << effect, graph.links.parents) >> cause & 1
         ):
             return "->"
@@ -200,7 +217,7 @@ class _RepairSearch:
         return any(self._failing(graph, n) - self._failing(self._now, n) for n in nodes)
 
     def _failing(self, graph: Implications, node: int, others: NodeSet = -1) -> set[NodeSet]:
-        if not self._tests.measured >> node & 1:
+        if not self._tests.claimed >> node & 1:
             return set()
         failures = self._tests.failures(graph, node, self._threshold, others)
         return {1 << node | 1 << one.other for one in failures if one.size >= self._tolerance}

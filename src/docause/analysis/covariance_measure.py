@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.analysis.autocorrelation import product_effects
 from docause.base.arrays import Floats
 from docause.stats.curves import centred_ranks, orthonormal, polynomials
 from docause.stats.independence.designs import Columns, DesignMatrix, Rows, indicators
@@ -47,8 +48,9 @@ class Dependence(NamedTuple):
 class CovarianceMeasure:
     """Tests among a table's columns, by place. Each uses the rows that have all its variables."""
 
-    def __init__(self, table: Table) -> None:
-        self.table, self.columns = table, Columns(table)
+    def __init__(self, table: Table, *, related: bool = False) -> None:
+        """Rows that are `related` come unit by unit and in time."""
+        self.table, self.columns, self.related = table, Columns(table), related
         features = [self._features(place) for place in range(len(table.columns))]
         self.trends, self.curves = [own for own, _ in features], [own for _, own in features]
 
@@ -184,7 +186,7 @@ class LocalRegression:
         trends = orthonormal(fit.residuals(measure.trends[other][:, rows]))
         curves = orthonormal(close.residuals(measure.curves[other][:, rows]))
         pairs = (trends, left), (curves, left), (trends, orthonormal(self._weighted(left, kept)))
-        found = [_score_test(*pair, shrunk, spare) for pair in pairs]
+        found = [_score_test(*pair, shrunk, spare, measure.related) for pair in pairs]
         p_value = min(1.0, *(one.p_value / s for one, s in zip(found, _SHARES, strict=True)))
         return Dependence(float(p_value), max(found, key=lambda one: (-one.p_value, one.size)).size)
 
@@ -251,9 +253,14 @@ def _squared_ratio(sums: Floats, variances: Floats, rows: int) -> Floats:
     return np.asarray(able * np.square(sums) / np.where(able, variances, 1))
 
 
-def _score_test(these: Floats, those: Floats, shrunk: Floats, spare: int) -> Dependence:
+def _score_test(
+    these: Floats, those: Floats, shrunk: Floats, spare: int, related: bool
+) -> Dependence:
     """Whether all products have mean 0. Their variance is the sandwich estimate where that exceeds
-    what equal variances give: each alone is far too small for some rare states or tails."""
+    what equal variances give: each alone is far too small for some rare states or tails.
+
+    `related` rows are worth as many independent ones as their autocorrelation leaves.
+    """
     from scipy.special import chdtrc
 
     rows = these.shape[1]
@@ -262,6 +269,7 @@ def _score_test(these: Floats, those: Floats, shrunk: Floats, spare: int) -> Dep
     means = products.mean(axis=1)
     products -= means[:, None]
     ratios, axes = np.linalg.eigh(products * shrunk @ products.T * spare / rows**2)
-    statistic = spare * (np.square(means @ axes) / np.where(ratios > _UNEQUAL, ratios, 1)).sum()
+    worth = means / np.sqrt(product_effects(these, those).ravel()) if related else means
+    statistic = spare * (np.square(worth @ axes) / np.where(ratios > _UNEQUAL, ratios, 1)).sum()
     size = np.sqrt(np.clip(means @ means - (len(means) - 1) / spare, 0, 1))
     return Dependence(float(chdtrc(len(means), statistic)), float(size))

@@ -10,13 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from docause.analysis.autocorrelation import in_sequence
+from docause.analysis.background import Background
 from docause.analysis.covariance_measure import CovarianceMeasure, Dependence, LocalRegression
 from docause.analysis.implications import Implications
+from docause.estimation.temporal.paths import is_lag
+from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, node_set, reach, reverse
 from docause.graphs.separation import Adjacency
 from docause.stats.outliers import without_outliers
 from docause.stats.subsampling import sampled
-from docause.tables.table import Categorical, Column, Table
+from docause.tables.clocks import is_calendar
+from docause.tables.table import Categorical, Column, Continuous, Table
 
 _SCREEN = 10.0
 """How many times its threshold a rough p-value may be and still earn the closer test."""
@@ -37,11 +42,14 @@ class FailedTest(NamedTuple):
 class LocalTests:
     """Tests by the graph's indices. The indicators of experiments come after its nodes."""
 
-    def __init__(self, names: Sequence[str], arrows: Adjacency, table: Table, most: int) -> None:
+    def __init__(self, graph: Graph, arrows: Adjacency, background: Background, most: int) -> None:
         """At most so many of the rows are used."""
+        table, names = background.table, graph.nodes
+        others = [*background.shared, *background.lasts.values()]
         seen = [name for name in names if name in table and not table[name].missing.all()]
-        table = table.select(seen)
+        table = table.select([*seen, *others])
         table = sampled(table, most) if len(table) > most else table
+        table = table if (order := in_sequence(table)) is None else table.take(order)
         self._missing = {name: table[name].missing for name in seen}
         table = replace(table, columns=tuple(without_outliers(table)))
         added = list(_indicators(table, names))
@@ -57,9 +65,20 @@ class LocalTests:
         arrows = Adjacency(reverse(children), children, [*arrows.spouses, *[0] * len(added)])
         hidden = node_set(node for node, name in enumerate(names) if name not in table)
         self.implications, self.measured = Implications(arrows, hidden), ~hidden % (1 << len(names))
+        timed = (n for n in seen if table.times is not None and is_calendar(table, n))
+        outside = [*timed, *(name for name in names if is_lag(graph, name))]
+        self.claimed = self.measured & ~graph.node_set(outside)
+        """The nodes whose causes the graph gives, unlike an earlier value's or a clock's."""
         self.table = table
+        places = {name: at for at, name in enumerate(others, len(columns))}
+        self._shared = [places[name] for name in background.shared]
+        self._lasts = {graph.index[name]: places[own] for name, own in background.lasts.items()}
+        columns += [table[name] for name in others]
+        numeric = [node for node in self._lasts if isinstance(columns[node], Continuous)]
+        self._fresh = {node: at for at, node in enumerate(numeric, len(columns))}
+        columns += [_innovations(columns[node], columns[self._lasts[node]]) for node in numeric]
         numbered = [replace(column, name=str(at)) for at, column in enumerate(columns)]
-        self._measure = CovarianceMeasure(Table.of(numbered))
+        self._measure = CovarianceMeasure(Table.of(numbered), related=order is not None)
         self._known: dict[tuple[int, int, NodeSet], Dependence | None] = {}
 
     def count(self, nodes: NodeSet) -> int:
@@ -118,12 +137,27 @@ class LocalTests:
 
     def _test(self, node: int, others: Sequence[int], given: NodeSet, threshold: float) -> None:
         known = list(members(given))
+        known += self._shared + [self._lasts[v] for v in (node, *known) if v in self._lasts]
         rows = self._measure.columns.complete_rows([node, *known])
         rows = rows[~self.table.rows_where_cut(self.names[node])[rows]]
         fit = LocalRegression(self._measure, node, known, rows)
-        for other, rough in zip(others, fit.screened(others).tolist(), strict=True):
-            found = fit.tested(other) if rough < _SCREEN * threshold else Dependence(1.0, 0.0)
-            self._known[node, other, given] = None if np.isnan(rough) else found
+        places = [*others, *(self._fresh[other] for other in others if other in self._fresh)]
+        found = {
+            at: fit.tested(at) if rough < _SCREEN * threshold else Dependence(1.0, 0.0)
+            for at, rough in zip(places, fit.screened(places).tolist(), strict=True)
+            if not np.isnan(rough)
+        }
+        for other in others:
+            own = [found[at] for at in (other, self._fresh.get(other)) if at in found]
+            best = min(own, default=None)
+            self._known[node, other, given] = best and Dependence(len(own) * best[0], best.size)
+
+
+def _innovations(now: Column, last: Column) -> Continuous:
+    """A smooth series has few independent values, but a fresh innovation at each step."""
+    values, before = (np.asarray(own) - np.nanmean(own) for own in (now, last))
+    slope = np.nansum(values * before) / (np.nansum(before**2) + 1e-300)
+    return Continuous(now.name, values - slope * before)
 
 
 def _indicators(table: Table, names: Sequence[str]) -> Iterator[tuple[Column, NodeSet]]:

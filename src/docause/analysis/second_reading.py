@@ -51,10 +51,11 @@ def repaired_graphs(graph: Graph, query: Query, table: Table) -> list[tuple[str,
         watched |= step(causes, arrows.parents)
     if not any(Implications(arrows, hidden).sepsets(node) for node in members(watched & ~hidden)):
         return []
+    from docause.analysis.background import Background
     from docause.analysis.local_tests import LocalTests
 
-    tests = LocalTests(graph.nodes, arrows, table, _MOST_ROWS)
-    now, added = _repaired(tests, watched & tests.measured, outcomes, nodes)
+    tests = LocalTests(graph, arrows, Background(table), _MOST_ROWS)
+    now, added = _repaired(tests, watched & tests.claimed, outcomes, nodes)
     if not added:
         return []
     parents = [own & nodes for own in now.arrows.parents[: len(graph.nodes)]]

@@ -40,15 +40,15 @@ def check(
     model = opened.model if opened.model is not None else open_graph(graph)
     if (table := rows_with(model, opened)) is None:
         raise InputError("a check needs rows: give them as data, or compare with another graph")
-    tested, notes, factors = graph_of(model), list(table.notes), []
+    tested, notes, learned = graph_of(model), list(table.notes), None
     if isinstance(model, Discovery):
         if tested.kind == "pdag" and model.support is not None:
             tested = model.support.best
             notes.append("edges that were left undirected were tested as they fit best")
         if opened.data is None:
             notes.append("the graph was learned from these rows, so new rows are a harder test")
-        factors = [factor.columns for factor in model.factors]
-    found = check_graph(tested, table, level, tolerance, progress, factors)
+        learned = model
+    found = check_graph(tested, table, level, tolerance, progress, learned)
     return replace(found, notes=[*found.notes, *notes])
 
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.names import in_order
 from docause.tables.codes import levels_of
+from docause.tables.lags import places_in_time
 from docause.tables.repeats import row_keys
 from docause.tables.table import Categorical, Table
 from docause.tables.units import demeaned
@@ -84,6 +85,12 @@ def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) 
     if any(_fades_twice(own[_are_smooth(own, whole)], whole) for own, whole in blocks):
         return True
     return not is_sorted and _drift_apart(values, joined, len(coded))
+
+
+def is_series(table: Table) -> bool:
+    """Whether each unit's rows follow on from each other along the table's own time."""
+    runs = np.zeros(len(table), np.int32) if table.units is None else table.units
+    return table.times is not None and is_serial(table, np.argsort(places_in_time(table)), runs)
 
 
 def middle(order: NDArray[np.intp]) -> NDArray[np.intp]:

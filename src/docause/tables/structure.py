@@ -13,11 +13,10 @@ from docause.tables.clocks import Clock, Steps, clocks, is_cyclic, is_dated, rea
 from docause.tables.codes import count_of
 from docause.tables.columns import MAX_STATES
 from docause.tables.dates import date_text
-from docause.tables.lags import places_in_time
 from docause.tables.numbers import number_text
 from docause.tables.options import TableOptions
 from docause.tables.repeats import are_distinct, first_copies
-from docause.tables.serial import is_serial
+from docause.tables.serial import is_serial, is_series
 from docause.tables.stretches import stretches
 from docause.tables.table import Categorical, Continuous, Table
 from docause.tables.units import (
@@ -101,13 +100,12 @@ def with_assigned_unit(table: Table, causes: Iterable[str], but: Collection[str]
 def dependence(table: Table) -> str | None:
     """Why these rows can't be taken for independent ones, for whatever can't act on their time
     and unit. A date or a code alone is no reason: the rows must show it."""
-    runs = np.zeros(len(table), np.int32) if table.units is None else table.units
     if table.units is not None and has_many_units(table):
         values = standard_numbers(table, but=[str(table.unit)])
         if (likeness(values, table.units) > ALIKE).any():
             group = f"with the same {table.unit!r}" if table.unit else "of the same group"
             return f"rows {group} are alike"
-    if table.times is not None and is_serial(table, np.argsort(places_in_time(table)), runs):
+    if is_series(table):
         along = f" along {table.time!r}" if table.time else ""
         return f"the rows follow on from each other{along}"
     return None

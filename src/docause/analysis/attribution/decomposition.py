@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.analysis.attribution.autocorrelation import design_effect, follows_on, in_sequence
 from docause.analysis.attribution.outcomes import ScoredOutcome, states_rise
 from docause.analysis.attribution.periods import PERIOD
+from docause.analysis.autocorrelation import design_effect, follows_on, in_sequence
 from docause.base.arrays import Floats, Integers
 from docause.base.names import split_lag
 from docause.estimation.network_inference import drawn_mechanism

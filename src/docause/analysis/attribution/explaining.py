@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from docause.analysis.attribution import root_causes, shapley
-from docause.analysis.attribution.autocorrelation import in_sequence
 from docause.analysis.attribution.outcomes import ScoredOutcome, numbers_of, spelled_numbers
 from docause.analysis.attribution.periods import PERIOD, Periods
 from docause.analysis.attribution.result import Attribution
 from docause.analysis.attribution.shapley import System
 from docause.analysis.attribution.shares import Shares, estimated_shares
 from docause.analysis.attribution.systems import FEWEST_ROWS, likely_systems
+from docause.analysis.autocorrelation import in_sequence
 from docause.base.errors import InputError, unknown_name
 from docause.base.names import in_order, matching, split_lag
 from docause.discovery.result import Discovery, as_discovery

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from docause.analysis.attribution.autocorrelation import follows_on, persistence, whitened
 from docause.analysis.attribution.outcomes import numbers_of
 from docause.analysis.attribution.result import Aspect, Attribution, Shift
 from docause.analysis.attribution.shifts import among, shift, step
+from docause.analysis.autocorrelation import follows_on, persistence, whitened
 from docause.base.arrays import Floats
 from docause.stats.intervals import critical_value
 from docause.stats.regression.bases import Inputs, design

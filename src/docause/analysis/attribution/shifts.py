@@ -9,8 +9,8 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from docause.analysis.attribution.autocorrelation import drift, mean_variance, persistence, whitened
 from docause.analysis.attribution.result import Aspect
+from docause.analysis.autocorrelation import drift, mean_variance, persistence, whitened
 from docause.base.arrays import Floats
 
 _BURST = 5

@@ -10,12 +10,12 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.analysis.attribution.autocorrelation import design_effect, in_sequence
 from docause.analysis.attribution.decomposition import RowDecomposition
 from docause.analysis.attribution.lack_of_fit import with_missed_curve
 from docause.analysis.attribution.outcomes import ScoredOutcome, numbers_of
 from docause.analysis.attribution.periods import PERIOD
 from docause.analysis.attribution.shapley import System
+from docause.analysis.autocorrelation import design_effect, in_sequence
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
 from docause.base.names import in_order, lagged, split_lag

@@ -4,7 +4,7 @@ This is the within transformation (Frisch and Waugh 1933). A column that is cons
 has as many observations as there are groups, so its edges must first pass a test among those.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,16 +16,39 @@ from docause.stats.copula import TiedResiduals, normal_scores
 from docause.stats.intervals import critical_value
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
+from docause.tables.clocks import is_calendar
 from docause.tables.codes import numbered
 from docause.tables.table import Column, Continuous, Table
-from docause.tables.units import group_means
+from docause.tables.units import (
+    ALIKE,
+    demeaned,
+    group_means,
+    has_many_units,
+    likeness,
+    standard_numbers,
+)
 
 Pairs = list[tuple[str, str]]
 Mask = NDArray[np.bool_]
 
+TREND, SEASON = "trend", "season"
+"""The kinds of factor that time alone gives."""
+
 _FALSE_ALARMS = 0.02
 _MOST_CURVES = 6
 _MOST_TIED = 0.1
+
+
+def absorbed_groups(table: Table, *, few: bool) -> Iterator[NDArray[np.integer]]:
+    """The units, unless they are a few that have a node. Among many, also periods that differ."""
+    if table.units is not None and (few or has_many_units(table)):
+        yield table.units
+    if table.times is not None and has_many_units(table):
+        assert table.units is not None
+        values = standard_numbers(table, [n for n in table.names if is_calendar(table, n)])
+        values = demeaned(values, table.units)
+        if (likeness(values, table.times) > ALIKE).any():
+            yield table.times
 
 
 def within(table: Table, groups: NDArray[np.integer]) -> tuple[Table, Pairs]:
@@ -135,6 +158,11 @@ def as_factors(table: Table, names: Sequence[str], terms: Floats, kind: str) -> 
         shown = dict(zip(owners[moved].tolist(), (sign * loadings[moved]).tolist(), strict=True))
         factors.append(HiddenFactor(f"{kind} {number}", shown, sign * curve))
     return factors
+
+
+def is_curve_in_time(factor: HiddenFactor) -> bool:
+    """Whether it is a trend or a season, and no random cause."""
+    return factor.name.split()[0] in (TREND, SEASON)
 
 
 def _of_columns(passed: Mask, owners: NDArray[np.intp], size: int) -> Mask:

@@ -8,7 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
+from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares
+from docause.tables.table import Continuous
 
 _MOST_CYCLES = 16
 _NEIGHBOURS = 20
@@ -16,6 +18,12 @@ _NEIGHBOURS = 20
 _FEWEST_TURNS = 3
 _FALSE_ALARMS = 0.002
 _SURE = 4.0
+_TREND_KNOTS = (1 / 3, 2 / 3)
+
+
+def trend_terms(steps: NDArray[np.integer]) -> Floats:
+    """[term, row]: a line in time that may bend twice."""
+    return column_basis(Continuous("", steps.astype(np.float64)), _TREND_KNOTS)
 
 
 def waves(steps: NDArray[np.integer], frequencies: list[float]) -> Floats:

@@ -4,7 +4,7 @@ Given its past, each step of a series is a fresh draw, so any learner can take t
 lags, whose nodes have no causes (Entner and Hoyer 2010; Malinsky and Spirtes 2018).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -24,7 +24,10 @@ from docause.discovery.preparing.screening import check_size, screen
 from docause.discovery.relations import HiddenFactor
 from docause.discovery.settings import Settings
 from docause.discovery.temporal.absorbing import (
+    SEASON,
+    TREND,
     Pairs,
+    absorbed_groups,
     apart_given,
     as_factors,
     with_ties_marked,
@@ -34,7 +37,7 @@ from docause.discovery.temporal.absorbing import (
 from docause.discovery.temporal.innovations import innovations
 from docause.discovery.temporal.lag_selection import made_by_hand, select_lags
 from docause.discovery.temporal.robust_tests import RobustTests
-from docause.discovery.temporal.seasons import cycles, waves
+from docause.discovery.temporal.seasons import cycles, trend_terms, waves
 from docause.graphs.nodesets import members
 from docause.stats.copula import TiedResiduals
 from docause.stats.regression.columns import column_basis
@@ -42,13 +45,12 @@ from docause.stats.shapes import suits_curves
 from docause.tables.clocks import is_calendar
 from docause.tables.lags import with_lags
 from docause.tables.table import Continuous, Table
-from docause.tables.units import ALIKE, demeaned, has_many_units, likeness, standard_numbers
+from docause.tables.units import demeaned, has_many_units, standard_numbers
 
 _ONLY_GROUPS = (
     "Once the rows' groups, trend and seasons are allowed for, the two aren't clearly related."
 )
 _MOST_RETESTS = 3
-_TREND_KNOTS = (1 / 3, 2 / 3)
 
 
 @dataclass
@@ -153,8 +155,10 @@ def add_lags(run: Learning) -> None:
     if set(calendar) <= {table.time} and not has_many_units(table):
         periods = cycles(standard_numbers(inner, but=[], most=len(names)), table.times)
         fixed = waves(table.times, periods)
-        trend = _trend(table) if len({r.condition for r in table.regimes}) == 1 else trend
-    past = select_lags(inner, names, fixed, trend, [*_groups(table, few=True)], stated)
+        trend = (
+            trend_terms(table.times) if len({r.condition for r in table.regimes}) == 1 else trend
+        )
+    past = select_lags(inner, names, fixed, trend, [*absorbed_groups(table, few=True)], stated)
     asked = [n for rule in own.rules for n in rule.causes + rule.effects if n not in table]
     wanted = [lagged(name, lag) for name, lag in past.lags]
     if taken := next((name for name in wanted if name in table), None):
@@ -177,7 +181,7 @@ def absorb(run: Learning) -> None:
     """Take the trend, the seasons, the units' levels and the periods' out of the numbers."""
     own = _own(run)
     own.measured = table = own.table
-    if (levels := [*_groups(table, few=table.unit is None)]) or own.terms is not None:
+    if (levels := [*absorbed_groups(table, few=table.unit is None)]) or own.terms is not None:
         own.table = with_ties_marked(table, but=[*own.calendar, *_constants(table)])
     if any(isinstance(column, TiedResiduals) for column in own.table.columns):
         run.settings = _fitting(run.settings, "copula", "copula")
@@ -314,18 +318,6 @@ def _is_required(name: str | None, rules: Sequence[Rule]) -> bool:
     return any(rule.kind == "required" and name in rule.causes + rule.effects for rule in rules)
 
 
-def _groups(table: Table, *, few: bool) -> Iterator[NDArray[np.integer]]:
-    """The units, unless they are a few that have a node. Among many, also periods that differ."""
-    if table.units is not None and (few or has_many_units(table)):
-        yield table.units
-    if table.times is not None and has_many_units(table):
-        assert table.units is not None
-        values = standard_numbers(table, [n for n in table.names if is_calendar(table, n)])
-        values = demeaned(values, table.units)
-        if (likeness(values, table.times) > ALIKE).any():
-            yield table.times
-
-
 def _changes(table: Table, name: str) -> bool:
     """Whether a column has more than one value in some unit."""
     if table.units is None:
@@ -340,21 +332,19 @@ def _basis(table: Table, name: str) -> Floats:
     return column_basis(table[name], tuple(np.arange(1, 12) / 12) if curved else ())
 
 
-def _trend(table: Table) -> Floats:
-    assert table.times is not None
-    return column_basis(Continuous("", table.times.astype(np.float64)), _TREND_KNOTS)
-
-
 def _take_out_time(
     own: DependentRows, names: Sequence[str], frequencies: list[float], trending: Sequence[str]
 ) -> None:
     table = own.table
     assert table.times is not None
-    seasons, trend = waves(table.times, frequencies), _trend(table)[: None if trending else 0]
+    seasons, trend = (
+        waves(table.times, frequencies),
+        trend_terms(table.times)[: None if trending else 0],
+    )
     if len(terms := np.concatenate([seasons, trend])):
         own.terms = terms
-        own.factors += as_factors(table, trending, trend, "trend")
-        own.factors += as_factors(table, names, seasons, "season")
+        own.factors += as_factors(table, trending, trend, TREND)
+        own.factors += as_factors(table, names, seasons, SEASON)
         steps = [1 / frequency for frequency in sorted(frequencies)[:4]]
         lengths = ", ".join(f"{own:.0f}" if own >= 100 else f"{own:.3g}" for own in steps)
         found = ["a trend"] * bool(trending) + [f"cycles of {lengths} steps"] * bool(frequencies)

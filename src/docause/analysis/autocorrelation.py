@@ -67,6 +67,16 @@ def design_effect(series: Floats) -> float:
     return max(len(series) * mean_variance(persistence(series), len(series)), 1.0)
 
 
+def product_effects(these: Floats, those: Floats) -> Floats:
+    """[one of these, one of those]: the design effect of their product, for unrelated series.
+
+    This is Bartlett's (1935) sum of the products of their autocorrelations, from the periodograms.
+    """
+    first, second = (np.abs(np.fft.fft(own)) ** 2 + 1e-150 for own in (these, those))
+    overlap = first @ second.T / np.outer(first.sum(axis=1), second.sum(axis=1))
+    return np.asarray(np.maximum(these.shape[1] * overlap, 1))
+
+
 def mean_variance(coefficient: float, rows: int) -> float:
     """Of the mean of so many rows on end of an autoregression whose variance is 1."""
     lags = np.arange(1, rows)
