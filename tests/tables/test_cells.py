@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 
+from docause import read_table
 from docause.base.errors import InputError
 from docause.tables.files.delimited import text_cells
 from docause.tables.numbers import parse_numbers
@@ -72,3 +73,24 @@ def test_the_end_of_a_table_is_read_alike_wherever_it_falls(rows):
         cells_of(f"{text}y,2,3\n")
     with pytest.raises(InputError, match=f"t, line {rows + 3}: a quoted cell doesn't end"):
         cells_of(f'{text}y,"2\nz,3\n')
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "value"),
+    [
+        ("{} ms", "1.25 s", 1250),
+        ("{}ms", "2 mins", 120_000),
+        ("{} MiB", "1.5 GiB", 1536),
+        ("{} req/s", "1.2K req/s", 1200),
+        ("{} °C", "-3 °C", -3),
+        ("{} kg", "500 g", 0.5),
+    ],
+)
+def test_numbers_may_carry_a_unit_and_its_multiples(usual, odd, value):
+    column = read_table({"x": [*map(usual.format, range(20)), odd, ""]})["x"]
+    assert column.values == pytest.approx([*range(20), value])
+
+
+@pytest.mark.parametrize("spelling", ["{}A", "{}th", "{} Main Street"])
+def test_codes_that_start_with_a_number_are_no_amounts(spelling):
+    assert len(read_table({"x": [*map(spelling.format, range(4, 20))]})["x"].states) == 16

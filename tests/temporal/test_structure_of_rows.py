@@ -324,3 +324,39 @@ def test_two_very_smooth_metrics_do_not_hide_a_series():
 
     *_, metrics = monitoring_case("inert", 1000, 1001, rows=3000)
     assert read_table(metrics, condition="period").times is not None
+
+
+def test_a_clock_that_is_put_back_keeps_the_order_and_the_gaps():
+    steps = np.delete(np.arange(1000), np.s_[700:720])
+    local = 300 * (steps - 12 * (steps >= 400))
+    rows = autoregressions(np.random.default_rng(0), 980).assign(timestamp=local)
+    assert (read_table(rows).times == steps).all()
+    assert (read_table(rows[::-1]).times == steps[::-1]).all()
+
+
+def test_neighbours_in_pooled_cross_sections_are_clusters_and_no_past():
+    rows = autoregressions(np.random.default_rng(0), 400)
+    pooled = read_table(rows.assign(year=np.repeat([1978, 1981], [230, 170])))
+    assert pooled.times is None
+    assert len(set(pooled.units)) == 20
+    assert read_table(rows.assign(year=1950 + np.arange(400) // 12)).times is not None
+
+
+@pytest.mark.parametrize("name", ['requests_total{job="web"}', "served"])
+def test_a_counter_is_its_increase_through_gaps_and_restarts(name):
+    random = np.random.default_rng(0)
+    rate = random.poisson(100 + 8 * autoregressions(random, 600).to_numpy()[:, 0].clip(-9))
+    total = np.append(10**6 + rate[:300].cumsum(), rate[300:].cumsum())
+    rows = {"step": range(600), name: total, "cpu": rate / 10 + random.normal(size=600)}
+    rows = pd.DataFrame(rows).drop([100, 101])
+    expected = np.where(rows.step.isin([0, 102, 300]), np.nan, rate[rows.step])
+    np.testing.assert_array_equal(read_table(rows)[name].values, expected)
+    assert {name, "cpu"} in [{a, b} for a, _, b in learn(rows).graph.edges]
+    assert (read_table(rows, continuous=[name])[name].values == total[rows.step]).all()
+
+
+def test_wear_that_acts_by_its_level_is_no_counter():
+    random = np.random.default_rng(0)
+    wear = random.uniform(1, 5, (6, 100)).cumsum(axis=1).ravel()
+    rows = {"step": range(600), "wear": wear, "roughness": wear / 10 + random.normal(size=600)}
+    assert (read_table(rows)["wear"].values == wear).all()

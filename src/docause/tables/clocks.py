@@ -115,6 +115,18 @@ def even_steps(values: Floats, *, dated: bool = False) -> Steps | None:
     return np.append(0, whole.cumsum()).astype(np.int64)[places]
 
 
+def pooled_years(table: Table) -> str | None:
+    """The column of years, if each has a sample of its own. A series has as many rows in every
+    whole year, and skips none."""
+    for name, values in _complete_readings(table, None):
+        if name.lower() in ("year", "yr"):
+            years, sizes = np.unique(values, return_counts=True)
+            uneven = len(years) > 3 and np.ptp(sizes[1:-1]) > _SLACK * sizes.max()
+            if len(values) > 2 * len(years) and (uneven or (np.diff(years) > 1).any()):
+                return name
+    return None
+
+
 def waves(table: Table, only: str | None = None) -> Iterator[Clock]:
     """Each clock whose steps are uneven, but whose readings are shared by several rows."""
     for name, values in _complete_readings(table, only):

@@ -161,14 +161,16 @@ class ColumnReader:
     def _amounts(
         self, name: str, text: Labelled, blank: NDArray[np.bool_]
     ) -> NDArray[np.float64] | None:
-        """The numbers in labels such as `12%` or `$3.50`, if they are too many to be states."""
-        if (found := without_unit(text.labels)) is None:
+        """The numbers in labels such as `12%` or `3.5 ms`, if they are too many to be states."""
+        few = len(text.labels) <= MOST_NUMERIC_STATES and name not in self.options.continuous
+        if few or (found := without_unit(text.labels)) is None:
             return None
-        values = self._numbers(name, replace(text, labels=found[0]), blank, verbatim=False)
+        labels, unit, multiples = found
+        values = self._numbers(name, replace(text, labels=labels), blank, verbatim=False)
         if values is None or (_are_few(values) and name not in self.options.continuous):
             return None
-        self.notes.append(f"read {name!r} as numbers, without the sign {found[1]}")
-        return values
+        self.notes.append(f"read {name!r} as numbers" + f" in {unit}" * bool(unit))
+        return values * multiples
 
     def _numbers(
         self, name: str, text: Labelled, blank: NDArray[np.bool_], verbatim: bool

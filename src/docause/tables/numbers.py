@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
@@ -19,6 +20,23 @@ _NARROW = {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"}
 _WHOLE = rf"0|[1-9][0-9]{{0,{LONGEST_WHOLE - 1}}}"
 _EXPONENT = r"[eE][+-]?[0-9]{1,3}"
 LONG_WHOLE = re.compile(rf"[+-]?[1-9][0-9]{{{LONGEST_WHOLE},}}")
+_MEASURED = re.compile(
+    r"(?P<number>[+\-]?[0-9][0-9.,]*)(?:\s|(?![A-Z]$|st$|nd$|rd$|th$))"
+    r"(?P<unit>(?:[KM] ?)?(?:°|[^\W\d_])(?:[^\W\d_]|/)*)"
+)
+"""`12B` is rather a seat, and `3rd` a rank."""
+_SECONDS = {"ns": 1e-9, "µs": 1e-6, "\u03bcs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1.0} | {
+    word + plural: length
+    for word, length in (("min", 60), ("hour", 3600), ("day", 86_400), ("week", 604_800))
+    for plural in ("", "s")
+}
+_LARGE = {"": 1.0, "k": 1e3, "Mil": 1e6, "Bil": 1e9} | {
+    letter + binary: float(step**power)
+    for power, letter in enumerate("KMGT", start=1)
+    for binary, step in (("", 1000), ("i", 1024))
+}
+_PREFIXES = _LARGE | {"n": 1e-9, "µ": 1e-6, "\u03bc": 1e-6, "m": 1e-3}
+"""The small ones need a unit after them: `1.2m` may be metres or millions."""
 
 
 def _pattern(decimal: str, thousands: str) -> str:
@@ -46,14 +64,44 @@ def parse_numbers(labels: Sequence[str], decimal: DecimalMark) -> NDArray[np.flo
     return np.array([float(x.translate(plain)) if fits(x) else np.nan for x in texts], np.float64)
 
 
-def without_unit(labels: Sequence[str]) -> tuple[list[str], str] | None:
-    """The labels without the one currency or percent sign that they carry, and that sign."""
+def without_unit(labels: Sequence[str]) -> tuple[list[str], str, list[float]] | None:
+    """The labels without their unit, that unit, and how many of it each label's own unit is.
+
+    A unit is one currency or percent sign, or a word after the number. Dashboards choose each
+    cell's multiple, as in `950 ms` and `1.2 s`; the commonest is kept.
+    """
     signs = [x for x in set("".join(labels)) if x == "%" or unicodedata.category(x) == "Sc"]
-    if len(signs) != 1:
+    if len(signs) == 1:
+        sign = re.escape(signs[0])
+        unit = re.compile(rf"^([+\-]?){sign}\s*|{sign}$")
+        bare = [unit.sub(r"\1", label, count=1).rstrip() for label in labels]
+        return bare, signs[0], [1.0] * len(labels)
+    found = [_MEASURED.fullmatch(label) for label in labels]
+    words = Counter(one["unit"] for one in found if one)
+    if 2 * words.total() <= len(labels):
         return None
-    sign = re.escape(signs[0])
-    unit = re.compile(rf"^([+\-]?){sign}\s*|{sign}$")
-    return [unit.sub(r"\1", label, count=1).rstrip() for label in labels], signs[0]
+    if any(x[:1].isdigit() and x != "0" and not _MEASURED.fullmatch(x) for x in labels):
+        words[""] = 0  # as in 950 and 1.2 K
+    if (sizes := _multiples(set(words))) is None:
+        return None
+    usual = "" if "" in words else max(sorted(words), key=words.__getitem__)
+    bare = [one["number"] if one else label for one, label in zip(found, labels, strict=True)]
+    return bare, usual, [sizes[one["unit"] if one else usual] / sizes[usual] for one in found]
+
+
+def _multiples(units: set[str]) -> dict[str, float] | None:
+    """The size of each, if all measure the same thing."""
+    if len(units) == 1:
+        return dict.fromkeys(units, 1.0)
+    if units <= _SECONDS.keys():
+        return _SECONDS
+    shortest = min(sorted(units), key=len)
+    for base in (shortest[cut:] for cut in range(min(len(shortest), 2) + 1)):
+        prefixes = {unit: unit.removesuffix(base).strip() for unit in units if unit.endswith(base)}
+        known = _PREFIXES if base else _LARGE
+        if len(prefixes) == len(units) and set(prefixes.values()) <= known.keys():
+            return {unit: _PREFIXES[prefix] for unit, prefix in prefixes.items()}
+    return None
 
 
 def number_text(value: float) -> str:

@@ -15,6 +15,7 @@ from docause.base.outputs import reads
 from docause.tables.cells import read_cells
 from docause.tables.columns import TOO_MANY_STATES, ColumnReader
 from docause.tables.combining import concat
+from docause.tables.counters import with_increases
 from docause.tables.frames import array_columns, is_records
 from docause.tables.missing_marks import ALWAYS_MISSING
 from docause.tables.options import TableKeywords, TableOptions
@@ -54,7 +55,9 @@ def read_structured(source: Any, options: TableOptions, known: Collection[str] =
     whole = replace(whole, notes=(*whole.notes, *notes))
     files = np.repeat(kept, [len(tables[place]) for place in kept])
     wide = _wide_text(whole, [parts[place] for place in kept])
-    return with_structure(whole, options, wide, files)
+    table = with_structure(whole, options, wide, files)
+    read = [name for part in parts if isinstance(part, Table) for name in part.names]
+    return with_increases(table, but=[*options.continuous, *read])
 
 
 def read_sources(source: Any, options: TableOptions, known: Collection[str] = ()) -> Table:

@@ -1,5 +1,6 @@
 """Which rows belong together: a table's time and its unit, as stated or as the rows show them."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -9,7 +10,16 @@ from numpy.typing import NDArray
 
 from docause.base.errors import InputError
 from docause.base.names import in_order
-from docause.tables.clocks import Clock, Steps, clocks, is_cyclic, is_dated, readings, waves
+from docause.tables.clocks import (
+    Clock,
+    Steps,
+    clocks,
+    is_cyclic,
+    is_dated,
+    pooled_years,
+    readings,
+    waves,
+)
 from docause.tables.codes import count_of
 from docause.tables.columns import MAX_STATES
 from docause.tables.dates import date_text
@@ -183,6 +193,8 @@ def _along(
         if stated or _SHORTEST_RUN <= rows >= count / 2:
             return _with_time(table, clock.names, clock.steps)
         return None
+    if unit is None and not stated and (steps := _despite_slips(clock)) is not None:
+        return _with_time(table, clock.names, steps)
     candidates = [unit] if unit else panel_units(table, wide, clock.steps)
     if unit is None and not is_cyclic(table, clock.names[0]):
         runs = np.append(0, np.cumsum(np.diff(clock.steps) <= 0))
@@ -203,6 +215,17 @@ def _along(
     return None
 
 
+def _despite_slips(clock: Clock) -> Steps | None:
+    """A log's steps if its clock stalls or is put back in a few rows, as summer time ends. Each of
+    those is then one step after the last."""
+    rows, ahead = len(clock.steps), 1 if clock.steps[0] <= clock.steps[-1] else -1
+    moves = np.diff(clock.steps[::ahead])
+    if (moves < 1).sum() > _SLIPS * rows or count_of(clock.steps) < (1 - _SLIPS) * rows:
+        return None
+    steps = np.append(0, moves.clip(1).cumsum())
+    return steps[::ahead] if steps[-1] < min(2 * rows, clock.length + _SLIPS * rows) else None
+
+
 def _in_order(table: Table, time: str | None, files: NDArray[np.integer]) -> Table:
     """Without an even clock, each row is one step after the last, by time or else in the file."""
     name = time or next(iter(in_order(table.dated.intersection(table.names))), None)
@@ -221,6 +244,11 @@ def _in_order(table: Table, time: str | None, files: NDArray[np.integer]) -> Tab
         _check_distinct(table, time, order, runs, values)
     elif not is_serial(table, order, runs):
         return table
+    elif table.units is None and (year := pooled_years(table)):
+        blocks = np.empty(len(order), np.int32)
+        blocks[order] = np.arange(len(order)) // math.isqrt(len(order))
+        note = f"rows of one {year!r} are like their neighbours, so {blocks.max() + 1} stretches"
+        return replace(_noted(table, f"{note} of rows are the units ({_SWITCH})"), units=blocks)
     along = runs[order]
     places = np.arange(len(order))
     steps = np.empty(len(order), np.int64)
