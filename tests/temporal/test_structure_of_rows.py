@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from docause import InputError, learn, read_table
+from docause import InputError, ask, learn, read_table
 from docause.tables.structure import check_independent
 from docause.tables.table import Categorical
 
@@ -360,3 +360,24 @@ def test_wear_that_acts_by_its_level_is_no_counter():
     wear = random.uniform(1, 5, (6, 100)).cumsum(axis=1).ravel()
     rows = {"step": range(600), "wear": wear, "roughness": wear / 10 + random.normal(size=600)}
     assert (read_table(rows)["wear"].values == wear).all()
+
+
+def test_faint_drift_is_seen_in_long_stretches():
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        walks = random.normal(size=(3000, 5)).cumsum(axis=0)
+        assert read_table(walks / walks.std(axis=0) / 4 + random.normal(size=(3000, 5))).notes
+
+
+def test_a_few_clusters_count_under_any_name_but_bins_of_the_cause_do_not():
+    query, covered = "E(y | do(x=1)) - E(y | do(x=0))", 0
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        place = random.integers(20, size=2000)
+        x, noise = random.normal(size=(2, 20))[:, place] + random.normal(size=(2, 2000))
+        rows = {"place": place, "x": x, "y": x + noise}
+        low, high = ask("x -> y", query, data=rows).interval
+        covered += low < 1 < high
+    assert covered >= 17
+    bins = pd.qcut(x, 10, labels=False)
+    assert not ask("x -> y", query, data={"decile": bins, "x": x, "y": rows["y"]}).notes

@@ -30,6 +30,7 @@ MOST_NUMERIC_STATES = 10
 MAX_STATES = 10_000
 TOO_MANY_STATES = f"text with more than {MAX_STATES:,} states"
 
+_DIGIT = re.compile(r"\d")
 _OPEN_RANGE = re.compile(r"\d+ ?(\+|- ?\d+|or more)|(?i:none)")
 _CENSORED = {False: re.compile(r"[<>] ?[A-Za-z]"), True: re.compile(r"[<>]")}
 """A reading past an instrument's range. Among whole numbers, `>5` is rather a state."""
@@ -93,7 +94,8 @@ class ColumnReader:
                 seen = np.bincount(raw.astype(np.intp, copy=False)) > 0
                 if seen.sum() <= MOST_NUMERIC_STATES:
                     states = tuple(map(str, np.flatnonzero(seen).tolist()))
-                    return Categorical(name, states, (seen.cumsum() - 1).astype(np.int16)[raw])
+                    codes = raw if seen.all() else (seen.cumsum() - 1).take(raw)
+                    return Categorical(name, states, codes.astype(np.int16))
             if name in self.options.categorical or _are_few(raw):
                 text = as_text(raw)
                 return self._categories(name, text, text.labels)
@@ -114,6 +116,8 @@ class ColumnReader:
             marks |= missing_among_text(text.labels, file_uses_na=uses_na)
             self._refuse_formula_errors(name, text)
         blank = text.where(marks.__contains__)
+        if name not in self.options.continuous and _are_words(text.labels):
+            return self._states(name, text, blank, merge=not verbatim)
         values = None if verbatim else self._dates(name, text, blank)
         spell: Callable[[float], str] = number_text if values is None else date_text
         if values is None and not verbatim:
@@ -125,14 +129,19 @@ class ColumnReader:
         if verbatim and values is not None and _would_merge(text, values):
             blank, values = np.isnan(values), None
         if values is None:
-            self._note_missing(name, absent := text.among(blank))
-            labels = ["" if label in absent else label for label in text.labels]
-            return self._categories(name, text, labels, merge=not verbatim)
+            return self._states(name, text, blank, merge=not verbatim)
         self._note_missing(name, text.among(np.isnan(values)))
         if name in self.options.continuous or not (verbatim or _are_few(values)):
             return Continuous(name, values[text.codes])
         labels = ["" if value != value else spell(value) for value in values.tolist()]
         return self._categories(name, text, labels)
+
+    def _states(
+        self, name: str, text: Labelled, blank: NDArray[np.bool_], *, merge: bool
+    ) -> Categorical | None:
+        self._note_missing(name, absent := text.among(blank))
+        labels = ["" if label in absent else label for label in text.labels]
+        return self._categories(name, text, labels, merge=merge)
 
     @cached_property
     def _marks(self) -> DecimalMarks:
@@ -262,7 +271,8 @@ class ColumnReader:
         self, name: str, text: Labelled, labels: Sequence[str], *, merge: bool = False
     ) -> Categorical | None:
         counts: Counter[str] = Counter()
-        times = np.bincount(text.codes, minlength=len(labels)).tolist()
+        rows = text.codes.astype(np.intp, copy=False)
+        times = np.bincount(rows, minlength=len(labels)).tolist()
         for label, count in zip(labels, times, strict=True):
             if label and count:
                 counts[label] += count
@@ -277,7 +287,7 @@ class ColumnReader:
         states = ordered_states(changes.get(label, label) for label in counts)
         index = {state: code for code, state in enumerate(states)}
         codes = [index.get(changes.get(label, label), MISSING) for label in labels]
-        return Categorical(name, states, np.array(codes, np.int16).take(text.codes))
+        return Categorical(name, states, np.array(codes, np.int16).take(rows))
 
     def _respellings(self, name: str, text: Labelled, counts: Counter[str]) -> dict[str, str]:
         try:
@@ -324,6 +334,11 @@ def _many_values(
         return None
     values = np.where(blank, np.nan, list(map(read, text.labels)))
     return values if however_few or not _are_few(values) else None
+
+
+def _are_words(labels: Sequence[str]) -> bool:
+    """Whether none has a digit, as any number, date or duration does."""
+    return _DIGIT.search("".join(labels)) is None
 
 
 def _would_merge(text: Labelled, values: NDArray[np.float64]) -> bool:

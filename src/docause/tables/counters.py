@@ -30,7 +30,7 @@ _SURE = 5.0
 
 def with_increases(table: Table, but: Collection[str]) -> Table:
     """Each counter as its increase, which is missing after a gap and where it started again."""
-    if table.times is None or min(len(table), np.ptp(table.times)) < _FEWEST_STEPS:
+    if table.times is None or min(len(table), int(np.ptp(table.times))) < _FEWEST_STEPS:
         return table
     last = earlier_rows(table, [1])[0]
     if 2 * len(rows := np.flatnonzero(last >= 0)) < len(table):

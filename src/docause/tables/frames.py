@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -108,7 +109,12 @@ def array_columns(array: Any, names: Sequence[object] | None = None) -> dict[str
 
 def _is_polars(thing: object) -> bool:
     """Told without importing Polars, which takes longer than reading most files."""
-    return any(kind.__module__.startswith("polars.") for kind in type(thing).__mro__)
+    return _is_of_polars(type(thing))  # type: ignore[arg-type]
+
+
+@cache
+def _is_of_polars(kind: type) -> bool:
+    return any(own.__module__.startswith("polars.") for own in kind.__mro__)
 
 
 def _is_arrow(thing: object) -> bool:
@@ -131,11 +137,13 @@ def _raw(values: Any) -> RawColumn:
         if str(values.dtype) == "Object":
             return Labelled.unusable(len(values), "objects")
         values = values.to_list() if "Int128" in str(values.dtype) else values.to_arrow()
+    dtype = getattr(values, "dtype", None)
+    if getattr(dtype, "storage", "") == "pyarrow" and dtype.type is str:  # type: ignore[union-attr]
+        values = getattr(values, "array", values).__arrow_array__()
     if _is_arrow(values):
         return _from_arrow(values)
     if isinstance(values, np.ma.MaskedArray):
-        values = values.tolist()
-    dtype = getattr(values, "dtype", None)
+        values, dtype = values.tolist(), None
     kind = getattr(dtype, "kind", "O")
     if kind == "m":
         return np.asarray(np.asarray(values) / _DAY)
@@ -145,7 +153,8 @@ def _raw(values: Any) -> RawColumn:
             if kind != "f":
                 return _whole(values.to_numpy(plain, na_value=0), np.asarray(values.isna()))
             return _widened(values.to_numpy(plain, na_value=np.nan))
-        return (_widened if kind == "f" else _whole)(np.asarray(values, plain))
+        array = values.to_numpy(plain) if hasattr(values, "to_numpy") else np.asarray(values)
+        return (_widened if kind == "f" else _whole)(array)
     if content := _unusable_content(values, kind):
         return Labelled.unusable(len(values), content)
     if not hasattr(values, "factorize"):

@@ -96,7 +96,7 @@ def _multiples(units: set[str]) -> dict[str, float] | None:
     if units <= _SECONDS.keys():
         return _SECONDS
     shortest = min(sorted(units), key=len)
-    for base in (shortest[cut:] for cut in range(min(len(shortest), 2) + 1)):
+    for base in (shortest[cut:] for cut in (2, 1, 0)):
         prefixes = {unit: unit.removesuffix(base).strip() for unit in units if unit.endswith(base)}
         known = _PREFIXES if base else _LARGE
         if len(prefixes) == len(units) and set(prefixes.values()) <= known.keys():

@@ -3,10 +3,12 @@
 Rows that agree by chance have many neighbours that agree in all columns but one. Copies have none.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
-from docause.tables.table import Categorical, Column, Table
+from docause.tables.table import MISSING, Categorical, Column, Table
 
 Keys = NDArray[np.uint64]
 
@@ -55,10 +57,18 @@ def are_distinct(values: NDArray[np.int64] | NDArray[np.float64]) -> bool:
 
 
 def _cell_keys(column: Column, place: int) -> Keys:
-    if isinstance(column, Categorical):
-        keys = column.codes.astype(np.uint64)
-    else:
-        keys = (column.values + 0.0).view(np.uint64)
+    if not isinstance(column, Categorical):
+        return _scrambled((column.values + 0.0).view(np.uint64), place)
+    return _state_keys(len(column.states), place).take(column.codes)
+
+
+@lru_cache(maxsize=1024)
+def _state_keys(states: int, place: int) -> Keys:
+    """The last is that of a missing cell."""
+    return _scrambled(np.append(np.arange(states), MISSING).astype(np.uint64), place)
+
+
+def _scrambled(keys: Keys, place: int) -> Keys:
     keys += np.uint64((place + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for _ in range(2):
         keys ^= keys >> np.uint64(32)

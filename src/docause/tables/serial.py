@@ -37,7 +37,9 @@ _LEAST_MEMORY, _SMOOTH = 0.08, 0.75
 """Autocorrelations: of a column, and of its changes or its blocks' means. The spacings of sorted
 rows have little, and so have the means of rows that were collected batch by batch."""
 _BLOCKS, _FEWEST_BLOCKS = (4, 12), 50
-_DRIFT_BLOCKS, _FEWEST_MEANS = (4, 12, 24), 25
+_DRIFT_BLOCKS, _FEWEST_MEANS = (4, 12, 24, 48, 96), 25
+_APART = 2.0
+"""Times the variance that chance gives so many means. One idle column in 700 is beyond it."""
 _WANDERS, _JUMP = 0.3, 4.5
 """The autocorrelation of a drift's means, and a batch's jump in times their median change."""
 _SORTED = 0.7
@@ -101,9 +103,11 @@ def middle(order: NDArray[np.intp]) -> NDArray[np.intp]:
 
 def scaled_cells(table: Table, names: Sequence[str], rows: NDArray[np.intp]) -> Floats:
     """[column, row] of numbers and codes, none beyond 1."""
-    columns = (table[name].take(rows) for name in names)
-    values = np.array([c.codes if isinstance(c, Categorical) else c.values for c in columns], float)
-    values /= np.fmax.reduce(np.abs(values), axis=1, keepdims=True, initial=1e-300)
+    values = np.empty((len(names), len(rows)))
+    for own, column in zip(values, (table[name] for name in names), strict=True):
+        own[:] = (column.codes if isinstance(column, Categorical) else column.values).take(rows)
+    ends = (f.reduce(values, axis=1, keepdims=True, initial=0) for f in (np.fmin, np.fmax))
+    values /= np.abs([*ends]).max(axis=0, initial=1e-300)
     return values
 
 
@@ -155,10 +159,14 @@ def _belong_to_groups(values: Floats, joined: Mask) -> Mask:
 
 
 def _is_worth_a_look(values: Floats, joined: Mask) -> bool:
-    """Whether two columns are like their last rows or those before, or one leads another."""
+    """Whether two columns are like their last rows, those before or those of their stretch, or one
+    leads another."""
     values, least = _standardised(values), max(_LEAST_MEMORY, 2.5 / np.sqrt(len(joined)))
     far = np.einsum("ij,ij->i", values[:, 2:], values[:, :-2]) / len(joined)
     alike = np.maximum(np.abs(_memories(values, joined)), np.abs(far)) > least
+    stretch = np.arange(values.shape[1]) * _FEWEST_MEANS // values.shape[1]
+    sums = np.add.reduceat(values, np.flatnonzero(np.diff(stretch, prepend=-1)), axis=1)
+    alike |= np.vecdot(sums, sums) > _APART * values.shape[1]
     return bool(alike.sum() > 1) or _leads(values, joined)
 
 
@@ -167,7 +175,12 @@ def _are_smooth(values: Floats, joined: Mask) -> Mask:
 
 
 def _memories(values: Floats, joined: Mask) -> Floats:
-    return np.asarray((values[:, 1:] * values[:, :-1]) @ joined / max(joined.sum(), 1))
+    return np.asarray(np.vecdot(values[:, 1:], _if_joined(values, joined)) / max(joined.sum(), 1))
+
+
+def _if_joined(values: Floats, joined: Mask) -> Floats:
+    """All rows but the last, with 0 in each that the next doesn't follow."""
+    return values[:, :-1] if joined.all() else values[:, :-1] * joined
 
 
 def _in_blocks(values: Floats, joined: Mask, length: int) -> tuple[Floats, Mask]:
@@ -260,16 +273,20 @@ def _fading(values: Floats, joined: Mask, *, most: bool = False) -> Mask:
 
 def _standardised(values: Floats) -> Floats:
     """With outliers clipped, and each missing cell at the mean."""
-    seen = np.maximum((values == values).sum(axis=1, keepdims=True), 1)
-    values = np.nan_to_num(values - np.nansum(values, axis=1, keepdims=True) / seen)
-    values /= np.maximum(values.std(axis=1, keepdims=True), 1e-300)
-    return np.asarray(values.clip(-4, 4))
+    if np.isnan(means := values.sum(axis=1, keepdims=True) / max(values.shape[1], 1)).any():
+        seen = np.maximum((values == values).sum(axis=1, keepdims=True), 1)
+        means = np.nansum(values, axis=1, keepdims=True) / seen
+        values = np.where(values == values, values, means)
+    values = values - means
+    spreads = np.sqrt(np.einsum("ij,ij->i", values, values) / max(values.shape[1], 1))
+    values *= 1 / np.maximum(spreads, 1e-300)[:, None]
+    return np.asarray(values.clip(-4, 4, out=values))
 
 
 def _leads(values: Floats, joined: Mask) -> bool:
     """Whether a standardised column is more like another's next row than its last."""
     count = max(int(joined.sum()), 1)
-    lagged = (values[:, :-1] * joined) @ values[:, 1:].T / count
+    lagged = _if_joined(values, joined) @ values[:, 1:].T / count
     return bool(np.abs(lagged - lagged.T).max() > max(_LEAST_LEAD, _SURE_LEAD * np.sqrt(2 / count)))
 
 

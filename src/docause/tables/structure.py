@@ -39,6 +39,7 @@ from docause.tables.units import (
     has_many_units,
     likeness,
     panel_units,
+    sampled_in_groups,
     standard_numbers,
 )
 
@@ -94,13 +95,16 @@ def with_structure(
 
 
 def with_assigned_unit(table: Table, causes: Iterable[str], but: Collection[str]) -> Table:
-    """Rows that got a cause together are one draw, however few such groups there are."""
+    """Rows that got a cause together, or much the same one, are one draw, however few such groups
+    there are."""
     if table.times is not None or table.units is not None or table.independent:
         return table
     for cause in in_order(name for name in causes if name in table):
-        if one := assigned_by(table, cause, but):
+        fixed = assigned_by(table, cause, but)
+        if one := fixed or sampled_in_groups(table, cause, but):
+            share = "have the same" if fixed else "are alike in"
             note = (
-                f"rows with the same {one.name!r} have the same {cause!r}, so its "
+                f"rows with the same {one.name!r} {share} {cause!r}, so its "
                 f"{one.levels:,} levels are the units ({_SWITCH})"
             )
             return replace(_noted(table, note), unit=one.name, units=one.codes)

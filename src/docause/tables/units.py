@@ -33,6 +33,8 @@ _KINDS = (
 _UNIT_NAME = re.compile(
     rf"(?i:(?:.*[\W_])?id|(?:{_KINDS})(?:[ _.]?(?:id|no|number|code|name))?)|.*[a-z](?:Id|ID)"
 )
+_ROUGH = 0.6
+"""Von Neumann's ratio of groups' means: about 2 for clusters, and near 0 for a number's bins."""
 _ENOUGH_ROWS = 500
 ALIKE = 4.0
 """In standard errors. One of fifty columns is beyond it by chance in one table of 600."""
@@ -161,6 +163,36 @@ def assigned_by(table: Table, cause: str, but: Collection[str]) -> Grouping | No
 
     found = filter(are_arms, _groupings(table, {}, may_fix_it))
     return min(found, key=lambda one: (not one.named, one.levels), default=None)
+
+
+def sampled_in_groups(table: Table, cause: str, but: Collection[str]) -> Grouping | None:
+    """The coarsest groups that differ in the cause and in some other of the columns `but`, if they
+    were drawn as groups: their rows stand together, or each has as many.
+
+    Errors that are alike within groups matter as far as the cause is too (Moulton 1986).
+    """
+
+    def has_few_codes(column: Column) -> bool:
+        if isinstance(column, Categorical):
+            return len(column.states) >= _UNNAMED_ARMS
+        return bool(np.ptp(column.values) < UNNAMED_UNITS) and _are_whole(column.values)
+
+    def are_clusters(one: Grouping) -> bool:
+        if one.name in but or one.levels < _UNNAMED_ARMS:
+            return False
+        sizes, runs = np.bincount(one.codes), 1 + np.count_nonzero(np.diff(one.codes))
+        if runs > one.levels and sizes.std() > 2 * np.sqrt(sizes.mean()):
+            return False
+        rest = [name for name in in_order(but) if name in table and name != cause]
+        values = np.vstack([standard_numbers(table.select(own), []) for own in ([cause], rest)])
+        alike = likeness(values, one.codes) > ALIKE
+        if not (alike[0] and alike[1:].any()):
+            return False
+        means = group_means(values[alike], one.codes)
+        return bool((np.square(np.diff(means)).mean(axis=1) > _ROUGH * means.var(axis=1)).all())
+
+    found = filter(are_clusters, _groupings(table, {}, has_few_codes))
+    return min(found, key=lambda one: one.levels, default=None)
 
 
 def has_many_units(table: Table) -> bool:

@@ -22,9 +22,12 @@ from docause.tables.raw import MAX_COLUMNS, Cells, check_size
 
 MAX_RECORD_BYTES = 1 << 26
 
+_BLOCK_BYTES, _BYTES_FOR_A_COLUMN = 1 << 21, 1 << 12
+"""A block that stays in the processor's cache is parsed a third quicker."""
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 _SEPARATORS = ("\t", ";", "|", ",", " ")
-_RECORDS_SAMPLED = 100
+_RECORDS_SAMPLED = 101
+_FIRST_LINES = re.compile(rf"(?:.*+\n){{{4 * _RECORDS_SAMPLED - 1}}}.*")
 _OTHER_TEXT = {
     "a web page or XML": r"(?i)\s*<(?:!doctype|html|table|\?xml)[\s>]",
     "JSON": r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
@@ -59,7 +62,8 @@ def _records(text: str, separator: str, source: str) -> tuple[Records, int]:
 
     Arrow takes records of one width, and hands back the others, such as a title.
     """
-    widths, odd = _widths(text, separator), {}
+    head, odd = _first_records(text, separator), {}
+    widths = Counter(map(len, head))
     if max(widths, default=0) > MAX_COLUMNS:
         limit = f"the limit is {MAX_COLUMNS:,}"
         raise LimitError(f"{source}: has at least {max(widths):,} columns; {limit}")
@@ -73,27 +77,25 @@ def _records(text: str, separator: str, source: str) -> tuple[Records, int]:
         return "skip"
 
     names = list(map(str, range(width)))
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=MAX_RECORD_BYTES, column_names=names
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_apart,
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
-            ),
-        )
-    except pa.ArrowInvalid:
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=separator,
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=set_apart,
+    )
+    as_text = pyarrow.csv.ConvertOptions(
+        check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
+    )
+    for size in (max(_BLOCK_BYTES, _BYTES_FOR_A_COLUMN * width), MAX_RECORD_BYTES):
+        reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=size, column_names=names)
+        with suppress(pa.ArrowInvalid):  # a record must fit in a block
+            table = pyarrow.csv.read_csv(pa.BufferReader(content), reading, parsing, as_text)
+            break
+    else:
         limit = f"the limit of {MAX_RECORD_BYTES >> 20} MiB"
-        raise LimitError(f"{source}: a row is longer than {limit}") from None
+        raise LimitError(f"{source}: a row is longer than {limit}")
     rows = dict(zip(odd, _reader(odd.values(), separator), strict=True))
-    return Records(list(map(in_one_chunk, table.columns)), rows), breaks
+    return Records(list(map(in_one_chunk, table.columns)), rows, head[:-1]), breaks
 
 
 def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -101,17 +103,17 @@ def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, strict=True)
 
 
-def _widths(text: str, separator: str) -> Counter[int]:
-    """How many of the first records have each number of cells."""
-    widths = Counter[int]()
+def _first_records(text: str, separator: str) -> list[list[str]]:
+    """The last of them may be cut short."""
+    records = list[list[str]]()
     with suppress(csv.Error):
-        for fields in islice(_reader(io.StringIO(_start(text)), separator), _RECORDS_SAMPLED):
-            widths[len(fields)] += 1
-    return widths
+        records.extend(islice(_reader(io.StringIO(_start(text)), separator), _RECORDS_SAMPLED))
+    return records
 
 
 def _start(text: str) -> str:
-    return "\n".join(text[: 1 << 20].split("\n", 4 * _RECORDS_SAMPLED)[: 4 * _RECORDS_SAMPLED])
+    lines = _FIRST_LINES.match(text, endpos=1 << 20)
+    return text[: 1 << 20] if lines is None else lines[0]
 
 
 def _has_stray_quote(text: str, separator: str) -> bool:
@@ -159,7 +161,7 @@ def _separator(start: str, spaces_may_separate: bool) -> str:
     """The separator that cuts the most records into one same number of fields."""
 
     def agreement(separator: str) -> int:
-        widths = _widths(_closed_up(start, separator), separator)
+        widths = Counter(map(len, _first_records(_closed_up(start, separator), separator)))
         narrowest = 2 if separator != " " or spaces_may_separate else 3
         best = max((count for width, count in widths.items() if width >= narrowest), default=0)
         return best if best >= widths[1] or separator == "," else 0

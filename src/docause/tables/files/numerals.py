@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -27,9 +28,9 @@ Mask = NDArray[np.bool_]
 
 def text_column(cells: Texts) -> Labelled | Numerals:
     """The numbers are those that need no second look: not 007, 1,000.5 or a very long code."""
-    ends = pa.concat_arrays([cells[:_CELLS_AT_AN_END], cells[-_CELLS_AT_AN_END:]])
-    sample = ends.unique()[: 3 * _MOST_LABELS].to_pylist()
-    if sum(map(bool, map(_NUMERAL.fullmatch, sample))) <= _MOST_LABELS:
+    ends = pa.concat_arrays([cells[:_CELLS_AT_AN_END], cells[-_CELLS_AT_AN_END:]]).unique()
+    sample = ends[: 3 * _MOST_LABELS].to_pylist() if len(ends) > _MOST_LABELS else []
+    if len([*islice(filter(_NUMERAL.fullmatch, sample), _MOST_LABELS + 1)]) <= _MOST_LABELS:
         return _labelled(cells)
     content, starts = bytes_of(cells)
     if b" " in content:
@@ -46,10 +47,9 @@ def text_column(cells: Texts) -> Labelled | Numerals:
     others = [] if plain.all() else taken(cells, np.flatnonzero(~plain)).unique().to_pylist()
     if b"." not in content:
         return Numerals(values, None, False, tidied(others), partial(_labelled, cells))
-    sure = any(
-        (_matching(text[part], _NOT_THOUSANDS) & plain[part]).any()
-        for part in (slice(_CELLS_AT_AN_END), slice(None))
-    )
+    first = (text[at].as_py() for at in np.flatnonzero(plain[:_MOST_LABELS]).tolist())
+    sure = any(re.search(_NOT_THOUSANDS, cell) for cell in first)
+    sure = sure or bool((_matching(text, _NOT_THOUSANDS) & plain).any())
     marked = mark if sure or (_matching(text, r"\.") & plain).any() else None
     return Numerals(values, marked, sure, tidied(others), partial(_labelled, cells))
 

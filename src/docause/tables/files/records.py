@@ -15,7 +15,11 @@ Places = NDArray[np.intp]
 class Records:
     """Columns for the records of the usual width, and the `odd` ones by their place among all."""
 
-    def __init__(self, columns: Sequence[Texts], odd: Mapping[int, list[str]]) -> None:
+    def __init__(
+        self, columns: Sequence[Texts], odd: Mapping[int, list[str]], head: Sequence[list[str]] = ()
+    ) -> None:
+        """`head` holds the first records, if they have been taken apart already."""
+        self._head = head
         self._columns, self.odd, self._usual = columns, odd, len(columns[0]) if columns else 0
         self.widths = np.full(self._usual + len(odd), len(columns))
         self.widths[list(odd)] = list(map(len, odd.values()))
@@ -43,6 +47,8 @@ class Records:
 
     def rows(self, places: Places) -> list[list[str]]:
         """A few records."""
+        if places.max(initial=0) < len(self._head):
+            return [self._head[at] for at in places.tolist()]
         usual = self._slots[places][self._slots[places] < self._usual]
         rows = zip(*(cells.to_pylist() for cells in map(taker(usual), self._columns)), strict=True)
         return [self.odd[at] if at in self.odd else list(next(rows)) for at in places.tolist()]
