@@ -103,10 +103,10 @@ def _score(walk: Walk, family: int) -> float:
 
 
 @routine
-def _moves(walk: Walk, family: int) -> range:
+def _moves(walk: Walk, family: int, losing: int) -> range:
     own = ahead(walk.arena, family)
-    if family and own[VERSION] != walk.versions[own[CHILD]]:
-        call(walk.consult, (walk.memo, family, own, -1))
+    if family and own[VERSION] < 2 * walk.versions[own[CHILD]] + losing:
+        call(walk.consult, (walk.memo, family, own, ~losing))
     return range(own[MOVES], own[MOVES] + 3 * own[MOVE_COUNT], 3)
 
 
@@ -128,7 +128,7 @@ def _without(walk: Walk, family: int, parent: int) -> int:
     """The family without this parent: itself if it has none such, and 0 if it is required."""
     for place in range(walk.arena[family + SIZE]):
         if walk.arena[family + PARENTS + place] == parent:
-            for move in _moves(walk, family):
+            for move in _moves(walk, family, 0):
                 if walk.arena[move] == ~parent:
                     return _follow(walk, family, move)
             return 0
@@ -141,7 +141,7 @@ def _climb(walk: Walk, family: int) -> int:
     limit = walk.positions[walk.arena[family + CHILD]]
     while True:
         chosen, best = 0, _score(walk, family) + TIE
-        for move in _moves(walk, family):
+        for move in _moves(walk, family, 0):
             other, score = walk.arena[move], as_floats(walk.arena)[move + 1]
             if score > best and (other < 0 or walk.positions[other] < limit):
                 chosen, best = move, score
@@ -157,7 +157,7 @@ def _dive(walk: Walk, family: int) -> int:
     best, limit = family, walk.positions[walk.arena[family + CHILD]]
     for _ in range(walk.dives):
         chosen, top = 0, _score(walk, best) - _DIVE_LOSS
-        for move in _moves(walk, family):
+        for move in _moves(walk, family, 1):
             other, score = walk.arena[move], as_floats(walk.arena)[move + 1]
             if score > top and other >= 0 and walk.positions[other] < limit:
                 chosen, top = move, score
@@ -334,7 +334,7 @@ def _redrawn(walk: Walk, family: int, heat: float) -> int:
     for place in range(-1, walk.arena[first + SIZE]):
         base = _without(walk, family, walk.arena[first + PARENTS + place]) if place >= 0 else family
         chosen, best = 0, _jittered(walk, _score(walk, base), heat, -math.inf)
-        for move in _moves(walk, base):
+        for move in _moves(walk, base, 1):
             if walk.arena[move] >= 0 and walk.positions[walk.arena[move]] < limit:
                 drawn = _jittered(walk, as_floats(walk.arena)[move + 1], heat, best)
                 if drawn > best:

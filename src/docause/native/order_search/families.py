@@ -7,7 +7,9 @@ is used, and whatever it holds, the search takes the same steps.
 A family is an offset into the arena, where its words lie: SCORE, CHILD, KEY, VERSION, MOVES,
 MOVE_COUNT, SIZE, and then its sorted parents. A move is three words: the variable (complemented
 if it is removed), the score after it, and the family that it leads to, or 0 until that is needed.
-Family 0 stands for one that can't be had.
+Most families are only climbed through, so additions that lose are listed only once they are asked
+for. VERSION is twice that of the eligible parents, plus 1 if they are. Family 0 stands for one that
+can't be had.
 """
 
 from typing import NamedTuple
@@ -144,7 +146,7 @@ def _find(context: int, child: int, parents: Integers, size: int) -> int:
 
 
 @routine
-def _list_moves(context: int, family: int) -> None:
+def _list_moves(context: int, family: int, losing: int) -> None:
     memo = _read_memo(context)
     shared, own = _read_shared(memo.shared), ahead(memo.arena, family)
     child, moves, count = own[CHILD], ahead(memo.arena, memo.state[END]), 0
@@ -157,7 +159,7 @@ def _list_moves(context: int, family: int) -> None:
             moves[3 * count] = 64 * word + popcount(~left & (left - 1))
             count, left = count + 1, left & (left - 1)
     _fill_scores(context, family, moves, count)
-    kept, floor = 0, as_floats(own)[SCORE] + _WORST_ADDITION
+    kept, floor = 0, as_floats(own)[SCORE] + losing * _WORST_ADDITION
     for move in range(count):
         other = moves[3 * move]
         for place in range(own[SIZE]):
@@ -171,15 +173,16 @@ def _list_moves(context: int, family: int) -> None:
             )
             kept += 1
     if memo.state[STATUS] == RUNNING:
-        own[VERSION], own[MOVES], own[MOVE_COUNT] = shared.versions[child], memo.state[END], kept
+        own[VERSION] = 2 * shared.versions[child] + losing
+        own[MOVES], own[MOVE_COUNT] = memo.state[END], kept
         memo.state[END] += 3 * kept
 
 
 @Entry
 def consult(context: int, child: int, parents: Integers, size: int) -> float:
-    """The family of `child` with these parents. With a `size` of -1, `child` is a family
-    instead, and its moves are brought up to date."""
+    """The family of `child` with these parents. With a negative `size`, `child` is a family
+    instead, and its moves are brought up to date: with -2, the losing additions too."""
     if size >= 0:
         return float(_find(context, child, parents, size))
-    _list_moves(context, child)
+    _list_moves(context, child, ~size)
     return 0.0
