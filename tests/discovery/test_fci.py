@@ -98,7 +98,7 @@ def test_experiments_and_tiers_add_only_true_marks():
         single, *several = generator.sample(model.nodes, 3)
         known = Knowledge.of(tiers=[order[:2], order[2:]]).constraints(model.nodes)
         test = oracle_test(model, experiments=[single, several])
-        found = learn_fci(test, allowed=known.allowed)
+        found = learn_fci(test, known)
         marks = ends(found.graph)
         assert_sound(found.graph, model)
         assert all(marks[end] != "o" for end, mark in ends(to_pag(model)).items() if mark != "o")
@@ -116,7 +116,7 @@ def test_whatever_the_tests_say_the_result_is_a_pag_that_obeys_the_knowledge(lea
         a, b, c, d = generator.sample(test.names, 4)
         known = Knowledge.of(required=[(a, b)], forbidden=[(c, d)]).constraints(test.names)
         start = [random_dag(generator, 8).links.parents] if learn is learn_fci_from else []
-        found = learn(*start, test, allowed=known.allowed, required=known.required)
+        found = learn(*start, test, known)
         marks, member = ends(found.graph), ends(to_mag(found.graph))
         assert (a, "->", b) in found.graph.edges
         assert marks.get((c, d), ">") == ">"

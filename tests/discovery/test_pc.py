@@ -40,7 +40,7 @@ def test_with_an_oracle_it_draws_all_that_tiers_show():
         order = [dag.nodes[node] for node in dag.order]
         rules = Knowledge.of(tiers=[order[:3], order[3:]], required=[e[::2] for e in dag.edges[:1]])
         known = rules.constraints(dag.nodes)
-        found = learn_pc(oracle_test(dag), allowed=known.allowed, required=known.required)
+        found = learn_pc(oracle_test(dag), known)
         early = dag.node_set(order[:3])
         shown = [own | early * (not early >> n & 1) for n, own in enumerate(known.required)]
         wanted = essential(dag.links.parents, known=shown)
@@ -54,7 +54,7 @@ def test_whatever_the_tests_say_the_result_is_a_class_that_obeys_the_knowledge()
         a, b, *rest = generator.sample(test.names, 5)
         forbidden = [*zip(rest, rest[1:] + rest[:1], strict=True), (a, rest[0]), (rest[0], a)]
         known = Knowledge.of(required=[(a, b)], forbidden=forbidden).constraints(test.names)
-        graph = learn_pc(test, allowed=known.allowed, required=known.required).graph
+        graph = learn_pc(test, known).graph
         member = next(list_dags(graph))
         assert (a, "->", b) in graph.edges
         assert not any(graph.edges_between(*pair) for pair in forbidden[3:])
@@ -78,7 +78,7 @@ def test_knowledge_is_given_as_the_reason():
     test = oracle_test(Graph.parse("A -> B -> C; D"))
     known = Knowledge.of(required=[("D", "C")], forbidden=[("A", "B"), ("A", "D"), ("D", "A")])
     rules = known.constraints(test.names)
-    found = learn_pc(test, allowed=rules.allowed, required=rules.required)
+    found = learn_pc(test, rules)
     assert found.why("C", "D") == "D -> C: it is required."
     assert "A -> B is ruled out" in found.why("A", "B")
     assert "both directions are ruled out" in found.why("A", "D")

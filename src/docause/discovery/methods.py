@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, permutations
-from typing import Any
 
 from docause.base.threads import Progress, silent
 from docause.discovery.amending import amended
@@ -91,26 +90,19 @@ def learn_by_test(
     from docause.discovery.constraint_based.pc import learn_pc
     from docause.discovery.constraint_based.uncado import learn_uncado
 
-    learners: dict[str, Any] = {
-        "pc": learn_pc,
-        "uncado": learn_uncado,
-        "fci": learn_fci,
-        "rfci": learn_rfci,
-    }
-    learner: Callable[..., Discovery]
-    if start is None:
-        learner = partial(learners[settings.method], colliders=settings.colliders or "majority")
-    else:
-        learner = partial(learn_fci_from, start.parents, plausible=start.plausible)
-    if settings.hidden_causes:
-        learner = partial(learner, randomised=constraints.randomised)
-    return learner(
-        test,
-        allowed=constraints.allowed,
-        required=constraints.required,
-        order=constraints.order,
-        depth=settings.depth,
-        progress=progress,
+    if start is not None:
+        return learn_fci_from(
+            start.parents,
+            test,
+            constraints,
+            plausible=start.plausible,
+            depth=settings.depth,
+            progress=progress,
+        )
+    learner = {"pc": learn_pc, "uncado": learn_uncado, "fci": learn_fci, "rfci": learn_rfci}
+    colliders = settings.colliders or "majority"
+    return learner[settings.method](
+        test, constraints, colliders=colliders, depth=settings.depth, progress=progress
     )
 
 
@@ -197,13 +189,7 @@ def redrawn(found: Discovery, problem: Problem, dag: Relation) -> Discovery:
 def summarised(problem: Problem, searched: Searched) -> Discovery:
     """The class that a search found, with confidences and reasons."""
     return summarise(
-        problem.score,
-        searched,
-        targets=problem.targets,
-        known=problem.known,
-        allowed=problem.constraints.allowed,
-        required=problem.constraints.required,
-        order=problem.constraints.order,
+        problem.score, searched, problem.constraints, targets=problem.targets, known=problem.known
     )
 
 

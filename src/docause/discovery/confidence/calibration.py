@@ -4,20 +4,23 @@ A learner's own confidence assumes that absent edges are independences. `faithfu
 chance of that, and each arrow that rests on it counts for so much. docs/trust.md has the method.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError
+from docause.base.lazy_mapping import LazyMapping
 from docause.base.names import split_lag
 from docause.discovery.amending import amended, pair_of
 from docause.discovery.confidence.decisive import DECISIVE, FEWEST_ROWS, Weigh
 from docause.discovery.confidence.faithfulness import Faithfulness, faithfulness
-from docause.discovery.confidence.model_averaging import agreement
+from docause.discovery.confidence.model_averaging import agreement, arrow_votes
 from docause.discovery.confidence.noise_directions import with_noise_directions
 from docause.discovery.confidence.residual_dependence import (
     Dependences,
@@ -25,7 +28,7 @@ from docause.discovery.confidence.residual_dependence import (
     residual_dependences,
     tested_dependences,
 )
-from docause.discovery.confidence.strength import Strengths
+from docause.discovery.confidence.strength import edge_strengths
 from docause.discovery.confidence.support import (
     DRAWN_FROM,
     LEAST_TRUST,
@@ -77,7 +80,7 @@ def calibrated(
     A model that is more than its DAG gives the dependences that it leaves `among` any nodes.
     """
     graph, size = found.graph, len(found.graph.nodes)
-    rules = found.constraints or Constraints([~(1 << n) for n in range(size)], [0] * size)
+    rules = found.constraints or Constraints.free(size)
     dag = representative(graph).parents
     complete = found if filled is None else replace(found, table=filled)
     verdict = _faithfulness(complete, dag, test, among)
@@ -89,14 +92,15 @@ def calibrated(
     aim = 1 - _off_target(found, dag) if trust < 1 else 1.0
     trust = max(trust * (1 - spurious), LEAST_TRUST)
     known = _known_order(rules, size)
-    grounds = dict(_grounds(found, rules, known, dag, weigh if trust < 1 else None))
+    votes = arrow_votes(found.plausible)
+    grounds = dict(_grounds(found, votes, rules, known, dag, weigh if trust < 1 else None))
     grounds = dict(_responses(found, grounds)) | grounds
     certain = [0] * size
     for tail, head in grounds:
         certain[head] |= 1 << tail
     if not is_acyclic(joined(certain, known)):
         known = list(rules.order or closure(rules.required))
-    edges, confidences = _weighed(found, grounds, trust, aim, doubts)
+    edges, confidences = _weighed(found, votes, grounds, trust, aim, doubts)
     drawn = _without_doubtful_arrows(graph, edges, grounds, trust)
     timed = found.lags or (found.table is not None and found.table.times is not None)
     why = _SPURIOUS_IN_TIME if timed else _SPURIOUS
@@ -121,7 +125,7 @@ def calibrated(
         amended(found, said=said, confidences=confidences), graph=drawn, support=support
     )
     found = with_noise_directions(found)
-    return replace(found, strengths=Strengths(found))
+    return replace(found, strengths=LazyMapping(partial(edge_strengths, found)))
 
 
 def _rise(chance: float) -> float:
@@ -228,7 +232,12 @@ def _known_order(rules: Constraints, size: int) -> list[NodeSet]:
 
 
 def _grounds(
-    found: Discovery, rules: Constraints, known: Relation, dag: Relation, weigh: Weigh | None
+    found: Discovery,
+    votes: Counter[Arrow],
+    rules: Constraints,
+    known: Relation,
+    dag: Relation,
+    weigh: Weigh | None,
 ) -> Iterator[tuple[Arrow, Basis]]:
     """The arrowheads that don't rest on absent edges, as (other end, head)."""
     graph = found.graph
@@ -242,7 +251,7 @@ def _grounds(
 
     def tried(a: int, b: int) -> bool:
         own = [one for one in experiments if one.tells_apart(1 << a | 1 << b)]
-        along, against = (sum(g[j] >> i & 1 for g in found.plausible) for i, j in ((a, b), (b, a)))
+        along, against = votes[a, b], votes[b, a]
         if sum(one.rows for one in own) < FEWEST_ROWS or along < _SURE * (along + against):
             return False
         soft = any(one.soft for one in own)
@@ -308,6 +317,7 @@ def _experiments(found: Discovery) -> Iterator[_Experiment]:
 
 def _weighed(
     found: Discovery,
+    votes: Counter[Arrow],
     grounds: Mapping[Arrow, Basis],
     trust: float,
     aim: float,
@@ -323,7 +333,7 @@ def _weighed(
         a, b = graph.index[first], graph.index[second]
         pair, ground = pair_of(graph.nodes, a, b), grounds.get((a, b))
         own = found.confidences.get(pair)
-        along, against = (sum(dag[j] >> i & 1 for dag in dags) for i, j in ((a, b), (b, a)))
+        along, against = votes[a, b], votes[b, a]
         if found.arrows:
             chances = found.arrows.get((first, second), 0.0), found.arrows.get((second, first), 0.0)
             presence, direction = min(sum(chances), 1.0), chances[0] / (sum(chances) or 1)

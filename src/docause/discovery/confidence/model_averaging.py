@@ -7,8 +7,9 @@ from functools import cache
 from itertools import chain, combinations
 
 from docause.discovery.confidence.reasons import Reasons
-from docause.discovery.confidence.support import Pair
+from docause.discovery.confidence.support import Arrow, Pair
 from docause.discovery.knowledge.order import class_of
+from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.order_search.crossover import regions, spliced
 from docause.discovery.order_search.search import Searched
 from docause.discovery.order_search.sweeps import Parents
@@ -112,6 +113,15 @@ def agreement(votes: int, voters: int) -> float:
     return (votes + 1) / (voters + 2)
 
 
+def arrow_votes(dags: Sequence[Relation]) -> Counter[Arrow]:
+    """The number of DAGs that have each arrow."""
+    votes = Counter[Arrow]()
+    for (child, parents), count in Counter(chain.from_iterable(map(enumerate, dags))).items():
+        for parent in members(parents):
+            votes[parent, child] += count
+    return votes
+
+
 def total_score(score: Score, dag: Relation) -> float:
     """The sum over a DAG's families."""
     return sum(score.family(child, list(members(own))) for child, own in enumerate(dag))
@@ -120,15 +130,14 @@ def total_score(score: Score, dag: Relation) -> float:
 def summarise(
     score: Score,
     searched: Searched,
+    constraints: Constraints | None = None,
     *,
     targets: Sequence[NodeSet] = (),
     known: Relation = (),
-    allowed: Relation | None = None,
-    required: Relation | None = None,
-    order: Relation = (),
 ) -> Discovery:
     """The class that a search found. `targets` and `known` are as for `essential`."""
-    score = searched.score or score
+    constraints = constraints or Constraints.free(len(score.names))
+    score, order = searched.score or score, constraints.order
     ballot = Ballot(searched.plausible, targets, known, order)
     dag = searched.parents if searched.final else ballot.consensus(searched.parents)
     graph = Graph.from_pdag(score.names, class_of(dag, targets, known, order))
@@ -136,7 +145,7 @@ def summarise(
     for edge in ballot.marks(dag):
         shares[min(edge[:2]), max(edge[:2])] = agreement(ballot.votes[edge], ballot.voters)
     confidences = Confidences(graph, shares)
-    reasons = Reasons(score, dag, graph, targets, known, allowed, required, order)
+    reasons = Reasons(score, dag, graph, targets, known, constraints)
     return Discovery(
         graph,
         confidences,

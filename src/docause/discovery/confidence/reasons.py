@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from docause.discovery.knowledge.rules import Constraints
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import essential
 from docause.graphs.nodesets import NodeSet, Relation, first, members, reach
@@ -19,9 +20,7 @@ class Reasons:
     graph: Graph
     targets: Sequence[NodeSet]
     known: Relation
-    allowed: Relation | None
-    required: Relation | None
-    order: Relation = ()
+    constraints: Constraints
 
     def explain(self, one: str, other: str) -> str:
         """A few sentences about a pair of variables, given in the order of the graph's nodes."""
@@ -115,7 +114,10 @@ class Reasons:
                 f"the other way would close a cycle with {cause} -> {names[first(between)]} -> "
                 f"{effect} (Meek's rule 2)"
             )
-        if self.order and essential(self.dag, self.targets, self.known).neighbours[b] >> a & 1:
+        if (
+            self.constraints.order
+            and essential(self.dag, self.targets, self.known).neighbours[b] >> a & 1
+        ):
             return "the other way would lead from a later variable back to an earlier one"
         return (
             f"the other way, with the arrows from {self._list(links.parents[b] & ~(1 << a))} into "
@@ -133,10 +135,10 @@ class Reasons:
         return links.parents[node] | links.children[node] | links.neighbours[node]
 
     def _is_allowed(self, cause: int, effect: int) -> bool:
-        return self.allowed is None or bool(self.allowed[effect] >> cause & 1)
+        return bool(self.constraints.allowed[effect] >> cause & 1)
 
     def _is_required(self, cause: int, effect: int) -> bool:
-        return self.required is not None and bool(self.required[effect] >> cause & 1)
+        return bool(self.constraints.required[effect] >> cause & 1)
 
     def _given(self, nodes: NodeSet) -> str:
         return f" given {self._list(nodes)}" if nodes else ""

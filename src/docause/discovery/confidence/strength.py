@@ -2,8 +2,7 @@
 effect's other causes. Between two numbers on a straight line, that is the partial correlation.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -29,25 +28,10 @@ _CLEARLY_MORE = 1.25
 """What a curve must explain against a line, so that most edges keep the familiar number."""
 
 
-class Strengths(Mapping[Pair, Strength]):
-    """Worked out from a result's rows when first asked for."""
-
-    def __init__(self, found: Discovery) -> None:
-        self._found = found
-
-    def __getitem__(self, pair: Pair) -> Strength:
-        return self._all[pair]
-
-    def __iter__(self) -> Iterator[Pair]:
-        return iter(self._all)
-
-    def __len__(self) -> int:
-        return len(self._all)
-
-    @cached_property
-    def _all(self) -> dict[Pair, Strength]:
-        with one_blas_thread():
-            return dict(_strengths(self._found))
+@one_blas_thread()
+def edge_strengths(found: Discovery) -> dict[Pair, Strength]:
+    """From a result's rows, if it has them."""
+    return dict(_strengths(found))
 
 
 def _strengths(found: Discovery) -> Iterator[tuple[Pair, Strength]]:

@@ -1,14 +1,16 @@
 """A confidence and a reason for each edge that PC or FCI drew or left out."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from functools import cache, partial
 from typing import NamedTuple, Protocol
 
+from docause.base.lazy_mapping import LazyMapping
 from docause.discovery.constraint_based.colliders import belief
 from docause.discovery.constraint_based.directions import Direction
 from docause.discovery.constraint_based.sepset_candidates import MOST_SETS, Pair
 from docause.discovery.constraint_based.skeleton import Skeleton
+from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, Relation, members
@@ -76,12 +78,9 @@ class MarkEvidence(NamedTuple):
 class EdgeEvidence:
     """The tests, the votes and the knowledge behind one search."""
 
-    def __init__(
-        self, skeleton: Skeleton, votes: Voting, allowed: Relation | None, required: Relation | None
-    ) -> None:
+    def __init__(self, skeleton: Skeleton, votes: Voting, known: Constraints) -> None:
         self.skeleton, self.votes, self._names = skeleton, votes, skeleton.test.names
-        self._allowed = allowed or [-1] * len(self._names)
-        self._required = required or [0] * len(self._names)
+        self.known, self._allowed, self._required = known, known.allowed, known.required
         self._presence = cache(self._chance_of_edge)
         self.marks: dict[Pair, MarkEvidence] = {}
         """For (node, other), the ground of the mark at node."""
@@ -120,10 +119,10 @@ class EdgeEvidence:
         )
         return Discovery(
             graph,
-            _WhenNeeded(partial(self._confidences, graph, ceiling)),
+            LazyMapping(partial(self._confidences, graph, ceiling)),
             lambda a, b: " ".join(self._sentences(graph, graph.index[a], graph.index[b])),
             notes=(note,) if self.skeleton.cut_short else (),
-            presences=_WhenNeeded(partial(self._presences, graph, ceiling)),
+            presences=LazyMapping(partial(self._presences, graph, ceiling)),
         )
 
     def _presences(self, graph: Graph, ceiling: float) -> dict[tuple[str, str], float]:
@@ -206,22 +205,6 @@ class EdgeEvidence:
         return _SENTENCES[rule].format(
             *names, node=self._names[node], other=self._names[other], note=note
         )
-
-
-class _WhenNeeded(Mapping[tuple[str, str], float]):
-    """Confidences that are worked out on first use: a bootstrap or a first round never asks."""
-
-    def __init__(self, work_out: Callable[[], dict[tuple[str, str], float]]) -> None:
-        self._all = cache(work_out)
-
-    def __getitem__(self, pair: tuple[str, str]) -> float:
-        return self._all()[pair]
-
-    def __iter__(self) -> Iterator[tuple[str, str]]:
-        return iter(self._all())
-
-    def __len__(self) -> int:
-        return len(self._all())
 
 
 def _p_text(log_p: float) -> str:

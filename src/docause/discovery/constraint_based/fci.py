@@ -17,8 +17,9 @@ from docause.discovery.constraint_based.possible_dsep import (
 from docause.discovery.constraint_based.resuming import skeleton_of
 from docause.discovery.constraint_based.skeleton import Skeleton
 from docause.discovery.knowledge.order import OrderedPag
+from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.result import Discovery
-from docause.graphs.nodesets import NodeSet, Relation, members, reach
+from docause.graphs.nodesets import Relation, members
 from docause.graphs.pag import Pag
 from docause.graphs.pag_rules import Orienter, unshielded_triples
 from docause.graphs.pdag import Pdag
@@ -30,37 +31,29 @@ _BY_TESTS_ALONE = 0.85
 
 def learn_fci(
     test: IndependenceTest,
+    known: Constraints | None = None,
     *,
-    allowed: Relation | None = None,
-    required: Relation | None = None,
-    order: Relation = (),
-    randomised: NodeSet = 0,
     colliders: ColliderRule = "majority",
     depth: int | None = None,
     progress: Progress = silent,
 ) -> Discovery:
     """FCI (Spirtes, Glymour and Scheines 2000) with Zhang's (2008) rules.
 
-    `allowed` and `required` hold each node's parents. A forbidden arrow says "is no cause of", so
-    a pair that is forbidden both ways may still share a hidden cause.
+    A forbidden arrow says "is no cause of", so a pair that is forbidden both ways may still share a
+    hidden cause.
     """
-    skeleton = _skeleton(test, required, randomised, depth, progress)
+    known = known or Constraints.free(len(test.names))
+    skeleton = _skeleton(test, known, depth, progress)
     check_colliders(skeleton, depth)
     search_possible_d_sep(skeleton, depth)
-    grounds = EdgeEvidence(skeleton, Votes(skeleton, colliders, depth), allowed, required)
-    return grounds.discovery(
-        _oriented(grounds, order, randomised).to_graph(test.names),
-        _BY_TESTS_ALONE,
-    )
+    grounds = EdgeEvidence(skeleton, Votes(skeleton, colliders, depth), known)
+    return grounds.discovery(_oriented(grounds).to_graph(test.names), _BY_TESTS_ALONE)
 
 
 def learn_rfci(
     test: IndependenceTest,
+    known: Constraints | None = None,
     *,
-    allowed: Relation | None = None,
-    required: Relation | None = None,
-    order: Relation = (),
-    randomised: NodeSet = 0,
     colliders: ColliderRule = "majority",
     depth: int | None = None,
     progress: Progress = silent,
@@ -70,11 +63,12 @@ def learn_rfci(
     In place of FCI's second search, it tests the edges that a collider or a discriminating path
     rests on, given the subsets of the set that separates the ends.
     """
-    skeleton = _skeleton(test, required, randomised, depth, progress)
+    known = known or Constraints.free(len(test.names))
+    skeleton = _skeleton(test, known, depth, progress)
     while True:
         check_colliders(skeleton, depth)
-        grounds = EdgeEvidence(skeleton, Votes(skeleton, colliders, depth), allowed, required)
-        pag = _oriented(grounds, order, randomised)
+        grounds = EdgeEvidence(skeleton, Votes(skeleton, colliders, depth), known)
+        pag = _oriented(grounds)
         paths = sorted({ground.nodes for ground in grounds.marks.values() if ground.rule == "path"})
         claims = [
             (pair, skeleton.separator(*path[:2]) or ())
@@ -88,12 +82,9 @@ def learn_rfci(
 def learn_fci_from(
     parents: Relation,
     test: IndependenceTest,
+    known: Constraints | None = None,
     *,
     plausible: Sequence[Relation] = (),
-    allowed: Relation | None = None,
-    required: Relation | None = None,
-    order: Relation = (),
-    randomised: NodeSet = 0,
     depth: int | None = None,
     progress: Progress = silent,
 ) -> Discovery:
@@ -102,37 +93,33 @@ def learn_fci_from(
     Tests remove the edges that only a hidden cause calls for, and decide the triples that this
     opens. The DAG, which is the more reliable, decides all others.
     """
-    drawn = Pdag.directed(parents).adjacent
-    ancestors = [reach(1 << node, parents) for node in range(len(parents))]
-    required = required or [0] * len(parents)
+    known = known or Constraints.free(len(parents))
+    drawn, required = Pdag.directed(parents).adjacent, known.required
     skeleton = Skeleton(test, drawn, [a | b for a, b in zip(drawn, required, strict=True)])
+    votes = DagVotes(skeleton, parents, plausible)
     for a, _, c in unshielded_triples(drawn):
-        skeleton.assume(a, c, members(parents[c if ancestors[c] >> a & 1 else a]))
+        skeleton.assume(a, c, members(parents[c if votes.ancestors[c] >> a & 1 else a]))
     remove_spurious_edges(skeleton, parents, required, depth, progress)
-    grounds = EdgeEvidence(skeleton, DagVotes(skeleton, parents, plausible), allowed, required)
-    return grounds.discovery(_oriented(grounds, order, randomised).to_graph(test.names))
+    grounds = EdgeEvidence(skeleton, votes, known)
+    return grounds.discovery(_oriented(grounds).to_graph(test.names))
 
 
 def _skeleton(
-    test: IndependenceTest,
-    required: Relation | None,
-    randomised: NodeSet,
-    depth: int | None,
-    progress: Progress,
+    test: IndependenceTest, known: Constraints, depth: int | None, progress: Progress
 ) -> Skeleton:
     """Any two variables may share a hidden cause, unless both were set."""
-    size = len(test.names)
+    size, randomised = len(test.names), known.randomised
     start = [(1 << size) - 1 & ~(randomised * (randomised >> node & 1)) for node in range(size)]
-    return skeleton_of(test, start if randomised else None, required, depth, progress)
+    return skeleton_of(test, start if randomised else None, known.required, depth, progress)
 
 
-def _oriented(grounds: EdgeEvidence, order: Relation, randomised: NodeSet) -> Pag:
+def _oriented(grounds: EdgeEvidence) -> Pag:
     """The marks from knowledge, then from experiments, then from colliders and Zhang's rules."""
-    pag, marks = OrderedPag(grounds.skeleton.adjacent, order), grounds.marks
+    pag, marks = OrderedPag(grounds.skeleton.adjacent, grounds.known.order), grounds.marks
     for cause, effect in grounds.required_arrows():
         pag.add_arrow(cause, effect)
         marks[cause, effect] = marks[effect, cause] = MarkEvidence("required", 1.0)
-    for cause in members(randomised):
+    for cause in members(grounds.known.randomised):
         for effect in members(pag.adjacent[cause]):
             if pag.add_arrow(cause, effect):
                 marks[cause, effect] = MarkEvidence("forbidden", 1.0, (effect, cause))

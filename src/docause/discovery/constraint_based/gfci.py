@@ -36,13 +36,13 @@ class DagVotes:
 
     def __init__(self, skeleton: Skeleton, best: Relation, plausible: Sequence[Relation]) -> None:
         self._skeleton, self._best, self._dags = skeleton, best, plausible or [best]
-        self._ancestors = [reach(1 << node, best) for node in range(len(best))]
+        self.ancestors = [reach(1 << node, best) for node in range(len(best))]
 
     def is_collider(self, a: int, middle: int, c: int) -> bool:
         """The verdict."""
         if _joined(self._best, a, c):
             return middle not in (self._skeleton.separator(a, c) or ())
-        return not (self._ancestors[a] | self._ancestors[c]) >> middle & 1
+        return not (self.ancestors[a] | self.ancestors[c]) >> middle & 1
 
     def support(self, a: int, middle: int, c: int) -> float:
         """The share of the vote for a collider. A DAG without the triple counts half."""

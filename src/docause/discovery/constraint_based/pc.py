@@ -12,6 +12,7 @@ from docause.discovery.constraint_based.directions import find_directions
 from docause.discovery.constraint_based.edge_confidence import EdgeEvidence, MarkEvidence
 from docause.discovery.constraint_based.resuming import skeleton_of
 from docause.discovery.knowledge.order import OrderedPag, orient_by_order
+from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import essential
@@ -23,31 +24,30 @@ from docause.stats.protocols import IndependenceTest
 
 def learn_pc(
     test: IndependenceTest,
+    known: Constraints | None = None,
     *,
-    allowed: Relation | None = None,
-    required: Relation | None = None,
-    order: Relation = (),
     colliders: ColliderRule = "majority",
     depth: int | None = None,
     progress: Progress = silent,
 ) -> Discovery:
     """The class of DAGs that the tests, the experiments and the knowledge leave.
 
-    `allowed` and `required` hold each node's parents. `depth` bounds the size of separating sets.
+    `depth` bounds the size of separating sets.
     """
-    skeleton = skeleton_of(test, allowed, required, depth, progress)
+    known = known or Constraints.free(len(test.names))
+    skeleton = skeleton_of(test, known.allowed, known.required, depth, progress)
     votes = Votes(skeleton, colliders, depth)
-    grounds = EdgeEvidence(skeleton, votes, allowed, required)
+    grounds = EdgeEvidence(skeleton, votes, known)
     unsure = skeleton.unsure
     sure = [joined & ~thin for joined, thin in zip(skeleton.adjacent, unsure, strict=True)]
-    arrows = OrderedPag(sure, order)
+    arrows = OrderedPag(sure, known.order)
     _add_knowledge(arrows, grounds)
     for shown in find_directions(skeleton):
         ends = (shown.target, shown.other) if shown.causes else (shown.other, shown.target)
         _add(arrows, grounds, *ends, MarkEvidence.of_experiment(shown))
     _add_colliders(arrows, grounds, votes)
     _spread(arrows, grounds, skeleton.adjacent)
-    return grounds.discovery(Graph.from_pdag(test.names, completed(arrows, unsure, order)))
+    return grounds.discovery(Graph.from_pdag(test.names, completed(arrows, unsure, known.order)))
 
 
 def _add(arrows: Pag, grounds: EdgeEvidence, cause: int, effect: int, ground: MarkEvidence) -> bool:

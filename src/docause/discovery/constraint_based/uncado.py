@@ -7,6 +7,7 @@ conditions on one set that cuts the longer paths, which can open a collider and 
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,9 @@ from docause.discovery.constraint_based.sepset_candidates import (
     most_covered,
 )
 from docause.discovery.constraint_based.skeleton import Skeleton, find_skeleton
+from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.result import Discovery
-from docause.graphs.nodesets import Relation, members, reach
+from docause.graphs.nodesets import members, reach
 from docause.stats.protocols import Contrast, IndependenceTest
 
 
@@ -38,10 +40,8 @@ class _Verdicts(NamedTuple):
 
 def learn_uncado(
     test: IndependenceTest,
+    known: Constraints | None = None,
     *,
-    allowed: Relation | None = None,
-    required: Relation | None = None,
-    order: Relation = (),
     colliders: ColliderRule = "majority",
     depth: int | None = None,
     progress: Progress = silent,
@@ -51,9 +51,8 @@ def learn_uncado(
     An unsure edge becomes an arrow once an experiment affirms it, and goes only when both
     directions are ruled out.
     """
-    size, contrasts = len(test.names), list(test.contrasts())
-    may = [own & (1 << size) - 1 for own in allowed or [-1] * size]
-    must, verdicts = list(required or [0] * size), _Verdicts({}, {})
+    known, contrasts = known or Constraints.free(len(test.names)), list(test.contrasts())
+    may, must, verdicts = list(known.allowed), list(known.required), _Verdicts({}, {})
     settled = not contrasts
     while not settled:
         skeleton = find_skeleton(test, start=may, kept=must, depth=depth, progress=progress)
@@ -62,15 +61,8 @@ def learn_uncado(
         for direction in sorted(shown):
             _record(direction, may, must, verdicts)
         settled = before == (may, must)
-    found = learn_pc(
-        test,
-        allowed=may,
-        required=must,
-        order=order,
-        colliders=colliders,
-        depth=depth,
-        progress=progress,
-    )
+    known = replace(known, allowed=may, required=must)
+    found = learn_pc(test, known, colliders=colliders, depth=depth, progress=progress)
     return _citing_experiments(found, verdicts)
 
 

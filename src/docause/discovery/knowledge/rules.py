@@ -63,6 +63,11 @@ class Constraints:
     randomised: NodeSet = 0
     """The variables that were set in every row, and so have no causes, hidden or measured."""
 
+    @classmethod
+    def free(cls, size: int) -> "Constraints":
+        """Nothing is known of so many variables."""
+        return cls([(1 << size) - 1 & ~(1 << node) for node in range(size)], [0] * size)
+
     def stated(self, cause: int, effect: int) -> Rule | None:
         """The first rule that requires or forbids this arrow."""
         return next(

@@ -155,7 +155,7 @@ def _tested_dag(table: Table, constraints: Constraints, rough: Relation) -> Rela
 
     allowed = list(map(and_, constraints.allowed, Pdag.directed(rough).adjacent))
     required = constraints.required
-    found = learn_pc(make_test(table), allowed=allowed, required=required, depth=_FIRST_DEPTH)
+    found = learn_pc(make_test(table), Constraints(allowed, required), depth=_FIRST_DEPTH)
     return found.graph.to_pdag().extension() or required
 
 
