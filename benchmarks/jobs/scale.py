@@ -1,20 +1,25 @@
 """Learning from a Parquet data set, and asking it: memory, workers, and what each pass sends.
 
-    python -m benchmarks scale [ROWS] [FOLDER] [KIND ...] [read | memory | alone | ask | 1 | 2 ...]
+    python -m benchmarks scale [ROWS] [FOLDER] [KIND ...] [WAY ...]
+    python -m benchmarks scale 10000000 mixed states-gaps mixed-gaps 2 ask-2
 
 A KIND is `states` (50 categorical columns), `mixed` (20 columns, half of them numbers), or either
-with `-gaps` (a twentieth of the cells missing). `ask` estimates one effect in the true graph.
-`alone` streams on this machine's threads, and a number on a local Dask cluster with so many
-single-threaded workers. The baselines are `read`, which only reads each part once, and `memory`,
-which learns from the whole table. Without ROWS, several sizes are run. A FOLDER keeps the rows for
-the next run. Each run is a fresh process, so that its peak memory is its own.
+with `-gaps` (a twentieth of the cells missing). The WAY `alone` learns on this machine's threads,
+and a number on a local Dask cluster with so many single-threaded workers. `ask` estimates one
+effect in the true graph, and `ask-2` does so on two workers. The baselines are `read`, which only
+reads each part once, and `memory`, which learns from the whole table. Without ROWS, several sizes
+are run. A FOLDER keeps the rows for the next run. Each run is a fresh process, so that its peak
+memory is its own; it holds a cluster's scheduler too. The total is the sum of all peaks.
 """
 
 import multiprocessing
+import re
 import resource
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -37,7 +42,7 @@ MANY_WORKERS = 100
 LINK_BYTES_A_SECOND = 125e6
 SECONDS_FOR_A_TASK = 0.002
 """These two are assumed for the estimate: a gigabit link, and the scheduler's cost."""
-USUAL = {10**6: ["read", "memory", "alone", "ask", "1", "2"], 10**7: ["read", "alone", "ask"]}
+USUAL = {10**6: ["read", "memory", "alone", "ask", "1", "2"], 10**7: ["2", "ask-2"]}
 KINDS = ("states", "mixed", "states-gaps", "mixed-gaps")
 MIXED_VARIABLES = 20
 MISSING_SHARE = 0.05
@@ -50,7 +55,7 @@ def main(options):
     options = [one for one in options if one not in KINDS]
     ways = {"write": None, "read": read, "memory": in_memory, "alone": report, "ask": ask}
     with tempfile.TemporaryDirectory() as scratch:
-        named = options and options[0] not in ways and not options[0].isdigit()
+        named = options and options[0] not in ways and not re.fullmatch(r"(ask-)?\d+", options[0])
         home = Path(options.pop(0) if named else scratch)
         for (rows, usual), kind in product(sizes.items(), kinds):
             if not (folder := home / f"{rows}-{kind}").exists():
@@ -59,6 +64,8 @@ def main(options):
                 print(f"\n{rows:,} rows, {kind}: {way}", flush=True)
                 if way.isdigit():
                     in_fresh_process(report, folder, int(way))
+                elif way.startswith("ask-"):
+                    in_fresh_process(ask, folder, int(way.removeprefix("ask-")))
                 elif ways[way]:
                     in_fresh_process(ways[way], folder)
 
@@ -145,7 +152,7 @@ def true_graph(folder):
     )
 
 
-def ask(folder):
+def ask(folder, workers=0):
     """The effect of the first odd variable with causes on its last child, beside a simulation's."""
     families, simulate = system(folder)
     cause, effect = next(
@@ -156,13 +163,14 @@ def ask(folder):
     )
     query = " - ".join(f"E(V{effect} | do(V{cause}={state}))" for state in (1, 0))
     streams.MOST_CELLS_WHOLE = 0
-    found, seconds = timed(lambda: docause.ask(true_graph(folder), query, data=folder))
-    peak, means = peak_megabytes(), []
+    with measured(workers) as (executor, costs):
+        found = docause.ask(true_graph(folder), query, data=folder, executor=executor)
+    means = []
     for state in (1, 0):
         means.append(simulate(np.random.default_rng(99), 2 * 10**6, {cause: state})[effect].mean())
     numbers = [f"{one:.4f}" for one in (found.value, *found.interval, means[0] - means[1])]
-    header = ["seconds", "peak MB", "rows used", "value", "from", "to", "simulated"]
-    print_table(header, [[seconds, peak, found.rows_used, *numbers]])
+    header = [*costs, "rows used", "value", "from", "to", "simulated"]
+    print_table(header, [[*costs.values(), found.rows_used, *numbers]])
 
 
 def peak_megabytes():
@@ -175,23 +183,42 @@ def warm_up():
     docause.learn({"A": np.arange(99) % 2, "B": np.arange(99) % 3}, method="pc")
 
 
-def learn(folder, executor=None):
-    data = open_dataset([folder], TableOptions())
-    passes = Passes(data.pieces, executor)
-    found, seconds = timed(lambda: learn_in_passes(data, Settings(), passes))
-    return found, seconds, passes.log
-
-
-def on_cluster(folder, workers):
+@contextmanager
+def local_cluster(workers):
+    """An executor, and a function that calls another in each worker."""
+    if not workers:
+        yield None, lambda _: []
+        return
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    options["env"] = {"POLARS_MAX_THREADS": "1"}  # or one worker would use every core
-    with LocalCluster(n_workers=workers, **options) as local, Client(local) as client:
-        client.run(warm_up)
-        with docause.Cluster(local.scheduler_address) as executor:
-            return *learn(folder, executor), list(client.run(peak_megabytes).values())
+    with (
+        LocalCluster(n_workers=workers, **options) as local,
+        Client(local) as client,
+        docause.Cluster(local.scheduler_address) as executor,
+    ):
+        yield executor, lambda work: list(client.run(work).values())
+
+
+@contextmanager
+def measured(workers):
+    """An executor, and the figures that are filled in once the work is done."""
+    with local_cluster(workers) as (executor, on_workers):
+        warm_up()
+
+        def clocks():
+            return np.array([time.perf_counter(), time.process_time() + sum(on_workers(cpu))])
+
+        began, costs = clocks(), {"workers": workers or "none"}
+        yield executor, costs
+        costs["seconds"], costs["CPU seconds"] = (clocks() - began).tolist()
+        here, there = peak_megabytes(), on_workers(peak_megabytes)
+        costs |= {"peak MB here": here, "on workers": there or "", "total": here + sum(there)}
+
+
+def cpu():
+    return time.process_time()
 
 
 def wrong(found, folder):
@@ -212,24 +239,21 @@ def in_memory(folder):
 
 
 def report(folder, workers=0):
-    warm_up()
-    found, seconds, log, peaks = on_cluster(folder, workers) if workers else (*learn(folder), [])
+    with measured(workers) as (executor, costs):
+        data = open_dataset([folder], TableOptions())
+        passes = Passes(data.pieces, executor)
+        found = learn_in_passes(data, Settings(), passes)
+    log = passes.log
     print_table(
-        ["workers", "seconds", "passes", "peak MB here", "on workers", "wrong edges", "score"],
-        [
-            [
-                *(workers or "none", seconds, len(log), peak_megabytes(), peaks or ""),
-                wrong(found, folder),
-                f"{found.score:.3f}",
-            ]
-        ],
+        [*costs, "passes", "wrong edges", "score"],
+        [[*costs.values(), len(log), wrong(found, folder), f"{found.score:.3f}"]],
     )
     print_table(
         ["pass", "tasks", "bytes sent", "bytes received", "seconds"],
         [[one.stage, one.tasks, one.sent, one.received, one.seconds] for one in log],
     )
     if workers:
-        print_estimate(log, seconds, workers)
+        print_estimate(log, costs["seconds"], workers)
 
 
 def print_estimate(log, seconds, workers):

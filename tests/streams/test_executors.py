@@ -15,12 +15,12 @@ from docause.cli.main import run
 from docause.demo.greenhouse import greenhouse
 from docause.design.simulations import simulate_campaigns
 from docause.discovery.settings import Settings
-from docause.streams import tasks
+from docause.streams import blocks, samples, tasks
 from docause.streams.dataset import open_dataset
 from docause.streams.learning import learn_in_passes
 from docause.streams.passes import Passes
 from docause.tables.options import TableOptions
-from tests.oracles.parts import rows, saved
+from tests.oracles.parts import mixed, rows, saved, with_gaps
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +78,19 @@ def test_streamed_moments_give_the_same_anywhere(executor, tmp_path):
     assert summary(docause.learn(folder, executor=executor)) == summary(docause.learn(folder))
 
 
+def test_mixed_rows_with_gaps_give_the_same_graph_and_answer_on_dask(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(samples, "GUIDE_ROWS", 600)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 8000)
+    folder, query = saved(tmp_path, with_gaps(mixed(16_000))), "E(C | do(B=1))"
+    with docause.Cluster(client.scheduler.address) as workers:
+        found = docause.learn(folder, executor=workers)
+        answer = docause.ask(found.graph, query, data=folder, executor=workers)
+    assert found.graph.edges_between("F", "E")
+    assert summary(found) == summary(docause.learn(folder, jobs=1))
+    assert answer.interval == docause.ask(found.graph, query, data=folder).interval
+    assert "all rows, in 2 random blocks" in " ".join(answer.notes)
+
+
 def test_the_command_takes_an_address(client, tmp_path, capsys):
     folder = str(saved(tmp_path, rows(9000)))
     assert run(["learn", folder, "--json"]) == 0
@@ -102,7 +115,7 @@ def test_pieces_stay_on_the_workers_and_traffic_ignores_the_rows(client, tmp_pat
         return next(one.received for one in passes.log if "counting" in one.stage)
 
     assert received(4) < 1.5 * received(1)
-    assert not any(client.run(lambda: tasks._SHELF._tables).values())
+    assert not any(client.run(lambda: tasks._SHELF._places).values())
 
 
 def test_a_worker_that_is_killed_midway_changes_nothing(client, tmp_path):

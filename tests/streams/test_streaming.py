@@ -4,6 +4,7 @@ import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -13,13 +14,13 @@ from sklearn.linear_model import LogisticRegression
 import docause
 from docause.cli.main import run
 from docause.graphs.markov_equivalence import cpdag
-from docause.streams import blocks, dataset, learning, ledger, samples, tasks
+from docause.streams import blocks, dataset, learning, ledger, samples, spool
 from docause.streams.passes import Passes
 from docause.streams.regressions import Regressions
 from docause.streams.schema import describe
 from docause.tables.combining import concat
 from docause.tables.options import TableOptions
-from tests.oracles.parts import EDGES, rows, saved
+from tests.oracles.parts import EDGES, mixed, rows, saved, with_gaps
 
 TRUTH = cpdag(docause.Graph.parse(EDGES))
 
@@ -146,7 +147,7 @@ def test_folder_names_give_a_column_and_hidden_files_are_skipped(tmp_path):
 def test_the_result_ignores_threads_kept_pieces_and_the_size_of_a_pass(tmp_path, monkeypatch):
     folder = saved(tmp_path, rows(6000))
     found = docause.learn(folder, jobs=1)
-    monkeypatch.setattr(tasks, "KEPT_BYTES", 0)
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 1)
     monkeypatch.setattr(ledger, "CELLS_IN_A_PASS", 1000)
     with ThreadPoolExecutor(2) as executor:
         assert reasons(docause.learn(folder, executor=executor)) == reasons(found)
@@ -226,23 +227,7 @@ def test_too_much_to_count_is_learned_from_rows(tmp_path, monkeypatch, module, l
     assert found.graph == docause.learn(frame).graph
 
 
-def mixed(count, seed=0):
-    """A -> C <- B, C -> D -> E, and the faint F -> E. B, D and F are categories."""
-    generator = np.random.default_rng(seed)
-    a, to_c, to_e = generator.normal(size=(3, count))
-    b, f = generator.integers(3, size=count), generator.integers(2, size=count)
-    d = (c := a + (b == 1) + to_c) + generator.logistic(size=count) > 0
-    return pl.DataFrame({"A": a, "B": b, "C": c, "D": d, "E": d + 0.13 * f + to_e, "F": f})
-
-
 MIXED_TRUTH = cpdag(docause.Graph.parse("A -> C; B -> C; C -> D; D -> E; F -> E"))
-
-
-def with_gaps(frame):
-    """Whether a cell is missing depends on A, which never is."""
-    chance, odds = np.random.default_rng(1), np.where(frame["A"] > 0, 0.2, 0.02)
-    kept = {name: pl.Series(chance.random(len(frame)) > odds) for name in frame.columns[1:]}
-    return frame.with_columns(pl.when(own).then(name) for name, own in kept.items())
 
 
 @pytest.mark.parametrize(
@@ -261,6 +246,42 @@ def test_all_rows_of_a_sorted_mixed_or_incomplete_data_set_find_the_faint_edge(
     assert len(docause.learn(frame.head(200)).graph.edges) < len(found.graph.edges)
 
 
+@pytest.mark.parametrize("gaps", [False, True])
+def test_a_curve_leaves_only_its_own_family_to_the_sample(tmp_path, monkeypatch, gaps):
+    monkeypatch.setattr(samples, "GUIDE_ROWS", 800)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 8000)
+    noise = np.random.default_rng(7).normal(size=(2, 16_000))
+    frame = mixed(16_000).with_columns(G=pl.col("A") ** 2 + noise[0], H=pl.col("A") ** 2 + noise[1])
+    found = docause.learn(saved(tmp_path, with_gaps(frame) if gaps else frame))
+    assert found.notes[-2].startswith("the causes of G, H (by the score nonlinear) were judged")
+    pairs = {"".join(sorted(edge[::2])) for edge in found.graph.edges}
+    assert pairs == {"AC", "BC", "CD", "DE", "EF", "AG", "AH"}
+
+
+def test_a_category_of_many_states_is_a_cause_in_all_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(samples, "GUIDE_ROWS", 1500)
+    generator = np.random.default_rng(7)
+    shop, noise = generator.integers(20, size=16_000), generator.normal(size=16_000)
+    frame = mixed(16_000).with_columns(shop=np.char.add("s", shop.astype(str)))
+    frame = frame.with_columns(
+        G=generator.normal(size=20)[shop] + 0.07 * frame["A"].to_numpy() + noise
+    )
+    found = docause.learn(saved(tmp_path, frame))
+    assert found.notes[-1].startswith("streamed all")
+    assert found.support.best.parents("G") == ["A", "shop"]
+    with pytest.raises(docause.InputError, match="rows with the same 'shop' are alike"):
+        docause.ask("A -> G", "E(G | do(A=1))", data=tmp_path)
+
+
+def test_without_room_on_disk_pieces_are_read_again_and_blocks_are_refused(tmp_path, monkeypatch):
+    found = docause.learn(folder := saved(tmp_path, rows(6000)))
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 1)
+    monkeypatch.setattr(spool.shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    assert reasons(docause.learn(folder)) == reasons(found)
+    with pytest.raises(docause.LimitError, match="TMPDIR"):
+        docause.ask(EDGES, "P(D=1 | do(C=1))", data=folder)
+
+
 def test_one_newton_step_gives_the_score_of_a_fit_to_all_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(samples, "GUIDE_ROWS", 2000)
     frame = mixed(10_000)
@@ -272,9 +293,9 @@ def test_one_newton_step_gives_the_score_of_a_fit_to_all_rows(tmp_path, monkeypa
     a, b, c = (frame[name].to_numpy() for name in "ABC")
     fitted = LogisticRegression(C=1e9, tol=1e-9).fit(inputs := np.column_stack([a, c]), b)
     likelihood = fitted.predict_log_proba(inputs)[np.arange(len(b)), b].sum()
-    assert ledger.fit(1, 0b101, 0)[0] == pytest.approx(likelihood - 3 * np.log(len(b)), abs=1.5)
+    assert ledger.fit(1, 0b101, 0).score == pytest.approx(likelihood - 3 * np.log(len(b)), abs=1.5)
     left = np.var(c - np.polyval(np.polyfit(a, c, 1), a)) / sample["C"].values.var()
-    assert ledger.fit(2, 0b1, 0)[0] == pytest.approx(
+    assert ledger.fit(2, 0b1, 0).score == pytest.approx(
         -len(c) / 2 * np.log(left) - np.log(len(c)), abs=0.01
     )
 

@@ -181,7 +181,7 @@ def _rows(source: Source, reading: TableOptions, known: Collection[str] = ()) ->
     if paths and all(map(_is_parquet, paths)) and not (reading.time or reading.unit):
         from docause.streams.dataset import open_dataset
 
-        if (dataset := open_dataset(paths, reading, known)).is_streamed:
+        if (dataset := open_dataset(paths, reading, known)).is_streamed(known):
             return Opened(dataset=dataset)
     return Opened(table=_read(source, reading, known))
 

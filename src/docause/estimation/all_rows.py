@@ -35,7 +35,8 @@ def over_all_rows(function: Answering) -> Answering:
         if table.blocks is None:
             return function(*given, **named)
         found = function(table=replace(table, blocks=None), **others)
-        if found is None or not any(row.interval for row in found.rows):
+        # Every block would hold the same units, so their average would be no surer than one.
+        if found is None or table.units is not None or not any(row.interval for row in found.rows):
             return found
         return _pooled(found, table.blocks.map(partial(_in_block, answering, others), table))
 

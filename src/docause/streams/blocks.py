@@ -4,7 +4,7 @@ A piece is not: files are often sorted by a column, or split by one.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from docause.streams.dataset import Partition
 from docause.streams.passes import Passes
 from docause.streams.schema import Schema
+from docause.streams.spool import Spool
 from docause.tables.combining import concat
 from docause.tables.table import Categorical, Table
 
 BLOCK_ROWS, BLOCK_CELLS = 250_000, 6_000_000
-_TASK_BYTES = 256 << 20
-"""Each task reads all pieces, and keeps as many blocks as fit in this."""
-_MOST_THREADS = 2
+_MOST_THREADS = 4
+"""Each task reads all pieces, and puts its own blocks' rows aside."""
 
 
 @dataclass(frozen=True)
@@ -32,20 +32,18 @@ class Shuffled:
     count: int
     seed: int
 
-    def tables(self, schema: Schema) -> list[Table]:
-        """The blocks, with their missing cells drawn if the schema says how."""
-        parts: dict[int, list[Table]] = {number: [] for number in self.numbers}
+    def tables(self, schema: Schema) -> Iterator[Table]:
+        """The blocks in turn, with their missing cells drawn if the schema says how."""
+        spool, places = Spool(), {number: list[int]() for number in self.numbers}
         for piece in self.pieces:
-            generator, table = (
-                np.random.default_rng([self.seed, piece.number, 1]),
-                schema.table(piece),
-            )
+            generator = np.random.default_rng([self.seed, piece.number, 1])
             lots = generator.integers(self.count, size=piece.rows, dtype=np.int32)
-            for number, own in parts.items():
-                own.append(rows_of(table, np.flatnonzero(lots == number)))
-        fill = schema.fill or (lambda table, _: table)
-        blocks = (fill(widened(concat(parts.pop(number))), number) for number in self.numbers)
-        return [_with_codes(block, np.int8) for block in blocks]
+            table = schema.table(piece)
+            for number, own in places.items():
+                own.append(spool.put(rows_of(table, np.flatnonzero(lots == number))))
+        for number, own in places.items():
+            block = widened(concat([spool.table(place) for place in own]))
+            yield _with_codes(schema.fill(block, number) if schema.fill else block, np.int8)
 
 
 Piece = Partition | Shuffled
@@ -60,10 +58,8 @@ def shuffled(schema: Schema, passes: Passes, seed: int) -> Passes:
     """Passes over the same rows in blocks. Which block a row is in depends on the seed alone."""
     rows = sum(piece.rows for piece in passes.pieces)
     count = math.ceil(rows / block_rows(schema))
-    size = rows * (4 + sum(8 if coding.states is None else 1 for coding in schema.codings))
     jobs = min(passes.threads, _MOST_THREADS)
-    workers = jobs if passes.executor is None else passes.workers
-    tasks = min(count, workers * math.ceil(size / _TASK_BYTES / workers))
+    tasks = min(count, jobs if passes.executor is None else passes.workers)
     pieces: Sequence[Piece] = [
         Shuffled(
             tuple(passes.pieces), range(count * at // tasks, count * (at + 1) // tasks), count, seed

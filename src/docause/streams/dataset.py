@@ -11,6 +11,7 @@ from pathlib import Path
 from docause.base.errors import InputError
 from docause.base.files import FilePath
 from docause.base.names import matching
+from docause.tables.codes import count_of
 from docause.tables.files.parquet import Arrays, ParquetPart, find_parts
 from docause.tables.frames import frame_cells
 from docause.tables.options import TableOptions
@@ -20,6 +21,8 @@ from docause.tables.structure import check_independent, dependence
 
 MOST_CELLS_WHOLE = 50_000_000
 """A data set with more cells than this is streamed."""
+MOST_REGRESSED_STATES = 300
+"""Of a category beside numbers. Each is a regressor, and a Gram matrix grows with the square."""
 PIECE_CELLS = 1 << 24
 PIECE_ROWS = 1 << 18
 _TELLING_ROWS = 64
@@ -76,11 +79,11 @@ class Dataset:
         """Whether it is streamed even on one machine."""
         return self.rows * len(self.header) > MOST_CELLS_WHOLE
 
-    @property
-    def is_streamed(self) -> bool:
+    def is_streamed(self, variables: Collection[str] = ()) -> bool:
         """Whether it is large, and its first rows show no time or unit, which passes would miss.
 
-        If they do, it must be read whole, or else is refused.
+        If they do, it must be read whole, or else is refused. But a unit with few levels, each of
+        which has so many rows, serves as a category, if any stated `variables` include it.
         """
         if not self.is_large or self.reading.independent_rows:
             return self.is_large
@@ -89,6 +92,9 @@ class Dataset:
         try:
             table = read_structured(frame_cells(head, self.source), self.reading)
         except InputError:  # the survey, which sees all rows, will tell if that is a fault
+            return True
+        named = table.unit in (variables or table.names) and table.times is None
+        if named and table.units is not None and count_of(table.units) <= MOST_REGRESSED_STATES:
             return True
         if not self.fits_in_memory:
             check_independent(table, "a data set that memory can't hold")

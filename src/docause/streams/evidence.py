@@ -3,15 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial, reduce
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import Any, TypeVar
 
 import numpy as np
 
 from docause.base.arrays import Floats, Integers
+from docause.base.threads import silent
+from docause.discovery.knowledge.rules import Constraints
+from docause.discovery.methods import Problem, best_dag
 from docause.discovery.preparing.problems import score_name
+from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
-from docause.graphs.nodesets import NodeSet, Relation, node_set
+from docause.graphs.nodesets import NodeSet, node_set
 from docause.stats.counts import Counts
 from docause.stats.independence.chi_squared import Statistic, of_covariance
 from docause.stats.independence.counted import from_tables
@@ -19,15 +23,16 @@ from docause.stats.moments import gaussian_score
 from docause.stats.protocols import Score
 from docause.stats.scores.adaptive import AdaptiveScore
 from docause.stats.scores.scores import make_formula, make_score, penalty_for
-from docause.stats.shapes import is_gaussian
+from docause.stats.shapes import suits_curves
 from docause.streams import tasks
 from docause.streams.counted import LedgerCounts, tables_or_guesses
 from docause.streams.ledger import Ledger
+from docause.streams.misfit import misfits, too_large
 from docause.streams.passes import Passes
 from docause.streams.regressions import SURE_LOSS, Regressions, RegressionScore
 from docause.streams.schema import Schema
 from docause.streams.tasks import Spread
-from docause.tables.table import Continuous, Table
+from docause.tables.table import Table
 
 Result = TypeVar("Result")
 
@@ -42,6 +47,8 @@ class Summed(ABC):
     sample_score: Score
     near_miss = 10.0
     """The nats that a further parent may lose, and still be tried in other families."""
+    sampled: NodeSet = 0
+    """The variables whose families are left to the sample."""
 
     @abstractmethod
     def score(self, without_cut: NodeSet = 0) -> Score:
@@ -63,6 +70,11 @@ class Summed(ABC):
             if not self.wants:
                 return result
             self.count()
+
+    def ask_reasons(self, found: Discovery) -> None:
+        """Reasons are worded on demand, so their sums must be made while that is possible."""
+        for pair in combinations(found.graph.nodes, 2):
+            found.why(*pair)
 
     def forget_wants(self) -> None:
         """Do without the sums that have been asked for."""
@@ -122,28 +134,41 @@ class StreamedRegressions(Summed):
     _ledger: Regressions
     near_miss = SURE_LOSS
 
-    def __init__(self, schema: Schema, passes: Passes, settings: Settings, sample: Table) -> None:
+    def __init__(
+        self, schema: Schema, passes: Passes, settings: Settings, sample: Table, limits: Constraints
+    ) -> None:
         self._ledger, self._sample = Regressions(schema, passes, sample), sample
         self._penalty = penalty_for("logistic", len(schema.names), settings.edge_penalty)
-        self.sample_score = make_score(sample, "logistic", edge_penalty=self._penalty)
+        self.curved = self._judged_by("logistic", limits, settings)
+        if self.curved and (name := suits_curves(sample, "score")[0]) in ("copula", "nonlinear"):
+            self._judged_by(name, limits, settings)
+
+    def _judged_by(self, name: str, limits: Constraints, settings: Settings) -> bool:
+        """Give the sample this score. True if some regression on its best DAG's parents misfits."""
+        self.name, self.scorer = name, partial(make_score, name=name, edge_penalty=self._penalty)
+        self.sample_score, lines = self.scorer(self._sample), self._ledger.lines
+        dag = best_dag(Problem(self.sample_score, limits), settings, silent)
+        large, everyone = too_large(lines, dag), (1 << len(dag)) - 1
+        flawed = 0 if settings.score else misfits(lines, self._sample, dag, everyone & ~large)
+        self.sampled = large | flawed
+        return bool(flawed)
 
     def score(self, without_cut: NodeSet = 0) -> Score:
         """The score of the rows in which none of these variables was set."""
-        ledger = self._ledger
-        return RegressionScore(ledger.names, ledger, self.sample_score, self._penalty, without_cut)
+        ledger, sample = self._ledger, self.sample_score
+        return RegressionScore(
+            ledger.names, ledger, sample, self.sampled, self._penalty, without_cut
+        )
 
     def rows(self, without_cut: NodeSet) -> int:
         """The number of rows in which none of these variables was set."""
         return self._ledger.rows(without_cut)
 
-    def is_gaussian(self, dag: Relation) -> bool:
-        """Whether the sample's numbers are so, given their parents in this DAG."""
-        left = [
-            Continuous(column.name, self._ledger.residuals(node, dag[node]))
-            for node, column in enumerate(self._sample.columns)
-            if isinstance(column, Continuous)
-        ]
-        return is_gaussian(Table.of(left))
+    def ask_reasons(self, found: Discovery) -> None:
+        """Of a lone parent they only ask whether it pays, which Rao's statistic tells."""
+        super().ask_reasons(found)
+        for family in [own for own in self._ledger.wanted if own.parents.bit_count() == 1]:
+            del self._ledger.wanted[family]
 
 
 class Spreads:

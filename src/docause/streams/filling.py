@@ -24,9 +24,10 @@ class Filling:
     dag: Relation
     sweeps: int
     seed: int
+    curved: bool = False
 
     def __call__(self, block: Table, number: int) -> Table:
-        imputer = Imputer(block, np.random.default_rng([self.seed, number, 2]))
+        imputer = Imputer(block, np.random.default_rng([self.seed, number, 2]), curved=self.curved)
         imputer.run(self.dag, self.sweeps)
         return imputer.filled()
 

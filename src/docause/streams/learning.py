@@ -11,7 +11,7 @@ from docause.base.errors import InputError, unknown_name
 from docause.base.threads import Progress, silent
 from docause.discovery.amending import amended
 from docause.discovery.knowledge.rules import Constraints
-from docause.discovery.methods import Problem, best_dag
+from docause.discovery.methods import Problem
 from docause.discovery.missing_values.measured import Measured
 from docause.discovery.missing_values.missingness import experiments_shown
 from docause.discovery.missing_values.structural_em import fill_missing_cells
@@ -28,7 +28,7 @@ from docause.stats.scores.scores import CATEGORICAL_SCORES, SCORES, make_score
 from docause.stats.shapes import is_gaussian
 from docause.streams import tasks
 from docause.streams.blocks import shuffled, widened
-from docause.streams.dataset import Dataset, NeedsRowsError
+from docause.streams.dataset import MOST_REGRESSED_STATES, Dataset, NeedsRowsError
 from docause.streams.evidence import Spreads, StreamedCounts, StreamedRegressions, Summed
 from docause.streams.filling import Filling, sweeps_for
 from docause.streams.passes import Passes
@@ -37,7 +37,6 @@ from docause.streams.schema import Schema, describe
 from docause.streams.searching import CURVED, StreamEvidence
 from docause.tables.table import Categorical, Regime, Table
 
-MOST_REGRESSED_STATES = 12
 MOST_COUNTED_COLUMNS = 300
 """Each pair needs a count table or two, so wider tables are quicker to learn from their rows."""
 
@@ -84,13 +83,11 @@ def learn_in_passes(dataset: Dataset, settings: Settings, passes: Passes) -> Dis
         exact.check_size(len(table.columns))
     schema = schema.only(table.names)
     try:
-        sample = guide(schema, passes, settings.seed)
+        incomplete = any(coding.has_gaps for coding in schema.codings)
+        sample = guide(schema, passes, settings.seed, keep=not incomplete)
         if find_one_hot(sample):
             raise NeedsRowsError("one-hot columns are joined row by row")
-        screened, incomplete = (
-            screened._replace(table=sample),
-            any(c.has_gaps for c in schema.codings),
-        )
+        screened = screened._replace(table=sample)
         evidence = (_filled if incomplete else _complete)(schema, passes, screened, settings)
         found = replace(learn_from(evidence, settings), table=None)
     finally:
@@ -160,14 +157,20 @@ def _filled(
     assert sample is not None
     if settings.uses_test:
         raise NeedsRowsError("independence tests leave out missing cells row by row")
-    sweeps, scorer = sweeps_for(sample, sum(schema.regime_rows)), make_score
-    filled, dag = fill_missing_cells(widened(sample), limits, scorer, settings, passes.progress)
-    blocks, measured = shuffled(schema, passes, settings.seed), Measured(sample, filled, scorer)
+    rows, sweeps = widened(sample), sweeps_for(sample, sum(schema.regime_rows))
+    mixed = len({isinstance(column, Categorical) for column in rows.columns}) > 1
+    scorer = partial(make_score, name="logistic" if mixed else None)
+    _, dag = fill_missing_cells(rows, limits, scorer, settings, passes.progress)
+    blocks = shuffled(schema, passes, settings.seed)
 
-    def drawn_from(dag: Relation) -> StreamEvidence:
-        own = replace(schema.only(schema.names), fill=Filling(tuple(dag), sweeps, settings.seed))
+    def drawn_from(dag: Relation, curved: bool = False) -> StreamEvidence:
+        """The sample is filled as the blocks are, so that it shows what they will."""
+        fill = Filling(tuple(dag), sweeps, settings.seed, curved)
+        own, filled = replace(schema.only(schema.names), fill=fill), fill(rows, 0)
         sums = _sums(own, blocks, filled, limits, settings)
-        return StreamEvidence(schema, passes, sums, screened, measured)
+        if isinstance(sums, StreamedRegressions) and sums.curved and not curved:
+            return drawn_from(dag, curved=True)
+        return StreamEvidence(schema, passes, sums, screened, Measured(sample, filled, scorer))
 
     first = drawn_from(dag)
     problem = Problem(first.sums.score(), limits, *experiments_shown(sample, incomplete=False))
@@ -185,8 +188,8 @@ def _sums(
     if not any(coded) and (all(stated) or is_gaussian(sample)):
         return Spreads(schema, passes, settings)
     if any(coded):
-        sums = StreamedRegressions(schema, passes, settings, widened(sample))
-        problem = Problem(sums.sample_score, limits)
-        if all(stated) or sums.is_gaussian(best_dag(problem, settings, silent)):
-            return sums
+        sums = StreamedRegressions(schema, passes, settings, widened(sample), limits)
+        if sums.sampled and settings.method != "order":
+            raise NeedsRowsError("only the order search can leave some families to a sample")
+        return sums
     raise NeedsRowsError(CURVED)

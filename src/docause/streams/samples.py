@@ -32,10 +32,13 @@ _FEWEST_IN_A_BLOCK = 1000
 _MOST_EXPERIMENTS = 10_000
 
 
-def guide(schema: Schema, passes: Passes, seed: int, rows: int | None = None) -> Table:
-    """A small sample with the states and regimes of the whole data set."""
+def guide(
+    schema: Schema, passes: Passes, seed: int, rows: int | None = None, *, keep: bool = False
+) -> Table:
+    """A small sample with the states and regimes of the whole data set, whose pieces the workers
+    may `keep` for further passes."""
     rows = rows or min(GUIDE_ROWS, GUIDE_CELLS // len(schema.names))
-    draw = partial(_typed_rows, schema, _shares(schema.regime_rows, rows), seed)
+    draw = partial(_typed_rows, schema, _shares(schema.regime_rows, rows), seed, keep)
     return concat(list(passes.each("sampling", draw)))
 
 
@@ -45,10 +48,7 @@ def sample_with_blocks(dataset: Dataset, passes: Passes, seed: int) -> Table:
         schema, outline = describe(dataset, passes)
     except NeedsRowsError:
         return rows_in_memory(dataset, passes, seed)
-    try:
-        sample = guide(schema, passes, seed, block_rows(schema))
-    finally:
-        passes.everywhere(tasks.forget)
+    sample = guide(schema, passes, seed, block_rows(schema))
     note = (
         f"a random sample of {len(sample):,} of the {dataset.rows:,} rows serves, unless a note "
         "says that all were used"
@@ -129,8 +129,8 @@ def _drawn(piece: Partition, shares: Floats, seed: int) -> NDArray[np.intp]:
     return np.flatnonzero(lots < shares)
 
 
-def _typed_rows(schema: Schema, shares: Floats, seed: int, piece: Partition) -> Table:
-    (table,) = tasks.kept_tables(schema, piece)
+def _typed_rows(schema: Schema, shares: Floats, seed: int, keep: bool, piece: Partition) -> Table:
+    (table,) = tasks.kept_tables(schema, piece) if keep else [schema.table(piece)]
     return rows_of(table, _drawn(piece, shares[table.regime_codes], seed))
 
 

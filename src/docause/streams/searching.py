@@ -8,13 +8,13 @@ counts of all rows. Moments are all known from the start.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
 from operator import and_, or_
 
 from docause.base.threads import Progress, silent
 from docause.discovery.amending import amended
-from docause.discovery.confidence.decisive import arrow_lead
+from docause.discovery.confidence.decisive import arrow_lead, evidence_in_rows
 from docause.discovery.evidence import Evidence, Learning, Prepared, Result
+from docause.discovery.knowledge.order import closure, joined
 from docause.discovery.methods import (
     Problem,
     best_dag,
@@ -32,9 +32,10 @@ from docause.discovery.settings import Settings
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse, step
 from docause.stats.independence.independence import ChiSquaredTest
 from docause.stats.protocols import IndependenceTest, Score
+from docause.streams.blocks import widened
 from docause.streams.counted import DryRun
 from docause.streams.dataset import NeedsRowsError
-from docause.streams.evidence import Spreads, StreamedCounts, Summed
+from docause.streams.evidence import Spreads, StreamedCounts, StreamedRegressions, Summed
 from docause.streams.exceptions import exceptions
 from docause.streams.passes import Passes
 from docause.streams.schema import Schema
@@ -73,7 +74,7 @@ class StreamEvidence(Evidence):
         problem = run.functions.scoring(plain, run.rows) if run.functions else plain
         if problem.score is not plain.score:
             raise NeedsRowsError(CURVED)
-        return Prepared(problem, partial(_weight, self.sums, problem), self.measured)
+        return Prepared(problem, partial(_weight, self.sums, problem, run.rows), self.measured)
 
     def tested(self, run: Learning) -> tuple[IndependenceTest, tuple[str, ...]]:
         """The test of all rows."""
@@ -86,14 +87,13 @@ class StreamEvidence(Evidence):
         return ChiSquaredTest(run.rows.names, statistic, own.test_level, own.test_tolerance), ()
 
     def settled(self, work: Callable[[], Result]) -> Result:
-        """Reasons are worded on demand, so their tables must be counted while that is possible."""
+        """The result of work that asks for sums, with those that its reasons will ask for."""
         if not isinstance(counts := self.sums, Summed):
             return work()
 
         def with_reasons_asked() -> Result:
             if isinstance(found := work(), Discovery) and not counts.wants:
-                for pair in combinations(found.graph.nodes, 2):
-                    found.why(*pair)
+                counts.ask_reasons(found)
             return found
 
         return counts.settled(with_reasons_asked)
@@ -121,6 +121,9 @@ class StreamEvidence(Evidence):
         assert sample is not None
         tried = any(name in sample for regime in sample.regimes for name in regime.cut)
         judged = ["equivalences"] * bool(found.equivalences) + ["hidden causes"] * tried
+        if isinstance(sums := self.sums, StreamedRegressions) and sums.sampled:
+            names = ", ".join(sample.names[node] for node in members(sums.sampled))
+            judged.append(f"the causes of {names} (by the score {sums.name})")
         note = f"{' and '.join(judged)} were judged on a sample of {len(sample):,} rows"
         return amended(found, notes=[note] * bool(judged))
 
@@ -153,12 +156,13 @@ def _refined(evidence: Summed, problem: Problem, settings: Settings) -> Searched
     allowed, samples = problem.constraints.allowed, None
     if settings.effort is None:
         settings, samples = replace(settings, effort=_EFFORT_ON_ALL_ROWS), _PLAUSIBLE_DAGS
+    before = _before_sampled(dag, evidence.sampled, problem.constraints.order)
     near, idle = (
         evidence.settled(partial(_near, evidence.near_miss, problem.score, allowed, dag)),
         0,
     )
     while True:
-        narrow = replace(problem.constraints, allowed=list(map(and_, allowed, near)))
+        narrow = replace(problem.constraints, allowed=list(map(and_, allowed, near)), order=before)
         searched = search_of(
             replace(problem, constraints=narrow, start=dag), settings, silent, samples
         )
@@ -172,6 +176,17 @@ def _refined(evidence: Summed, problem: Problem, settings: Settings) -> Searched
             return searched
         evidence.count()
         dag, near = searched.parents, list(map(or_, near, shown()))
+
+
+def _before_sampled(dag: Relation, sampled: NodeSet, order: Relation) -> Relation:
+    """The order, in which what the sample puts above a variable that it judges now stays there.
+
+    An edge into that variable would gain more on all rows if it were turned round, right or not.
+    """
+    if not sampled:
+        return order
+    above = [own & ~sampled if sampled >> v & 1 else 0 for v, own in enumerate(closure(dag))]
+    return closure(joined(above, order))
 
 
 def _near(loss: float, score: Score, allowed: Relation, dag: Relation) -> Relation:
@@ -188,10 +203,17 @@ def _near(loss: float, score: Score, allowed: Relation, dag: Relation) -> Relati
 
 
 def _weight(
-    evidence: Summed | Spreads, problem: Problem, cause: int, effect: int, common: NodeSet
+    evidence: Summed | Spreads,
+    problem: Problem,
+    sample: Table,
+    cause: int,
+    effect: int,
+    common: NodeSet,
 ) -> tuple[int, float]:
     """The rows that set one end of an arrow, and the nats by which they favour its direction."""
     ends, given = 1 << cause | 1 << effect, list(members(common))
+    if isinstance(evidence, StreamedRegressions) and ends & evidence.sampled:
+        return evidence_in_rows(widened(sample), evidence.scorer, cause, effect, common)
     rows = evidence.rows(1 << cause) + evidence.rows(1 << effect) - 2 * evidence.rows(ends)
     before = arrow_lead(evidence.score(ends), cause, effect, given)
     lead = arrow_lead(problem.score, cause, effect, given)

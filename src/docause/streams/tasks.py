@@ -1,7 +1,7 @@
 """What a worker does with its pieces. Only counts, moments and one small sample leave it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats, Integers
+from docause.base.errors import LimitError
 from docause.base.forks import free_after_fork
 from docause.stats.counts import Counts
 from docause.streams.blocks import Piece, Shuffled
 from docause.streams.schema import Schema
+from docause.streams.spool import Spool
 from docause.tables.table import Categorical, Table
 
-KEPT_BYTES = 550 << 20
-"""A process keeps this much of its pieces between passes, and reads the rest again."""
 _BLOCK_ROWS = 1 << 16
 
 
@@ -51,27 +51,30 @@ class _Shelf:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         free_after_fork(self._lock)
-        self._key, self._bytes = "", 0
-        self._tables: dict[Piece, list[Table]] = {}
+        self._key, self._spool = "", Spool()
+        self._places: dict[Piece, list[int]] = {}
 
-    def tables(self, schema: Schema, piece: Piece) -> list[Table]:
-        with self._lock:
-            if self._key == schema.key and piece in self._tables:
-                return self._tables[piece]
-        tables = piece.tables(schema) if isinstance(piece, Shuffled) else [schema.table(piece)]
-        columns = [column for table in tables for column in table.columns]
-        cells = [c.codes if isinstance(c, Categorical) else c.values for c in columns]
-        size = sum(own.nbytes for own in (*cells, *(table.regime_codes for table in tables)))
+    def tables(self, schema: Schema, piece: Piece) -> Iterator[Table]:
         with self._lock:
             if self._key != schema.key:
-                self._key, self._bytes, self._tables = schema.key, 0, {}
-            if self._bytes + size <= KEPT_BYTES:
-                self._tables[piece], self._bytes = tables, self._bytes + size
-        return tables
+                self._key, self._spool, self._places = schema.key, Spool(), {}
+            spool, kept = self._spool, self._places
+        if piece in kept:
+            yield from map(spool.table, kept[piece])
+            return
+        places, whole = [], True
+        for table in piece.tables(schema) if isinstance(piece, Shuffled) else [schema.table(piece)]:
+            try:
+                places += [spool.put(table)] if whole else []
+            except LimitError:
+                whole = False  # so it is read again in each pass
+            yield table
+        if whole:
+            kept[piece] = places
 
     def clear(self) -> None:
         with self._lock:
-            self._bytes, self._tables = 0, {}
+            self._key, self._spool, self._places = "", Spool(), {}
 
 
 _SHELF = _Shelf()
@@ -82,7 +85,7 @@ def forget() -> None:
     _SHELF.clear()
 
 
-def kept_tables(schema: Schema, piece: Piece) -> list[Table]:
+def kept_tables(schema: Schema, piece: Piece) -> Iterator[Table]:
     """A piece's rows, which are read only if this process has not kept them."""
     return _SHELF.tables(schema, piece)
 
