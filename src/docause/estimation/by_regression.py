@@ -17,9 +17,13 @@ from docause.estimation.subpopulation import Subpopulation
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows, beyond_the_rows
 from docause.graphs.nodesets import node_set
 from docause.identification.id_algorithm import needed_nodes
+from docause.models.unseen import NEGLIGIBLE
 
 Method = Callable[[TermRows], TermEstimator | None]
 """An estimator for a term, if the term's estimand is one that it serves."""
+
+_SEEN = 0.05
+"""A risk below this share of its interval's width rests on no event, and has no logarithm."""
 
 
 def by_regression(method: Method, problem: EstimationProblem) -> Iterator[EffectEstimate]:
@@ -98,29 +102,49 @@ def _numbers(
         mean = reduce(lambda total, term: total.plus(*term), signed, first)
         numbers = [*mean.numbers(question.confidence), mean.standard_error]
         return [*(number * terms[0].unit for number in numbers), mean.uncovered]
-    return _ratio(question, first, others[0])
+    if (found := _ratio(question, first, others[0])) is not None:
+        return found
+    if question.size == 1:
+        raise question.zero_denominator()
+    terms[0].too_few("where the denominator can't be told from zero, the ratio is unknown")
+    return [*question.unknown().numbers[:, 0], np.nan, 0.0]
 
 
-def _ratio(question: Question, above: Mean, below: Mean) -> list[float]:
-    """Fieller's (1954) interval: each r for which that of `above - r * below` holds zero."""
+def _ratio(question: Question, above: Mean, below: Mean) -> list[float] | None:
+    """The numbers of a ratio, or None if its denominator may be zero."""
     confidence, uncovered = question.confidence, max(above.uncovered, below.uncovered)
     own, its = np.array(above.numbers(confidence)), np.array(below.numbers(confidence))
     if not all(one.values[1] == one.values[2] for one in (above, below)):
         bounds, ends = (question.combined([own[at], its[at]]) for at in ([1, 2], [3, 4]))
         return [np.nan, *bounds, *ends, np.nan, uncovered]
-    if its[3] <= 0 <= its[4]:
-        raise question.zero_denominator()
-    value, ends = own[0] / its[0], question.combined([own[3:], its[3:]])
+    risks = all(part.limits() == (0, 1) for part in question.parts)
+    risks &= all(one[0] > _SEEN * (one[4] - one[3]) for one in (own, its))
+    if not risks and its[3] <= 0 <= its[4]:
+        return None
+    value = own[0] / its[0] * (abs(own[0]) > NEGLIGIBLE * (own[4] - own[3]))
+    excess = above.plus(below, -value)
+    if risks:  # the logarithm has no long tail, so the shorter margin serves both sides
+        *_, floor, ceiling = excess.numbers(confidence)
+        margin = min(excess.values[0] - floor, ceiling - excess.values[0]) + abs(excess.values[0])
+        ends = value * np.exp(np.array([-margin, margin]) / own[0])
+    else:
+        ends = _fieller(above, below, value, question.combined([own[3:], its[3:]]), confidence)
+    return [value, value, value, *ends, excess.standard_error / abs(its[0]), uncovered]
+
+
+def _fieller(above: Mean, below: Mean, value: float, ends: Floats, confidence: float) -> Floats:
+    """Fieller's (1954) interval: each r for which that of `above - r * below` holds zero.
+
+    It lies within `ends`.
+    """
     for side, outer in enumerate(ends):
         inner = value
         for _ in range(30):
-            *_, floor, ceiling = above.plus(below, -(middle := (inner + outer) / 2)).numbers(
-                confidence
-            )
+            middle = (inner + outer) / 2
+            *_, floor, ceiling = above.plus(below, -middle).numbers(confidence)
             inner, outer = (middle, outer) if floor <= 0 <= ceiling else (inner, middle)
         ends[side] = outer
-    error = above.plus(below, -value).standard_error / abs(its[0])
-    return [value, value, value, *ends, error, uncovered]
+    return ends
 
 
 def _adding_up(question: Question, numbers: Floats) -> Floats:

@@ -166,8 +166,8 @@ def estimate_in_member(problem: EstimationProblem) -> EffectEstimate:
         if refusal or (refusal_by_choice := _unserved(problem)):
             raise refusal or InputError(refusal_by_choice)
         best = question.unknown(extremes(question, sample))
-    best = possible_rows(question, best, problem.member, problem.counted_sources, problem.pool)
-    return best.remarked(problem.pool.assumptions)
+    best = best.remarked(problem.pool.assumptions)
+    return possible_rows(question, best, problem.member, problem.counted_sources, problem.pool)
 
 
 def _tried(problem: EstimationProblem) -> Iterator[Estimator]:

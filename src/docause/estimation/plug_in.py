@@ -45,7 +45,8 @@ def evaluated(
     low, high = (side[:, 0] for side in _sides(question, formulas, point))
     has_gaps = bool((high > low).any())
     if not np.isfinite([low, high]).all():
-        if not point.slack(formulas[-1], question.parts[-1].fixed).values.any():
+        slack = point.slack(formulas[-1], question.parts[-1].fixed)
+        if question.size == 1 and not slack.values.any():
             raise question.zero_denominator()
         return question.unknown()
     if best is not None and not (high - low < best.high - best.low - NEGLIGIBLE).any():
