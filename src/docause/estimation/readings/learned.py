@@ -53,10 +53,7 @@ def learned_answer(found: Discovery, query: Query, seed: int, settings: AskSetti
     direct, averaged = None, tuple[str, ...]()
     causes = _causes(graph, query)
     if table is not None:
-        earlier = -1 if causes else 0
-        for cause in members(causes):
-            earlier &= found.support.known[cause]
-        names, design = graph.names(earlier), _design_factors(table)
+        names, design = _known_earlier(found.support, causes), _design_factors(table)
         if not query.feature:
             direct = randomised_answer(
                 table, query, names, seed, settings=settings, even_if_open=True
@@ -89,6 +86,14 @@ def learned_answer(found: Discovery, query: Query, seed: int, settings: AskSetti
         assumed = f"averaged over the design's settings of {', '.join(averaged)}"
         observed = replace(observed, assumptions=[*observed.assumptions, assumed])
     return combined(observed, direct)
+
+
+def _known_earlier(support: Support, causes: NodeSet) -> Sequence[str]:
+    """The columns that knowledge or an experiment puts before every cause."""
+    earlier = -1 if causes else 0
+    for cause in members(causes):
+        earlier &= support.known[cause]
+    return support.best.names(earlier)
 
 
 def _design_factors(table: Table) -> set[str]:
@@ -178,9 +183,10 @@ def _with_hidden_causes(
     if assumed := _unconfounded(found, query):
         plain = _association(support, query, answer_on)
         return [Case("", 1.0, replace(plain, assumptions=[assumed, *plain.assumptions]))]
-    drawn = answer_on(graph, [])
+    earlier = _known_earlier(support, _causes(graph, query))
+    drawn = answer_on(graph, earlier)
     if not drawn.identified and found.pag and not query.feature and is_identified(found.pag, query):
-        drawn = answer_on(found.pag, [])
+        drawn = answer_on(found.pag, earlier)
     if graph.kind != "pag" and (not drawn.identified or _rests_on_experiments(found, query)):
         return [Case("", 1.0, drawn)]
     weight = _chance_of_marks(found, query) if drawn.identified else 0.0

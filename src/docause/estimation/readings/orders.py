@@ -16,7 +16,10 @@ from docause.estimation.readings.partition import Leaf, Mask, Orderings, quantil
 from docause.estimation.readings.screening import Screen, screened
 from docause.estimation.readings.spanning import CLOSE, NEGLIGIBLE, Case, weighty
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import NodeSet, members, node_set, reach, step
+from docause.graphs.nodesets import NodeSet, members, node_set, reach, reverse, step
+from docause.graphs.separation import Adjacency
+from docause.identification.adjustment import BackDoors
+from docause.identification.estimand import Estimand
 from docause.identification.query import Query
 from docause.tables.clocks import clocks
 from docause.tables.table import Categorical, Column, Table
@@ -284,7 +287,28 @@ class OrderReadings:
         parents = oriented(ordering.graph, order)
         for a, b in combinations([node for node in order if self._named >> node & 1], 2):
             parents[b] |= 1 << a
-        return _with_drawn_doubts(Graph.from_parents(graph.nodes, parents), graph)
+        member = _with_drawn_doubts(Graph.from_parents(graph.nodes, parents), graph)
+        return member if self._query.mediators else self._with_weak_effects(member, ordering)
+
+    def _with_weak_effects(self, member: Graph, ordering: Ordering) -> Graph:
+        """With an arrow to each column that would be adjusted for though it comes after a cause.
+
+        The cause may move it too weakly for an edge, and holding it fixed would block that path.
+        """
+        if member.kind != "dag":
+            return member
+        parents, causes = list(member.links.parents), node_set(self._causes)
+        goal = Estimand(self._outcomes, causes, self._named & ~self._outcomes & ~causes)
+        while True:
+            arrows = Adjacency(parents, reverse(parents), [0] * len(parents))
+            held = BackDoors(arrows, goal).smallest_near_outcomes() or 0
+            pairs = zip(self._causes, ordering.before, strict=True)
+            if not (late := [(c, node) for c, own in pairs for node in members(held & ~own)]):
+                return Graph.from_parents(member.nodes, parents)
+            if all(parents[node] >> cause & 1 for cause, node in late):
+                return member
+            for cause, node in late:
+                parents[node] |= 1 << cause
 
     def _pair(self, question: int, other_first: bool) -> tuple[str, str]:
         place, other = self._asked[question]
