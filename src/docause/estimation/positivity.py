@@ -23,7 +23,7 @@ FEWEST_VALUES = 10
 EDGE = 0.01
 """How many standard deviations past the last row a value may lie: a range's end is seldom hit."""
 
-_LEAST_OVERLAP = 1 / 3
+LEAST_OVERLAP = 1 / 3
 """The share of units that could have had either treatment, if a regression is to go by them."""
 
 _ALIKE = 0.5
@@ -58,7 +58,7 @@ def are_alike(scores: Iterable[Floats], apart: Mask, common: Mask) -> bool:
 
     Overlap then fails in covariates that hardly predict the outcome, and so hardly confound.
     """
-    return common.mean() >= _LEAST_OVERLAP and all(
+    return common.mean() >= LEAST_OVERLAP and all(
         abs(own[apart].mean() - own[common].mean()) < _ALIKE * own[common].std() for own in scores
     )
 

@@ -19,7 +19,7 @@ from docause.estimation.front_door import two_sided_mean
 from docause.estimation.influence import Mean
 from docause.estimation.mediation.paths import Adjusting
 from docause.estimation.outcome_regression import fit_outcome
-from docause.estimation.positivity import FEW_UNITS, has_counterpart, truncated
+from docause.estimation.positivity import FEW_UNITS, LEAST_OVERLAP, has_counterpart, truncated
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows
 from docause.graphs.nodesets import NodeSet, members
 from docause.stats.regression.bases import BasisTerm, Mask, design
@@ -88,17 +88,18 @@ def _natural(
     mean, shares = inner.adjusted_mean(predicted, covariates, rows, at, masses)
     if inner.adjusted is None or np.isnan(mean.values[0]):
         return mean
-    weights, uncovered = np.zeros(len(arm)), 0.0
+    weights = apart = np.zeros(len(arm))
     if not doses:
-        weights, uncovered = _weights(adjustment, inner.adjusted, arm, other)
-    if outer.sample.settings.estimator == "regression":
-        weights = weights * 0
-    if uncovered > FEW_UNITS:
+        weights, apart = _weights(adjustment, inner.adjusted, arm, other)
+    if (uncovered := float(apart.sum())) > 1 - LEAST_OVERLAP:
         return Mean.unknown(outer.limits, len(arm), uncovered)
+    if outer.sample.settings.estimator == "regression" or uncovered > FEW_UNITS:
+        weights = weights * 0
+        outer.assumptions.append("the regression of the outcome on the mediators is right")
     leaning = weights + line.row_weights(shares @ matrix - weights @ line.matrix)
     errors = held_out(line, masses, layout.clusters)
     more = Mean.exact(float(weights @ line.residuals), leaning * errors)
-    doubt = uncovered * float(line.residuals.std())
+    doubt = uncovered and _extrapolated(inner.adjusted.layout, predicted, arm, apart)
     return mean.plus(more._replace(uncovered=uncovered, extrapolation=doubt))
 
 
@@ -142,11 +143,19 @@ def _interactions(layout: AdjustmentDesign, mediators: list[str]) -> list[BasisT
     return terms * (len(terms) * ROWS_FOR_EACH_INPUT <= len(layout.arms))
 
 
-def _weights(late: Adjustment, early: Adjustment, arm: Mask, other: Mask) -> tuple[Floats, float]:
+def _weights(late: Adjustment, early: Adjustment, arm: Mask, other: Mask) -> tuple[Floats, Floats]:
     """The weights that give the arm's rows everyone's covariates and the other arm's mediators,
-    and the share of the other arm that has no counterpart."""
+    and the weights of those rows of the other arm that have no counterpart."""
     both = arm | other
     chances, odds = late.chances(arm, both), late.weights(arm, other)
     covered = has_counterpart(chances, arm, both, late.layout.clusters)
     weights = odds / truncated(early.chances(other), other)
-    return weights / weights.sum(), float(early.weights(other, np.ones_like(arm)) @ ~covered)
+    return weights / weights.sum(), early.weights(other, np.ones_like(arm)) * ~covered
+
+
+def _extrapolated(early: AdjustmentDesign, predicted: Floats, arm: Mask, apart: Floats) -> float:
+    """The part of the mean that comes from following the outcome's regression out to mediators
+    which no row of the arm has. The interval allows for its being nothing, or twice as much."""
+    matrix = design(early.inputs.values, early.inputs.linear())
+    usual = WeightedLeastSquares(matrix[arm], predicted[arm], early.masses[arm]).coefficients
+    return float(apart @ np.abs(predicted - matrix @ usual))
