@@ -10,13 +10,18 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.estimation.diagnostics import Comparison
-from docause.stats.regression.least_squares import WeightedLeastSquares
+from docause.estimation.positivity import Mask
+from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse, solve_gram
 
 _LOG_RISK_RATIO_FOR_EACH_DEVIATION = 0.91
 """VanderWeele and Ding's conversion of a standardised difference."""
+
+_MOST_INFLATION = 5.0
+"""The variance inflation factor from which a covariate is a benchmark only with its proxies."""
 
 
 class Benchmark(NamedTuple):
@@ -29,6 +34,8 @@ class Benchmark(NamedTuple):
     """Its partial R² with the outcome, given those and the treatment."""
     times_to_erase: float
     """How many times as strong a hidden cause must be. Infinite if none of its kind can."""
+    proxies: tuple[str, ...] = ()
+    """The covariates that nearly determine it. The numbers are those of the whole group."""
 
 
 class Sensitivity:
@@ -72,12 +79,13 @@ class Sensitivity:
     def benchmarks(self) -> list[Benchmark]:
         """One for each covariate, the strongest first."""
         line, names = self._fit
-        treatment = WeightedLeastSquares(np.delete(line.matrix, 1, axis=1), line.matrix[:, 1])
-        found = []
+        columns = np.column_stack([line.matrix, line.target])
+        gram, owners, found = columns.T @ columns, np.array([None, None, *names, None]), []
         for name in dict.fromkeys(names):
-            places = np.flatnonzero(np.array(names) == name)
-            parts = _partial_r2(treatment, places + 1), _partial_r2(line, places + 2)
-            found.append(Benchmark(name, *parts, _times_to_erase(*parts, self._cohens_f)))
+            proxies = _proxies(gram[2:-1, 2:-1], owners[2:-1], name)
+            group = np.array([one == name or one in proxies for one in owners])
+            parts = _partial_r2(gram[:-1, :-1], 1, group[:-1]), _partial_r2(gram, -1, group)
+            found.append(Benchmark(name, *parts, _times_to_erase(*parts, self._cohens_f), proxies))
         return sorted(found, key=lambda one: one.times_to_erase)
 
     def adjusted(self, with_treatment: Any, with_outcome: Any) -> Any:
@@ -105,9 +113,10 @@ class Sensitivity:
             )
         times = strongest.times_to_erase
         multiple = f"{times:,.0f} times " if times >= 10 else f"{times:.2g} times "
+        group = f" (with {', '.join(strongest.proxies)})" * bool(strongest.proxies)
         return (
             f"a hidden cause {multiple * (multiple != '1 times ')}as strong as "
-            f"{strongest.covariate} would erase this ({figures})"
+            f"{strongest.covariate}{group} would erase this ({figures})"
         )
 
     @cached_property
@@ -153,10 +162,34 @@ class Sensitivity:
         )
 
 
-def _partial_r2(line: WeightedLeastSquares, places: Any) -> float:
-    own: Floats = line.coefficients[places]
-    gain = float(own @ np.linalg.pinv(line.inverse[np.ix_(places, places)], hermitian=True) @ own)
-    return min(gain / (gain + float(line.residuals @ line.residuals) or 1), 1 - 1e-12)
+def _proxies(gram: Floats, owners: NDArray[Any], name: str) -> tuple[str, ...]:
+    """The covariates that nearly give this one away, as age bands do age, or weight does BMI.
+
+    Beside them it adds next to nothing, however strong a confounder it is.
+    """
+    scales = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    ties, proxies = gram / np.outer(scales, scales), list[str]()
+    while True:
+        kept = np.array([one not in proxies for one in owners])
+        inverse, own = gram_inverse(ties[np.ix_(kept, kept)], 1e-6), owners[kept] == name
+        within = gram_inverse(ties[np.ix_(owners == name, owners == name)], 1e-6)
+        inflation = inverse.diagonal()[own] / within.diagonal()
+        if inflation.max() < _MOST_INFLATION:
+            return tuple(sorted(proxies))
+        partial = inverse[own][inflation.argmax()] ** 2 / inverse.diagonal()
+        proxies.append(owners[kept][np.where(own, -1, partial).argmax()])
+
+
+def _partial_r2(gram: Floats, target: int, group: Mask) -> float:
+    """The share that a group of columns explains of what the others leave of the target."""
+
+    def left(given: Mask) -> float:
+        given[target] = False
+        moments = gram[given, target]
+        return float(gram[target, target] - moments @ solve_gram(gram[given][:, given], moments))
+
+    before, after = left(~group), left(np.ones_like(group))
+    return float(np.clip(1 - after / before, 0, 1 - 1e-12)) if before > 0 else 0.0
 
 
 def _times_to_erase(with_treatment: float, with_outcome: float, cohens_f: float) -> float:
