@@ -112,11 +112,24 @@ def _estimator(terms: Sequence[Term], meeting: Mask, term: TermRows) -> TermEsti
     return partial(_mean, term, shifts, meeting, back_door.with_offered(term, covariates))
 
 
+def _recorded(term: TermRows) -> NodeSet:
+    """What a term without causes must have recorded to use the rows of the other terms.
+
+    The outcomes' noise then cancels in the contrast.
+    """
+    needed = 0
+    for part in () if term.estimand.causes else term.question.parts:
+        other = TermRows(term.question, part, term.pool, term.source)
+        covariates = back_door.adjustment_set(other, other.estimand) or 0
+        needed |= back_door.with_offered(other, covariates) | other.estimand.causes
+    return needed if (needed | term.estimand.outcomes) & term.sample.incomplete else 0
+
+
 def _mean(
     term: TermRows, shifts: Sequence[Mention], meeting: Mask, covariates: NodeSet, at: Ranging
 ) -> Mean:
     estimand = term.estimand
-    rows, masses = term.weighed_rows(estimand.outcomes, covariates, at)
+    rows, masses = term.weighed_rows(estimand.outcomes, covariates | _recorded(term), at)
     target = (meeting & term.holding(probability(estimand.seen | estimand.causes | covariates)))[
         rows
     ]

@@ -28,6 +28,9 @@ _MOST_ROWS = 100_000
 
 _ROWS_AT_ONCE = 10_000
 
+_MOST_SUBGROUP_INPUTS = 8
+"""A regression of the scores on so many has three times the standard error of the average."""
+
 
 class Treatment:
     """The values that one term gives the causes, and who could have had them."""
@@ -70,6 +73,13 @@ class Treatment:
     def predicted(self) -> Floats:
         """Each fitted row's mean outcome with it, by the fits that never saw the row."""
         return self.fit.model.held_out(self.applied(self.fit.rows.values))
+
+    def scores(self, fitted: Drawn) -> Drawn:
+        """The fitted rows' means, corrected by their weighted residuals. The model's error is left
+        only where no weights can stand in for it."""
+        values = self.predicted + self.weights * self.fit.model.residuals
+        errors = (fitted.draws - fitted.values[:, None]) * ~self.covered[:, None]
+        return Drawn(values, values[:, None] + errors, fitted.weights)
 
     def _away(self, values: Floats) -> Floats:
         return np.asarray((self.set - self.fit.model.expected_causes(values))[:, self.doses])
@@ -122,7 +132,9 @@ class ConditionalMeans:
         """For each batch of rows of which these columns are known, each treatment's mean, and
         [treatment, row] the share of units like them that have no counterpart with it.
 
-        If other columns are in the regression, its draws are regressed on the known ones.
+        If other columns are in the regression, its draws are regressed on the known ones. A few
+        known ones name subgroups, whose effects no shrinkage may hide, so there the doubly robust
+        scores are regressed instead (Semenova and Chernozhukov 2021).
         """
         places, batches = self.encoding.places(known), range(0, len(values), _ROWS_AT_ONCE)
         if len(places) == self.rows.causes[0]:
@@ -133,6 +145,8 @@ class ConditionalMeans:
         rows, inputs = self.rows, self._as_inputs(places)
         fitted = [self.model.at(one.applied(rows.values)) for one in treatments]
         uncovered = 1.0 - np.array([one.covered for one in treatments])
+        if len(places) <= _MOST_SUBGROUP_INPUTS:
+            fitted = [one.scores(own) for one, own in zip(treatments, fitted, strict=True)]
         targets = [own.values - fitted[0].values for own in fitted[1:]] or [fitted[0].values]
         terms = inputs.linear()
         for target in (*targets, *uncovered[uncovered.any(axis=1)]):

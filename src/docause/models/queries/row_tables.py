@@ -108,6 +108,22 @@ def _code(name: str, states: Sequence[str], cell: object) -> int | None:
     return None
 
 
+def _numbers(name: str, cells: list[object]) -> dict[object, float]:
+    """Dates, percentages and the like are read as they are in any table."""
+    try:
+        return {cell: number(name, cell) for cell in cells}
+    except InputError:
+        from docause.tables.options import TableOptions
+        from docause.tables.reading import read_sources
+
+        with suppress(InputError):
+            rows = {name: cells, f"not {name}": [0.5] * len(cells)}  # so that no row is empty
+            column = read_sources(rows, TableOptions(continuous=[name]))[name]
+            if isinstance(column, Continuous) and len(column) == len(cells):
+                return dict(zip(cells, column.values.tolist(), strict=True))
+        raise
+
+
 def _column(name: str, states: Sequence[str] | None, cells: Sequence[object]) -> Column:
     """None and NaN are missing cells."""
     try:
@@ -115,7 +131,7 @@ def _column(name: str, states: Sequence[str] | None, cells: Sequence[object]) ->
     except TypeError:
         raise InputError(f"a row's evidence on {name!r} must be one value or None") from None
     if states is None:
-        values = {cell: number(name, cell) for cell in filled}
+        values = _numbers(name, filled)
         return Continuous(name, np.array([values.get(cell, math.nan) for cell in cells]))
     codes = {cell: _code(name, states, cell) for cell in filled}
     new = [cell for cell, code in codes.items() if code is None]

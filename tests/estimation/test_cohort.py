@@ -1,0 +1,106 @@
+"""What a cohort study asks: risk ratios, subgroups, a strong mediator, and derived columns."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import docause
+
+EFFECT = "E(y | do(x=1)) - E(y | do(x=0))"
+RATIO = "P(y=1 | do(x=1)) / P(y=1 | do(x=0))"
+CONFOUNDED = "z -> x -> y; z -> y"
+
+
+def arms(treated, untreated, size=100):
+    outcomes = [np.arange(size) < events for events in (treated, untreated)]
+    return {"x": np.repeat([1, 0], size), "y": 1 * np.concatenate(outcomes)}
+
+
+def ask(*given, **named):
+    return docause.ask(*given, independent_rows=True, **named)
+
+
+def test_a_risk_ratio_has_the_usual_interval_on_the_log_scale():
+    katz = 2 * np.exp(np.array([-1.96, 1.96]) * np.sqrt(1 / 400 + 1 / 200 - 2 / 1000))
+    found = ask("x -> y", RATIO, data=arms(400, 200, 1000))
+    assert found.interval == pytest.approx(katz, rel=0.005)
+
+
+def test_a_risk_ratio_needs_few_events():
+    found = ask("x -> y", RATIO, data=arms(10, 3))
+    assert found.value == pytest.approx(10 / 3)
+    assert 0.7 < found.interval[0] < 1 < 11 < found.interval[1] < 20
+    assert ask("x -> y", RATIO, data=arms(0, 5)).value == 0
+
+
+def test_a_subgroup_without_events_leaves_the_others_their_ratios():
+    one, other = arms(40, 20), arms(3, 0)
+    rows = {name: np.r_[one[name], other[name]] for name in one} | {"z": np.repeat(["a", "b"], 200)}
+    found = ask(CONFOUNDED, RATIO.replace("))", "), z)"), data=rows)
+    assert [row.value for row in found.rows] == [pytest.approx(2), None]
+
+
+def test_a_strong_mediator_has_an_effect_until_the_arms_share_no_values():
+    z, a, b, c = np.random.default_rng(0).normal(size=(4, 3000))
+    x = 1 * (z / 2 + a > 0)
+
+    def through(step):
+        rows = {"z": z, "x": x, "m": (m := step * x + b), "y": m / 2 + x + z + c}
+        return ask(f"{CONFOUNDED}; x -> m -> y", f"{EFFECT} through m", data=rows)
+
+    low, high = through(2.6).interval
+    assert 0.5 < low < 1.3 < high < 2.2
+    assert through(8).reason == "overlap"
+
+
+def test_a_column_known_to_follow_the_cause_is_not_adjusted_for():
+    z, a, b, c = np.random.default_rng(0).normal(size=(4, 3000))
+    x = 1 * (z + a > 0)
+    late = z + 0.02 * x + b
+    rows = {"z": z, "x": x, "late": late, "y": x + 5 * late + c}
+    found = docause.learn(rows, knowledge="z before x before late before y")
+    assert "x" not in found.graph.parents("late")
+    answer = docause.ask(found, EFFECT)
+    assert "late" not in str(answer)
+    assert answer.interval[0] < 1.1 < answer.interval[1]
+
+
+def test_a_copy_of_a_confounder_does_not_hide_its_strength():
+    z, a, b, c = np.random.default_rng(0).normal(size=(4, 3000))
+    x = 1 * (z + a > 0)
+    rows = {"z": z, "copy": z + c / 20, "x": x, "y": x / 2 + z + b}
+    alone, both = (
+        ask({name: rows[name] for name in names}, EFFECT, knowledge="* before y; x before y" + more)
+        for names, more in ((["z", "x", "y"], "; z before x"), (rows, "; z, copy before x"))
+    )
+    first, second = alone.sensitivity.benchmarks[0], both.sensitivity.benchmarks[0]
+    assert {second.covariate, *second.proxies} == {"z", "copy"}
+    assert second[1:4] == pytest.approx(first[1:4], rel=0.02)
+
+
+def test_a_subgroup_of_each_is_not_shrunk_to_the_average():
+    generator, covered = np.random.default_rng(0), 0
+    graph = "; ".join(f"{name} -> x; {name} -> y" for name in "zabcdefg") + "; x -> y"
+    for _ in range(8):
+        rows = {name: generator.normal(size=1000) for name in "abcdefg"}
+        z, x = generator.random(1000) < 0.1, generator.random(1000) < expit(rows["a"])
+        y = 0.45 * x * z + rows["a"] + generator.normal(size=1000)
+        found = ask(graph, EFFECT, data=rows | {"z": 1 * z, "x": 1 * x, "y": y}, each={"z": [1]})
+        covered += found.interval[0] < 0.45 < found.interval[1]
+    assert covered >= 7
+
+
+def test_the_rows_of_each_may_hold_dates():
+    generator = np.random.default_rng(0)
+    day, x = generator.integers(0, 300, 600), generator.integers(0, 2, 600)
+    dates = (np.datetime64("2020-01-01") + day).astype(str)
+    rows = {"z": dates, "x": x, "y": x * day / 100 + generator.normal(size=600) / 10}
+    found = ask(CONFOUNDED, EFFECT, data=rows, each={"z": ["2020-04-10", "2020-07-19"]})
+    assert [row.value for row in found.rows] == pytest.approx([1, 2], abs=0.1)
+
+
+def test_gaps_in_a_dose_add_no_noise_to_its_shift():
+    z, a, b, c = np.random.default_rng(0).normal(size=(4, 3000))
+    rows = {"z": z, "x": np.where(c > 1, np.nan, z + a), "y": z + a + 10 * z + b}
+    low, high = ask(CONFOUNDED, "E(y | do(x+=0.2)) - E(y)", data=rows).interval
+    assert 0.18 < low < 0.2 < high < 0.22
