@@ -18,6 +18,8 @@ _CONTROL = re.compile(
     r"(?i)control|ctrl|no[nt]?.?target|scrambl|un(treated|perturbed)|observ|wild|mock|safe|neg"
     r"|^(nt|ntc|wt|none)(?![a-z])"
 )
+_GUIDE_PREFIX = re.compile(r"^(sg|sh|si)(RNA)?[-_]?")
+_GUIDE_SUFFIX = re.compile(r"[-_.|:]((sg|g|sh|si)(RNA)?|guide)?[-_]?\d+$|[-_.|:][ACGT]{18,}$")
 
 
 @dataclass(frozen=True)
@@ -73,14 +75,22 @@ def read_regimes(
     for text in texts.values():
         keys = np.unique(keys * len(text.labels) + text.codes, return_inverse=True)[1]
     positions = {name: _positions(cells, text, variables) for name, text in texts.items()}
+    guided = {name: _guided(text, options.control, variables) for name, text in texts.items()}
+    screen = roles.shifted or (roles.intervened if options.soft else None)
+    unmeasured = set[str]()
+    if screen and not roles.condition and guided[screen]:
+        unmeasured = {own for own in guided[screen].values() if not _names_only(own, variables)}
 
     def cell(name: str | None, row: int) -> str:
         label = texts[name].labels[int(texts[name].codes[row])] if name else ""
+        if name and name != roles.condition:
+            label = guided[name].get(label, label)
         return "" if label == options.control else label
 
     def targets(name: str | None, row: int) -> list[str]:
         with located(cells.place(row, name)):
-            written = cell(name, row)
+            if (written := cell(name, row)) in unmeasured and name == screen:
+                return []
             return _targets(positions[name].get(written, written), variables) if name else []
 
     found = []
@@ -88,12 +98,18 @@ def read_regimes(
         cut, shifted = always + targets(roles.intervened, row), targets(roles.shifted, row)
         cut, shifted = ([], cut + shifted) if options.soft else (cut, shifted)
         only_shifted = in_order(set(shifted) - set(cut))
-        found.append(Regime(in_order(cut), only_shifted, cell(roles.condition, row)))
+        condition = own if (own := cell(screen, row)) in unmeasured else cell(roles.condition, row)
+        found.append(Regime(in_order(cut), only_shifted, condition))
     regimes = tuple(sorted(set(found)))
     index = {regime: code for code, regime in enumerate(regimes)}
     codes = np.array([index[regime] for regime in found], np.int32)[keys]
     notes, labels = _notes(roles, options, positions), [n for t in texts.values() for n in t.labels]
-    if options.control is not None and options.control not in labels:
+    if unmeasured:
+        notes.append(
+            f"no column measures {', '.join(map(repr, in_order(unmeasured)))}, so the rows with "
+            "such a target are a condition, whose targets are inferred"
+        )
+    if options.control is not None and options.control not in labels and not any(guided.values()):
         hint = suggestion(options.control, filter(None, labels)) if labels else ""
         notes.append(f"no row of {cells.source} has the control's label {options.control!r}{hint}")
     stated = {*roles.names, *options.categorical, *options.exclude}
@@ -102,6 +118,33 @@ def read_regimes(
 
 def _text(cells: Cells, name: str) -> Labelled:
     return as_text(cells.columns[cells.header.index(name)])
+
+
+def _guided(text: Labelled, control: str | None, variables: Collection[str]) -> dict[str, str]:
+    """In a screen, which is known by its control rows, each label's targets as `a;b`.
+
+    A label may name guides, as `sgMYC-2`, `MYC_g2` and `MYC+TP53` do.
+    """
+
+    def gene(label: str) -> str:
+        bare = _GUIDE_SUFFIX.sub("", label)
+        readings = [label, bare, _GUIDE_PREFIX.sub("", label), _GUIDE_PREFIX.sub("", bare)]
+        known = (own for own in readings if own == control or matching(own, variables))
+        return next(known, bare)
+
+    def genes(label: str) -> list[str]:
+        parts = [label] if gene(label) in (control, *variables) else re.split("[;+]", label)
+        return [gene(part.strip()) for part in parts]
+
+    read = {label: genes(label) for label in text.labels} if control is not None else {}
+    if not any(control in own for own in read.values()):
+        return {}
+    return {label: ";".join(n for n in own if n != control) for label, own in read.items()}
+
+
+def _names_only(cell: str, variables: Collection[str]) -> bool:
+    parts = [] if cell in variables or cell.lower() in _NO_TARGET else cell.split(";")
+    return all(matching(part, variables) for part in parts if part)
 
 
 def _target(name: str, variables: Collection[str]) -> str:
