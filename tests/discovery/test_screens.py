@@ -144,3 +144,36 @@ def test_a_reversals_gain_is_near_that_of_a_whole_refit():
 def test_every_drawn_edge_of_a_screen_has_support():
     found = docause.learn(screen(45, 1)[0], jobs=1)
     assert min(found.presence(a, b) for a, _, b in found.graph.edges) > 0.05
+
+
+@pytest.mark.parametrize("form", ["{}_g{}", "sg{}-{}", "{}.{}"])
+def test_guides_name_their_genes_and_neither_label_is_a_variable(form):
+    chance = np.random.default_rng(0)
+    genes = chance.choice(["NTC", "NKX2-1", "HLA-A", "NTC", "TP53"], 1500)
+    rows = {name: chance.normal(size=1500) - 2 * (genes == name) for name in ("NKX2-1", "HLA-A")}
+    rows["MDM2"] = rows["HLA-A"] + chance.normal(size=1500) - 2 * (genes == "TP53")
+    rows["guide"] = [form.format(gene, chance.integers(1, 4)) for gene in genes]
+    rows["gene"] = genes.tolist()
+    for named, other in (("guide", "gene"), ("gene", "guide")):
+        found = docause.learn(rows, shifted=named, control="NTC")
+        assert found.graph.edges == [("HLA-A", "->", "MDM2")]
+        assert found.targets == {"TP53": ("MDM2",)}
+        assert other in found.set_aside
+
+
+def test_a_double_knock_down_has_two_targets():
+    rows = {"a": [1.0, 2, 3], "b": [2.0, 1, 4], "guide": ["ctrl", "a+ctrl", "a_1+b_2"]}
+    table = docause.read_table(rows, shifted="guide", control="ctrl")
+    assert [table.regimes[code].shifted for code in table.regime_codes] == [(), ("a",), ("a", "b")]
+
+
+@pytest.mark.parametrize("library", ["measured", "hidden", "summed"])
+def test_batches_and_library_sizes_make_few_false_edges(library):
+    rows, true = screen(40, 1, raw=True, depth=2.5, batches=3)
+    if library == "hidden":
+        del rows["library"]
+    elif library == "summed":
+        rows["library"] = sum(rows[f"v{n}"] for n in range(40))
+    grade = graded(docause.learn(rows, jobs=1), true)
+    assert grade.false <= 10
+    assert grade.right >= 0.6 * len(true)

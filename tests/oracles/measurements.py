@@ -20,7 +20,7 @@ class Grade(NamedTuple):
 
 
 def graded(found, true):
-    edges = [edge for edge in found.graph.edges if "library" not in edge]
+    edges = [edge for edge in found.graph.edges if not {"library", "batch"} & {*edge}]
     right = sum(mark == "->" and (a, b) in true for a, mark, b in edges)
     turned = sum(mark == "->" and (b, a) in true for a, mark, b in edges)
     false = sum((a, b) not in true and (b, a) not in true for a, _, b in edges)
@@ -31,7 +31,7 @@ def arrows(weights):
     return {(f"v{a}", f"v{b}") for a, b in np.argwhere(weights).tolist()}
 
 
-def screen(genes, seed, *, raw=False, exact=False):
+def screen(genes, seed, *, raw=False, exact=False, depth=1.2, batches=1):
     """A third of the genes regulate the rest, and ten of those are knocked down in 60 cells each,
     three in four of which respond. Counts are negative binomial, or else levels are `exact`."""
     chance, weights, cells = np.random.default_rng(seed), np.zeros((genes, genes)), 1600
@@ -46,11 +46,15 @@ def screen(genes, seed, *, raw=False, exact=False):
     levels = chance.normal(0, 0.45, (cells, genes)) - 1.3 * knocked
     levels = levels @ np.linalg.inv(np.eye(genes) - weights)
     library = chance.lognormal(0, 0.4, (cells, 1))
-    means = library * np.exp(levels + chance.normal(1.2, 0.9, genes))
+    means = library * np.exp(levels + chance.normal(depth, 0.9, genes))
+    if batches > 1:
+        batch = chance.integers(batches, size=cells)
+        means *= chance.lognormal(0, 0.3, (batches, genes))[batch]
     counts = chance.negative_binomial(10, 10 / (10 + means))
     values = levels if exact else counts if raw else np.log1p(counts / library)
     rows = {f"v{gene}": own for gene, own in enumerate(values.T)}
     rows |= {"library": (5000 * library[:, 0]).round()} if raw else {}
+    rows |= {"batch": [f"lane {own}" for own in batch]} if batches > 1 else {}
     return rows | {"shifted": [f"v{n}" if n >= 0 else "" for n in targets]}, arrows(weights)
 
 

@@ -107,13 +107,14 @@ def allow_for_measurement_error(run: Learning) -> None:
         return
     if not run.contexts and any(split_lag(name)[1] for name in table.names):
         return
-    if any(regime.cut for regime in table.regimes) or (run.functions and run.functions.bound):
+    computed = run.functions.computed if run.functions else 0
+    if any(regime.cut for regime in table.regimes) or (computed and not run.contexts):
         return
     run.progress("looking for errors of measurement", 0, 0)
     penalty = penalty_for(None, len(table.columns), settings.edge_penalty)
     problem, contexts = run.prepared.problem, len(run.contexts)
     run.found, run.dependences = with_measurement_error(
-        run.found, problem, table, contexts, penalty
+        run.found, problem, table, contexts, computed, penalty
     )
 
 

@@ -29,7 +29,7 @@ from docause.discovery.methods import Problem
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import members
+from docause.graphs.nodesets import NodeSet, members
 from docause.native.screens import MOST_INPUTS
 from docause.stats.deterministic.equations import find_equations
 from docause.stats.deterministic.function import Function, Mask
@@ -71,6 +71,11 @@ class Functions:
     def constraints(self) -> Constraints:
         """The knowledge and the functions, for a search with a score."""
         return self.rules.binding(self.bound)
+
+    @property
+    def computed(self) -> NodeSet:
+        """The variables whose parents that fixes."""
+        return self.rules.nodes(choice.function.variable for choice in self.bound)
 
     def scoring(self, problem: Problem, filled: Table) -> Problem:
         """The problem for that search, given its rows with no cell missing."""

@@ -23,7 +23,7 @@ from docause.discovery.factors.model import (
     fit_factors,
     refit_factors,
 )
-from docause.discovery.factors.noisy_hubs import count_beyond_errors
+from docause.discovery.factors.noisy_hubs import beside_errors
 from docause.discovery.factors.rating_scales import with_rating_scales
 from docause.discovery.missing_values.structural_em import has_missing_cells
 from docause.discovery.relations import HiddenFactor
@@ -82,10 +82,9 @@ def adjust_for_factors(
         count = count_candidates(correlations, len(sample), most)
         if not count or not (model := fit_factors(correlations, len(sample), count, most, fewest)):
             return None
-        if (hub := _measured_hub(sample, names, cells, model, hubs)) is None:
-            if 0 < (count := count_beyond_errors(model, correlations, len(sample))) < model.count:
-                model = fit_factors(correlations, len(sample), count, count, fewest)
-            if not count or model is None:
+        if (hub := _measured_hub(sample, names, cells, model, [*hubs, *computed])) is None:
+            flagged = _with_flags(sample, names, hubs) or (correlations, [])
+            if not (model := beside_errors(model, *flagged, len(sample), most)):
                 return None
             order, generator = sampled_rows(table, len(table)), np.random.default_rng(seed)
             scores = np.empty((model.count, len(table)))
@@ -126,6 +125,22 @@ def factors_in(found: Discovery, table: Table, seed: int = 0) -> tuple[HiddenFac
     scores = np.empty((model.count, len(table)))
     scores[:, order] = _drawn(model, cells[:, order], np.random.default_rng(seed))
     return tuple(replace(one, scores=own) for one, own in zip(found.factors, scores, strict=True))
+
+
+def _with_flags(
+    table: Table, names: list[str], hubs: Sequence[str]
+) -> tuple[Floats, list[NodeSet]] | None:
+    """If all experiments are soft and on known columns, the correlations with a flag for each."""
+    if any(own.cut or own.condition or not {*own.shifted} <= {*names} for own in table.regimes):
+        return None
+    ranked = sorted(range(len(table.regimes)), key=table.regimes.__getitem__)
+    codes = [code for code in ranked if table.regimes[code].shifted]
+    if not 0 < len(codes) < len(table.regimes):
+        return None
+    flags = np.array([table.regime_codes == code for code in codes], float)
+    cells = np.vstack([_cells(table, names, hubs, ranked=True, centred=False), standardised(flags)])
+    targets = [node_set(map(names.index, table.regimes[code].shifted)) for code in codes]
+    return _correlations(cells), targets
 
 
 def _is_ordered(column: Column) -> bool:
@@ -220,13 +235,13 @@ def _draw_missing(
 
 
 def _measured_hub(
-    table: Table, names: list[str], cells: Floats, model: FactorModel, hubs: Sequence[str]
+    table: Table, names: list[str], cells: Floats, model: FactorModel, barred: Sequence[str]
 ) -> str | None:
     """A column that measures some factor or blend of them, or along a curve leaves half of what a
     line leaves. The factors are only known up to a rotation."""
     weights, covariance = model.posterior()
     factors, best, least = weights.T @ np.nan_to_num(cells), None, 1.0
-    for column in (own for own in table.columns if own.name not in hubs):
+    for column in (own for own in table.columns if own.name not in barred):
         groups = np.unique(_bins(column), return_inverse=True)[1]
         sums = np.array([np.bincount(groups, own) for own in factors]) / np.bincount(groups) ** 0.5
         blends = np.c_[np.eye(model.count), np.linalg.svd(sums, full_matrices=False)[0][:, 0]].T

@@ -3,7 +3,7 @@ Silva, Scheines, Glymour and Spirtes 2006, Zhang et al. 2018).
 
 Given a noisy measurement of a regulator, its targets still depend on each other and on its causes,
 so a plain score joins them. Here the covariance is A W A' + D, where A = (I - B)^-1 and D holds the
-errors' variances. It is fitted by Fisher scoring.
+errors' variances. It is fitted by Fisher scoring. Hidden factors add L L', which is profiled out.
 """
 
 import math
@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import eigh
 
 from docause.base.arrays import Floats
 from docause.graphs.nodesets import Relation, members, node_set
@@ -37,6 +38,8 @@ class Measurements:
     penalty: float
     typical: float | Floats = TYPICAL
     """The prior's median for each log variance."""
+    factors: int = 0
+    """Hidden causes that may move every noisy column."""
 
     @property
     def cost(self) -> float:
@@ -66,8 +69,8 @@ class ErrorModel:
         return np.append(np.exp(self.values[noisy : 2 * noisy]), np.zeros(size - noisy))
 
     @cached_property
-    def _parts(self) -> tuple[Floats, Floats, Floats]:
-        """A, `levels`, and the columns' precision."""
+    def _parts(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """A, `levels`, the columns' precision, and L."""
         noisy, noise = self.rows.noisy, self.rows.correlations.copy()
         noise[:noisy] = noise[:, :noisy] = 0
         noise[range(noisy), range(noisy)] = np.exp(self.values[:noisy])
@@ -75,7 +78,18 @@ class ErrorModel:
         unmixing[*self.arrows] = -self.values[2 * noisy :]
         mixing = np.linalg.inv(unmixing).astype(float)
         levels = mixing @ noise @ mixing.T
-        return mixing, levels, np.linalg.inv(levels + np.diag(self.errors))
+        covariance = levels + np.diag(self.errors)
+        loadings = _best_loadings(self.rows, covariance)
+        return mixing, levels, np.linalg.inv(covariance + loadings @ loadings.T), loadings
+
+    @property
+    def loadings(self) -> Floats:
+        """[column, factor]: L."""
+        return self._parts[3]
+
+    def given_factors(self) -> Floats:
+        """The columns' covariance, less the factors' part."""
+        return np.asarray(self.rows.correlations - self.loadings @ self.loadings.T)
 
     @property
     def levels(self) -> Floats:
@@ -93,12 +107,13 @@ class ErrorModel:
         rows, precision = self.rows, self._parts[2]
         fit = np.linalg.slogdet(precision)[1] - np.vdot(precision, rows.correlations)
         prior = ((self.values[: 2 * rows.noisy] - rows.typical) ** 2).sum()
-        return float((rows.count * fit - prior) / 2 - rows.cost * self.arrows.shape[1])
+        loadings = math.log(rows.count) * rows.noisy * rows.factors
+        return float((rows.count * fit - prior - loadings) / 2 - rows.cost * self.arrows.shape[1])
 
     @cached_property
     def posterior(self) -> tuple[Floats, Floats]:
         """The covariance of the true levels' means given the columns, and that around them."""
-        _, levels, precision = self._parts
+        _, levels, precision, _ = self._parts
         weights = levels @ precision
         return weights @ self.rows.correlations @ weights.T, levels - weights @ levels
 
@@ -110,7 +125,10 @@ class ErrorModel:
     def _products(self) -> tuple[Floats, Floats]:
         """Each derivative of the covariance is uv' + vu', for two columns of [A, levels, I]. These
         are the columns' products through the precision, and through the misfit."""
-        mixing, levels, precision = self._parts
+        mixing, levels, precision, loadings = self._parts
+        # The loadings are refitted with every step, so a change along them tells nothing.
+        along = precision @ loadings
+        precision = precision - along @ np.linalg.solve(loadings.T @ along, along.T)
         columns = np.hstack([mixing, levels, np.eye(len(mixing))])
         through = precision @ columns
         plain = columns.T @ through
@@ -157,6 +175,18 @@ class ErrorModel:
         own = (wald + wald.T)[*pairs]
         absent = scores[count:] ** 2 / swept.diagonal()[count:].clip(1e-9)
         return np.asarray(np.where(own > 0, own, absent))
+
+
+def _best_loadings(rows: Measurements, covariance: Floats) -> Floats:
+    """The leading components of what this covariance leaves, in its own metric."""
+    noisy, loadings = rows.noisy, np.zeros((len(covariance), rows.factors))
+    if rows.factors:
+        precision = np.linalg.inv(covariance)[:noisy]
+        leading = noisy - rows.factors, noisy - 1
+        seen = precision @ rows.correlations @ precision.T
+        sizes, axes = eigh(seen, precision[:, :noisy], subset_by_index=leading)
+        loadings[:noisy] = axes * np.sqrt((sizes - 1).clip(1e-6))
+    return loadings
 
 
 def score_without_errors(rows: Measurements, dag: Relation) -> float:

@@ -1,8 +1,9 @@
 """The stage of `learn` that takes the graph among the true levels, where that fits better."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -19,57 +20,126 @@ from docause.discovery.measurement_error.model import (
     ErrorModel,
     Measurements,
     score_without_errors,
+    started,
 )
 from docause.discovery.measurement_error.plausible import plausible_dags
+from docause.discovery.measurement_error.reversals import turned
 from docause.discovery.measurement_error.search import restarted, search_with_errors
 from docause.discovery.methods import Problem, summarised
 from docause.discovery.order_search.search import Searched
 from docause.discovery.result import Discovery
-from docause.graphs.nodesets import Relation, members, node_set
+from docause.graphs.nodesets import (
+    NodeSet,
+    Relation,
+    members,
+    node_set,
+    reach,
+    reverse,
+    step,
+    topological_order,
+)
 from docause.stats.copula import normal_scores
 from docause.stats.curves import standardised
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import gram_inverse
-from docause.tables.table import Categorical, Continuous, Table
+from docause.tables.table import Categorical, Column, Continuous, Table
 
 DependencesAmong = Callable[[Sequence[int]], Dependences]
+
+_EXACT = 0.05
+"""The share of error below which a hub is as good as its true level."""
+_CLEAR = 4.0
+"""In standard errors."""
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """The part of a DAG that is learned again: the `noisy` columns, and then the contexts' flags.
+    All other edges stay as they are."""
+
+    start: Relation
+    noisy: list[int]
+    flags: list[int]
+
+    @property
+    def nodes(self) -> list[int]:
+        return self.noisy + self.flags
+
+    def inner(self, relation: Relation) -> list[int]:
+        nodes = self.nodes
+        return [node_set(i for i, p in enumerate(nodes) if relation[n] >> p & 1) for n in nodes]
+
+    def outer(self, relation: Relation) -> tuple[int, ...]:
+        whole, nodes, inside = list(self.start), self.nodes, node_set(self.nodes)
+        for node, own in zip(nodes, relation, strict=True):
+            whole[node] = whole[node] & ~inside | node_set(nodes[place] for place in members(own))
+        return tuple(whole)
+
+    def measurements(self, table: Table, penalty: float) -> Measurements:
+        given = step(node_set(self.noisy), self.start) & ~node_set(self.nodes)
+        correlations = _correlations(table, self.nodes, list(members(given)))
+        return Measurements(correlations, len(table), len(self.noisy), penalty)
+
+    def limits(self, known: Constraints) -> Constraints:
+        around = closure(joined(self.outer([0] * len(self.nodes)), known.order or known.required))
+        order = self.inner(around)
+        ordered = known.order or any(order[: len(self.noisy)])
+        allowed, required = self.inner(known.allowed), self.inner(known.required)
+        return Constraints(allowed, required, order=order if ordered else ())
+
+    def given_covariates(self, table: Table, known: Constraints, penalty: float) -> "_Levels":
+        """With the exact hubs that no context moves taken out, as causes of their neighbours.
+
+        A batch or a library size acts on all columns. Left in, it would make a false edge pay
+        wherever that cancels one of its own.
+        """
+        noisy, children = node_set(self.noisy), reverse(self.start)
+        moved = reach(node_set(self.flags), children)
+        hubs = [
+            node
+            for node, own in enumerate(joined(self.start, children))
+            if 2 * (own & noisy).bit_count() >= len(self.noisy)
+            and not (moved >> node & 1 and _responds(table, node, self.flags))
+        ]
+        if {*hubs} & {*self.noisy}:
+            rows = self.measurements(table, penalty)
+            errors = started(rows, self.inner(self.start), rows.correlations, None).errors
+            hubs = [n for n in hubs if n not in self.noisy or errors[self.noisy.index(n)] < _EXACT]
+        rest, dag = [node for node in self.noisy if node not in hubs], list(self.start)
+        order = topological_order(dag, children)
+        for hub, parent in product([node for node in order if node in hubs], order[::-1]):
+            dag = dag if parent in hubs else turned(dag, parent, hub, known)
+        return _Levels(dag, rest, self.flags)
 
 
 @one_blas_thread()
 def with_measurement_error(
-    found: Discovery, problem: Problem, table: Table, contexts: int, penalty: float
+    found: Discovery,
+    problem: Problem,
+    table: Table,
+    contexts: int,
+    computed: NodeSet,
+    penalty: float,
 ) -> tuple[Discovery, DependencesAmong | None]:
     """The class among the true levels, if BIC prefers it when a variance costs as much as an edge,
     and the dependences that it leaves.
 
     `table` is what the score saw, with so many contexts last. Without any, the graph's triangles
-    must point to errors. Edges of categories stay as they are.
+    must point to errors. Edges of categories and of `computed` columns stay as they are.
     """
     known, size = problem.constraints, len(table.columns)
     start = member_of(found.graph, known)
-    noisy = [n for n, column in enumerate(table.columns) if isinstance(column, Continuous)]
+    numbers = node_set(n for n, own in enumerate(table.columns) if isinstance(own, Continuous))
     flags = [n for n in range(size - contexts, size) if np.max(_codes(table, n)) == 1]
-    nodes = noisy + flags
-    if len(noisy) < 3 or not len(nodes) <= min(MOST_COLUMNS, len(table) / 3):
+    levels = _Levels(start, list(members(numbers & ~computed)), flags)
+    if len(levels.noisy) < 3 or len(levels.nodes) > min(MOST_COLUMNS, len(table) / 3):
         return found, None
-    if not contexts and not spurious_edges(table, start, node_set(noisy)):
+    if not contexts and not spurious_edges(table, start, numbers & ~computed):
         return found, None
-
-    def inner(relation: Relation) -> list[int]:
-        return [node_set(i for i, p in enumerate(nodes) if relation[n] >> p & 1) for n in nodes]
-
-    def outer(relation: Relation) -> tuple[int, ...]:
-        whole = list(start)
-        for node, own in zip(nodes, relation, strict=True):
-            whole[node] = start[node] & ~inside | node_set(nodes[place] for place in members(own))
-        return tuple(whole)
-
-    inside = node_set(nodes)
-    given = {parent for node in noisy for parent in members(start[node] & ~inside)}
-    rows = Measurements(_correlations(table, nodes, sorted(given)), len(table), len(noisy), penalty)
-    around = closure(joined(outer([0] * len(nodes)), known.order or known.required))
-    order = inner(around) if known.order or any(inner(around)[: len(noisy)]) else ()
-    limits = Constraints(inner(known.allowed), inner(known.required), order=order)
+    if flags:
+        levels = levels.given_covariates(table, known, penalty)
+    inner, outer, nodes, noisy = levels.inner, levels.outer, levels.nodes, levels.noisy
+    rows, limits = levels.measurements(table, penalty), levels.limits(known)
     model = search_with_errors(rows, inner(start), limits)
     if model.score - rows.cost * model.causes <= score_without_errors(rows, inner(start)):
         return found, None
@@ -122,11 +192,24 @@ def _codes(table: Table, node: int) -> Floats:
     )
 
 
+def _responds(table: Table, node: int, flags: list[int]) -> bool:
+    """Whether any of these contexts goes with the column beyond chance."""
+    own = standardised(_terms(table.columns[node]))
+    contexts = standardised(np.array([_codes(table, flag) for flag in flags]))
+    return bool(np.nanmax(abs(own @ contexts.T)) > _CLEAR * len(table) ** 0.5)
+
+
+def _terms(column: Column) -> Floats:
+    if isinstance(column, Categorical):
+        return column_basis(column)
+    return np.nan_to_num(normal_scores(column.values))[None]
+
+
 def _correlations(table: Table, nodes: list[int], given: list[int]) -> Floats:
-    """Of normal scores, less what the `given` categories explain."""
+    """Of normal scores, less what the `given` columns explain."""
     cells = np.nan_to_num(standardised(np.array([_codes(table, node) for node in nodes])))
     if given:
-        terms = np.vstack([column_basis(table.columns[node]) for node in given])
+        terms = np.vstack([_terms(table.columns[node]) for node in given])
         terms = terms - terms.mean(axis=1, keepdims=True)
         cells -= cells @ terms.T @ gram_inverse(terms @ terms.T) @ terms
     matrix = cells @ cells.T / len(table) + 1e-4 * np.eye(len(nodes))

@@ -83,25 +83,29 @@ class TableEvidence(Evidence):
         return make_test(table, name, settings.test_level, tolerance=settings.test_tolerance), notes
 
 
+def _is_count(column: Column) -> bool:
+    """Low counts have so few values that they were read as categories. They are known by their
+    tail: from 0 up, with the highest value rare. Codes of groups have none."""
+    if isinstance(column, Continuous):
+        return not ((column.values < 0) | (column.values % 1 > 0)).any()
+    whole = column.states[0] == "0" and all(state.isdecimal() for state in column.states)
+    return whole and bool(np.mean(column.codes == len(column.states) - 1) < _RARE_HIGHEST)
+
+
+def _holds_counts(table: Table) -> bool:
+    wide = sum(isinstance(column, Continuous) and _is_count(column) for column in table.columns)
+    return 2 * wide >= len(table.columns)
+
+
 def _counts_as_numbers(table: Table, measured: Table) -> Table:
-    """In a table of counts, the low ones have so few values that they were read as categories.
-
-    They are known by their tail: from 0 up, with the highest value rare. Codes of groups have none.
-    """
-
-    def is_count(column: Column) -> bool:
-        if isinstance(column, Continuous):
-            return not ((column.values < 0) | (column.values % 1 > 0)).any()
-        whole = column.states[0] == "0" and all(state.isdecimal() for state in column.states)
-        return whole and bool(np.mean(column.codes == len(column.states) - 1) < _RARE_HIGHEST)
+    """If the `measured` table is one of counts, with the low ones as numbers too."""
 
     def as_number(column: Column) -> Column:
-        if isinstance(column, Continuous) or column.name not in measured or not is_count(column):
+        if isinstance(column, Continuous) or column.name not in measured or not _is_count(column):
             return column
         return Continuous(column.name, as_numbers(column))
 
-    wide = sum(isinstance(column, Continuous) and is_count(column) for column in measured.columns)
-    if 2 * wide < len(measured.columns):
+    if not _holds_counts(measured):
         return table
     return replace(table, columns=tuple(map(as_number, table.columns)))
 
@@ -158,6 +162,8 @@ def _suited(run: Learning, kind: str) -> tuple[str | None, tuple[str, ...]]:
     """By the columns as they were measured: the shapes of residuals would only mislead."""
     if any(isinstance(column, TiedResiduals) for column in run.given_factors.columns):
         return "copula", ()
+    if run.contexts and _holds_counts(run.rows):  # their uneven noise would pass for curves
+        return "copula", (f"the columns are counts, so the {kind} copula was used",)
     columns = run.rows.columns + tuple(own.column for own in run.contexts)
     return suits_curves(replace(run.rows, columns=columns), kind)
 

@@ -15,6 +15,7 @@ from docause.tables.table import MISSING, Categorical, Column, Table
 MAX_COLUMNS = 5000
 MIN_IDENTIFIER_ROWS = 12
 """With fewer rows, a value of its own in each is no sign of an identifier."""
+_FEWEST_REPEATS = 30
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|index|key|serial|timestamp))|.*[a-z](?:Id|ID)"
@@ -60,7 +61,7 @@ def screen(table: Table, known: Knowledge, gone: Mapping[str, str] | None = None
 
 
 def unusable_columns(table: Table, wanted: Mapping[str, bool]) -> dict[str, str]:
-    """Each empty, constant or identifying column, and which of these it is.
+    """Each empty, constant, identifying or labelling column, and which of these it is.
 
     A column among `wanted` is never taken for an identifier, and if it maps to True, it also stays
     when it is constant.
@@ -74,6 +75,8 @@ def unusable_columns(table: Table, wanted: Mapping[str, bool]) -> dict[str, str]
                 found[column.name] = "constant"
         elif column.name not in wanted and _is_identifier(column, table):
             found[column.name] = "a row identifier"
+        elif column.name not in wanted and _labels_experiments(column, table):
+            found[column.name] = "a label of the experiments"
     return found
 
 
@@ -121,6 +124,20 @@ def _is_identifier(column: Column, table: Table) -> bool:
         )
         for parts in (whole, _by_regime(column.values, column, table))
     )
+
+
+def _labels_experiments(column: Column, table: Table) -> bool:
+    """Whether each state, as a guide's name does, tells which of three or more targets its row
+    had. No response to them is so exact."""
+    if len({(own.cut, own.shifted) for own in table.regimes}) < 3:
+        return False
+    if not isinstance(column, Categorical) or len(table) < len(column.states) + _FEWEST_REPEATS:
+        return False
+    if len(column.states) < len(table.regimes):
+        return False
+    parts = [np.unique(part) for part in _by_regime(column.codes, column, table)]
+    shared = sum(map(len, parts)) > len(np.unique(np.concatenate(parts)))
+    return len(parts) == len(table.regimes) and not shared
 
 
 def _by_regime(

@@ -164,7 +164,7 @@ class _EquationSearch:
     def _linear_among(self, values: Floats, columns: Sets, logged: bool) -> Iterator[Members]:
         values = standardised(values[:, : len(values) + 4 * SPARE_ROWS])
         left = left_of(products := products_of(values)) + (products.diagonal() < 0.5)
-        caps = 2 * COARSEST, 2 * COARSEST_SHARP
+        caps = _FLOOR, 2 * COARSEST, 2 * COARSEST_SHARP
         if left.min() > caps[-1]:
             return
         bar = _FLOOR + (30 if logged else 5) * self._coarseness[columns].max()
