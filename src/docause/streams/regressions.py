@@ -38,7 +38,7 @@ _EXACT_ENOUGH = 0.5
 """The nats by which a score may be in doubt without a further step."""
 
 
-class _Family(NamedTuple):
+class _FamilyKey(NamedTuple):
     """A child and its parents, in the rows in which none of `without_cut` was set."""
 
     child: int
@@ -62,10 +62,10 @@ class Regressions:
         cuts = [{*regime.cut} for regime in schema.regimes]
         self._cuts = [node_set(v for v, n in enumerate(self.names) if n in own) for own in cuts]
         self._ever_cut = node_set(v for own in self._cuts for v in members(own))
-        self._known: dict[_Family, Fitted] = {}
+        self._known: dict[_FamilyKey, Fitted] = {}
         self._grams = defaultdict[NodeSet, list[tuple[dict[Term, int], Floats]]](list)
         """By the rows' `without_cut`. Each starts with the plain terms, and gives terms' places."""
-        self.wanted: dict[_Family, None] = {}
+        self.wanted: dict[_FamilyKey, None] = {}
 
     def rows(self, without_cut: NodeSet) -> int:
         """The number of rows in which none of these variables was set."""
@@ -116,13 +116,13 @@ class Regressions:
                     del models[family]
             grams = []
 
-    def _family(self, child: int, parents: NodeSet, without_cut: NodeSet) -> _Family:
-        return _Family(child, parents, (without_cut | 1 << child) & self._ever_cut)
+    def _family(self, child: int, parents: NodeSet, without_cut: NodeSet) -> _FamilyKey:
+        return _FamilyKey(child, parents, (without_cut | 1 << child) & self._ever_cut)
 
     def _regimes(self, without_cut: NodeSet) -> NDArray[np.bool_]:
         return np.array([not cut & without_cut for cut in self._cuts])
 
-    def _grams_for(self, families: Sequence[_Family]) -> Iterator[tuple[NodeSet, Gram]]:
+    def _grams_for(self, families: Sequence[_FamilyKey]) -> Iterator[tuple[NodeSet, Gram]]:
         """Those that hold the families' terms. The plain terms' products are summed only once."""
         shares: dict[NodeSet, list[dict[Term, None]]] = defaultdict(lambda: [{}])
         for child, parents, without_cut in families:
@@ -141,7 +141,7 @@ class Regressions:
             sums = np.block([[kept[0][1][:first, :first], sums[:, :first].T], [sums]])
         kept.append(({term: place for place, term in enumerate(gram.terms)}, sums))
 
-    def _solved(self, family: _Family, gram: Floats, places: list[int]) -> Fitted:
+    def _solved(self, family: _FamilyKey, gram: Floats, places: list[int]) -> Fitted:
         """A number's family by least squares."""
         rows, line, lines = gram[0, 0], self.lines.of[family.child][0], len(self.lines.plain)
         inverse = np.linalg.inv(gram[np.ix_(places, places)] + _RIDGE * np.eye(len(places)))
@@ -164,12 +164,12 @@ class Regressions:
         kept = slice(None) if regimes.all() else regimes[codes]
         return self._values[:, kept], times[codes[kept]]
 
-    def _started(self, family: _Family) -> Odds:
+    def _started(self, family: _FamilyKey) -> Odds:
         outputs, regimes = self.lines.of[family.child], self._regimes(family.without_cut)
         terms, (lines, _) = self.lines.terms(*family[:2]), self._sampled(regimes)
         return Odds(outputs, terms, regimes, fitted_odds(design(lines, terms), lines[outputs]))
 
-    def _stepped(self, family: _Family, model: Odds, *sums: Floats) -> bool:
+    def _stepped(self, family: _FamilyKey, model: Odds, *sums: Floats) -> bool:
         """Take Newton's step and note the score. False if the step was too long to be exact.
 
         The sample shows by how much the likelihood departs from its quadratic along the step, and
@@ -209,7 +209,7 @@ class Regressions:
         lines = np.ascontiguousarray(self._values[:, :: len(self._sample) // 10_000 + 1])
         return lines, lines @ lines.T
 
-    def _price(self, family: _Family, weights: Floats, covariance: Numbers) -> float:
+    def _price(self, family: _FamilyKey, weights: Floats, covariance: Numbers) -> float:
         """BIC's for the terms; for an optional group, at most what dropping it costs (Wald)."""
         price, places = math.log(self.rows(family.without_cut)) / 2, np.arange(weights.size)
         ends = list(accumulate(map(len, self.lines.groups(*family[:2]))))
@@ -230,7 +230,7 @@ class Regressions:
             found.append(np.vdot(np.linalg.solve(steady, scores[:, own].T), weighed[:, own].T))
         return np.array(found)
 
-    def _fitted(self, family: _Family, score: float, statistics: Floats) -> Fitted:
+    def _fitted(self, family: _FamilyKey, score: float, statistics: Floats) -> Fitted:
         sizes = np.array([len(own) for own in self.lines.of])
         prices = sizes * sizes[family.child] * math.log(self.rows(family.without_cut))
         return Fitted(round(score * 256) / 256, np.round((statistics - prices) / 2, 2))
