@@ -18,7 +18,7 @@ _CONTROL = re.compile(
     r"(?i)control|ctrl|no[nt]?.?target|scrambl|un(treated|perturbed)|observ|wild|mock|safe|neg"
     r"|^(nt|ntc|wt|none)(?![a-z])"
 )
-_GUIDE_PREFIX = re.compile(r"^(sg|sh|si)(RNA)?[-_]?")
+_GUIDE_PREFIX = re.compile(r"^(sg|sh|si)(RNA)?([-_]|(?=[A-Z]))")
 _GUIDE_SUFFIX = re.compile(r"[-_.|:]((sg|g|sh|si)(RNA)?|guide)?[-_]?\d+$|[-_.|:][ACGT]{18,}$")
 
 
@@ -130,7 +130,7 @@ def _guided(text: Labelled, control: str | None, variables: Collection[str]) -> 
         bare = _GUIDE_SUFFIX.sub("", label)
         readings = [label, bare, _GUIDE_PREFIX.sub("", label), _GUIDE_PREFIX.sub("", bare)]
         known = (own for own in readings if own == control or matching(own, variables))
-        return next(known, bare)
+        return next(known, readings[-1])
 
     def genes(label: str) -> list[str]:
         parts = [label] if gene(label) in (control, *variables) else re.split("[;+]", label)
