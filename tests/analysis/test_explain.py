@@ -340,3 +340,18 @@ def test_the_command_the_plot_the_frame_and_the_page(tmp_path, capsys, monkeypat
     assert "The likeliest root cause is &lt;M&gt;" in page
     frame = change("a.graph", data="rows.csv").to_polars()
     assert frame.columns == ["variable", "share", "interval_low", "interval_high", "caveats"]
+
+
+def test_shares_survive_a_curve_in_a_long_memory():
+    """The queue's own slope is steeper than 1 in much of its range."""
+    random = np.random.default_rng(0)
+    load, own = random.normal(size=(2, 3000))
+    queue = np.zeros(3000)
+    for t in range(1, 3000):
+        queue[t] = (
+            0.6 * queue[t - 1] + 0.4 * np.tanh(5 * queue[t - 1]) + 0.3 * load[t] + 0.4 * own[t]
+        )
+    rows = {"step": range(3000), "load": load, "queue": queue}
+    found = docause.explain('"queue:1" -> queue; load -> queue', "queue", data=rows)
+    low, high = found.intervals["load"]
+    assert low < 0.09 / 0.25 < high < low + 0.6

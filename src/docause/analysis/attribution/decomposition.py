@@ -57,7 +57,11 @@ class _Links(NamedTuple):
 class RowDecomposition:
     """Rows with their lags as columns, and with `PERIOD` if a change is to be explained."""
 
-    def __init__(self, table: Table, lags: Collection[str], seed: int) -> None:
+    def __init__(
+        self, table: Table, lags: Collection[str], timed: Collection[str | None], seed: int
+    ) -> None:
+        """Time or the unit fixes the `timed` columns, so their values are no matter of chance."""
+        self._timed = timed
         self._related = (order := in_sequence(table)) is not None
         self._table = table = table if order is None else table.take(order)
         self._lags = {name: split_lag(name) for name in lags}
@@ -105,13 +109,15 @@ class RowDecomposition:
             return self._weights(system, tilted, np.outer(rows, read), most), fresh
 
         def again(these: Sequence[Mechanism]) -> Floats:
-            return np.asarray(np.einsum("ij,ij->j", *weighed(these)) @ owned)
+            found = np.einsum("ij,ij->j", *weighed(these)) @ owned
+            return np.asarray(found if self._change else _as_shares(found))
 
         weights, fresh = weighed(mechanisms)
         parts = (weights * fresh) @ owned
         values = parts.sum(axis=0)
         drawn = [again([self._drawn(own, at) for own in mechanisms]) for at in range(redraws)]
-        fitting = np.var(drawn, axis=0, ddof=1) + (again(rivals) - values) ** 2
+        shares = values if self._change else _as_shares(values)
+        fitting = np.var(drawn, axis=0, ddof=1) + (again(rivals) - shares) ** 2
         if self._change:
             far = np.array([self._extrapolates(own) for own in mechanisms]).T[:, system.owners]
             strays, chance = weights * fresh * far, self._chance(weights, fresh)
@@ -119,13 +125,13 @@ class RowDecomposition:
             evidence = values**2 / (chance @ owned + 1e-300)
             evidence += self._spread_tests(fresh * ~far) @ owned
             curved, doubt = self._curvature(system, secants - slopes, weights, strays, evidence)
+            chance *= owned @ [name not in self._timed for name in names]
             chance += self._restart(system, weights) + (strays.sum(axis=0) / 2) ** 2
             errors = np.sqrt(chance @ owned + fitting + doubt)
             return np.array([values + curved, errors, 0 * values, 0 * values])
         influence = parts - np.outer(rows * target, values)
         batches = [own.sum(axis=0) for own in np.array_split(influence, _BATCHES)]
         chance = _BATCHES * np.var(batches, axis=0, ddof=1)
-        shares = values.clip(0) / values.clip(0).sum()
         # As in a squared correlation, the same chance moves a slope and the covariance.
         errors = np.sqrt(chance + fitting * np.maximum(3 - 4 * shares, 1) + (shares - values) ** 2)
         pushes = weighed(mechanisms, self._means[0])[0] * fresh**2 @ owned
@@ -293,6 +299,11 @@ class RowDecomposition:
                 slopes[name], before = slopes.get(name, 0) + slope / 2, after
         found = np.hstack([np.zeros((count, 0)), *slopes.values()])
         return np.asarray(found * self._caused(own)[rows])
+
+
+def _as_shares(covariances: Floats) -> Floats:
+    """Innovations that go together by chance can take one below 0."""
+    return np.asarray(covariances.clip(0) / (covariances.clip(0).sum() + 1e-300))
 
 
 def _expected(own: Mechanism, values: Values, rows: int) -> Floats:

@@ -4,6 +4,7 @@ A curve that the rows can't prove is left out of a mechanism, and so out of its 
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,9 +55,9 @@ class _Bent(NumericMechanism):
         return {**values, self.variable: values[self.variable] - self._bend(values)}
 
 
-def with_missed_curve(own: Mechanism, family: Table) -> Mechanism:
-    """With a linear spline in each continuous parent, as far as the rows allow."""
-    names = [name for name in own.parents if isinstance(family[name], Continuous)]
+def with_missed_curve(own: Mechanism, family: Table, but: Collection[str]) -> Mechanism:
+    """With a linear spline in each continuous parent `but` these, as far as the rows allow."""
+    names = [n for n in own.parents if isinstance(family[n], Continuous) and n not in but]
     if not names or not isinstance(own, NumericMechanism):
         return own
     values = values_of(family.columns)

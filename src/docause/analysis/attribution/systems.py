@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.analysis.attribution.decomposition import RowDecomposition
+from docause.analysis.attribution.feedback import fit_around_loops, on_loops
 from docause.analysis.attribution.lack_of_fit import with_missed_curve
 from docause.analysis.attribution.outcomes import ScoredOutcome, numbers_of
 from docause.analysis.attribution.periods import PERIOD
@@ -22,6 +23,7 @@ from docause.base.names import in_order, lagged, split_lag
 from docause.base.threads import tracked
 from docause.discovery.confidence.posterior import drawn_dags
 from docause.discovery.result import Discovery
+from docause.discovery.temporal.absorbing import is_curve_in_time
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import draw
 from docause.graphs.nodesets import Relation, members, node_set, reach, reverse
@@ -95,23 +97,28 @@ def likely_systems(
     filled = _filled(whole, Graph.from_parents(graph.nodes, dags[0]), seed)
     period = values_of(whole.columns).get(PERIOD, np.zeros(len(whole), np.int16))
     short = PERIOD in whole and np.bincount(period[rows], minlength=2).min() < _ROWS_OF_A_PERIOD
-    decomposition = RowDecomposition(filled, past, seed) if past or short else None
+    timed = {table.time, table.unit, *(own.name for own in found.factors if is_curve_in_time(own))}
+    decomposition = RowDecomposition(filled, past, timed, seed) if past or short else None
     kept = in_order(needed) if short else whole.names
 
     @cache
-    def fitted(name: str, parents: tuple[str, ...]) -> tuple[Mechanism, Mechanism]:
+    def fitted(
+        name: str, parents: tuple[str, ...], loop: tuple[str, ...]
+    ) -> tuple[Mechanism, Mechanism]:
         """A parent that never varied in the longer period shows its effect only in both."""
         longer = rows & (period == np.bincount(period[rows]).argmax())
         varied = (np.ptp(own[longer]) for own in values_of(filled[n] for n in parents).values())
         used = longer if short and all(varied) else rows
         family = [n for n in kept if n in (name, *parents, PERIOD)]
         return _fitted(
-            whole.select(family).take(used), filled.select(family).take(used), name, parents
+            whole.select(family).take(used), filled.select(family).take(used), name, parents, loop
         )
 
     systems = []
     for families in tracked(counted):
-        mechanisms, rivals = zip(*(fitted(*own) for own in families), strict=True)
+        loops = on_loops(dict(families)) if past else {}
+        fits = (fitted(name, parents, loops.get(name, ())) for name, parents in families)
+        mechanisms, rivals = zip(*fits, strict=True)
         system = System(mechanisms, outcome, rivals, decomposition)
         systems.append((system, counted[families] / len(dags)))
     return systems
@@ -238,7 +245,7 @@ def _filled(table: Table, dag: Graph, seed: int) -> Table:
 
 
 def _fitted(
-    whole: Table, filled: Table, name: str, causes: tuple[str, ...]
+    whole: Table, filled: Table, name: str, causes: tuple[str, ...], loop: tuple[str, ...]
 ) -> tuple[Mechanism, Mechanism]:
     """With the sampling error of as many independent, whole rows as these are worth; and a rival.
 
@@ -248,10 +255,10 @@ def _fitted(
     if rows.sum() < FEWEST_ROWS:
         rows, causes = np.ones(len(whole), bool), ()
     family = filled.select([name, *causes, *[PERIOD] * (PERIOD in whole)]).take(rows)
-    own = _mechanism(family)
+    own = _mechanism(family, loop)
     lacking = np.any([whole[one].missing[rows] for one in family.names], axis=0).mean()
     share = max(1 - lacking, FEWEST_ROWS / len(family)) / _design_effect(own, family)
-    return _resting_on(own, share), with_missed_curve(own, family)
+    return _resting_on(own, share), with_missed_curve(own, family, but=loop)
 
 
 def _resting_on(own: Mechanism, share: float) -> Mechanism:
@@ -268,7 +275,7 @@ def _resting_on(own: Mechanism, share: float) -> Mechanism:
     return replace(own, counts=counts, scatter=own.scatter * share)
 
 
-def _mechanism(family: Table) -> Mechanism:
+def _mechanism(family: Table, loop: tuple[str, ...]) -> Mechanism:
     """A table or a line for each combination of states, if the rows suffice; else a regression."""
     child, *parents = family.columns
     parents = [one for one in parents if np.ptp(values_of([one])[one.name])]
@@ -284,6 +291,8 @@ def _mechanism(family: Table) -> Mechanism:
         cells = flat_index([one.codes for one in (*coded, child)], shape)
         counts = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
         return ConditionalTable.estimated(child.name, child.states, names, counts, prior=0.01)
+    if loop and len(parents) * 2 < len(family):
+        return fit_around_loops(child, parents, loop)
     star = Graph([(one, "->", child.name) for one in names], nodes=[child.name, *names])
     rows = Table.of(family.columns)
     lines = fit_linear_gaussian(star, rows, child.name) if enough else None
