@@ -83,13 +83,19 @@ def test_the_reference_lists_the_options_that_the_commands_have(capsys, monkeypa
 
 
 @pytest.mark.parametrize(
-    "verb", ["learn", "ask", "plan", "explain", "write_report", "check", "fit", "read_table"]
+    "verb", ["learn", "ask", "plan", "explain", "write_report", "check", "fit"]
 )
-def test_help_lists_the_keywords_of_each_verb(verb):
+def test_help_lists_every_option_of_each_verb(verb):
     function = getattr(docause, verb)
-    keywords = TableKeywords if verb in ("check", "fit", "read_table") else Keywords
+    keywords = TableKeywords if verb in ("check", "fit") else Keywords
     listed = re.findall(r"^    (\w+): ", inspect.getdoc(function), re.MULTILINE)
-    assert set(listed) == set(keywords.__annotations__) - {"progress"}
+    *own, _ = inspect.signature(function).parameters
+    assert sorted(listed) == sorted([*own, *keywords.__annotations__])
+
+
+def test_help_lists_the_options_for_reading_a_table():
+    listed = re.findall(r"^    (\w+): ", inspect.getdoc(docause.read_table), re.MULTILINE)
+    assert set(listed) >= set(TableKeywords.__annotations__)
 
 
 UNITS = {"": 1, "million": 10**6, "Mi": 1 << 20, "MiB": 1 << 20, "GB": 10**9, "GiB": 1 << 30}

@@ -46,13 +46,21 @@ def ask(
 ) -> Answer:
     """The answer to a query such as `P(Y=1 | do(X=1))`, or bounds and what would settle it.
 
-    `data` holds rows to go with a graph; a graph alone gives the formula. `each` is a table, and
-    gives one row of the answer for each of its rows, as if that row's cells stood after `among`:
-    conditional effects for covariates, and counterfactuals for whole rows. `costs` rank the
-    experiments in `settled_by`. `confidence` is the intervals' level, and `row_weights` names a
-    column of survey weights. `estimator` names the method, and `regressor` and `classifier` take
-    scikit-learn estimators for its models. In a series the causes are held from now on, and the
-    outcome is read `horizon` steps later.
+    Args:
+        source: A table to learn from first, a learned result, a graph, a network, a study or sites.
+        query: Such as `E(Y | do(X=1)) - E(Y | do(X=0))`, or `max E(Y | do(A, B))` for a best
+            setting.
+        data: Rows to go with a graph. A graph alone gives the formula.
+        each: A table. Each row gets its own answer, as if its cells stood after `among`:
+            conditional effects for covariates, and counterfactuals for whole rows.
+        costs: Prices that rank the experiments in `settled_by`: a file or a mapping.
+        confidence: The level of the intervals.
+        row_weights: A column of survey weights.
+        estimator: The one estimator to use, such as `aipw`, `ipw`, `regression` or `plug-in`.
+        regressor: A scikit-learn estimator for the outcome's regression.
+        classifier: A scikit-learn estimator for the propensity score.
+        horizon: In a series, the causes are held from now on, and the outcome is read so many
+            steps later.
     """
     options, parsed = Options.of(keywords), parse_question(query)
     settings = AskSettings(confidence, row_weights, estimator, regressor, classifier)

@@ -29,8 +29,12 @@ def check(
 ) -> GraphCheck:
     """Test the independences that a graph, a class, a network or a learned result implies.
 
-    `level` is the chance of refuting a true graph, over all tests. A dependence whose size is below
-    `tolerance` is no violation.
+    Args:
+        graph: A graph as text or a file, a network, or a learned result.
+        data: The rows to test it on; by default a learned result's own.
+        level: The chance of refuting a true graph, over all tests.
+        tolerance: A dependence below this size, measured like a correlation, is no violation.
+        progress: Is called with a stage's name, the steps done, and the steps in all.
     """
     from docause.analysis.checking import check_graph
 
@@ -53,6 +57,12 @@ def check(
 
 
 def compare(graph: Source, other: Source, query: str | None = None) -> GraphComparison:
-    """The edges on which two graphs differ and, given a query, whether its estimand changes."""
+    """The edges on which two graphs differ and, given a query, whether its estimand changes.
+
+    Args:
+        graph: A graph as text or a file, a network, or a learned result.
+        other: The one to compare it with.
+        query: Such as `P(Y | do(X))`.
+    """
     parsed = None if query is None else parse_query(query).plain("check can't take")
     return compare_graphs(open_graph(graph), open_graph(other), parsed)

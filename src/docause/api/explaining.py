@@ -40,7 +40,14 @@ def explain(
     is that row's distance from the mean. With `condition`, the column of each row's period or
     group, it is the change in the mean from `baseline` to `against`, by default all other rows.
     With a condition and no outcome, the mechanisms that changed are ranked, root cause first.
-    `data` holds rows to go with a graph.
+
+    Args:
+        source: A table to learn from first, a learned result, a graph, a network or a study.
+        outcome: The variable, or its state, to explain.
+        data: Rows to go with a graph.
+        row: The row whose outcome is unusual.
+        against: The period or group to compare with the baseline.
+        confidence: The level of the intervals.
     """
     options = asked = Options.of(keywords)
     condition, baseline = options.reading.condition, options.settings.baseline

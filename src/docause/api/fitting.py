@@ -29,10 +29,16 @@ def fit(
 ) -> Network | ClassNetwork | ConfoundedNetwork:
     """A network with the graph's structure and parameters estimated from the rows.
 
-    With no `prior` these are the maximum-likelihood ones; otherwise that many imagined rows are
-    spread evenly over each table (a Dirichlet prior). A continuous variable gets the curve and the
-    noise that its rows show, unless all are to be `linear` with normal noise. A graph with
-    undirected edges gives a `ClassNetwork`, which sets only the variables whose parents are known.
+    A graph with undirected edges gives a `ClassNetwork`, which sets only the variables whose
+    parents are known.
+
+    Args:
+        dag: A graph as text or a file, or a learned result.
+        data: The rows.
+        prior: So many imagined rows are spread evenly over each table (a Dirichlet prior). With 0
+            the estimates are those of maximum likelihood.
+        linear: Give every continuous variable a linear regression with normal noise, and not the
+            curve and the noise that its rows show.
     """
     graph, model = open_graph(dag), open_source(dag, TableOptions()).model
     assert model is not None

@@ -21,6 +21,10 @@ def learn(source: Source, **keywords: Unpack[Keywords]) -> Discovery:
     """The class of graphs that a table supports, with a confidence and a reason for each edge.
 
     Given a network or a fully known graph, it returns what observation alone could show of it.
+
+    Args:
+        source: A table (a file, a frame or a mapping of columns), a list of tables whose rows
+            belong together, a folder of Parquet parts, a study or sites.
     """
     options = Options.of(keywords)
     opened = open_source(source, options.reading)

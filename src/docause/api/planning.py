@@ -45,13 +45,25 @@ def plan(
 
     A source with rows is planned for over the posterior of graphs. A graph alone, a
     named `criterion`, or a plan fixed in advance (`batch`, `max_targets`, `soft`) takes the graph
-    as right, unless a `budget` or a `count` limits the batch. The `question` is a query, an outcome
-    whose drivers are wanted, or a best setting such as `max E(Y | do(A, B))`; `precision` is the
-    width that its interval should reach.
+    as right, unless a `budget` or a `count` limits the batch.
 
-    `costs` is a file or a mapping of prices and ranges, and `run_cost` the price of one run.
-    `weights` says how much the costs of setting and of measuring count. `rows` fixes the size of
-    every experiment, and `chance` is the least chance of a change that is worth one.
+    Args:
+        source: A table, a learned result, a graph, a study or sites.
+        costs: The prices of setting and of measuring each variable, and its range: a file
+            or a mapping.
+        run_cost: The price of one run, however many variables it sets.
+        question: A query, an outcome whose drivers are wanted, or a best setting such as
+            `max E(Y | do(A, B))`. Without one, the whole graph is to be settled.
+        criterion: information (the default with rows), optimal (the default for a graph), expected,
+            maximin, maximax, entropy or random.
+        budget: Gives the best set of experiments for this much.
+        batch: Fix the whole plan in advance.
+        count: The most experiments in a batch.
+        max_targets: Fix the plan in advance, with up to this many targets in one experiment.
+        weights: How much the costs of setting and of measuring count.
+        rows: The size of every experiment.
+        chance: The least chance of changing the graph or the answer that is worth an experiment.
+        precision: The width that the question's interval should reach.
     """
     options = Options.of(keywords)
     request = Request(

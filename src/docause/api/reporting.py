@@ -43,9 +43,17 @@ def write_report(
 ) -> None:
     """Write one HTML file with the graph, the answers to `queries`, and the next experiments.
 
-    `question`, by default a study's own, is answered too and is what the experiments are for.
-    `explain` names outcomes whose drivers to show or, with a `condition`, whose change. With a
-    condition and a `baseline`, the mechanisms that changed are shown too.
+    Args:
+        source: A table, a learned result, a graph, a network or a study.
+        path: The page to write, whose name ends in `.html`.
+        queries: One or several queries to answer.
+        question: A query that is answered too, and that the experiments are for; by default a
+            study's own.
+        explain: Outcomes whose drivers to show or, with a `condition`, whose change. With a
+            condition and a `baseline`, the mechanisms that changed are shown too.
+        data: Rows to go with a graph.
+        costs: The prices of setting and of measuring each variable: a file or a mapping.
+        title: The page's heading; by default the source's file name.
     """
     if extension(path) not in (".html", ".htm"):
         raise InputError(f"{path}: a report's name ends in .html")

@@ -63,6 +63,19 @@ def run_campaign(
 
     The source is a table, with the keywords of `learn`, or a study. A study gives the costs, the
     question and the budget that aren't stated, and records each step, so a later call resumes.
+
+    Args:
+        source: The first rows, or a study.
+        lab: What runs an experiment and returns its rows, such as a `SimulatedLab`.
+        costs: The prices of setting and of measuring each variable: a file or a mapping.
+        run_cost: The price of one run.
+        question: What the experiments are for, as in `plan`.
+        budget: The most to spend in all.
+        rows: The size of every experiment.
+        chance: The least chance of changing the graph or the answer that is worth an experiment.
+        precision: The width that the question's interval should reach.
+        most_experiments: Stop after so many.
+        on_step: Is called with each step once it is done.
     """
     check_count("most_experiments", most_experiments)
     store, costs, question, budget = _opened(source, keywords, costs, question, budget)

@@ -47,18 +47,23 @@ class Settings:
     """How to learn. None leaves the choice to the method and the table's column types.
 
     Attributes:
-        method: order (the default), pc, ges, hill-climbing, tabu, k2, exact, uncado, fci or rfci.
+        method: The learner. With a score: order (the default, a search over orderings), ges,
+            hill-climbing, tabu, k2 or exact. With independence tests: pc, uncado, fci or rfci.
         hidden_causes: Don't assume that every common cause is measured. fci and rfci never do.
         knowledge: Required edges, forbidden edges and order: a value, a file, or the text of one.
-        score: adaptive, bdeu, k2, bic, mdl, qnml, gaussian, mixed, logistic, copula or nonlinear.
+        score: The score, by default one that suits the columns. For categories: adaptive, bdeu,
+            k2, bic, mdl or qnml. For numbers: gaussian. For both: mixed, logistic, copula or
+            nonlinear.
         sample_size: BDeu's equivalent sample size.
-        edge_penalty: The prior's cost for each edge, in nats.
-        effort: From 0, one quick pass of the order search, to 5.
+        edge_penalty: The prior's cost for each edge, as a log-likelihood; by default the log of
+            the number of variables.
+        effort: How long the order search runs, from 0 (one quick pass) to 5; 2 by default.
         max_parents: The most causes of one variable, for k2 and exact.
-        test: g2, chi2, fisher, mixed, copula, nonlinear or kernel.
-        level: A p-value below this means dependence.
+        test: The independence test, by default one that suits the columns: g2, chi2, fisher,
+            mixed, copula, nonlinear or kernel.
+        level: The tests' significance level; 0.01 by default.
         colliders: How tests that disagree about a collider are settled.
-        depth: The most variables that a test may be given.
+        depth: The most variables that a test may condition on.
         tolerance: For UnCaDo and hidden causes: an effect, sized like a correlation, taken as none.
         factors: The most hidden factors to look for: 10 by default, and 0 for none.
         lags: In a series, how many steps back a cause may lie; chosen from the rows by default.

@@ -32,7 +32,8 @@ def to_adjacency(
 ) -> NDArray[np.int_]:
     """A graph's matrix, in the order of `names` or else of its `nodes`.
 
-    By default `matrix[a, b]` is 1 for `a -> b`, and both entries are 1 for `a -- b`.
+    By default `matrix[a, b]` is 1 for `a -> b`, and both entries are 1 for `a -- b`. The other
+    conventions are those of `from_adjacency`.
     """
     graph, entries = graph_of(model_from(thing)), _entries(convention)
     order = list(graph.nodes) if names is None else as_names(names)
@@ -60,6 +61,12 @@ def from_adjacency(
     """The graph of a square array or frame. By default, `matrix[a, b]` other than 0 is `a -> b`.
 
     A frame's columns are the names; else they are numbered from 0.
+
+    Args:
+        matrix: An array, a sparse matrix or a frame.
+        names: The variables, in the order of the rows and columns.
+        convention: `from-to`, `to-from` (LiNGAM, pcalg's CPDAGs), `pcalg-pag` or `causal-learn`.
+        kind: How to read the marks, such as `mag`. With `<->` or circles the default is `pag`.
     """
     marks = {ends: mark for mark, ends in _entries(convention).items()}
     values, labels = _square(matrix)

@@ -45,7 +45,10 @@ EXTENSIONS = {ending: name for name, form in _FORMATS.items() for ending in form
 
 
 def load(path: FilePath, *, format: str | None = None) -> Model:
-    """The graph, learned result or network in a file, or the graph in pasted text."""
+    """The graph, learned result or network in a file, or the graph in pasted text.
+
+    The extension picks the format, unless `format` names one, such as `bif` or `dagitty`.
+    """
     if isinstance(path, str) and extension(path) not in EXTENSIONS and pasted.is_graph_text(path):
         return pasted.read(path)
     content = None
