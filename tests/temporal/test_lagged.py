@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import docause
 from docause import InputError
@@ -332,3 +333,15 @@ def test_lags_of_series_measured_with_noise_give_no_sure_arrow_backwards(seed):
 
     assert sure(clean) == {"ab", "cd"}
     assert sure(noisy) <= {"ab", "cd"}
+
+
+@pytest.mark.parametrize("hidden", [True, False])
+def test_an_unlogged_load_is_not_taken_for_an_effect(hidden):
+    random = np.random.default_rng(0)
+    load, other = lfilter([1], [1, -0.7], random.normal(size=(2, 2000)))
+    disk = 1.5 * load + random.normal(size=2000) * hidden
+    cpu = (load if hidden else disk) + other + random.normal(size=2000)
+    rows = {"step": range(2000), "disk": disk, "cpu": cpu, "other": other}
+    query = "E(cpu | do(disk=1)) - E(cpu | do(disk=0))"
+    answer = docause.ask(rows, query, hidden_causes=True)
+    assert answer.value is None if hidden else answer.interval[0] < 1 < answer.interval[1]

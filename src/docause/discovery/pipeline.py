@@ -15,6 +15,7 @@ from docause.discovery.preparing.screening import check_size
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.discovery.temporal import stages as temporal
+from docause.discovery.temporal.lasting_confounders import open_lasting_confounders
 from docause.tables.table import Table
 
 Step = Callable[[Learning], bool | None]
@@ -87,6 +88,7 @@ FOR_DEPENDENT_ROWS = (
     *STAGES[: len(GRAPH)],
     Stage(temporal.retest_edges, back_to=stages.prepare_score),
     Stage(temporal.count_lags),
+    Stage(open_lasting_confounders),
     *STAGES[len(GRAPH) :],
     Stage(temporal.restore_rows),
 )
