@@ -381,3 +381,13 @@ def test_a_few_clusters_count_under_any_name_but_bins_of_the_cause_do_not():
     assert covered >= 17
     bins = pd.qcut(x, 10, labels=False)
     assert not ask("x -> y", query, data={"decile": bins, "x": x, "y": rows["y"]}).notes
+
+
+def test_a_row_for_each_reading_gives_a_column_for_each_metric():
+    wide = autoregressions(np.random.default_rng(0), 200)
+    wide = wide.assign(host=np.repeat(["p", "q"], 100), step=np.arange(200) % 100)
+    table = read_table(wide.melt(["step", "host"], var_name="metric").drop(index=7))
+    assert (table.time, table.unit) == ("step", "host")
+    wide.iloc[7, 0] = np.nan
+    for name in wide.columns[:-2]:
+        np.testing.assert_array_equal(table[name].values, wide[name])

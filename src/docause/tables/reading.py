@@ -17,6 +17,7 @@ from docause.tables.columns import TOO_MANY_STATES, ColumnReader
 from docause.tables.combining import concat
 from docause.tables.counters import with_increases
 from docause.tables.frames import array_columns, is_records
+from docause.tables.long_form import widened
 from docause.tables.missing_marks import ALWAYS_MISSING
 from docause.tables.options import TableKeywords, TableOptions
 from docause.tables.raw import Cells, Labelled, Numerals, as_text
@@ -54,6 +55,8 @@ def read_structured(source: Any, options: TableOptions, known: Collection[str] =
     notes = [f"set aside {name}, whose rows were given before" for name in twice]
     whole = replace(whole, notes=(*whole.notes, *notes))
     files = np.repeat(kept, [len(tables[place]) for place in kept])
+    if not options.independent_rows and len(whole := widened(whole)) < len(files):
+        files = np.zeros(len(whole), np.intp)
     wide = _wide_text(whole, [parts[place] for place in kept])
     table = with_structure(whole, options, wide, files)
     read = [name for part in parts if isinstance(part, Table) for name in part.names]

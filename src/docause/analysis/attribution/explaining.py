@@ -1,6 +1,6 @@
 """From a model and its rows to an `Attribution`: what is asked, what it rests on, and its notes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +25,7 @@ from docause.models.model import Model
 from docause.models.queries.row_tables import typed_rows
 from docause.models.sampling import ancestral
 from docause.stats.regression.least_squares import WeightedLeastSquares
+from docause.tables.dates import date_readings
 from docause.tables.table import Categorical, Column, Continuous, Table
 
 _DRAWS = 200_000
@@ -46,7 +47,8 @@ def of_outcome(
         kinds = {name: model.states.get(name) for name in model.variables}
     else:
         kinds = {c.name: getattr(c, "states", None) for c in table.columns if c.name != PERIOD}
-    cells = None if row is None else _one_row(row, kinds)
+    dated = [] if table is None else [name for name in table.dated if not kinds.get(name)]
+    cells = None if row is None else _one_row(row, kinds, dated)
     outcome = _outcome(text, found, kinds, cells, table)
     if table is None:
         systems = [(System(model.above([outcome.variable]), outcome), 1.0)]
@@ -219,16 +221,22 @@ def _check_seen(column: Any, table: Table, outcome: ScoredOutcome, periods: Peri
             )
 
 
-def _one_row(row: Any, kinds: dict[str, Any]) -> Table:
+def _one_row(row: Any, kinds: dict[str, Any], dated: Collection[str]) -> Table:
     """A mapping, a row of a pandas frame, or a table of one row."""
     if hasattr(row, "items") and all(np.ndim(cell) == 0 for _, cell in row.items()):
-        row = [dict(row.items())]
+        row = [{name: _day(cell) if name in dated else cell for name, cell in row.items()}]
     elif isinstance(row, int | float):
         raise InputError(f"the row is its cells, as in {{'X': 1, 'Y': 2}}, and not {row!r}")
     cells = typed_rows(row, kinds, "the row")
     if len(cells) != 1:
         raise InputError(f"{cells.source}: one row is explained at a time, not {len(cells):,}")
     return cells
+
+
+def _day(cell: Any) -> Any:
+    """A date as the table holds it, in days since 1970."""
+    days = date_readings([str(cell)])
+    return float(days["plain"][0]) if "plain" in days else cell
 
 
 def _row_values(

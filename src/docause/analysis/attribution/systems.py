@@ -69,11 +69,14 @@ def likely_systems(
     """Each with its weight. If they are `unrolled`, `X:1` is X's own past and no cause apart.
 
     The `condition` may be a node. Its edges go, since every mechanism may differ by it anyway.
-    So do the learned edges of the clock, which say when a change came and not why.
+    So do the learned edges of the clock, which say when a change came and not why, or what the
+    trend says again.
     """
     graph = found.graph
     dags, clock = _dags(found, seed), {table.time, *table.dated}
-    when = {condition, *clock} if condition and found.support is not None else {condition}
+    curves = [own.name for own in found.factors if is_curve_in_time(own)]
+    told = (condition or curves) and found.support is not None
+    when = {condition, *clock} if told else {condition}
     unrolled &= table.times is not None
     lags = {n: v for n in graph.nodes if unrolled and (v := split_lag(n)[0]) != n and v in table}
     if found.support is not None:
@@ -97,7 +100,7 @@ def likely_systems(
     filled = _filled(whole, Graph.from_parents(graph.nodes, dags[0]), seed)
     period = values_of(whole.columns).get(PERIOD, np.zeros(len(whole), np.int16))
     short = PERIOD in whole and np.bincount(period[rows], minlength=2).min() < _ROWS_OF_A_PERIOD
-    timed = {table.time, table.unit, *(own.name for own in found.factors if is_curve_in_time(own))}
+    timed = {table.time, table.unit, *curves}
     decomposition = RowDecomposition(filled, past, timed, seed) if past or short else None
     kept = in_order(needed) if short else whole.names
 
