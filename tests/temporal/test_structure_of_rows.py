@@ -388,6 +388,6 @@ def test_a_row_for_each_reading_gives_a_column_for_each_metric():
     wide = wide.assign(host=np.repeat(["p", "q"], 100), step=np.arange(200) % 100)
     table = read_table(wide.melt(["step", "host"], var_name="metric").drop(index=7))
     assert (table.time, table.unit) == ("step", "host")
-    wide.iloc[7, 0] = np.nan
+    wide.iloc[7, 0], table = np.nan, table.take(np.lexsort([table.times, table.units]))
     for name in wide.columns[:-2]:
         np.testing.assert_array_equal(table[name].values, wide[name])
