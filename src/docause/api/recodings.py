@@ -40,8 +40,10 @@ def without_duplicates(table: Table, query: Query, knowledge: Knowledge) -> Tabl
 
 
 def with_recodings_joined(found: Discovery, query: Query) -> Discovery:
-    """The result in which a cause's other spellings follow from it, and tie with it no more."""
-    for cause in in_order(mention.variable for term in query.terms for mention in term.do):
+    """The result in which the other spellings of a cause or mediator follow from it, and tie with
+    it no more."""
+    causes = [mention.variable for term in query.terms for mention in term.do]
+    for cause in in_order({*causes, *query.mediators}):
         for one, other in _spellings(found, cause, query):
             if merged := _merged(found, cause, other):
                 pairs = [own for own in found.equivalences if {*own.sets} != {(cause,), (other,)}]

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from docause.base.names import in_order
 from docause.estimation.diagnostics import Comparison
 from docause.estimation.double_selection import is_rescaled, nests, restates
 from docause.estimation.influence import Mean
@@ -170,10 +169,9 @@ def comparison(
 def _adjusted(term: TermRows, covariates: NodeSet, at: Ranging) -> Mean:
     rows, masses = term.weighed_rows(term.estimand.outcomes, covariates, at)
     mean, _ = term.adjusted_mean(term.outcome(at)[rows], covariates, rows, at, masses)
-    optional = term.adjusted.layout.optional if term.adjusted else []
-    if names := in_order({*term.graph.names(covariates), *(one.name for one in optional)}):
+    if names := term.adjusted_for(covariates):
         robust = "doubly robust " * (term.sample.settings.estimator in (None, "aipw"))
-        term.notes.append(f"by {robust}adjustment for {', '.join(names)}")
+        term.notes.append(f"by {robust}adjustment for {names}")
     return mean.spread_over(rows)
 
 

@@ -80,8 +80,11 @@ def fit_outcome(
         else learners.cross_fitted(settings.regressor, values, outcome, masses, layout.clusters)
     )
     left = outcome - model(values) if model else outcome
-    line = WeightedLeastSquares(design(values, layout.arm_terms), left, masses)
-    return OutcomeFit(layout.arm_terms, line, True, None, [], model)
+    # Where no weights correct the model, only a regression of what it leaves can show its error.
+    alone = settings.estimator == "regression" or bool(layout.held)
+    terms = (alone and layout.base) or layout.arm_terms
+    line = WeightedLeastSquares(design(values, terms), left, masses)
+    return OutcomeFit(terms, line, True, None, [], model)
 
 
 def selected_fit(

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from docause.base.arrays import Floats
+from docause.base.names import in_order
 from docause.estimation.adjustment_design import AdjustmentDesign
 from docause.estimation.aipw import Adjustment
 from docause.estimation.answer import Reason, numbers_text
@@ -257,6 +258,11 @@ class TermRows:
     def listed(self, nodes: NodeSet) -> str:
         """The names, for a note."""
         return ", ".join(self.graph.names(nodes))
+
+    def adjusted_for(self, covariates: NodeSet) -> str:
+        """The same with the offered columns that were taken too."""
+        optional = self.adjusted.layout.optional if self.adjusted else []
+        return ", ".join(in_order({*self.graph.names(covariates), *(c.name for c in optional)}))
 
     def value(self, node: int, at: Ranging) -> float | None:
         """The state or the number that the term gives a node, in one row of the answer."""

@@ -56,10 +56,8 @@ def effects_from_rows(
         problem.sources = [source]
         methods = (partial(nested_means.estimator, paths.mediators, held, own) for own in contrasts)
         estimates = [next(by_regression(method, problem), None) for method in methods]
-        names = ", ".join(graph.names(held.covariates | held.confounders))
-        notes = [f"by adjustment for {names}"] * bool(names) + sample.notes
         remarked = [
-            one.remarked(sample.independence, notes).traced(method=_NATURAL, subpopulation=None)
+            one.remarked(sample.independence, sample.notes).traced(method=_NATURAL, subpopulation=None)
             for one in estimates
             if one is not None
         ]

@@ -62,6 +62,8 @@ def _mean(
     else:
         mean = _natural(outer, inner, mediators, covariates, rows, masses, at)
     term.failure = inner.failure
+    if names := inner.adjusted_for(covariates | confounders):
+        term.notes.append(f"by adjustment for {names}")
     return mean.spread_over(rows)
 
 

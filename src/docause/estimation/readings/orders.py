@@ -70,8 +70,9 @@ class OrderReadings:
             for others in (self._outcomes, self._named & ~self._outcomes, self._covariates)
             for place, cause in enumerate(self._causes)
             for other in members(others)
-            if other not in self._causes[place:]
+            if other not in self._causes[1 if query.mediators and place else place :]
         ]
+        """Of each pair, which comes first. Mediators act together, so their own order is idle."""
         self._has_rows = table is not None and all(name in table for name in query.variables)
         self._screen = self._screened(table, always)
 
