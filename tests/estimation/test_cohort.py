@@ -104,3 +104,29 @@ def test_gaps_in_a_dose_add_no_noise_to_its_shift():
     rows = {"z": z, "x": np.where(c > 1, np.nan, z + a), "y": z + a + 10 * z + b}
     low, high = ask(CONFOUNDED, "E(y | do(x+=0.2)) - E(y)", data=rows).interval
     assert 0.18 < low < 0.2 < high < 0.22
+
+
+def test_a_recoding_of_the_mediator_is_no_recanting_witness():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 2000))
+    m = np.digitize((x := 1 * (a > 0)) + b, [0, 1])
+    rows = {"x": x, "m": m, "label": np.array(["low", "mid", "high"])[m], "y": x + m + c}
+    found = ask(rows, f"{EFFECT} through m", knowledge="x before m, label before y")
+    assert found.value == pytest.approx(m[x == 1].mean() - m[x == 0].mean(), abs=0.1)
+
+
+def test_the_order_among_joint_mediators_makes_no_readings():
+    a, b, c, d = np.random.default_rng(0).normal(size=(4, 1000))
+    x = 1 * (a > 0)
+    rows = {"x": x, "m": x + b, "n": x + b + c, "y": 3 * x + 2 * b + c + d}
+    found = ask(rows, f"{EFFECT} through m, n", knowledge="x before m, n before y")
+    assert found.interval[0] < 2 < found.interval[1]
+    assert not found.readings
+
+
+def test_a_regressor_alone_has_the_interval_of_least_squares():
+    from sklearn.linear_model import LinearRegression
+
+    z, a, b = np.random.default_rng(0).normal(size=(3, 1600))
+    rows, query = {"z": z, "x": z + a, "y": 2 * z + a + b}, "E(y | do(x=1)) - E(y | do(x=-1))"
+    found = ask(CONFOUNDED, query, data=rows, regressor=LinearRegression(), estimator="regression")
+    assert found.standard_error == pytest.approx(2 / 1600**0.5, rel=0.1)

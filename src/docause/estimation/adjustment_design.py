@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.estimation.clusters import is_constant_within, one_row_each
+from docause.estimation.numeric_states import cell_numbers, first_word
 from docause.estimation.positivity import EDGE, FEW_UNITS, LEAST_UNEXPLAINED, is_surrounded
 from docause.stats.intervals import Clusters
 from docause.stats.regression.bases import BasisTerm, Inputs, Mask, design, taken
@@ -240,10 +241,6 @@ def _graded(column: Column, rows: Mask) -> Column:
     if not isinstance(column, Categorical) or len(column.states) < 3:
         return column
     counts = np.bincount(column.codes[rows], minlength=1)
-    try:
-        numbers = np.array(column.states, np.float64)
-    except ValueError:
+    if first_word(column.states) is not None or counts[counts > 0].min() >= ROWS_FOR_EACH_INPUT:
         return column
-    if counts[counts > 0].min() >= ROWS_FOR_EACH_INPUT or not np.isfinite(numbers).all():
-        return column
-    return Continuous(column.name, numbers[column.codes])
+    return Continuous(column.name, cell_numbers(column))

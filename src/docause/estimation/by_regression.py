@@ -12,7 +12,7 @@ from docause.estimation import back_door
 from docause.estimation.influence import Mean
 from docause.estimation.positivity import FEW_UNITS
 from docause.estimation.problem import EstimationProblem
-from docause.estimation.question import MAX_MODELLED_ROWS, EffectEstimate, Question
+from docause.estimation.question import MAX_MODELLED_ROWS, EffectEstimate, Question, combined
 from docause.estimation.subpopulation import Subpopulation
 from docause.estimation.term_rows import Ranging, TermEstimator, TermRows, beyond_the_rows
 from docause.graphs.nodesets import node_set
@@ -52,7 +52,7 @@ def _estimate(
 ) -> EffectEstimate:
     question = problem.question
     named = reduce(or_, (term.estimand.variables for term in terms))
-    if note := beyond_the_rows(question.parts, named, terms[0].sample):
+    if note := beyond_the_rows(question.query, question.graph.names(named), problem.sample.table):
         return question.unknown(terms[0].extremes).remarked(notes=[note]).because("overlap")
     known = (problem.best or question.unknown()).numbers.T
     rows = [
@@ -115,7 +115,7 @@ def _ratio(question: Question, above: Mean, below: Mean) -> list[float] | None:
     confidence, uncovered = question.confidence, max(above.uncovered, below.uncovered)
     own, its = np.array(above.numbers(confidence)), np.array(below.numbers(confidence))
     if not all(one.values[1] == one.values[2] for one in (above, below)):
-        bounds, ends = (question.combined([own[at], its[at]]) for at in ([1, 2], [3, 4]))
+        bounds, ends = (combined(question.query, [own[at], its[at]]) for at in ([1, 2], [3, 4]))
         return [np.nan, *bounds, *ends, np.nan, uncovered]
     risks = all(part.limits() == (0, 1) for part in question.parts)
     risks &= all(one[0] > _SEEN * (one[4] - one[3]) for one in (own, its))
@@ -128,7 +128,9 @@ def _ratio(question: Question, above: Mean, below: Mean) -> list[float] | None:
         margin = min(excess.values[0] - floor, ceiling - excess.values[0]) + abs(excess.values[0])
         ends = value * np.exp(np.array([-margin, margin]) / own[0])
     else:
-        ends = _fieller(above, below, value, question.combined([own[3:], its[3:]]), confidence)
+        ends = _fieller(
+            above, below, value, combined(question.query, [own[3:], its[3:]]), confidence
+        )
     return [value, value, value, *ends, excess.standard_error / abs(its[0]), uncovered]
 
 

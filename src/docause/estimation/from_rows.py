@@ -79,7 +79,7 @@ def with_numbers(
     assumptions = [*graph_assumptions(question.graph, query), *estimate.assumptions]
     notes = [found.obstacle] if found.obstacle and not estimate.settled else []
     notes += [*estimate.notes, *[f"the answer is {subpopulation}"] * bool(subpopulation)]
-    rows = question.rows(estimate)
+    rows = estimate.rows(question.labels)
     single = errors is not None and question.size == 1 and estimate.settled
     return Answer(
         str(replace(query, compliers=compliers or query.compliers)),

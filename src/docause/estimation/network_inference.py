@@ -10,7 +10,13 @@ import numpy as np
 from docause.base.arrays import Floats
 from docause.base.errors import InputError
 from docause.estimation.evaluation import BoundedCells
-from docause.estimation.question import MAX_MODELLED_ROWS, EffectEstimate, QueryPart, Question
+from docause.estimation.question import (
+    MAX_MODELLED_ROWS,
+    EffectEstimate,
+    QueryPart,
+    Question,
+    combined,
+)
 from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.models.factors import Factor
 from docause.models.mechanisms import ConditionalTable, LinearGaussian, Mechanism
@@ -73,7 +79,7 @@ def _bounds(question: Question, network: Network) -> Floats:
     terms = [_NetworkTerm(question, part, network).bounds() for part in question.parts]
     if question.query.ratio and (terms[1] == 0).all(axis=0).any():
         raise question.zero_denominator()
-    return question.combined(terms)
+    return combined(question.query, terms)
 
 
 class _NetworkTerm:

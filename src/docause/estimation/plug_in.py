@@ -11,7 +11,7 @@ import numpy as np
 from docause.base.arrays import Floats
 from docause.base.errors import LimitError
 from docause.estimation.evaluation import DRAW, Evaluator, Tables, own_nodes
-from docause.estimation.question import EffectEstimate, QueryPart, Question
+from docause.estimation.question import EffectEstimate, QueryPart, Question, combined
 from docause.graphs.nodesets import members, node_set, reach
 from docause.graphs.separation import Adjacency
 from docause.identification.estimand import Estimand
@@ -140,7 +140,7 @@ def _sides(question: Question, formulas: Sequence[Expression], evaluator: Evalua
         sides.append(np.array([low + least * missing, low + most * missing]))
     if _same_terms(question, formulas):
         return np.full_like(sides[0], question.query.ratio)
-    return question.combined(sides)
+    return combined(question.query, sides)
 
 
 def _same_terms(question: Question, formulas: Sequence[Expression]) -> bool:
@@ -159,7 +159,7 @@ def _filled(question: Question, formulas: Sequence[Expression], point: Evaluator
         _total(question, part, point.value(formula, part.fixed, "filled"))[:, 0]
         for part, formula in zip(question.parts, formulas, strict=True)
     ]
-    return np.asarray(question.combined([np.array([value, value]) for value in values])[0])
+    return np.asarray(combined(question.query, [np.array([value, value]) for value in values])[0])
 
 
 def _total(question: Question, part: QueryPart, chances: Factor) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from docause.base.errors import InputError
 from docause.base.names import in_order
+from docause.estimation.numeric_states import as_continuous
 from docause.estimation.question import Question
 from docause.estimation.sample import Sample
 from docause.estimation.settings import AskSettings
@@ -89,12 +90,7 @@ def with_range_indicators(graph: Graph, query: Query, table: Table) -> tuple[Gra
     """All three with a variable for each range, such as `age>50`, that says whether it is met."""
     added = []
     for name, own in {n: own for term in query.terms for n, own in ranges_of(term).items()}.items():
-        column = table[own[0].variable]
-        if isinstance(column, Categorical):
-            if None in (numbers := [state_number(state) for state in column.states]):
-                word = column.states[numbers.index(None)]
-                raise InputError(f"{name} needs numbers, but {column.name} has the state {word!r}")
-            column = Continuous(column.name, np.array([*numbers, np.nan], float)[column.codes])
+        column = as_continuous(table[own[0].variable], name)
         if not (met := np.all([mention.passes(column.values) for mention in own], axis=0)).any():
             raise InputError(f"{table.source}: no row has {name}, so that subgroup is empty")
         codes = np.where(column.missing, MISSING, met).astype(np.int16)

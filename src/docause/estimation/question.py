@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
 from docause.estimation.answer import Reason, Row
+from docause.estimation.numeric_states import first_word
 from docause.estimation.subpopulation import Subpopulation
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, first, members
@@ -170,6 +171,23 @@ class EffectEstimate:
         """The estimate held within what the quantity can be."""
         return self._renumbered(np.clip(self.numbers, least, most))
 
+    def rows(self, labels: Sequence[dict[str, str]]) -> list[Row]:
+        """The numbers as users see them, given what each row is about."""
+        numbers, extra = (self.numbers.T + 0.0).tolist(), self.if_in_range
+        return [
+            Row(
+                at,
+                None if math.isnan(value) else value,
+                None if math.isnan(floor) else (floor, ceiling),
+                (low, high) if math.isnan(value) else None,
+                tuple(extra[row].tolist()) if extra is not None and math.isinf(low) else None,
+            )
+            for row, (at, (value, low, high, floor, ceiling)) in enumerate(
+                zip(labels, numbers, strict=True)
+            )
+            if not math.isnan(low)
+        ]
+
     def _renumbered(self, numbers: Floats) -> "EffectEstimate":
         value, low, high, floor, ceiling = numbers
         return replace(self, value=value, low=low, high=high, floor=floor, ceiling=ceiling)
@@ -235,21 +253,8 @@ class Question:
 
     def limits(self, extremes: tuple[float, float] = _ANYWHERE) -> tuple[float, float]:
         """The least and most that the answer can be, if a continuous outcome has these extremes."""
-        least, most = self.combined([np.array(part.limits(extremes)) for part in self.parts])
+        least, most = combined(self.query, [np.array(part.limits(extremes)) for part in self.parts])
         return float(least), float(most)
-
-    def combined(self, spans: Sequence[Floats]) -> Floats:
-        """The least and the most of the answer, along the first axis, from those of each term."""
-        if not self.query.ratio:
-            signed = zip(self.query.signs, spans, strict=True)
-            return np.asarray(sum(span if sign > 0 else -span[::-1] for sign, span in signed))
-        above, below = np.broadcast_arrays(*spans)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            corners = np.array([one / other for one in above for other in below])
-        free = (below[0] <= 0) & (below[1] >= 0) | np.isinf(below).any(axis=0)
-        lowest = np.where((above[0] >= 0) & (below[0] >= 0), 0, -np.inf)
-        ends = corners.min(axis=0), corners.max(axis=0)
-        return np.array([np.where(free, lowest, ends[0]), np.where(free, np.inf, ends[1])])
 
     def zero_denominator(self) -> InputError:
         """The error for a ratio that has no finite interval."""
@@ -267,22 +272,24 @@ class Question:
         """Names for these nodes and states."""
         return {self.graph.nodes[node]: self.states[node][at] for node, at in states.items()}
 
-    def rows(self, estimate: EffectEstimate) -> list[Row]:
-        """The estimate as users see it."""
-        numbers, extra = (estimate.numbers.T + 0.0).tolist(), estimate.if_in_range
-        return [
-            Row(
-                self.described(at),
-                None if math.isnan(value) else value,
-                None if math.isnan(floor) else (floor, ceiling),
-                (low, high) if math.isnan(value) else None,
-                tuple(extra[row].tolist()) if extra is not None and math.isinf(low) else None,
-            )
-            for row, (at, (value, low, high, floor, ceiling)) in enumerate(
-                zip(self.combinations(), numbers, strict=True)
-            )
-            if not math.isnan(low)
-        ]
+    @property
+    def labels(self) -> list[dict[str, str]]:
+        """What each row of the answer is about."""
+        return list(map(self.described, self.combinations()))
+
+
+def combined(query: Query, spans: Sequence[Floats]) -> Floats:
+    """The least and the most of the answer, along the first axis, from those of each term."""
+    if not query.ratio:
+        signed = zip(query.signs, spans, strict=True)
+        return np.asarray(sum(span if sign > 0 else -span[::-1] for sign, span in signed))
+    above, below = np.broadcast_arrays(*spans)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        corners = np.array([one / other for one in above for other in below])
+    free = (below[0] <= 0) & (below[1] >= 0) | np.isinf(below).any(axis=0)
+    lowest = np.where((above[0] >= 0) & (below[0] >= 0), 0, -np.inf)
+    ends = corners.min(axis=0), corners.max(axis=0)
+    return np.array([np.where(free, lowest, ends[0]), np.where(free, np.inf, ends[1])])
 
 
 def _part(graph: Graph, estimand: Estimand, term: Term, states: States) -> QueryPart:
@@ -308,14 +315,12 @@ def _part(graph: Graph, estimand: Estimand, term: Term, states: States) -> Query
 
 
 def _scores(name: str, states: Sequence[str], threshold: Mention | None) -> Floats:
-    numbers = list(map(state_number, states))
-    if None in numbers:
-        word = states[numbers.index(None)]
+    if (word := first_word(states)) is not None:
         if threshold and (spelled := f"{threshold.sign}{threshold.value}") in states:
             word = spelled
         raise InputError(
             f"{threshold or 'E'} needs states that are numbers, but {name} has the state "
             f"{word!r}; ask for P({name}={word} | ...)"
         )
-    scores = np.array(numbers, np.float64)
+    scores = np.array(list(map(state_number, states)), np.float64)
     return scores if threshold is None else np.asarray(threshold.passes(scores), np.float64)

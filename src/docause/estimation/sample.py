@@ -13,6 +13,7 @@ from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError, suggestion
 from docause.estimation.clusters import clusters_of, is_constant_within, numbered
 from docause.estimation.evaluation import BoundedCells
+from docause.estimation.numeric_states import cell_numbers, first_word
 from docause.estimation.settings import AskSettings
 from docause.graphs.ancestral import projected
 from docause.graphs.graph import Graph
@@ -24,7 +25,6 @@ from docause.identification.expressions import Probability, probability
 from docause.identification.id_algorithm import Source
 from docause.identification.ida import Member
 from docause.identification.markov_pillows import cheapest_order, pillow_parents
-from docause.identification.query import as_number
 from docause.models.factors import Factor, contract
 from docause.models.network import Network
 from docause.stats.intervals import Clusters
@@ -322,10 +322,9 @@ def _row_weights(table: Table, name: str | None) -> Floats:
     if name is None:
         return np.ones(len(table))
     column, place = table[name], f"{table.source}: the row weights in {name!r}"
-    if isinstance(column, Categorical):
-        if None in (numbers := [as_number(state) for state in column.states]):
-            raise InputError(f"{place} must be numbers, not {column.states[numbers.index(None)]!r}")
-        column = Continuous(name, np.array([*numbers, np.nan], np.float64)[column.codes])
+    if isinstance(column, Categorical) and (word := first_word(column.states)) is not None:
+        raise InputError(f"{place} must be numbers, not {word!r}")
+    column = Continuous(name, cell_numbers(column))
     if len(wrong := np.flatnonzero(~(column.values >= 0))):
         fault = "missing" if column.missing[wrong[0]] else f"negative, {column.values[wrong[0]]:g},"
         raise InputError(f"{place} must be 0 or more, but one is {fault} in row {wrong[0] + 1:,}")

@@ -156,7 +156,9 @@ def estimates(problem: EstimationProblem) -> Iterator[EffectEstimate]:
     if not read & sample.continuous:
         return
     unknown = question.unknown(extremes(question, sample))
-    if note := beyond_the_rows(question.parts, read, sample):
+    if note := beyond_the_rows(
+        question.query, question.graph.names(read & sample.continuous), sample.table
+    ):
         yield unknown.remarked(notes=[note])
         return
     question.check_size(MAX_MODELLED_ROWS)

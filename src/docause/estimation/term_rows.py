@@ -1,7 +1,7 @@
 """One term of a question, as the rows of one source show it."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
 import numpy as np
@@ -23,9 +23,9 @@ from docause.graphs.nodesets import NodeSet, members, reach
 from docause.identification.estimand import cut, with_causes_watched, with_effective_causes
 from docause.identification.expressions import Probability, probability
 from docause.identification.id_algorithm import Source
-from docause.identification.query import Mention
+from docause.identification.query import Mention, Query
 from docause.stats.regression.bases import Inputs, Mask
-from docause.tables.table import Categorical, Column, Continuous
+from docause.tables.table import Categorical, Column, Continuous, Table
 
 Ranging = Mapping[int, int]
 """The state of each ranging variable, in one row of the answer."""
@@ -43,11 +43,13 @@ def extremes(question: Question, sample: Sample) -> tuple[float, float]:
     return (min(ends), max(ends)) if ends else (0.0, 1.0)
 
 
-def beyond_the_rows(parts: Iterable[QueryPart], nodes: NodeSet, sample: Sample) -> str:
-    """In words, a value asked of one of these nodes that lies outside its column's range."""
-    for node, dose in (one for part in parts for one in part.doses.items()):
-        if nodes >> node & 1 and isinstance(column := sample.columns[node], Continuous):
-            least, most = np.nanmin(column.values), np.nanmax(column.values)
+def beyond_the_rows(query: Query, names: Collection[str], table: Table) -> str:
+    """In words, a value asked of one of these columns that lies outside its range."""
+    for one in (one for term in query.terms for one in term.do + term.given):
+        if one.variable not in names or one.sign != "=":
+            continue
+        if isinstance(column := table[one.variable], Continuous):
+            dose, least, most = float(one.value or ""), np.nanmin(column), np.nanmax(column)
             if (past := max(least - dose, dose - most)) > 0 and past > EDGE * np.nanstd(column):
                 seen = " to ".join(numbers_text([least, most]))
                 return f"{column.name}={dose:.15g} is outside the range that the rows show, {seen}"

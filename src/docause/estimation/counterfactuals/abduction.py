@@ -21,10 +21,10 @@ from docause.estimation.counterfactuals.mentions import (
     NamedStates,
     limits_of,
     met,
-    numbers_of,
     response,
     value_of,
 )
+from docause.estimation.numeric_states import state_numbers
 from docause.graphs.graph import Graph
 from docause.identification.counterfactuals import TwinNetwork
 from docause.identification.query import Mention, Term
@@ -257,7 +257,7 @@ class Particles:
         if name not in states:
             self._later[name] = cause.applied(own)
             return
-        numbers = numbers_of(name, states[name], cause)
+        numbers = state_numbers(name, states[name], cause)
         gaps = np.abs(np.subtract.outer(cause.applied(numbers), numbers))
         self._later[name] = gaps.argmin(axis=1)[own]
         self._outside |= (gaps.min(axis=1) > 1e-9 * np.ptp(numbers))[own]

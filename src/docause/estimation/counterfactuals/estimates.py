@@ -15,14 +15,13 @@ import numpy as np
 from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError, LimitError
 from docause.base.threads import tracked
-from docause.estimation.answer import Answer, Row
+from docause.estimation.answer import Answer
 from docause.estimation.asked import Asked
 from docause.estimation.counterfactuals.from_model import from_model
 from docause.estimation.counterfactuals.mentions import (
     NamedStates,
     impossible,
     known_limits,
-    numbers_of,
     value_of,
     with_values,
 )
@@ -37,6 +36,7 @@ from docause.estimation.counterfactuals.structural import (
 from docause.estimation.counterfactuals.tian_pearl import tian_pearl
 from docause.estimation.fitted import NetworkTables
 from docause.estimation.jackknife import jackknifed
+from docause.estimation.numeric_states import as_continuous
 from docause.estimation.plug_in import evaluated
 from docause.estimation.preparing import without_outliers
 from docause.estimation.problem import EstimationProblem
@@ -52,7 +52,7 @@ from docause.identification.ida import Member
 from docause.identification.identify import Identification
 from docause.identification.query import Mention, Query
 from docause.models.network import Network
-from docause.tables.table import Categorical, Continuous, Table
+from docause.tables.table import Table
 
 _PLUG_IN = "The formula of IDC* (Shpitser and Pearl 2007) was evaluated on the tables of shares."
 _BOUNDS = "The bounds are those of Tian and Pearl (2000), and hold whatever the hidden causes do."
@@ -95,7 +95,7 @@ def answer_in_member(asked: Asked, graph: Graph, member: Member) -> Answer:
         "",
         settled,
         found.formula,
-        _rows(labels, estimate),
+        estimate.rows(labels),
         list(dict.fromkeys(estimate.assumptions)),
         list(dict.fromkeys(notes)),
         reason=None if settled else estimate.reason or "hidden cause",
@@ -120,7 +120,7 @@ def _estimates(
         raise InputError(f"the estimator {settings.estimator} can't take {query.feature}")
     adjusts = each is None and settings.estimator != "structural-model"
     if sample and adjusts and (adjusted := by_adjustment(asked, graph, sample.table, query)):
-        yield _labels(adjusted[0]), adjusted[1]
+        yield adjusted[0].labels, adjusted[1]
     chosen = [
         name
         for name in ("row_weights", "regressor", "classifier")
@@ -130,7 +130,7 @@ def _estimates(
         option = chosen[0] if chosen else f"estimator={settings.estimator}"
         raise InputError(f"the option {option} needs adjustment, which can't give {query}")
     if counted := _by_formula(asked, graph, sample, states, found):
-        yield _labels(counted[0]), counted[1].traced(method=_PLUG_IN)
+        yield counted[0].labels, counted[1].traced(method=_PLUG_IN)
     labels, queries = zip(*with_values(query, states), strict=True)
     if each is not None:
         labels = tuple({"row": str(row + 1)} for row in range(len(each)))
@@ -267,17 +267,8 @@ def _as_numbers(table: Table | None, query: Query) -> Any:
     if table is None:
         return None
     shifts = {cause.variable: cause for term in query.terms for cause in term.shifts}
-    columns = (
-        Continuous(c.name, np.append(numbers_of(c.name, c.states, shifts[c.name]), np.nan)[c.codes])
-        if c.name in shifts and isinstance(c, Categorical)
-        else c
-        for c in table.columns
-    )
+    columns = (as_continuous(c, shifts[c.name]) if c.name in shifts else c for c in table.columns)
     return replace(table, columns=tuple(columns))
-
-
-def _labels(question: Question) -> list[dict[str, str]]:
-    return [question.described(at) for at in question.combinations()]
 
 
 def _stacked(parts: Sequence[EffectEstimate]) -> EffectEstimate:
@@ -287,20 +278,3 @@ def _stacked(parts: Sequence[EffectEstimate]) -> EffectEstimate:
     for part in parts[1:]:
         whole = whole.remarked(part.assumptions, part.notes)
     return whole
-
-
-def _rows(labels: Sequence[dict[str, str]], estimate: EffectEstimate) -> list[Row]:
-    extra = estimate.if_in_range
-    return [
-        Row(
-            at,
-            None if math.isnan(value) else value,
-            None if math.isnan(floor) else (floor, ceiling),
-            (low, high) if math.isnan(value) else None,
-            tuple(extra[row].tolist()) if extra is not None and math.isinf(low) else None,
-        )
-        for row, (at, (value, low, high, floor, ceiling)) in enumerate(
-            zip(labels, (estimate.numbers.T + 0.0).tolist(), strict=True)
-        )
-        if not math.isnan(low)
-    ]

@@ -5,18 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from docause.estimation.answer import numbers_text
 from docause.estimation.asked import Asked
 from docause.estimation.clusters import numbered
 from docause.estimation.counterfactuals.mentions import (
     impossible,
     known_limits,
     met,
-    value_of,
 )
 from docause.estimation.counterfactuals.structural import StructuralModel, affected, observed_rows
 from docause.estimation.counterfactuals.units import UnitEstimator
 from docause.estimation.question import EffectEstimate
+from docause.estimation.term_rows import beyond_the_rows
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import reach
 from docause.identification.query import Query
@@ -53,7 +52,8 @@ def from_model(
     estimator = UnitEstimator(model, query, units, averaged=matching is not None, seed=asked.seed)
     estimate = estimator.estimate(asked.settings.confidence, clusters)
     anything = known_limits(query, model.states)[:, None] * np.ones(len(estimate.low))
-    if note := _beyond_the_rows(model, query):
+    causes = {cause.variable for term in query.terms for cause in term.do}
+    if sample is not None and (note := beyond_the_rows(query, causes, sample.table)):
         return EffectEstimate(*anything).remarked(notes=[note]).because(
             "overlap"
         ), estimator.in_both
@@ -96,17 +96,6 @@ def _seen_in_rows(dag: Graph, query: Query) -> list[str]:
     parents, facts = dag.links.parents, [fact.variable for fact in query.terms[0].among]
     early = reach(dag.node_set(query.variables), parents) & ~affected(dag, query)
     return dag.names(early | reach(dag.node_set(facts), parents))
-
-
-def _beyond_the_rows(model: StructuralModel, query: Query) -> str:
-    for cause in (cause for term in query.terms for cause in term.do):
-        if model.sample is not None and cause.sign == "=" and cause.variable not in model.states:
-            values = np.asarray(model.sample.table[cause.variable])
-            least, most = np.nanmin(values), np.nanmax(values)
-            if not least <= value_of(cause, model.states) <= most:
-                seen = " to ".join(numbers_text([least, most]))
-                return f"{cause} is outside the range that the rows show, {seen}"
-    return ""
 
 
 def _assumptions(estimator: UnitEstimator) -> Iterator[str]:

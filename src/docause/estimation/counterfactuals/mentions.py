@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
-from docause.estimation.question import MAX_MODELLED_ROWS, Question
-from docause.graphs.graph import Graph
+from docause.estimation.numeric_states import state_numbers
+from docause.estimation.question import MAX_MODELLED_ROWS, combined
 from docause.identification.query import (
     Mention,
     Query,
     Term,
     as_number,
     state_index,
-    state_number,
 )
 from docause.models.mechanisms import Values
 
@@ -37,14 +36,6 @@ def value_of(mention: Mention, states: NamedStates) -> float:
     return number
 
 
-def numbers_of(name: str, states: Sequence[str], need: object) -> Floats:
-    """The number that each state stands for."""
-    if None in (numbers := list(map(state_number, states))):
-        word = states[numbers.index(None)]
-        raise InputError(f"{need} needs numbers, but {name} has the state {word!r}")
-    return np.array(numbers, np.float64)
-
-
 def met(mentions: Sequence[Mention], values: Values, states: NamedStates) -> NDArray[Any]:
     """The rows that meet all of these. A missing cell meets none."""
     found = np.ones(1, bool)
@@ -53,7 +44,7 @@ def met(mentions: Sequence[Mention], values: Values, states: NamedStates) -> NDA
         if mention.sign == "=":
             found = found & (own == value_of(mention, states))
         elif name in states:
-            passing = mention.passes(numbers_of(name, states[name], mention))
+            passing = mention.passes(state_numbers(name, states[name], mention))
             found = found & np.append(passing, False)[own]
         else:
             found = found & mention.passes(own)
@@ -71,7 +62,7 @@ def response(term: Term, values: Values, states: NamedStates) -> Floats:
             )
         return np.asarray(met(term.outcomes, values, states), np.float64)
     own = values[name]
-    return numbers_of(name, states[name], "E")[own] if name in states else own
+    return state_numbers(name, states[name], "E")[own] if name in states else own
 
 
 def limits_of(term: Term, states: NamedStates) -> tuple[float, float]:
@@ -80,13 +71,8 @@ def limits_of(term: Term, states: NamedStates) -> tuple[float, float]:
         return 0.0, 1.0
     if (name := term.outcomes[0].variable) not in states:
         return -math.inf, math.inf
-    numbers = numbers_of(name, states[name], "E")
+    numbers = state_numbers(name, states[name], "E")
     return float(numbers.min()), float(numbers.max())
-
-
-def combined(query: Query, spans: Sequence[Floats]) -> Floats:
-    """The least and the most of the answer, along the first axis, from those of each term."""
-    return Question(Graph(), query, {}, (), ()).combined(spans)
 
 
 def known_limits(query: Query, states: NamedStates) -> Floats:

@@ -136,7 +136,7 @@ def _mean(
     if target.sum() < 4:
         return term.too_few("too few rows outside an experiment meet the conditions")
     adjustment, outcome = term.adjustment(covariates, rows, masses), term.outcome(at)[rows]
-    layout, held = adjustment.layout, term.doses(estimand.given)
+    term.adjusted, layout, held = adjustment, adjustment.layout, term.doses(estimand.given)
     moved, predicted, uncovered = layout.values, outcome, 0.0
     if estimand.causes:
         arm = term.matching(estimand.causes, at)[rows]
@@ -165,7 +165,9 @@ def _mean(
         leaning = correction + line.row_weights(shares @ change - correction @ line.matrix)
         value += correction @ line.residuals
         influence += leaning * held_out(line, masses, layout.clusters)
-        _remark(term, covariates, layout)
+        term.assumptions.append("the regression of the outcome or the density ratio is right")
+        if names := term.adjusted_for(covariates):
+            term.notes.append(f"by doubly robust adjustment for {names}")
     if uncovered > FEW_UNITS:
         return term.unknown(uncovered)
     doubt = uncovered * float((predicted - outcome)[target].std())
@@ -202,9 +204,3 @@ def _density_ratios(
         ~actual
     ].all(axis=1)
     return ratios / (ratios.sum() or 1), float(1 - covered.mean())
-
-
-def _remark(term: TermRows, covariates: NodeSet, layout: AdjustmentDesign) -> None:
-    term.assumptions.append("the regression of the outcome or the density ratio is right")
-    if names := in_order({*term.graph.names(covariates), *(c.name for c in layout.optional)}):
-        term.notes.append(f"by doubly robust adjustment for {', '.join(names)}")

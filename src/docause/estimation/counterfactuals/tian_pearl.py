@@ -15,15 +15,14 @@ from docause.estimation.asked import Asked
 from docause.estimation.counterfactuals.couplings import least_mean
 from docause.estimation.counterfactuals.mentions import (
     NamedStates,
-    combined,
     impossible,
     limits_of,
     met,
-    numbers_of,
     response,
 )
 from docause.estimation.counterfactuals.structural import observed_rows
-from docause.estimation.question import EffectEstimate
+from docause.estimation.numeric_states import state_numbers
+from docause.estimation.question import EffectEstimate, combined
 from docause.graphs.nodesets import reach
 from docause.identification.ida import envelope
 from docause.identification.query import Query, Term
@@ -61,7 +60,7 @@ def _term(asked: Asked, term: Term, states: NamedStates, assumed: list[str]) -> 
     values, masses, rows = _actual_world(asked, term, states)
     scores = np.array([0.0, 1.0])
     if term.kind == "E":
-        scores = numbers_of(name := term.outcomes[0].variable, states[name], "E")
+        scores = state_numbers(name := term.outcomes[0].variable, states[name], "E")
     own = values[name] if term.kind == "E" else response(term, values, states).astype(np.intp)
     kept, facts = met(term.do, values, states), met(term.among, values, states)
     cells = (2 * kept + facts) * len(scores) + own

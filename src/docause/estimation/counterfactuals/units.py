@@ -14,12 +14,12 @@ from docause.base.arrays import Floats, Integers
 from docause.base.threads import tracked
 from docause.estimation.answer import Reason
 from docause.estimation.counterfactuals.abduction import MAX_BRANCHES, Particles, Worlds
-from docause.estimation.counterfactuals.mentions import combined, known_limits, limits_of, value_of
+from docause.estimation.counterfactuals.mentions import known_limits, limits_of, value_of
 from docause.estimation.counterfactuals.residuals import NoiseCheck, checked
 from docause.estimation.counterfactuals.structural import StructuralModel
 from docause.estimation.network_inference import drawn_mechanism
 from docause.estimation.positivity import FEW_UNITS
-from docause.estimation.question import EffectEstimate
+from docause.estimation.question import EffectEstimate, combined
 from docause.graphs.nodesets import reach
 from docause.identification.query import Query, Term
 from docause.models.mechanisms import Mechanism, Values, values_of

@@ -25,7 +25,7 @@ from docause.estimation.heterogeneity.stacking import Drawn
 from docause.estimation.heterogeneity.summary import Heterogeneity
 from docause.estimation.positivity import FEW_UNITS, is_surrounded
 from docause.estimation.preparing import posed
-from docause.estimation.question import Question
+from docause.estimation.question import Question, combined
 from docause.estimation.sample import PooledRows, Sample
 from docause.estimation.term_rows import TermRows
 from docause.graphs.nodesets import NodeSet, members
@@ -243,7 +243,7 @@ def _each(
 
 
 def _unknown(question: Question, size: int) -> list[Row]:
-    (row,) = question.rows(question.unknown())
+    (row,) = question.unknown().rows(question.labels)
     return [Row({"row": str(place + 1)}, None, row.interval, row.bounds) for place in range(size)]
 
 
@@ -279,8 +279,9 @@ def _rows(
     def within(reach: Floats) -> Floats:
         spans = (one.values + np.outer([-1, 1], own) for one, own in zip(means, reach, strict=True))
         either = zip(lacking | np.isnan(value), spans, strict=True)
-        return question.combined(
-            [np.where(out, np.c_[[*limits]], own.clip(*limits)) for out, own in either]
+        return combined(
+            question.query,
+            [np.where(out, np.c_[[*limits]], own.clip(*limits)) for out, own in either],
         )
 
     is_open = np.isnan(value) | lacking.any(axis=0) & (not extrapolating)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from docause.base.arrays import Floats
-from docause.identification.query import state_number
+from docause.estimation.numeric_states import cell_numbers
 from docause.stats.regression.bases import Mask, encoded
 from docause.tables.table import Categorical, Column
 
@@ -49,7 +49,7 @@ class Encoding:
 
     def numbers(self, name: str) -> Floats:
         """A numeric column in its own units."""
-        return _numbers(self._columns[name])
+        return cell_numbers(self._columns[name])
 
     def other_state(self, place: int) -> str | None:
         """What the rows have where an indicator is 0, if they all have the same."""
@@ -71,7 +71,7 @@ class Encoding:
         if isinstance(column, Categorical) and Input(column.name) not in self.inputs:
             assert isinstance(own, Categorical)
             return ~np.isin(column.codes, own.codes) & ~column.missing
-        seen, asked = _numbers(own) / 4, _numbers(column) / 4
+        seen, asked = cell_numbers(own) / 4, cell_numbers(column) / 4
         low, high = np.nanmin(seen), np.nanmax(seen)
         near = np.abs(asked - (low + high) / 2) <= (0.5 + _FARTHEST) * (high - low)
         return np.asarray(~near & ~column.missing)
@@ -83,7 +83,7 @@ class Encoding:
             if one.state is not None:
                 assert isinstance(column, Categorical)
                 return np.asarray(column.codes == column.states.index(one.state), np.float64)
-            return column.missing.astype(np.float64) if one.blank else _numbers(column)
+            return column.missing.astype(np.float64) if one.blank else cell_numbers(column)
 
         return encoded(list(map(read, self.inputs)), [], rows)
 
@@ -92,16 +92,10 @@ def _inputs(column: Column, *, graded: bool) -> list[Input]:
     """Those that vary. Of two states only one needs an indicator."""
     name, missing = column.name, column.missing
     blank = [Input(name, blank=True)] * bool(missing.any() and not missing.all())
-    seen = _numbers(column)[~missing]
+    seen = cell_numbers(column)[~missing]
     if isinstance(column, Categorical):
         states = [column.states[code] for code in np.unique(column.codes[~missing])]
         if not graded or len(states) < 3 or np.isnan(seen).any():
             kept = states[1:] if len(states) < 3 or not graded else states
             return [Input(name, state) for state in kept] + blank
     return [Input(name)] * bool((seen != seen[:1]).any()) + blank
-
-
-def _numbers(column: Column) -> Floats:
-    if isinstance(column, Categorical):
-        return np.array([*map(state_number, column.states), None], np.float64)[column.codes]
-    return column.values

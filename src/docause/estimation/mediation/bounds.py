@@ -7,7 +7,7 @@ import numpy as np
 from docause.estimation.answer import Row
 from docause.estimation.asked import Asked
 from docause.estimation.preparing import posed
-from docause.estimation.question import Question
+from docause.estimation.question import Question, combined
 from docause.identification.query import Query
 
 
@@ -22,11 +22,11 @@ def open_rows(asked: Asked, query: Query) -> list[Row]:
         question, _ = posed(graph, query, asked.table, asked.seed, asked.offered, asked.settings)
     limits, rows = np.array(question.parts[0].limits()), []
     if np.isinf(limits).all():
-        return question.rows(question.unknown())
+        return question.unknown().rows(question.labels)
 
     def with_limits(span: tuple[float, float]) -> tuple[float, float]:
         spans = [limits, np.array(span)]
-        low, high = question.combined(spans if place else spans[::-1]).tolist()
+        low, high = combined(question.query, spans if place else spans[::-1]).tolist()
         return low, high
 
     for row in asked.again(replace(query, terms=query.terms[place : place + 1], ratio=False)).rows:

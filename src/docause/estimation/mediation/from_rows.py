@@ -57,7 +57,9 @@ def effects_from_rows(
         methods = (partial(nested_means.estimator, paths.mediators, held, own) for own in contrasts)
         estimates = [next(by_regression(method, problem), None) for method in methods]
         remarked = [
-            one.remarked(sample.independence, sample.notes).traced(method=_NATURAL, subpopulation=None)
+            one.remarked(sample.independence, sample.notes).traced(
+                method=_NATURAL, subpopulation=None
+            )
             for one in estimates
             if one is not None
         ]

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
+from docause.estimation.numeric_states import cell_numbers
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members
-from docause.identification.query import Mention, Query, as_number, state_index, state_number
+from docause.identification.query import Mention, Query, as_number, state_index
 from docause.stats.regression.columns import column_basis
 from docause.stats.subsampling import sampled
-from docause.tables.table import Categorical, Column, Continuous, Table
+from docause.tables.table import Categorical, Column, Table
 
 _MOST_ROWS = 50_000
 _MOST_STATES = 32
@@ -115,7 +116,7 @@ def _response(column: Column, outcome: Mention, kind: str) -> Floats:
     """[row of the answer, row]: that of which the query asks the mean."""
     if isinstance(column, Categorical) and kind == "P" and outcome.sign == "=":
         return np.asarray(column.codes == _states(column, outcome.value)[:, None], np.float64)
-    numbers = _numbers(column)
+    numbers = np.nan_to_num(cell_numbers(column))
     return np.asarray(numbers if outcome.sign == "=" else outcome.passes(numbers), np.float64)[None]
 
 
@@ -126,15 +127,9 @@ def _set_to(column: Column, basis: Floats, do: Sequence[Mention]) -> Floats:
     if isinstance(column, Categorical) and not named.is_shift:
         rows = [column.codes == state for state in _states(column, named.value)]
         return np.array([basis[:, own].sum(axis=1) / max(own.sum(), 1) for own in rows])
-    order = np.argsort(numbers := _numbers(column))
+    order = np.argsort(numbers := np.nan_to_num(cell_numbers(column)))
     doses = named.applied(numbers) if named.is_shift else as_number(named.value or "") or 0.0
     return np.array([[np.mean(np.interp(doses, numbers[order], term[order])) for term in basis]])
-
-
-def _numbers(column: Column) -> Floats:
-    if isinstance(column, Continuous):
-        return column.values
-    return np.array([state_number(state) or 0.0 for state in column.states])[column.codes]
 
 
 def _states(column: Categorical, value: str | None) -> NDArray[np.intp]:

@@ -276,7 +276,7 @@ def _answer(
         plain.query,
         estimate.settled,
         None if verdict == "not identifiable" else plain.formula,
-        question.rows(estimate),
+        estimate.rows(question.labels),
         [*plain.assumptions, premise],
         list(dict.fromkeys(estimate.notes)),
         reason=None if estimate.settled else reason or "overlap",
