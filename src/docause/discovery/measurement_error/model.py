@@ -196,11 +196,31 @@ def score_without_errors(rows: Measurements, dag: Relation) -> float:
     return float(-rows.count / 2 * fit - rows.cost * sum(map(int.bit_count, dag)))
 
 
+def sign_of_errors(correlations: Floats, count: int, dag: Relation) -> float:
+    """The score test of exact measurements against errors of one size, as a normal deviate.
+
+    An error is part of the residual of its own column and of each effect, so those go together.
+    """
+    noise, slopes = _regressions(correlations, dag)
+    unmixing, arrows = np.eye(len(dag)), _arrows(dag)
+    unmixing[*arrows] = np.negative(slopes)
+    unmixing /= np.sqrt(noise)[:, None]
+    expected, variances = np.tril(unmixing @ unmixing.T, -1), np.ones_like(unmixing)
+    variances[*arrows] = variances[*arrows[::-1]] = 1 - noise[arrows[1]]
+    seen = np.vdot(expected, unmixing @ correlations @ unmixing.T)
+    return float(seen * math.sqrt(count / (np.vdot(expected**2, variances) + 1e-9)))
+
+
+def _arrows(dag: Relation) -> Arrows:
+    pairs = [(child, parent) for child, own in enumerate(dag) for parent in members(own)]
+    return np.array(pairs, np.intp).reshape(-1, 2).T
+
+
 def _regressions(covariance: Floats, dag: Relation) -> tuple[Floats, list[float]]:
     """The variances that the parents leave, and all the slopes."""
     noise, slopes = np.empty(len(dag)), list[float]()
     for child, parents in enumerate([*members(own)] for own in dag):
-        own = np.linalg.lstsq(covariance[np.ix_(parents, parents)], covariance[parents, child])[0]
+        own = np.linalg.lstsq(covariance[parents][:, parents], covariance[parents, child])[0]
         noise[child] = max(covariance[child, child] - own @ covariance[parents, child], 1e-4)
         slopes += own.tolist()
     return noise, slopes
@@ -212,8 +232,7 @@ def started(
     noise, slopes = _regressions(covariance, dag[: rows.noisy])
     if errors is None:
         noise, errors = noise * 0.7, noise * 0.3
-    pairs = [(child, parent) for child in range(rows.noisy) for parent in members(dag[child])]
-    arrows = np.array(pairs, np.intp).reshape(-1, 2).T
+    arrows = _arrows(dag[: rows.noisy])
     return fitted(ErrorModel(rows, arrows, np.r_[np.log(noise), np.log(errors), slopes]))
 
 

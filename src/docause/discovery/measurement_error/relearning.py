@@ -12,7 +12,6 @@ from docause.base.blas import one_blas_thread
 from docause.discovery.amending import amended, pair_of
 from docause.discovery.confidence.decisive import member_of
 from docause.discovery.confidence.residual_dependence import Dependences
-from docause.discovery.confidence.triangles import spurious_edges
 from docause.discovery.knowledge.order import closure, joined
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.measurement_error.model import (
@@ -20,6 +19,7 @@ from docause.discovery.measurement_error.model import (
     ErrorModel,
     Measurements,
     score_without_errors,
+    sign_of_errors,
     started,
 )
 from docause.discovery.measurement_error.plausible import plausible_dags
@@ -42,6 +42,7 @@ from docause.stats.copula import normal_scores
 from docause.stats.curves import standardised
 from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import gram_inverse
+from docause.stats.subsampling import at_most
 from docause.tables.table import Categorical, Column, Continuous, Table
 
 DependencesAmong = Callable[[Sequence[int]], Dependences]
@@ -50,6 +51,8 @@ _EXACT = 0.05
 """The share of error below which a hub is as good as its true level."""
 _CLEAR = 4.0
 """In standard errors."""
+_FEWEST_TRIANGLES = 7
+_MOST_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -75,9 +78,12 @@ class _Levels:
             whole[node] = whole[node] & ~inside | node_set(nodes[place] for place in members(own))
         return tuple(whole)
 
+    @property
+    def _given(self) -> list[int]:
+        return list(members(step(node_set(self.noisy), self.start) & ~node_set(self.nodes)))
+
     def measurements(self, table: Table, penalty: float) -> Measurements:
-        given = step(node_set(self.noisy), self.start) & ~node_set(self.nodes)
-        correlations = _correlations(table, self.nodes, list(members(given)))
+        correlations = _correlations(table, self.nodes, self._given, ranked=True)
         return Measurements(correlations, len(table), len(self.noisy), penalty)
 
     def limits(self, known: Constraints) -> Constraints:
@@ -86,6 +92,16 @@ class _Levels:
         ordered = known.order or any(order[: len(self.noisy)])
         allowed, required = self.inner(known.allowed), self.inner(known.required)
         return Constraints(allowed, required, order=order if ordered else ())
+
+    def shows_errors(self, table: Table) -> bool:
+        """A quick look. Errors close triangles, and leave traces too weak for an edge."""
+        dag, inside = self.start, node_set(self.noisy)
+        closed = (dag[n] & dag[p] & inside for n in self.noisy for p in members(dag[n] & inside))
+        if sum(map(int.bit_count, closed)) < _FEWEST_TRIANGLES:
+            return False
+        rows = at_most(table, _MOST_ROWS)
+        correlations = _correlations(rows, self.nodes, self._given, ranked=False)
+        return sign_of_errors(correlations, len(rows), self.inner(dag)) > _CLEAR
 
     def given_covariates(self, table: Table, known: Constraints, penalty: float) -> "_Levels":
         """With the exact hubs that no context moves taken out, as causes of their neighbours.
@@ -124,8 +140,8 @@ def with_measurement_error(
     """The class among the true levels, if BIC prefers it when a variance costs as much as an edge,
     and the dependences that it leaves.
 
-    `table` is what the score saw, with so many contexts last. Without any, the graph's triangles
-    must point to errors. Edges of categories and of `computed` columns stay as they are.
+    `table` is what the score saw, with so many contexts last. Without any, the residuals must
+    point to errors. Edges of categories and of `computed` columns stay as they are.
     """
     known, size = problem.constraints, len(table.columns)
     start = member_of(found.graph, known)
@@ -134,7 +150,7 @@ def with_measurement_error(
     levels = _Levels(start, list(members(numbers & ~computed)), flags)
     if len(levels.noisy) < 3 or len(levels.nodes) > min(MOST_COLUMNS, len(table) / 3):
         return found, None
-    if not contexts and not spurious_edges(table, start, numbers & ~computed):
+    if not contexts and not levels.shows_errors(table):
         return found, None
     if flags:
         levels = levels.given_covariates(table, known, penalty)
@@ -205,9 +221,10 @@ def _terms(column: Column) -> Floats:
     return np.nan_to_num(normal_scores(column.values))[None]
 
 
-def _correlations(table: Table, nodes: list[int], given: list[int]) -> Floats:
-    """Of normal scores, less what the `given` columns explain."""
-    cells = np.nan_to_num(standardised(np.array([_codes(table, node) for node in nodes])))
+def _correlations(table: Table, nodes: list[int], given: list[int], *, ranked: bool) -> Floats:
+    """Of normal scores if `ranked`, less what the `given` columns explain."""
+    values = [_codes(table, node) if ranked else table.columns[node] for node in nodes]
+    cells = np.nan_to_num(standardised(np.array(values)), copy=False)
     if given:
         terms = np.vstack([_terms(table.columns[node]) for node in given])
         terms = terms - terms.mean(axis=1, keepdims=True)
