@@ -9,6 +9,7 @@ from docause.base.errors import InputError
 from docause.discovery.confidence.model_averaging import summarise
 from docause.discovery.knowledge.order import closure, joined
 from docause.discovery.order_search import sweeps
+from docause.discovery.order_search.crossover import changed_alike
 from docause.discovery.order_search.search import Searched, search_orders
 from docause.graphs.graph import Graph
 from docause.graphs.markov_equivalence import cpdag
@@ -230,3 +231,9 @@ def test_causes_of_a_rare_conjunction_are_found_among_many_others():
     child, true = table.names.index("Z"), [table.names.index(name) for name in causes]
     assert max(score.toggled(child, [], true)) < score.family(child, []) < score.family(child, true)
     assert search_orders(score, jobs=1, samples=0).parents[child] == node_set(true)
+
+
+def test_changes_to_one_dag_are_made_to_another_where_they_close_no_cycle():
+    before, after = (0, 0b001, 0), (0, 0, 0b011)
+    assert changed_alike((0, 0b001, 0), before, after) == after
+    assert changed_alike((0b100, 0b001, 0), before, after) == (0b100, 0, 0b010)

@@ -16,6 +16,7 @@ from docause.discovery.measurement_error.relearning import with_measurement_erro
 from docause.discovery.methods import learn_by_test, redrawn
 from docause.discovery.missing_values import missingness
 from docause.discovery.missing_values.structural_em import has_missing_cells
+from docause.discovery.order_search.crossover import changed_alike
 from docause.discovery.order_search.search import Searched
 from docause.discovery.preparing import jci
 from docause.discovery.preparing.sparseness import further_price
@@ -126,7 +127,9 @@ def heed_measured_cells(run: Learning) -> None:
         dag = decisive.member_of(run.found.graph, problem.constraints)
         if (kept := measured.mended(dag, problem.constraints, adds=False)) != dag:
             mended = measured.mended(kept, problem.constraints, adds=True)
-            run.found = redrawn(run.found, problem, mended)
+            order = problem.constraints.order
+            plausible = [changed_alike(own, dag, mended, order) for own in run.found.plausible]
+            run.found = redrawn(replace(run.found, plausible=plausible), problem, mended)
 
 
 def open_thin_arrows(run: Learning) -> None:

@@ -20,6 +20,18 @@ def grown(
     return tuple(parents)
 
 
+def changed_alike(
+    ours: Relation, before: Relation, after: Relation, order: Relation = ()
+) -> tuple[NodeSet, ...]:
+    """Our DAG without the arrows that another one lost, and with those that it gained."""
+    changes = list(enumerate(zip(before, after, strict=True)))
+    kept = [ours[child] & ~(old & ~new) for child, (old, new) in changes]
+    gained = [
+        (0.0, child, 1 << one) for child, (old, new) in changes for one in members(new & ~old)
+    ]
+    return grown(kept, gained, order)
+
+
 def regions(
     ours: Relation, theirs: Relation, also: Iterable[tuple[int, ...]] = ()
 ) -> list[NodeSet]:
