@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from docause.base.errors import InputError, LimitError
 from docause.discovery.knowledge.rules import Constraints, Knowledge
+from docause.discovery.knowledge.waves import with_waves
 from docause.graphs.nodesets import NodeSet, members, node_set, step
 from docause.tables.table import MISSING, Categorical, Column, Table
 
@@ -43,6 +44,8 @@ def screen(table: Table, known: Knowledge, gone: Mapping[str, str] | None = None
     """`gone` holds the columns that were set aside before, which the knowledge may still name."""
     table, read = table.sorted(), {n: why for n, why in table.set_aside.items() if n not in table}
     gone = read | dict(gone or {})
+    stated = known
+    known = known if table.times is not None else with_waves(known, table.names, gone)
     constraints = known.constraints(table.names, gone)
     set_aside = unusable_columns(table, _wanted(table, constraints))
     if set_aside:
@@ -51,6 +54,7 @@ def screen(table: Table, known: Knowledge, gone: Mapping[str, str] | None = None
             raise InputError(f"{table.source}: every column is constant, empty or a row identifier")
         constraints = known.constraints(table.names, gone | set_aside)
     notes = [f"set aside {name!r}, which is {fault}" for name, fault in set_aside.items()]
+    notes += ["columns whose names differ by a year are taken in that order"] * (known != stated)
     randomised = _always_set(table)
     notes += [
         f"{table.names[node]!r} was set in every row, so the rows say nothing of its own causes"
