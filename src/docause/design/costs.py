@@ -161,10 +161,10 @@ def read_costs(source: Any, variables: Sequence[str], *, ignored: Collection[str
             if (stated := _setting_range(name, cells)) != SettingRange():
                 ranges[name] = stated
     intervene, measure, per_row = (
-        tuple(listed.get(name, {}).get(key, default) for name in variables)
+        tuple([listed[n].get(key, default) if n in listed else default for n in variables])
         for key, default in DEFAULTS.items()
     )
-    least = min((price for price in intervene + measure if 0 < price < math.inf), default=1.0)
+    least = min((price for price in {*intervene, *measure} if 0 < price < math.inf), default=1.0)
     costs = Costs(tuple(variables), intervene, measure, per_row, least=least, ranges=ranges)
     if isinstance(source, Costs):
         return replace(costs, weights=source.weights, priced=source.priced, per_run=source.per_run)
