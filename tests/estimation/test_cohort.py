@@ -130,3 +130,23 @@ def test_a_regressor_alone_has_the_interval_of_least_squares():
     rows, query = {"z": z, "x": z + a, "y": 2 * z + a + b}, "E(y | do(x=1)) - E(y | do(x=-1))"
     found = ask(CONFOUNDED, query, data=rows, regressor=LinearRegression(), estimator="regression")
     assert found.standard_error == pytest.approx(2 / 1600**0.5, rel=0.1)
+
+
+def test_a_risk_ratio_without_positivity_is_given_where_there_is_overlap():
+    generator = np.random.default_rng(0)
+    z = generator.normal(size=6000)
+    x = 1 * ((z > 0) & (generator.random(6000) < 0.5))
+    rows = {"z": z, "x": x, "y": 1 * (generator.random(6000) < expit(z) * (1 - x / 2))}
+    found = ask(CONFOUNDED, RATIO, data=rows)
+    assert found.reason == "overlap"
+    assert found.subpopulation.value == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_ratio_among_the_treated_is_as_robust_as_its_difference():
+    generator = np.random.default_rng(0)
+    z = generator.normal(size=6000)
+    x = 1 * (generator.random(6000) < expit(z - 1))
+    rows = {"z": z, "x": x, "y": 1 * (generator.random(6000) < 0.4 + x * np.tanh(z) / 3)}
+    ratio, difference = (ask(CONFOUNDED, f"{one} among x=1", data=rows) for one in (RATIO, EFFECT))
+    robust = difference.sensitivity.robustness_value
+    assert ratio.sensitivity.robustness_value == pytest.approx(robust, rel=0.03)

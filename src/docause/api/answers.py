@@ -201,5 +201,6 @@ def _never_apart(known: Discovery, query: Query) -> Iterator[str]:
             inputs = ", ".join(one.by)
             yield (
                 f"{one.variable} is determined by {inputs}, so no row shows it set apart from "
-                f"{inputs}: the data can't show this intervention; any number rests on the graph"
+                f"{inputs}: the data can't show this intervention; any number rests on the graph. "
+                f"If {one.variable} only sums up the exposure, exclude {inputs}"
             )

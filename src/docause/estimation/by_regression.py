@@ -1,12 +1,14 @@
 """A question's numbers from an estimator that gives each term's mean with its influence values."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
 from operator import or_
 
 import numpy as np
 
 from docause.base.arrays import Floats
+from docause.base.errors import InputError
 from docause.base.threads import tracked
 from docause.estimation import back_door
 from docause.estimation.influence import Mean
@@ -176,7 +178,7 @@ def _with_overlap(
     question: Question, terms: Sequence[TermRows], estimators: Sequence[TermEstimator]
 ) -> Subpopulation | None:
     """The same estimate in the units that could have had any of the treatments."""
-    if question.size > 1 or question.query.ratio:
+    if question.size > 1:
         return None
     at = next(question.combinations())
     if (found := back_door.overlapping_units(terms, at)) is None:
@@ -184,5 +186,7 @@ def _with_overlap(
     rows, share, description = found
     for term in terms:
         term.within, term.notes, term.assumptions = rows, [], []
-    value, low, high, floor, ceiling, *_ = map(float, _numbers(question, terms, estimators, at))
-    return Subpopulation(description, share, value, (floor, ceiling)) if low == high else None
+    with suppress(InputError):  # a ratio's denominator may be zero there
+        value, low, high, floor, ceiling, *_ = map(float, _numbers(question, terms, estimators, at))
+        return Subpopulation(description, share, value, (floor, ceiling)) if low == high else None
+    return None

@@ -148,12 +148,13 @@ class Sensitivity:
     @cached_property
     def _effect(self) -> float:
         """The regression's coefficient if a line fits and stands for the answer, or else that."""
-        coefficient, (low, high) = float(self._fit[0].coefficients[1]), self._interval
-        rows = self._comparison()
+        coefficient, rows = float(self._fit[0].coefficients[1]), self._comparison()
+        if self._ratio and not rows.arms:
+            return coefficient
+        numbers = np.array([self._value, *self._interval])
+        value, low, high = (numbers - 1) * self._baseline if self._ratio else numbers
         linear = rows.target.all() and rows.adjustment.is_linear(rows.outcome)
-        return (
-            coefficient if self._ratio or (linear and low <= coefficient <= high) else self._value
-        )
+        return coefficient if linear and low <= coefficient <= high else float(value)
 
     @cached_property
     def _cohens_f(self) -> float:

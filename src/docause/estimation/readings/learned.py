@@ -166,7 +166,7 @@ def across_readings(
         result,
         assumptions=["no feedback loops" + " within one step" * bool(found.lags), *assumed],
         questions=[] if settled else orders().questions(),
-        caveats=list(found.caveats) if result.readings or not result.identified else [],
+        caveats=list(found.caveats) if result.readings or not settled else [],
     )
 
 
