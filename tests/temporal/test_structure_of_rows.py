@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from docause import InputError, ask, learn, read_table
+from docause.tables.clocks import is_calendar
 from docause.tables.structure import check_independent
 from docause.tables.table import Categorical
 
@@ -334,12 +335,30 @@ def test_a_clock_that_is_put_back_keeps_the_order_and_the_gaps():
     assert (read_table(rows[::-1]).times == steps[::-1]).all()
 
 
-def test_neighbours_in_pooled_cross_sections_are_clusters_and_no_past():
-    rows = autoregressions(np.random.default_rng(0), 400)
-    pooled = read_table(rows.assign(year=np.repeat([1978, 1981], [230, 170])))
-    assert pooled.times is None
-    assert len(set(pooled.units)) == 20
-    assert read_table(rows.assign(year=1950 + np.arange(400) // 12)).times is not None
+def test_a_survey_that_is_listed_by_household_is_no_series():
+    for rng in map(np.random.default_rng, range(3)):
+        home = np.repeat(np.arange(700), rng.choice([1, 2, 3, 5], 700))
+        shared = linked(rng, 700, 4).iloc[home].reset_index(drop=True)
+        rows = shared + rng.normal(size=shared.shape) / 2
+        rows = rows.assign(
+            insured=shared.a > 0, urban=shared.b > 0, ill=rng.random(len(home)) < 0.3
+        )
+        assert read_table(rows.assign(kin=rng.integers(3, size=len(home)))).times is None
+
+
+def test_a_count_with_the_name_of_a_clock_has_causes():
+    rng = np.random.default_rng(0)
+    person, year = np.divmod(np.arange(1600), 8)
+    need = rng.normal(size=1600)
+    rows = {"id": person, "year": year, "need": need, "visits": rng.poisson(np.exp(2 + need / 2))}
+    assert not is_calendar(table := read_table(rows), "visits")
+    assert is_calendar(table, "year")
+
+
+def test_a_day_counts_within_its_month():
+    month, day = np.divmod(np.arange(150), 30)
+    rows = autoregressions(np.random.default_rng(0), 150).assign(Month=month + 5, Day=day + 1)
+    assert read_table(rows).times.tolist() == list(range(150))
 
 
 @pytest.mark.parametrize("name", ['requests_total{job="web"}', "served"])

@@ -12,6 +12,7 @@ from docause.base.arrays import Floats
 from docause.base.names import in_order
 from docause.tables.codes import levels_of
 from docause.tables.dates import first_day
+from docause.tables.lags import earlier_rows
 from docause.tables.states import are_numbers
 from docause.tables.table import Categorical, Continuous, Table
 
@@ -34,6 +35,8 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), start=1)
     for length in (3, 4, None)
 }
+_REGULAR = 0.45
+"""The share of a cyclic clock's moves that are its usual one. Half hours have half."""
 _SLACK = 0.25
 """The share of a step by which a reading may be early or late. Months differ by a tenth."""
 
@@ -74,7 +77,19 @@ def is_calendar(table: Table, name: str) -> bool:
     if name == table.time or _CALENDAR.fullmatch(name):
         return True
     values = readings(table, name) if is_clock(table, name) and len(name) > 1 else None
-    return values is not None and (name in table.dated or not (values % 1 > 0).any())
+    if values is None or is_dated(table, name):
+        return values is not None
+    return not (values % 1 > 0).any() and (table.times is None or _ticks(table, values))
+
+
+def _ticks(table: Table, values: Floats) -> bool:
+    """Whether readings move on as a clock's do, unlike a patient's `visits` or a worker's `hours`:
+    never back, or mostly by the same amount."""
+    last = earlier_rows(table, [1])[0]
+    moves = (values - values[last])[last >= 0]
+    moves = moves[np.abs(moves) > 0]
+    usual = np.unique(moves[moves > 0], return_counts=True)[1].max(initial=0)
+    return bool((moves > 0).all() or usual >= _REGULAR * len(moves))
 
 
 def readings(table: Table, name: str) -> Floats | None:
@@ -115,16 +130,12 @@ def even_steps(values: Floats, *, dated: bool = False) -> Steps | None:
     return np.append(0, whole.cumsum()).astype(np.int64)[places]
 
 
-def pooled_years(table: Table) -> str | None:
-    """The column of years, if each has a sample of its own. A series has as many rows in every
-    whole year, and skips none."""
-    for name, values in _complete_readings(table, None):
-        if name.lower() in ("year", "yr"):
-            years, sizes = np.unique(values, return_counts=True)
-            uneven = len(years) > 3 and np.ptp(sizes[1:-1]) > _SLACK * sizes.max()
-            if len(values) > 2 * len(years) and (uneven or (np.diff(years) > 1).any()):
-                return name
-    return None
+def _fineness(table: Table, clock: Clock) -> int:
+    """0 for a clock that runs on, and more for a day than for a month."""
+    found = _CLOCK.fullmatch(name := clock.names[0])
+    if found is None or not is_cyclic(table, name):
+        return 0
+    return 1 + _CYCLIC.split("|").index(found["cyclic"].lower())
 
 
 def waves(table: Table, only: str | None = None) -> Iterator[Clock]:
@@ -154,7 +165,7 @@ def clocks(table: Table, only: str | None = None) -> Iterator[Clock]:
     found.sort(key=lambda clock: -clock.length)
     leading = [clock for clock in found if only in (None, *clock.names)]
     yield from leading
-    for coarse in sorted(leading, key=lambda clock: is_cyclic(table, clock.names[0])):
+    for coarse in sorted(leading, key=lambda clock: _fineness(table, clock) > 0):
         for fine in found:
-            if fine is not coarse and is_cyclic(table, fine.names[0]):
+            if _fineness(table, fine) > _fineness(table, coarse):
                 yield Clock(coarse.names + fine.names, coarse.steps * fine.length + fine.steps)

@@ -54,13 +54,10 @@ _CAP = 8
 
 def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) -> bool:
     """Whether the rows, in this order, are a series. Rows of different `runs` aren't neighbours."""
-    rows = middle(order)
-    names = in_order(name for name in table.names if name not in table.dated)[:_MOST_COLUMNS]
-    if len(rows) < _FEWEST_ROWS or len(names) < 2:
+    names, values, joined = looked_at(table, order, runs)
+    if len(rows := middle(order)) < _FEWEST_ROWS or len(names) < 2:
         return False
     coded = np.array([isinstance(table[name], Categorical) for name in names])
-    values = scaled_cells(table, names, rows)
-    joined = np.diff(runs[rows]) == 0
     if not _is_worth_a_look(values, joined):
         return False
     fresh = np.append(True, np.diff(np.nan_to_num(values)).any(axis=0) | ~joined)
@@ -77,7 +74,7 @@ def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) 
     if len(values) < 2:
         return False
     free = values[_moves_freely(values, sorting, inner)]
-    leads = len(free) > 1 and not keys.any() and _leads(_standardised(free), inner)
+    leads = len(free) > 1 and not keys.any() and _leads(standardised(free), inner)
     if leads or _fades_twice(free, inner):
         return True
     # Noise, or a value that seldom changes, hides the fading until rows are taken together.
@@ -93,6 +90,15 @@ def is_series(table: Table) -> bool:
     """Whether each unit's rows follow on from each other along the table's own time."""
     runs = np.zeros(len(table), np.int32) if table.units is None else table.units
     return table.times is not None and is_serial(table, np.argsort(places_in_time(table)), runs)
+
+
+def looked_at(
+    table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]
+) -> tuple[Sequence[str], Floats, Mask]:
+    """The columns that judge an order, their cells, and whether each row leads on to the next."""
+    rows = middle(order)
+    names = in_order(name for name in table.names if name not in table.dated)[:_MOST_COLUMNS]
+    return names, scaled_cells(table, names, rows), np.diff(runs[rows]) == 0
 
 
 def middle(order: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -147,12 +153,12 @@ def _belong_to_groups(values: Floats, joined: Mask) -> Mask:
     Switches each keep their own time. In a log whose readings are refreshed together, most columns
     have a memory.
     """
-    memories = np.abs(_memories(_standardised(values), joined))
+    memories = np.abs(_memories(standardised(values), joined))
     if (memories > _LASTING).sum() > (memories > 1e-9).sum() / 2:
         return np.zeros(len(values), bool)
     sizes = np.abs(np.diff(values))
     moved = (sizes > 0) - (sizes > 0).mean(axis=1, keepdims=True)
-    together = moved @ _standardised(sizes).T > _SURE * np.linalg.norm(moved, axis=1)[:, None]
+    together = moved @ standardised(sizes).T > _SURE * np.linalg.norm(moved, axis=1)[:, None]
     np.fill_diagonal(together, False)
     batches = (sizes > 0).sum(axis=1) <= _FEW_VALUES
     return np.asarray(are_held(values) & (together.any(axis=1) | batches))
@@ -161,7 +167,7 @@ def _belong_to_groups(values: Floats, joined: Mask) -> Mask:
 def _is_worth_a_look(values: Floats, joined: Mask) -> bool:
     """Whether two columns are like their last rows, those before or those of their stretch, or one
     leads another."""
-    values, least = _standardised(values), max(_LEAST_MEMORY, 2.5 / np.sqrt(len(joined)))
+    values, least = standardised(values), max(_LEAST_MEMORY, 2.5 / np.sqrt(len(joined)))
     far = np.einsum("ij,ij->i", values[:, 2:], values[:, :-2]) / len(joined)
     alike = np.maximum(np.abs(_memories(values, joined)), np.abs(far)) > least
     stretch = np.arange(values.shape[1]) * _FEWEST_MEANS // values.shape[1]
@@ -171,7 +177,7 @@ def _is_worth_a_look(values: Floats, joined: Mask) -> bool:
 
 
 def _are_smooth(values: Floats, joined: Mask) -> Mask:
-    return _memories(_standardised(values), joined) > _SMOOTH
+    return _memories(standardised(values), joined) > _SMOOTH
 
 
 def _memories(values: Floats, joined: Mask) -> Floats:
@@ -207,7 +213,7 @@ def _fades_twice(values: Floats, joined: Mask) -> bool:
     if len(values) < 2 or not (fading := _fading(values, joined)).any():
         return False
     seen = values[fading] == values[fading]
-    own = _standardised(carried(values[fading]))
+    own = standardised(carried(values[fading]))
     first = np.linalg.eigh(own @ own.T)[1][:, -1]
     rest = np.where(seen, own - np.outer(first, first @ own), np.nan)
     return bool(_fading(rest, joined, most=True).any())
@@ -224,11 +230,11 @@ def _drift_apart(values: Floats, joined: Mask, size: int) -> bool:
     if len(values) < (fewest := max(2 * size / 3 - 1, min(size, 3))) or abs(rises).max() > _SORTED:
         return False
     runs = np.append(0, np.cumsum(~joined))
-    values = demeaned(_standardised(values), runs)
+    values = demeaned(standardised(values), runs)
     found = False
     for length in (n for n in _DRIFT_BLOCKS if len(joined) >= n * _FEWEST_MEANS):
         means, whole = _in_blocks(values, joined, length)
-        means, least = _standardised(means), max(_WANDERS, 2 / np.sqrt(whole.sum() + 1))
+        means, least = standardised(means), max(_WANDERS, 2 / np.sqrt(whole.sum() + 1))
         if len(own := means[_memories(means, whole) > least]) < fewest:
             continue
         moves = np.abs(own[:, 2:] - own[:, :-2])
@@ -236,7 +242,7 @@ def _drift_apart(values: Floats, joined: Mask, size: int) -> bool:
         if 2 * jumps.max() > len(own):
             return False
         first = np.linalg.eigh(own @ own.T)[1][:, -1]
-        rest = _standardised(own - np.outer(first, first @ own))
+        rest = standardised(own - np.outer(first, first @ own))
         found |= bool(2 * (_memories(rest, whole) > least).sum() > len(own))
     return found
 
@@ -265,13 +271,13 @@ def _fading(values: Floats, joined: Mask, *, most: bool = False) -> Mask:
         return fading if 2 * fading.sum() >= len(fading) else none
     if fading.sum() < 2:
         return none
-    own = _standardised(rises[fading])
+    own = standardised(rises[fading])
     variance = max(np.abs(own @ own.T).sum() / count, fading.sum())
     beyond_chance = deviates[fading].sum() - _BY_CHANCE * (~fading).sum()
     return fading if beyond_chance > _SURE * np.sqrt(variance) else none
 
 
-def _standardised(values: Floats) -> Floats:
+def standardised(values: Floats) -> Floats:
     """With outliers clipped, and each missing cell at the mean."""
     if np.isnan(means := values.sum(axis=1, keepdims=True) / max(values.shape[1], 1)).any():
         seen = np.maximum((values == values).sum(axis=1, keepdims=True), 1)

@@ -1,6 +1,5 @@
 """Which rows belong together: a table's time and its unit, as stated or as the rows show them."""
 
-import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -8,6 +7,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from docause.base.arrays import Floats
 from docause.base.errors import InputError
 from docause.base.names import in_order
 from docause.tables.clocks import (
@@ -16,13 +16,13 @@ from docause.tables.clocks import (
     clocks,
     is_cyclic,
     is_dated,
-    pooled_years,
     readings,
     waves,
 )
 from docause.tables.codes import count_of
 from docause.tables.columns import MAX_STATES
 from docause.tables.dates import date_text
+from docause.tables.listings import is_listing
 from docause.tables.numbers import number_text
 from docause.tables.options import TableOptions
 from docause.tables.repeats import are_distinct, first_copies
@@ -246,19 +246,27 @@ def _in_order(table: Table, time: str | None, files: NDArray[np.integer]) -> Tab
         return replace(_noted(table, f"{note}, so each group is a unit ({_SWITCH})"), units=codes)
     if time is not None and values is not None:
         _check_distinct(table, time, order, runs, values)
-    elif not is_serial(table, order, runs):
+    elif (
+        _share_dates(values, order, runs)
+        or not is_serial(table, order, runs)
+        or is_listing(table, order, runs)
+    ):
         return table
-    elif table.units is None and (year := pooled_years(table)):
-        blocks = np.empty(len(order), np.int32)
-        blocks[order] = np.arange(len(order)) // math.isqrt(len(order))
-        note = f"rows of one {year!r} are like their neighbours, so {blocks.max() + 1} stretches"
-        return replace(_noted(table, f"{note} of rows are the units ({_SWITCH})"), units=blocks)
     along = runs[order]
     places = np.arange(len(order))
     steps = np.empty(len(order), np.int64)
     own = table.units is not None
     steps[order] = places - np.searchsorted(along, along) if own else places + _BREAK * along
     return _with_time(table, [name] if name else [], steps, even=False)
+
+
+def _share_dates(dates: Floats | None, order: NDArray[np.intp], runs: NDArray[np.integer]) -> bool:
+    """Whether most rows have their neighbour's date, in a file that isn't in their order."""
+    if dates is None:
+        return False
+    tied = (np.diff(dates[order]) == 0) & (np.diff(runs[order]) == 0)
+    moves = np.diff(dates[np.argsort(runs, kind="stable")])[np.diff(runs[order]) == 0]
+    return bool(2 * tied.sum() > len(tied) and min((moves < 0).sum(), (moves > 0).sum()) > 1)
 
 
 def _new_experiments(table: Table) -> NDArray[np.bool_]:

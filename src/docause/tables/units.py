@@ -35,6 +35,7 @@ _UNIT_NAME = re.compile(
 )
 _ROUGH = 0.6
 """Von Neumann's ratio of groups' means: about 2 for clusters, and near 0 for a number's bins."""
+_MOST_MISSING = 1 / 3
 _ENOUGH_ROWS = 500
 ALIKE = 4.0
 """In standard errors. One of fifty columns is beyond it by chance in one table of 600."""
@@ -102,6 +103,7 @@ def _groupings(
     targets = {name for regime in table.regimes for name in regime.cut + regime.shifted}
     named = {name for name in table.names if _UNIT_NAME.fullmatch(name)}
     coded = [c.name for c in table.columns if c.name in named or holds_codes(c)]
+    coded = [name for name in coded if table[name].missing.mean() < _MOST_MISSING]
     for name in in_order({*coded, *wide} - targets):
         if name in wide or not (is_clock(table, name) or is_calendar(table, name)):
             one = wide.get(name) or grouping_of(table[name])
