@@ -163,3 +163,9 @@ def test_rows_with_a_given_graph_need_no_compiler(command):
         "sys.exit('numba' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+
+
+def test_ask_takes_a_studys_own_question(command):
+    assert "a query is needed" in command("ask", "observed.csv").err
+    command("study", "init", "s", "observed.csv", "--for", query := "P(Income | do(Price))")
+    assert command("ask", "s").out.startswith(query)

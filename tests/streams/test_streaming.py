@@ -1,5 +1,6 @@
 """A streamed data set against the same rows in memory."""
 
+import json
 import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -405,7 +406,7 @@ def test_a_broken_part_is_named(tmp_path):
         docause.learn(tmp_path)
 
 
-def test_the_commands_stream_and_say_how(tmp_path, capsys):
+def test_the_commands_stream_and_say_how(tmp_path, capsys, monkeypatch):
     folder = str(saved(tmp_path, rows(9000)))
     assert run(["learn", folder, "--exclude", "I", "--why", "F", "G"]) == 0
     shown = capsys.readouterr()
@@ -415,10 +416,13 @@ def test_the_commands_stream_and_say_how(tmp_path, capsys):
     assert docause.plan(folder)[0].targets == docause.plan(TRUTH)[0].targets
     assert run(["plan", folder]) == 0
     assert "takes the learned graph as right" in capsys.readouterr().err
-    assert run(["ask", folder, "P(D | do(C=1))"]) == 0
-    value, shown = (
-        docause.ask(pl.read_parquet(folder), "P(D=1 | do(C=1))").value,
-        capsys.readouterr(),
-    )
-    assert f"{value:.4}" in shown.out
-    assert "drawn at random" in shown.out + shown.err
+    query, frame = "P(D=1 | do(C=1))", pl.read_parquet(folder)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 3000)
+    for given, whole in (
+        ([folder, query], docause.ask(frame, query)),
+        ([EDGES, query, "--data", folder], docause.ask(EDGES, query, data=frame)),
+    ):
+        assert run(["ask", *given, "--json"]) == 0
+        answer, margin = json.loads(capsys.readouterr().out), whole.interval[1] - whole.value
+        assert answer["rows"][0]["value"] == pytest.approx(whole.value, abs=0.3 * margin)
+        assert "all rows, in 3 random blocks" in " ".join(answer["notes"])

@@ -100,7 +100,7 @@ def open_table(
     in_blocks: Options | None = None,
 ) -> Table:
     """The rows of a source, with columns spelled as in `known` where only letter case differs."""
-    opened = _other_than_rows(source)
+    opened = source if isinstance(source, Opened) else _other_than_rows(source)
     if opened is not None and opened.study is not None:
         refuse_reading(reading)
     opened = opened or _rows(source, reading, known)

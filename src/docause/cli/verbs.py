@@ -1,10 +1,11 @@
 """The commands learn, plan, ask, report and demo."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from docause.base.errors import InputError
 from docause.base.outputs import check_outside_studies, writes
 from docause.cli.options import AS_FOUND, USUAL, Json, Learning, Output, Reading
 from docause.cli.terminal import progress_bar, show, show_json, tell
@@ -156,7 +157,7 @@ def plan(
 
 def ask(
     source: str,
-    query: str,
+    query: str | None = None,
     /,
     *,
     data: list[str] | None = None,
@@ -175,7 +176,7 @@ def ask(
     Args:
         source: A table, a graph, a network or a study.
         query: Such as "P(Y | do(X=1), Z=a)" or "E(Y | do(X=1)) - E(Y | do(X=0))", or
-            "max E(Y | do(A, B))" for the best setting.
+            "max E(Y | do(A, B))" for the best setting. A study's own question by default.
         data: Rows to go with a graph. May be repeated.
         each: A table. Each row gets its own answer, as if its cells stood after "among".
         costs: Costs that rank the experiments which would settle an open answer.
@@ -187,8 +188,12 @@ def ask(
     from docause.api.asking import ask
     from docause.design.goals.goal import parse_question
 
-    parse_question(query)  # a slip in the query shows before any learning
-    opened = _opened([source], reading, data=data)
+    if query is not None:
+        parse_question(query)  # a slip in the query shows before any learning
+    keywords = learning.keywords()
+    opened = _opened([source], reading, data=data, in_blocks=keywords)
+    if not (query := query or (opened.record and opened.record.question)):
+        raise InputError('a query is needed, such as "P(Y | do(X))"')
     with progress_bar() as progress:
         found = ask(
             opened,
@@ -200,7 +205,7 @@ def ask(
             estimator=estimator,
             horizon=horizon,
             progress=progress,
-            **learning.keywords(),
+            **keywords,
         )
     show_json(found.to_json()) if json else show(text.answer_text(found))
 
@@ -254,12 +259,18 @@ def _opened(
     *,
     data: list[str] | None = None,
     but: tuple[str, ...] = (),
+    in_blocks: dict[str, Any] | None = None,
 ) -> "Opened":
-    """The files, opened before the work starts so that the reader's notes show first."""
+    """The files, opened before the work starts so that the reader's notes show first.
+
+    A verb that takes a data set `in_blocks` gives its keywords, which say where the passes run.
+    """
+    from docause.api.options import Options
     from docause.api.sources import open_source
 
     with progress_bar() as progress:
         progress("reading", 0, 0)
-        opened = open_source(names, reading, data=data or None, but=but)
+        options = None if in_blocks is None else Options.of(in_blocks | {"progress": progress})
+        opened = open_source(names, reading, data=data or None, but=but, in_blocks=options)
     tell(opened.notes)
     return opened

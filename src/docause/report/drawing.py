@@ -18,7 +18,7 @@ from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
 from docause.graphs.marks import CONFOUNDING, Edge, Mark
 from docause.report.listings import strength_cell
-from docause.report.text import cell_text, meanings
+from docause.report.text import cell_text, counted, meanings
 
 FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf"}
 MAX_NODES_AND_EDGES = 6000
@@ -192,7 +192,7 @@ def _drawn(found: Discovery, form: str, lines: list[str]) -> bytes:
         canvas.add_edge(f"n{graph.index[a]}", f"n{graph.index[b]}", **style)
     for number, factor in enumerate(found.factors):
         drawn = [name for name in factor.columns if name in graph.index][:_MOST_LOADINGS_DRAWN]
-        label = f"{_label(factor.name)}\\n({len(factor.columns):,} variables)"
+        label = f"{_label(factor.name)}\\n({counted(len(factor.columns), 'variable')})"
         canvas.add_node(f"f{number}", label=label, **_FACTOR)
         for name in drawn:
             canvas.add_edge(f"f{number}", f"n{graph.index[name]}", **_LOADING)
@@ -210,8 +210,8 @@ def _drawn(found: Discovery, form: str, lines: list[str]) -> bytes:
 
 def drawn_as(found: Discovery, name: str) -> tuple[str, int]:
     """The variable whose node stands for this one, and the lag that its edges then carry."""
-    variable, lag = split_lag(name)
-    return (variable, lag) if found.lags and variable in found.graph.index else (name, 0)
+    variable, lag = split_lag(name) if found.lags else (name, 0)
+    return (variable, lag) if variable in found.graph.index else (name, 0)
 
 
 def lines_of(found: Discovery) -> list[int]:

@@ -22,7 +22,13 @@ from docause.report.listings import (
     shown_answer,
 )
 from docause.report.sentences import answer_sentence, narrowest, reason_sentence, rounded
-from docause.report.text import MOST_EXPERIMENTS, answer_verdict, cell_text, plan_advice
+from docause.report.text import (
+    MOST_EXPERIMENTS,
+    answer_verdict,
+    cell_text,
+    plan_advice,
+    readings_differ,
+)
 
 _MOST_ROWS, _MOST_UNITS = 200, 20
 _MOST_QUESTIONS = 5
@@ -148,7 +154,7 @@ def attribution_html(found: Attribution) -> str:
 
 def readings_html(answer: Answer) -> str:
     """The answer under each condition that the evidence leaves."""
-    return table(reading_listing(answer)) if answer.readings else ""
+    return table(reading_listing(answer)) if answer.readings and readings_differ(answer) else ""
 
 
 def _questions(pairs: Sequence[tuple[str, str]]) -> str:

@@ -199,7 +199,9 @@ def answer_text(answer: Answer) -> str:
             lines.append(f"and {counted(more, 'more row')}, which the JSON and the frame list")
     for title, listing, said in further_listings(answer):
         lines += ["", f"{title}:", *[aligned(listing)] * bool(listing.rows), *said]
-    if answer.readings:
+    if answer.readings and not readings_differ(answer):
+        lines += ["", "Every reading of the graph gives the same numbers."]
+    elif answer.readings:
         lead = "The readings agree:" if answer.identified else "It depends on the reading:"
         lines += ["", lead, aligned(reading_listing(answer))]
     advice = answer.plan_notes if answer.settled_by else []
@@ -217,6 +219,13 @@ def answer_text(answer: Answer) -> str:
     if answer.formula is not None and answer.rows:
         lines += ["", "Formula:", f"  {answer.formula}"]
     return "\n".join(lines)
+
+
+def readings_differ(answer: Answer) -> bool:
+    """Whether a list of the readings would show more than the answer itself."""
+    shown = (shown_answer(replace(answer, rows=one.rows)).rows for one in answer.readings)
+    texts = {tuple(cell_text(cell) for row in rows for cell in row) for rows in shown}
+    return len(texts) > 1 or () in texts or not answer.identified
 
 
 def _asking(questions: Sequence[tuple[str, str]]) -> list[str]:

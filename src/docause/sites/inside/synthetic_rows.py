@@ -25,6 +25,7 @@ from docause.sites.protocol.wire import WITHHELD
 from docause.stats.counts import Counts
 from docause.stats.protocols import Score
 from docause.stats.scores.scores import make_score
+from docause.tables.codes import cells_of, numbered
 from docause.tables.combining import concat
 from docause.tables.table import Categorical, Continuous, Table
 
@@ -66,7 +67,7 @@ def learned_rows(table: Table, least_rows: int) -> Table:
     """
     table = table.sorted()
     coded = [column for column in table.columns if isinstance(column, Categorical)]
-    cells = _cells([table.regime_codes, *(column.codes + 1 for column in coded)], len(table))
+    cells = _cells([table.regime_codes, *(column.codes for column in coded)], len(table))
     sizes = np.bincount(cells)
     rare = int(sizes[sizes < least_rows].sum())
     if not 0 < rare <= MOST_CENSORED * len(table):
@@ -180,7 +181,5 @@ def _stratified(parents: Sequence[Integers], rows: int, seed: list[int]) -> Floa
 
 def _cells(columns: Sequence[NDArray[Any]], rows: int) -> Integers:
     """For each row, the number of its combination of codes, among those that occur."""
-    cells = np.zeros(rows, np.int64)
-    for codes in columns:
-        cells = np.unique(cells * (int(codes.max()) + 1) + codes, return_inverse=True)[1]
-    return cells
+    codes: Any = np.array(columns, np.int32).reshape(len(columns), rows)
+    return numbered(cells_of(codes))
