@@ -1,5 +1,8 @@
 """A Dask cluster as an executor. Dask is imported only when one is used."""
 
+import ctypes
+import os
+import platform
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
@@ -14,6 +17,9 @@ Result = TypeVar("Result")
 
 PATIENCE = 10
 """Seconds to wait for the scheduler, and then for a first worker."""
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_REUSED = 32 << 20
+"""The bytes up to which glibc's own threshold for mapping an array grows."""
 
 
 class Cluster(Executor):
@@ -33,7 +39,7 @@ class Cluster(Executor):
     def submit(self, work: Callable[..., Result], /, *given: Any, **named: Any) -> Future[Result]:
         """Run one task on any worker."""
         with self._while_connected():
-            future: Future[Result] = self._executor.submit(work, *given, **named)
+            future: Future[Result] = self._executor.submit(_reusing, work, *given, **named)
         return future
 
     def map(self, fn: Callable[..., Result], *tasks: Iterable[Any], **how: Any) -> Iterator[Result]:
@@ -55,7 +61,7 @@ class Cluster(Executor):
         self, work: Callable[[Task], Result], tasks: Sequence[Task], places: Sequence[str]
     ) -> Iterator[Result]:
         """The results in order. Each task runs at its place, unless that worker is gone or slow."""
-        submit = partial(self._client.submit, work, pure=False, allow_other_workers=True)
+        submit = partial(self._client.submit, _reusing, work, pure=False, allow_other_workers=True)
         with self._while_connected():
             futures = [submit(task, workers=[at]) for task, at in zip(tasks, places, strict=True)]
             futures.reverse()
@@ -83,6 +89,25 @@ class Cluster(Executor):
             if self._client.status == "running":
                 raise
             raise lost from None
+
+
+def _reusing(work: Callable[..., Result], /, *given: Any, **named: Any) -> Result:
+    """Run a task on a worker that keeps freed memory until the task ends.
+
+    Dask tells glibc to give it back at once. Every temporary array is then mapped afresh, and
+    page faults take longer than the arithmetic.
+    """
+    usual = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not usual.isdecimal() or platform.libc_ver()[0] != "glibc":
+        return work(*given, **named)
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED)
+    try:
+        return work(*given, **named)
+    finally:
+        libc.mallopt(_M_TRIM_THRESHOLD, int(usual))
+        libc.malloc_trim(0)
 
 
 def _connected(address: str) -> Any:

@@ -192,7 +192,9 @@ def ask(
         parse_question(query)  # a slip in the query shows before any learning
     keywords = learning.keywords()
     opened = _opened([source], reading, data=data, in_blocks=keywords)
-    if not (query := query or (opened.record and opened.record.question)):
+    if query is None and opened.record is not None:
+        query = opened.record.question
+    if query is None:
         raise InputError('a query is needed, such as "P(Y | do(X))"')
     with progress_bar() as progress:
         found = ask(
