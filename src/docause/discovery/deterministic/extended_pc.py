@@ -7,10 +7,10 @@ equivalence is open.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial, reduce
-from itertools import groupby
 from operator import or_
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,11 @@ from docause.discovery.deterministic.rivals import STRONG, WITHHELD, Relay, Riva
 from docause.discovery.relations import Dependency, closure
 from docause.discovery.result import Discovery
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import NodeSet, members, node_set, reach
+from docause.graphs.nodesets import NodeSet, members, reach
 from docause.stats.deterministic.complexity import code_lengths
-from docause.stats.deterministic.function import OPERATION
+from docause.stats.deterministic.function import OPERATION, Mask
 from docause.stats.independence.chi_squared import Questions
+from docause.stats.independence.shortcuts import in_standard_form
 from docause.stats.protocols import Findings, IndependenceTest
 from docause.tables.table import Table
 
@@ -34,6 +35,35 @@ Met = dict[int, list[list[NodeSet]]]
 
 _MOST_ROUNDS = 8
 _SEPARATED = math.log(0.5), True
+_JOINED = -700.0, False
+
+
+class _Remembering(Relay):
+    """Asks only once about the `watched` variables. Swaps and later rounds repeat much."""
+
+    def __init__(self, inner: IndependenceTest, watched: Mask) -> None:
+        super().__init__(inner)
+        self._watched, self._places = watched, dict[bytes, int]()
+        self._log_p, self._independent = np.zeros(0), np.zeros(0, np.bool_)
+
+    def findings(self, questions: Questions) -> Findings:
+        """Many tests at once."""
+        if questions.shape[1] == 2:
+            return self.inner.findings(questions)
+        log_p, independent = np.empty(len(questions)), np.empty(len(questions), np.bool_)
+        if not (kept := self._watched[questions].any(axis=1)).all():
+            log_p[~kept], independent[~kept] = self.inner.findings(questions[~kept])
+        asked, known = np.ascontiguousarray(in_standard_form(questions[kept])), self._places
+        keys = asked.view(f"V{asked.itemsize * asked.shape[1]}").ravel().tolist()
+        places = np.array([known.setdefault(key, len(known)) for key in keys], np.intp)
+        if count := len(known) - len(self._log_p):
+            fresh, new = np.empty((count, asked.shape[1]), asked.dtype), places >= len(self._log_p)
+            fresh[places[new] - len(self._log_p)] = asked[new]
+            found = self.inner.findings(fresh)
+            self._log_p = np.append(self._log_p, found.log_p)
+            self._independent = np.append(self._independent, found.independent)
+        log_p[kept], independent[kept] = self._log_p[places], self._independent[places]
+        return Findings(log_p, independent)
 
 
 class _Extended(Relay):
@@ -46,151 +76,159 @@ class _Extended(Relay):
         joined: Sequence[NodeSet],
         originals: Mapping[int, int],
     ) -> None:
+        size = len(inner.names)
         self.involved = reduce(or_, (1 << node | inputs for node, inputs in dependencies), 0)
-        self.rivals = Rivals(inner, self.involved)
+        self._involved = np.zeros(size, np.bool_)
+        self._involved[list(members(self.involved))] = True
+        once = _Remembering(inner, self._involved) if self.involved else inner
+        self.rivals = Rivals(once, self.involved)
         super().__init__(self.rivals)
-        self.joined, self.originals = joined, originals
-        self._closure = cache(partial(closure, dependencies=dependencies))
-        self._dependencies = [(node, list(members(inputs))) for node, inputs in dependencies]
+        self.joined = joined
         self.skeletons: dict[object, Skeleton] = {}
         self.met: Met = {}
         self.losers: dict[NodeSet, NodeSet] = {}
         """For each pair whose edge lost, the winning set, which separates it."""
-        size = len(self.names)
-        self._involved, self._duplicates = np.zeros((2, size), np.bool_)
-        self._involved[list(members(self.involved))] = self._duplicates[list(originals)] = True
-        self._joined, self._apart = np.zeros((2, size, size), np.bool_)
-        """The pairs that a function joins, and those that a real test separated."""
+        self._closure = cache(partial(closure, dependencies=dependencies))
+        self._bits = np.array([1 << n for n in range(size)], np.int64 if size < 64 else object)
+        self._originals = np.zeros_like(self._bits)
+        """For a duplicate, the set of its original."""
+        self._originals[list(originals)] = self._bits[list(originals.values())]
+        self._duplicates = self._originals != 0
+        self._winners = np.zeros((size, size), self._bits.dtype)
+        self._joined, self._apart, self._grouped = np.zeros((3, size, size), np.bool_)
+        """The pairs that a function joins, those that a real test separated, and [target, node]:
+        whether the node is in any of the target's groups."""
         for node, others in enumerate(joined):
             self._joined[node, list(members(others))] = True
-        self._ruled = self._joined.copy()
-        """With the pairs that lost."""
-        self._answers: dict[tuple[int, ...], tuple[float, bool]] = {}
 
     def findings(self, questions: Questions) -> Findings:
-        """Most questions are answered in bulk; only possible equivalences are looked at singly."""
-        a, b, involved = questions[:, 0], questions[:, 1], self._involved[questions]
-        duplicates = self._duplicates[questions] & (questions.shape[1] > 2)
-        ruled = self._ruled[a, b] | duplicates[:, :2].any(axis=1)
-        withheld = duplicates.any(axis=1) & ~ruled
+        """Many tests at once."""
+        (a, b), given = questions.T[:2], questions[:, 2:]
+        if not given.shape[1]:
+            log_p, independent = self.inner.findings(questions)
+            joined = self._joined[a, b]
+            log_p[joined], independent[joined] = _JOINED
+            self._note_apart(questions[independent])
+            return Findings(log_p, independent)
         log_p, independent = np.full(len(a), np.nan), np.zeros(len(a), np.bool_)
-        if (asked := ~withheld & ~(ruled & (questions.shape[1] > 2))).any():
-            log_p[asked], independent[asked] = self.inner.findings(questions[asked])
-        watched = involved[:, :2].any(axis=1) & involved[:, 2:].any(axis=1) & asked & ~ruled
-        plain = independent & ~watched & ~ruled
-        self._apart[a[plain], b[plain]] = self._apart[b[plain], a[plain]] = True
-        watched[watched] = (independent | np.isnan(log_p))[watched] | self._fixed(
-            questions[watched]
-        )
-        singly = [(x, y, node_set(given)) for x, y, *given in questions[watched].tolist()]
-        known = zip(log_p[watched].tolist(), independent[watched].tolist(), strict=True)
-        self._answers.update(zip((_key(*question) for question in singly), known, strict=True))
-        self._ask(key for question in singly for key in self._swapped(*question))
-        if questions.shape[1] > 2:  # nothing can come of the rest, which are withheld
-            ruled &= ~self._joined[a, b] & involved[:, 2:].any(axis=1)
-        for place in np.flatnonzero(watched | ruled).tolist():
-            x, y, *given = questions[place].tolist()
-            log_p[place], independent[place] = self._verdict(x, y, node_set(given))
+        winners, twins = self._winners[a, b], self._originals[a] | self._originals[b]
+        ruled = self._joined[a, b] | (winners != 0) | (twins != 0)
+        if ruled.any():
+            sets, winners, twins = self._sets(given[ruled]), winners[ruled], twins[ruled]
+            beaten = np.where(twins != 0, twins & sets != 0, winners & ~sets == 0)
+            independent[ruled] = beaten & ~self._joined[a[ruled], b[ruled]]
+            log_p[independent] = _SEPARATED[0]
+        if (asked := ~ruled & ~self._duplicates[given].any(axis=1)).any():
+            log_p[asked], independent[asked] = self._verdicts(questions[asked])
         return Findings(log_p, independent)
 
     def separations(self) -> Iterator[list[int]]:
         """Each pair whose edge lost, followed by the winning set."""
         return ([*members(pair), *members(winner)] for pair, winner in self.losers.items())
 
-    def _fixed(self, questions: Questions) -> NDArray[np.bool_]:
-        """For each question, whether the variables given determine one of the two."""
-        rows = np.arange(len(questions))[:, None]
-        known, before = np.zeros((len(questions), len(self.names)), np.bool_), -1
-        known[rows, questions[:, 2:]] = True
-        while before < (before := int(known.sum())):
-            for node, inputs in self._dependencies:
-                known[:, node] |= known[:, inputs].all(axis=1)
-        return np.asarray(known[rows, questions[:, :2]].any(axis=1))
-
     def drop(self, loser: int, target: int, winner: NodeSet) -> None:
         """From now on the winning set, and no other, separates the pair."""
         self.losers[1 << loser | 1 << target] = winner
-        self._ruled[loser, target] = self._ruled[target, loser] = True
+        self._winners[loser, target] = self._winners[target, loser] = winner
 
-    def _swapped(self, a: int, b: int, given: NodeSet) -> Iterator[tuple[int, ...]]:
-        """The questions that `_swaps` will probably ask, so that they can go in one batch."""
-        for one, target in ((a, b), (b, a)):
-            for other in members(given & self.involved if self.involved >> one & 1 else 0):
-                rest = given ^ 1 << other
-                if not self._is_trivial(1 << other | 1 << target, rest | 1 << one):
-                    yield _key(other, target, rest | 1 << one)
-                yield _key(one, target, rest)
+    def _verdicts(self, questions: Questions) -> Findings:
+        """The answers, without the independences that come from an equivalence."""
+        (log_p, independent), trivial = self._answers(questions)
+        self._note_apart(questions[independent & ~(watched := self._is_watched(questions))])
+        # A trivial separation of a pair that is apart would only outvote sets that show a collider.
+        withheld = trivial & self._apart[questions[:, 0], questions[:, 1]]
+        places = np.flatnonzero(watched & ~withheld & (independent | np.isnan(log_p)))
+        turned = questions[places]
+        turned[:, :2] = turned[:, 1::-1].copy()
+        both, places = np.concatenate([questions[places], turned]), np.tile(places, 2)
+        withheld[places[self._are_explained(both)]] = True  # step 1
+        able = ~withheld[places] & self._involved[both[:, 0]]
+        if able.any():
+            withheld[places[able][self._swap(both[able])]] = True  # steps 2 to 4
+            left = ~withheld[places]
+            withheld[places[left][self._are_explained(both[left])]] = True
+        log_p[withheld], independent[withheld] = WITHHELD  # step 5
+        self._note_apart(questions[independent & ~trivial])
+        return Findings(log_p, independent)
 
-    def _ask(self, keys: Iterable[tuple[int, ...]]) -> None:
-        unknown = sorted({key for key in keys if key not in self._answers}, key=len)
-        for new in (list(own) for _, own in groupby(unknown, len)):
-            found = self.inner.findings(np.array(new, np.intp))
-            self._answers.update(
-                zip(new, zip(*(own.tolist() for own in found), strict=True), strict=True)
-            )
+    def _answers(self, questions: Questions) -> tuple[Findings, Mask]:
+        """And which are trivial. No test is run on a variable that those given determine: it would
+        go by rounding."""
+        trivial = self._are_fixed(questions[:, :2], questions[:, 2:])
+        log_p, independent = np.full(len(trivial), _SEPARATED[0]), trivial.copy()
+        if not trivial.all():
+            log_p[~trivial], independent[~trivial] = self.inner.findings(questions[~trivial])
+        return Findings(log_p, independent), trivial
 
-    def _answer(self, a: int, b: int, given: NodeSet) -> tuple[float, bool]:
-        """No test is run on a variable that those given determine: it would go by rounding."""
-        if self._is_trivial(1 << a | 1 << b, given):
-            return _SEPARATED
-        if (key := _key(a, b, given)) not in self._answers:
-            self._ask([key])
-        return self._answers[key]
+    def _sets(self, nodes: Questions) -> NDArray[Any]:
+        return np.asarray(self._bits[nodes].sum(axis=1))
 
-    def _is_trivial(self, ends: NodeSet, given: NodeSet) -> bool:
-        inputs = given & self.involved
-        return bool(inputs and (self._closure(inputs) | given) & ends)
+    def _note_apart(self, questions: Questions) -> None:
+        a, b = questions.T[:2]
+        self._apart[a, b] = self._apart[b, a] = True
 
-    def _verdict(self, a: int, b: int, given: NodeSet) -> tuple[float, bool]:
-        if self.joined[a] >> b & 1:
-            return -700.0, False
-        pair = 1 << a | 1 << b
-        twins = node_set(self.originals[end] for end in (a, b) if end in self.originals)
-        if given and (winner := twins or self.losers.get(pair, 0)):
-            beaten = twins & given if twins else not winner & ~given
-            return _SEPARATED if beaten else WITHHELD
-        if any(node in self.originals for node in members(given)):
-            return WITHHELD
-        trivial, answer = self._is_trivial(pair, given), self._answer(a, b, given)
-        if trivial and self._apart[a, b]:  # it would only outvote the sets that show a collider
-            return WITHHELD
-        if not given or not (answer[1] or math.isnan(answer[0])):
-            return answer
-        if self._is_explained(a, b, given) or self._is_explained(b, a, given):  # step 1
-            return WITHHELD
-        both = [self._swaps(a, b, given), self._swaps(b, a, given)]  # steps 2 to 4
-        if answer[1] and not trivial and not any(both):
-            self._apart[a, b] = self._apart[b, a] = True
-        return WITHHELD if any(both) else answer  # step 5
+    def _is_watched(self, questions: Questions) -> Mask:
+        involved = self._involved[questions]
+        return np.asarray(involved[:, :2].any(axis=1) & involved[:, 2:].any(axis=1))
+
+    def _are_fixed(self, nodes: Questions, given: Questions) -> Mask:
+        """For each row, whether the variables given hold or determine any of its nodes."""
+        sets = self._sets(given)
+        inputs, places = np.unique(sets & self.involved, return_inverse=True)
+        fixed = np.array(list(map(self._closure, inputs.tolist())), self._bits.dtype)[places]
+        return np.asarray((fixed | sets) & self._sets(nodes) != 0)
+
+    def _are_explained(self, questions: Questions) -> Mask:
+        """Whether a set that is given is known to be equivalent to one with the first variable."""
+        found = self._grouped[questions[:, 1], questions[:, 0]]
+        own = questions[found]
+        sets = self._sets(own[:, 2:]) & self.involved
+        cases = list(zip(*own.T[:2].tolist(), sets.tolist(), strict=True))
+        verdicts = {case: self._is_explained(*case) for case in set(cases)}
+        found[found] = [verdicts[case] for case in cases]
+        return found
 
     def _is_explained(self, one: int, target: int, given: NodeSet) -> bool:
         return any(
             any(own >> one & 1 for own in group) and any(not own & ~given for own in group)
-            for group in self.met.get(target, ())
+            for group in self.met[target]
         )
 
-    def _swaps(self, one: int, target: int, given: NodeSet) -> bool:
-        """Whether `one`, padded to the size of `given`, separates that from the target in turn."""
-        if not self.involved >> one & 1 or not given & self.involved:
-            return False
-        certain = self._is_trivial(1 << one, given)
-        for padding in self._paddings(one, target, given):
-            swapped = padding | 1 << one
-            bar = math.log(self.level) if certain or self._is_trivial(given, swapped) else STRONG
-            answers = (self._answer(other, target, swapped) for other in members(given & ~swapped))
-            if all(apart or math.isnan(log_p) for log_p, apart in answers) and (
-                self._answer(one, target, padding)[0] < bar
-            ):
-                self._record(target, swapped & self.involved, given & self.involved)
-                return True
-        return False
+    def _swap(self, questions: Questions) -> NDArray[np.intp]:
+        """The rows (one, target, given) in which `one`, padded to the size of `given`, separates
+        that from the target in turn, and depends on the target given the padding alone."""
+        rows, paddings = self._paddings(questions)
+        ends, given = questions[rows, :2], questions[rows, 2:]
+        swapped, going = np.hstack([ends[:, :1], paddings]), np.ones(len(rows), np.bool_)
+        tried, places = np.nonzero((given[:, :, None] != paddings[:, None]).all(axis=2))
+        others = np.column_stack([given[tried, places], ends[tried, 1], swapped[tried]])
+        log_p, independent = self._answers(others)[0]
+        going[tried[~(independent | np.isnan(log_p))]] = False
+        rows, ends, given, swapped = rows[going], ends[going], given[going], swapped[going]
+        certain = self._are_fixed(ends[:, :1], given) | self._are_fixed(given, swapped)
+        log_p = self._answers(np.hstack([ends, swapped[:, 1:]]))[0].log_p
+        holds = np.flatnonzero(log_p < np.where(certain, math.log(self.level), STRONG))
+        rows, firsts = np.unique(rows[holds], return_index=True)
+        sets = (self._sets(own[holds[firsts]]) & self.involved for own in (swapped, given))
+        met = zip(questions[rows, 1].tolist(), *(own.tolist() for own in sets), strict=True)
+        for swap in dict.fromkeys(met):
+            self._record(*swap)
+        return np.asarray(rows)
 
-    def _paddings(self, one: int, target: int, given: NodeSet) -> Iterator[NodeSet]:
-        yield from (given ^ 1 << other for other in members(given & self.involved))
-        if given.bit_count() == 2 and not given & ~self.involved:
-            for other in members(self.involved & ~given & ~(1 << one | 1 << target)):
-                if self._is_trivial(given, 1 << one | 1 << other):
-                    yield 1 << other
+    def _paddings(self, questions: Questions) -> tuple[Questions, Questions]:
+        """Each with its question's row: the given variables but one, or for two of them, another
+        variable with which the first end determines either."""
+        given = questions[:, 2:]
+        rows, places = np.nonzero(involved := self._involved[given])
+        size = given.shape[1]
+        paddings = given[rows][np.arange(size) != places[:, None]].reshape(len(rows), size - 1)
+        if size == 2:
+            free = self._involved & involved.all(axis=1, keepdims=True)
+            np.put_along_axis(free, questions, False, axis=1)
+            more, others = np.nonzero(free)
+            able = self._are_fixed(given[more], np.column_stack([questions[more, 0], others]))
+            return np.append(rows, more[able]), np.vstack([paddings, others[able, None]])
+        return rows, paddings
 
     def _record(self, target: int, one: NodeSet, other: NodeSet) -> None:
         groups = self.met.setdefault(target, [])
@@ -198,6 +236,7 @@ class _Extended(Relay):
         if group is None:
             groups.append(group := [])
         group[:] = sorted({*group, one, other})
+        self._grouped[target, list(members(one | other))] = True
 
 
 def learn_extended(
@@ -274,7 +313,3 @@ def _complexities(graph: Graph, table: Table, target: int, sets: Sequence[NodeSe
 def _depth(graph: Graph, nodes: NodeSet) -> int:
     """A set that causes another has fewer ancestors."""
     return reach(nodes, graph.links.parents).bit_count()
-
-
-def _key(a: int, b: int, given: NodeSet) -> tuple[int, ...]:
-    return min(a, b), max(a, b), *members(given)

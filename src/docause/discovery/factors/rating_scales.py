@@ -15,6 +15,8 @@ from docause.tables.table import MISSING, Categorical, Table
 
 _POINTS = range(4, 12)
 _MOST_ROWS, _MOST_ITEMS = 2000, 100
+_LEAD = 1.4
+"""Of the best scoring over the next, which on a true scale sets its ends against its middle."""
 
 
 def with_rating_scales(table: Table, fewest: int) -> Table:
@@ -26,7 +28,7 @@ def with_rating_scales(table: Table, fewest: int) -> Table:
             items = [column for column in worded if set(column.states) <= set(states)]
             full = [column.name for column in items if column.states == states][:_MOST_ITEMS]
             ranks = _ranks(sampled(table.select(full), _MOST_ROWS), len(states))
-            for column in items:
+            for column in items if ranks else ():
                 codes = [*(ranks[states.index(state)] for state in column.states), MISSING]
                 labels = tuple(map(str, range(len(states))))
                 ranked[column.name] = Categorical(
@@ -38,6 +40,7 @@ def with_rating_scales(table: Table, fewest: int) -> Table:
 
 
 def _ranks(items: Table, points: int) -> list[int]:
+    """Empty, unless one scoring of the answers stands out from all others."""
     codes = np.array([column.codes for column in items.columns if isinstance(column, Categorical)])
     flags = 1.0 * (codes[:, None] == np.arange(points)[:, None])
     answered = flags.sum(axis=1, keepdims=True)
@@ -46,5 +49,8 @@ def _ranks(items: Table, points: int) -> list[int]:
     flat = ((flags - shares * answered) / spreads).reshape(-1, len(items))
     across = flat @ flat.T * (1 - np.kron(np.eye(len(codes)), np.ones((points, points))))
     by_answer = across.reshape(len(codes), points, -1).swapaxes(0, 1).reshape(points, -1)
-    scores = np.linalg.eigh(by_answer @ by_answer.T)[1][:, -1] / spreads[:, 0]
+    sizes, axes = np.linalg.eigh(by_answer @ by_answer.T)
+    if sizes[-1] < _LEAD * sizes[-2]:
+        return []
+    scores = axes[:, -1] / spreads[:, 0]
     return list((scores * np.sign(scores[0])).round(6).argsort(kind="stable").argsort())
