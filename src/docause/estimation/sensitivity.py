@@ -77,16 +77,18 @@ class Sensitivity:
 
     @cached_property
     def benchmarks(self) -> list[Benchmark]:
-        """One for each covariate, the strongest first."""
+        """One for each covariate or group of proxies, the strongest first."""
         line, names = self._fit
         columns = np.column_stack([line.matrix, line.target])
-        gram, owners, found = columns.T @ columns, np.array([None, None, *names, None]), []
+        gram, owners = columns.T @ columns, np.array([None, None, *names, None])
+        found: dict[frozenset[str], Benchmark] = {}
         for name in dict.fromkeys(names):
             proxies = _proxies(gram[2:-1, 2:-1], owners[2:-1], name)
             group = np.array([one == name or one in proxies for one in owners])
             parts = _partial_r2(gram[:-1, :-1], 1, group[:-1]), _partial_r2(gram, -1, group)
-            found.append(Benchmark(name, *parts, _times_to_erase(*parts, self._cohens_f), proxies))
-        return sorted(found, key=lambda one: one.times_to_erase)
+            own = Benchmark(name, *parts, _times_to_erase(*parts, self._cohens_f), proxies)
+            found.setdefault(frozenset([name, *proxies]), own)
+        return sorted(found.values(), key=lambda one: one.times_to_erase)
 
     def adjusted(self, with_treatment: Any, with_outcome: Any) -> Any:
         """The difference that is left, if a hidden cause has these partial R². Arrays work."""
