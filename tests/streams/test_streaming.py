@@ -259,6 +259,20 @@ def test_a_curve_leaves_only_its_own_family_to_the_sample(tmp_path, monkeypatch,
     assert pairs == {"AC", "BC", "CD", "DE", "EF", "AG", "AH"}
 
 
+@pytest.mark.parametrize("curved", [False, True])
+def test_an_experiment_orients_an_edge_of_a_mixed_data_set(tmp_path, monkeypatch, curved):
+    monkeypatch.setattr(samples, "GUIDE_ROWS", 1000)
+    noise, tried = np.random.default_rng(7).normal(size=(3, 12_000)), np.arange(12_000) < 1500
+    frame = mixed(12_000).with_columns(intervened=np.where(tried, "G", ""), H=noise[2])
+    natural = frame["H"].to_numpy() ** (1 + curved) + noise[0]
+    frame = frame.with_columns(G=np.where(tried, noise[1], natural))
+    found = docause.learn(saved(tmp_path, frame))
+    assert ("the causes of G " in " ".join(found.notes)) == curved
+    assert found.graph.parents("G") == ["H"]
+    assert found.basis("H", "G") == "experiment"
+    assert found.graph.edges_between("F", "E")
+
+
 def test_a_category_of_many_states_is_a_cause_in_all_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(samples, "GUIDE_ROWS", 1500)
     generator = np.random.default_rng(7)

@@ -5,7 +5,7 @@ from typing import Any
 from docause.analysis.attribution.result import Attribution
 from docause.report.listings import Cell, Listing
 from docause.report.sentences import narrowest, rounded
-from docause.report.text import aligned, cell_text, counted
+from docause.report.text import aligned, cell_text, counted, titled
 
 _MOST_SHOWN = 15
 _LEAST_FOR_ROOT_CAUSES = 3
@@ -121,6 +121,5 @@ def attribution_text(found: Attribution) -> str:
         ]
     lines = [attribution_sentence(found)]
     lines += ["", aligned(Listing(header, rows)), *filter(None, [more])] * bool(rows)
-    for title, texts in (("Assumes", found.assumptions), ("Notes", found.notes)):
-        lines += ["", f"{title}:", *(f"  {text}" for text in texts)] * bool(texts)
+    lines += titled("Assumes", found.assumptions) + titled("Notes", found.notes)
     return "\n".join(lines)

@@ -207,18 +207,20 @@ def answer_text(answer: Answer) -> str:
     advice = answer.plan_notes if answer.settled_by else []
     notes = [note for note in answer.notes if note not in advice]
     checks = [str(answer.sensitivity)] if answer.sensitivity is not None else []
-    for title, texts in (
-        ("Assumes", answer.assumptions),
-        ("Notes", [*answer.caveats, *notes, *filter(None, checks)]),
-    ):
-        lines += ["", f"{title}:", *(f"  {text}" for text in texts)] * bool(texts)
+    lines += titled("Assumes", answer.assumptions)
+    lines += titled("Notes", [*answer.caveats, *notes, *filter(None, checks)])
     if answer.settled_by:
         lines += ["", "Experiments that would settle it, best first:"]
         lines.append(aligned(experiment_listing(answer.settled_by[:MOST_EXPERIMENTS])))
     lines += advice
     if answer.formula is not None and answer.rows:
-        lines += ["", "Formula:", f"  {answer.formula}"]
+        lines += titled("Formula", [str(answer.formula)])
     return "\n".join(lines)
+
+
+def titled(title: str, texts: Sequence[str]) -> list[str]:
+    """Indented lines below a blank one and a title, or nothing if there are none."""
+    return ["", f"{title}:", *(f"  {text}" for text in texts)] * bool(texts)
 
 
 def readings_differ(answer: Answer) -> bool:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial, reduce
-from itertools import combinations, permutations
+from itertools import combinations, compress, permutations
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from docause.discovery.methods import Problem, best_dag
 from docause.discovery.preparing.problems import score_name
 from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
-from docause.graphs.nodesets import NodeSet, node_set
+from docause.graphs.nodesets import NodeSet
 from docause.stats.counts import Counts
 from docause.stats.independence.chi_squared import Statistic, of_covariance
 from docause.stats.independence.counted import from_tables
@@ -40,7 +40,7 @@ Result = TypeVar("Result")
 class Summed(ABC):
     """Sums that are made on demand. A sample suggests which, and all rows decide.
 
-    What `score` and `rows` give holds only for work that is run by `settled`.
+    What `score` gives holds only for work that is run by `settled`.
     """
 
     _ledger: Ledger | Regressions
@@ -53,10 +53,6 @@ class Summed(ABC):
     @abstractmethod
     def score(self, without_cut: NodeSet = 0) -> Score:
         """The score of the rows in which none of these variables was set."""
-
-    @abstractmethod
-    def rows(self, without_cut: NodeSet) -> int:
-        """The number of rows in which none of these variables was set."""
 
     @property
     def wants(self) -> bool:
@@ -92,7 +88,7 @@ class StreamedCounts(Summed):
 
     def __init__(self, schema: Schema, passes: Passes, settings: Settings, sample: Table) -> None:
         self._settings, self._sample = settings, sample
-        self._rows = sum(schema.regime_rows)
+        self._rows = schema.rows()
         self._ledger = Ledger(schema, passes)
         for cause, effect in permutations(range(len(schema.names)), 2):
             self._ledger.table([effect, cause], 1 << effect)  # for the first tests, or the reasons
@@ -116,11 +112,6 @@ class StreamedCounts(Summed):
         pearson = self._settings.test == "chi2"
         return from_tables(tables, self._ledger.sizes, self._rows, pearson=pearson)
 
-    def rows(self, without_cut: NodeSet) -> int:
-        """The number of rows in which none of these variables was set."""
-        counts = self._ledger.table([0], without_cut)
-        return 0 if counts is None else int(counts.sum())
-
     def _margins(self) -> list[Integers]:
         def margins() -> list[Integers | None]:
             return [self._ledger.table([v], 1 << v) for v in range(len(self._ledger.names))]
@@ -137,7 +128,7 @@ class StreamedRegressions(Summed):
     def __init__(
         self, schema: Schema, passes: Passes, settings: Settings, sample: Table, limits: Constraints
     ) -> None:
-        self._ledger, self._sample = Regressions(schema, passes, sample), sample
+        self._ledger, self.sample = Regressions(schema, passes, sample), sample
         self._penalty = penalty_for("logistic", len(schema.names), settings.edge_penalty)
         self.curved = self._judged_by("logistic", limits, settings)
         if self.curved and (name := suits_curves(sample, "score")[0]) in ("copula", "nonlinear"):
@@ -146,10 +137,10 @@ class StreamedRegressions(Summed):
     def _judged_by(self, name: str, limits: Constraints, settings: Settings) -> bool:
         """Give the sample this score. True if some regression on its best DAG's parents misfits."""
         self.name, self.scorer = name, partial(make_score, name=name, edge_penalty=self._penalty)
-        self.sample_score, lines = self.scorer(self._sample), self._ledger.lines
+        self.sample_score, lines = self.scorer(self.sample), self._ledger.lines
         dag = best_dag(Problem(self.sample_score, limits), settings, silent)
         large, everyone = too_large(lines, dag), (1 << len(dag)) - 1
-        flawed = 0 if settings.score else misfits(lines, self._sample, dag, everyone & ~large)
+        flawed = 0 if settings.score else misfits(lines, self.sample, dag, everyone & ~large)
         self.sampled = large | flawed
         return bool(flawed)
 
@@ -159,10 +150,6 @@ class StreamedRegressions(Summed):
         return RegressionScore(
             ledger.names, ledger, sample, self.sampled, self._penalty, without_cut
         )
-
-    def rows(self, without_cut: NodeSet) -> int:
-        """The number of rows in which none of these variables was set."""
-        return self._ledger.rows(without_cut)
 
     def ask_reasons(self, found: Discovery) -> None:
         """Of a lone parent they only ask whether it pays, which Rao's statistic tells."""
@@ -175,12 +162,8 @@ class Spreads:
     """A continuous data set. One pass gives each regime's moments, and they answer everything."""
 
     def __init__(self, schema: Schema, passes: Passes, settings: Settings) -> None:
-        self._names, size = schema.names, len(schema.names)
+        self._schema, self._names, size = schema, schema.names, len(schema.names)
         self._penalty = penalty_for("gaussian", size, settings.edge_penalty)
-        self._cuts = [
-            node_set(v for v, name in enumerate(self._names) if name in regime.cut)
-            for regime in schema.regimes
-        ]
         self._none = Spread(0, np.zeros(size), np.zeros((size, size)))
         self._spreads = [self._none] * len(schema.regimes)
         for found in passes.each("summing", partial(tasks.spreads, schema)):
@@ -193,27 +176,20 @@ class Spreads:
 
     def score(self, without_cut: NodeSet = 0) -> Score:
         """The score of the rows in which none of these variables was set."""
-        ever_cut = reduce(int.__or__, self._cuts)
+        ever_cut = self._schema.ever_cut
         own = [(without_cut | 1 << child) & ever_cut for child in range(len(self._names))]
         numbers = {cut: number for number, cut in enumerate(dict.fromkeys(own))}
-        rows = np.array([self.rows(cut) for cut in numbers], float)
+        rows = np.array([self._schema.rows(cut) for cut in numbers], float)
         matrices = np.array([self._covariance(cut) for cut in numbers])
         return gaussian_score(self._names, rows, matrices, [numbers[c] for c in own], self._penalty)
 
     def statistic(self) -> Statistic:
         """Fisher's z."""
-        return partial(of_covariance, self._covariance(0), self.rows(0))
-
-    def rows(self, without_cut: NodeSet) -> int:
-        """The number of rows in which none of these variables was set."""
-        return sum(spread.rows for spread in self._kept(without_cut))
-
-    def _kept(self, without_cut: NodeSet) -> list[Spread]:
-        pairs = zip(self._spreads, self._cuts, strict=True)
-        return [spread for spread, cut in pairs if not cut & without_cut]
+        return partial(of_covariance, self._covariance(0), self._schema.rows())
 
     def _spread(self, without_cut: NodeSet) -> Spread:
-        return reduce(Spread.joined, self._kept(without_cut), self._none)
+        kept = compress(self._spreads, self._schema.leaving(without_cut))
+        return reduce(Spread.joined, kept, self._none)
 
     def _covariance(self, without_cut: NodeSet) -> Floats:
         spread = self._spread(without_cut)

@@ -157,7 +157,7 @@ def _filled(
     assert sample is not None
     if settings.uses_test:
         raise NeedsRowsError("independence tests leave out missing cells row by row")
-    rows, sweeps = widened(sample), sweeps_for(sample, sum(schema.regime_rows))
+    rows, sweeps = widened(sample), sweeps_for(sample, schema.rows())
     mixed = len({isinstance(column, Categorical) for column in rows.columns}) > 1
     scorer = partial(make_score, name="logistic" if mixed else None)
     _, dag = fill_missing_cells(rows, limits, scorer, settings, passes.progress)

@@ -29,8 +29,6 @@ class Ledger:
         self.sizes = (*(len(coding.states or ()) for coding in schema.codings), len(schema.regimes))
         """The number of each variable's states. One more variable, the last, is the regime."""
         self._schema, self._passes = schema, passes
-        targets = {name for regime in schema.regimes for name in regime.cut}
-        self._ever_cut = node_set(v for v, name in enumerate(self.names) if name in targets)
         self._tables: dict[_Key, tuple[tuple[int, ...], Integers]] = {}
         self.wanted: dict[_Key, tuple[int, ...]] = {}
         """The tables that the next pass would count."""
@@ -41,7 +39,7 @@ class Ledger:
 
         Tables that differ only in their last variable are the cheapest to count together.
         """
-        key = node_set(variables), without_cut & self._ever_cut
+        key = node_set(variables), without_cut & self._schema.ever_cut
         if (found := self._tables.get(key)) is None:
             self.wanted.setdefault(key, tuple(variables))
             return None

@@ -59,17 +59,10 @@ class Regressions:
     def __init__(self, schema: Schema, passes: Passes, sample: Table) -> None:
         self.names, self._schema, self._passes = schema.names, schema, passes
         self._sample, self.lines = sample, Lines(sample)
-        cuts = [{*regime.cut} for regime in schema.regimes]
-        self._cuts = [node_set(v for v, n in enumerate(self.names) if n in own) for own in cuts]
-        self._ever_cut = node_set(v for own in self._cuts for v in members(own))
         self._known: dict[_FamilyKey, Fitted] = {}
         self._grams = defaultdict[NodeSet, list[tuple[dict[Term, int], Floats]]](list)
         """By the rows' `without_cut`. Each starts with the plain terms, and gives terms' places."""
         self.wanted: dict[_FamilyKey, None] = {}
-
-    def rows(self, without_cut: NodeSet) -> int:
-        """The number of rows in which none of these variables was set."""
-        return int(self._regimes(without_cut) @ self._schema.regime_rows)
 
     def fit(self, child: int, parents: NodeSet, without_cut: NodeSet) -> Fitted | None:
         """The family's fit, or None if it takes another pass."""
@@ -83,7 +76,7 @@ class Regressions:
         if family in self._known:
             return self._known[family]
         terms = self.lines.terms(child, parents)
-        if self.rows(family.without_cut) < 2:
+        if self._schema.rows(family.without_cut) < 2:
             self._known[family] = Fitted(0.0, np.zeros(len(self.names)))
         elif not self.lines.coded[child]:
             for places, gram in self._grams[family.without_cut]:
@@ -117,10 +110,7 @@ class Regressions:
             grams = []
 
     def _family(self, child: int, parents: NodeSet, without_cut: NodeSet) -> _FamilyKey:
-        return _FamilyKey(child, parents, (without_cut | 1 << child) & self._ever_cut)
-
-    def _regimes(self, without_cut: NodeSet) -> NDArray[np.bool_]:
-        return np.array([not cut & without_cut for cut in self._cuts])
+        return _FamilyKey(child, parents, (without_cut | 1 << child) & self._schema.ever_cut)
 
     def _grams_for(self, families: Sequence[_FamilyKey]) -> Iterator[tuple[NodeSet, Gram]]:
         """Those that hold the families' terms. The plain terms' products are summed only once."""
@@ -133,7 +123,10 @@ class Regressions:
         for without_cut, own in shares.items():
             for at, products in enumerate(own):
                 first = len(plain) if at or self._grams[without_cut] else 0
-                yield without_cut, Gram([*plain, *products], first, self._regimes(without_cut))
+                yield (
+                    without_cut,
+                    Gram([*plain, *products], first, self._schema.leaving(without_cut)),
+                )
 
     def _keep(self, without_cut: NodeSet, gram: Gram, sums: Floats) -> None:
         kept, first = self._grams[without_cut], gram.first
@@ -165,7 +158,7 @@ class Regressions:
         return self._values[:, kept], times[codes[kept]]
 
     def _started(self, family: _FamilyKey) -> Odds:
-        outputs, regimes = self.lines.of[family.child], self._regimes(family.without_cut)
+        outputs, regimes = self.lines.of[family.child], self._schema.leaving(family.without_cut)
         terms, (lines, _) = self.lines.terms(*family[:2]), self._sampled(regimes)
         return Odds(outputs, terms, regimes, fitted_odds(design(lines, terms), lines[outputs]))
 
@@ -211,7 +204,7 @@ class Regressions:
 
     def _price(self, family: _FamilyKey, weights: Floats, covariance: Numbers) -> float:
         """BIC's for the terms; for an optional group, at most what dropping it costs (Wald)."""
-        price, places = math.log(self.rows(family.without_cut)) / 2, np.arange(weights.size)
+        price, places = math.log(self._schema.rows(family.without_cut)) / 2, np.arange(weights.size)
         ends = list(accumulate(map(len, self.lines.groups(*family[:2]))))
         needed, *optional = map(np.ravel, np.split(places.reshape(weights.shape), ends[:-1], 1))
         total = price * len(needed)
@@ -232,7 +225,7 @@ class Regressions:
 
     def _fitted(self, family: _FamilyKey, score: float, statistics: Floats) -> Fitted:
         sizes = np.array([len(own) for own in self.lines.of])
-        prices = sizes * sizes[family.child] * math.log(self.rows(family.without_cut))
+        prices = sizes * sizes[family.child] * math.log(self._schema.rows(family.without_cut))
         return Fitted(round(score * 256) / 256, np.round((statistics - prices) / 2, 2))
 
 

@@ -8,13 +8,16 @@ import math
 import uuid
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from docause.base.errors import InputError, located
 from docause.base.names import in_order
+from docause.graphs.nodesets import NodeSet, node_set
 from docause.streams.dataset import Dataset, NeedsRowsError, Partition
 from docause.streams.passes import Passes
 from docause.streams.survey import Summary, labelled, raw_columns, survey
@@ -79,6 +82,25 @@ class Schema:
     def names(self) -> tuple[str, ...]:
         """The variables."""
         return tuple(coding.name for coding in self.codings)
+
+    @cached_property
+    def cuts(self) -> tuple[NodeSet, ...]:
+        """For each regime, the variables that it set."""
+        places = list(enumerate(self.names))
+        return tuple(node_set(v for v, name in places if name in own.cut) for own in self.regimes)
+
+    @cached_property
+    def ever_cut(self) -> NodeSet:
+        """The variables that any regime set."""
+        return reduce(or_, self.cuts)
+
+    def leaving(self, untouched: NodeSet) -> NDArray[np.bool_]:
+        """For each regime, whether it set none of these variables."""
+        return np.array([not cut & untouched for cut in self.cuts])
+
+    def rows(self, untouched: NodeSet = 0) -> int:
+        """The number of rows in which none of these variables was set."""
+        return int(self.leaving(untouched) @ self.regime_rows)
 
     def only(self, names: Collection[str]) -> "Schema":
         """Another reading, of these columns."""

@@ -32,7 +32,6 @@ from docause.discovery.settings import Settings
 from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, reverse, step
 from docause.stats.independence.independence import ChiSquaredTest
 from docause.stats.protocols import IndependenceTest, Score
-from docause.streams.blocks import widened
 from docause.streams.counted import DryRun
 from docause.streams.dataset import NeedsRowsError
 from docause.streams.evidence import Spreads, StreamedCounts, StreamedRegressions, Summed
@@ -74,7 +73,7 @@ class StreamEvidence(Evidence):
         problem = run.functions.scoring(plain, run.rows) if run.functions else plain
         if problem.score is not plain.score:
             raise NeedsRowsError(CURVED)
-        return Prepared(problem, partial(_weight, self.sums, problem, run.rows), self.measured)
+        return Prepared(problem, partial(self._weight, problem), self.measured)
 
     def tested(self, run: Learning) -> tuple[IndependenceTest, tuple[str, ...]]:
         """The test of all rows."""
@@ -126,6 +125,18 @@ class StreamEvidence(Evidence):
             judged.append(f"the causes of {names} (by the score {sums.name})")
         note = f"{' and '.join(judged)} were judged on a sample of {len(sample):,} rows"
         return amended(found, notes=[note] * bool(judged))
+
+    def _weight(
+        self, problem: Problem, cause: int, effect: int, common: NodeSet
+    ) -> tuple[int, float]:
+        """The rows that set one end of an arrow, and the nats by which they favour it."""
+        sums, ends, given = self.sums, 1 << cause | 1 << effect, list(members(common))
+        if isinstance(sums, StreamedRegressions) and ends & sums.sampled:
+            return evidence_in_rows(sums.sample, sums.scorer, cause, effect, common)
+        rows = self.schema.rows
+        before = arrow_lead(sums.score(ends), cause, effect, given) if rows(ends) else 0.0
+        lead = arrow_lead(problem.score, cause, effect, given)
+        return rows(1 << cause) + rows(1 << effect) - 2 * rows(ends), round(lead - before, 4)
 
     def _after_dry_run(
         self,
@@ -200,21 +211,3 @@ def _near(loss: float, score: Score, allowed: Relation, dag: Relation) -> Relati
         misses = node_set(v for v, one in zip(others, scores, strict=True) if one > floor)
         found.append((own | misses | step(children[child], dag)) & ~(1 << child))
     return list(map(or_, found, reverse(found)))
-
-
-def _weight(
-    evidence: Summed | Spreads,
-    problem: Problem,
-    sample: Table,
-    cause: int,
-    effect: int,
-    common: NodeSet,
-) -> tuple[int, float]:
-    """The rows that set one end of an arrow, and the nats by which they favour its direction."""
-    ends, given = 1 << cause | 1 << effect, list(members(common))
-    if isinstance(evidence, StreamedRegressions) and ends & evidence.sampled:
-        return evidence_in_rows(widened(sample), evidence.scorer, cause, effect, common)
-    rows = evidence.rows(1 << cause) + evidence.rows(1 << effect) - 2 * evidence.rows(ends)
-    before = arrow_lead(evidence.score(ends), cause, effect, given)
-    lead = arrow_lead(problem.score, cause, effect, given)
-    return rows, round(lead - (before if evidence.rows(ends) else 0.0), 4)
