@@ -13,16 +13,21 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.errors import InputError
 from docause.stats.intervals import Clusters
+from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares, solve_gram
 from docause.tables.codes import count_of as count_of
 from docause.tables.codes import numbered as numbered
 from docause.tables.table import Categorical, Column, Table
+from docause.tables.units import demeaned
 
 FEW_CLUSTERS = 8
 """With fewer, Student's t makes an interval over a fifth wider."""
 
 _FEWEST_STEPS = 4
 """In a stretch of time."""
+
+_FEW = 0.1
+"""A share of the rows."""
 
 _MOST_REFITS = 100
 """Beyond so many clusters, those of less leverage barely move a fit."""
@@ -72,6 +77,18 @@ def varies_within(column: Column, clusters: Clusters) -> bool:
     """Whether the recorded cells of some cluster differ."""
     seen, values = ~column.missing, column.codes if isinstance(column, Categorical) else column
     return not is_constant_within(np.asarray(values)[seen], clusters[seen])
+
+
+def moves_within(column: Column, clusters: Clusters) -> bool:
+    """Whether clusters can serve as their own controls: it varies within more than a few of them,
+    or much of its variance lies within them."""
+    seen = ~column.missing
+    if not varies_within(column, clusters):
+        return False
+    values, codes = column_basis(column)[:, seen], clusters[seen]
+    squares = np.square(demeaned(values, codes)).sum(axis=0)
+    changing = (np.bincount(codes, squares) > 1e-12)[codes].mean()
+    return bool(changing > _FEW or squares.mean() > _FEW / 2 * values.var(axis=1).sum())
 
 
 def held_out(line: WeightedLeastSquares, weights: Floats, clusters: Clusters | None) -> Floats:

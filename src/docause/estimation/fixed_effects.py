@@ -19,10 +19,16 @@ from docause.estimation.absorbing import FixedEffects, is_estimable
 from docause.estimation.adjustment_design import AdjustmentDesign
 from docause.estimation.aipw import Adjustment
 from docause.estimation.back_door import adjustment_set, with_offered
-from docause.estimation.clusters import FEW_CLUSTERS, held_out, numbered, varies_within
+from docause.estimation.clusters import (
+    FEW_CLUSTERS,
+    held_out,
+    moves_within,
+    numbered,
+    varies_within,
+)
 from docause.estimation.diagnostics import Comparison
 from docause.estimation.influence import Mean, with_rare_rows
-from docause.estimation.outcome_regression import Learners
+from docause.estimation.outcome_regression import Learners, fixed_splines
 from docause.estimation.positivity import FEW_UNITS, LEAST_UNEXPLAINED, Mask, is_surrounded
 from docause.estimation.settings import AskSettings
 from docause.estimation.term_rows import ONE_CLUSTER, Ranging, TermEstimator, TermRows
@@ -68,6 +74,8 @@ class _FixedEffectsFit(NamedTuple):
     unchanged: float
     """The share of rows in units whose causes never change."""
     reweighted: bool = False
+    chosen: WeightedLeastSquares | None = None
+    """The fit on the leading terms alone, if the rest are splines that the rows didn't ask for."""
 
 
 def absorbed(
@@ -89,7 +97,7 @@ def absorbed(
     if table.times is not None and 2 * (periods := numbered(table.times)).max() < len(table):
         levels[table.time or "period"] = periods  # times that rows don't share are a covariate
     for name, codes in levels.items():
-        if name in drawn or (unsure and all(varies_within(cause, codes) for cause in causes)):
+        if name in drawn or (unsure and all(moves_within(cause, codes) for cause in causes)):
             factors[name], unsure = codes, unsure or with_periods
     coded = all(isinstance(cause, Categorical) for cause in causes) and not with_periods
     few = len(table) >= _AMPLE_ROWS * (levels[unit].max() + 1)
@@ -147,7 +155,10 @@ def estimator(term: TermRows) -> TermEstimator | None:
 
 
 def comparison(terms: Sequence[TermRows], at: Ranging) -> Callable[[], Comparison] | None:
-    """A way to the rows behind a contrast of two doses or the only two states, within units."""
+    """A way to the rows behind a contrast of two doses or the only two states, within units.
+
+    The propensities of two states are given the unit's own level too.
+    """
     term = max(terms, key=lambda one: one.estimand.causes)
     states = sum(len(term.sample.states.get(node, ())) for node in members(term.estimand.causes))
     if states > 2 or (panel := panel_of(term)) is None:
@@ -158,7 +169,10 @@ def comparison(terms: Sequence[TermRows], at: Ranging) -> Callable[[], Compariso
     def within() -> Comparison:
         rows = plain()
         factors = [codes[rows.places] for codes in panel.factors.values()]
-        return rows._replace(net=FixedEffects(factors, rows.adjustment.layout.masses).net)
+        effects, adjustment = _given_levels(rows.adjustment.layout, factors)
+        return rows._replace(
+            adjustment=adjustment if rows.arms else rows.adjustment, net=effects.net
+        )
 
     return within
 
@@ -205,7 +219,11 @@ def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
         value += float(ratios @ fit.line.residuals)
         leaning += ratios - fit.line.row_weights(ratios @ fit.line.matrix)
     _remark(term, fit, panel.described(term, layout))
-    return Mean.exact(value, influence + leaning * errors).spread_over(rows)
+    mean = Mean.exact(value, influence + leaning * errors)
+    if fit.chosen is not None:
+        plain = direction[: len(fit.chosen.coefficients)] @ fit.chosen.coefficients
+        mean = mean._replace(to_plain=float(plain - direction @ fit.line.coefficients))
+    return mean.spread_over(rows)
 
 
 def _given_levels(
@@ -217,7 +235,7 @@ def _given_levels(
     for one in layout.arm_terms:
         levels = np.zeros(len(layout.rows))
         levels[layout.rows] = effects.intercepts(inputs, layout.values[:, one.input]).round(9)
-        columns += [Continuous("", levels)] * bool(levels.any())
+        columns += [Continuous("the unit's level", levels)] * bool(levels.any())
     learners = Learners(AskSettings(), 0, trees=False, randomised=False)
     return effects, Adjustment(replace(layout, covariates=columns), learners)
 
@@ -250,12 +268,17 @@ def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) 
         found = effects.selected(values, others, splines, values[:, place])[0]
         terms += [one for one in found if one not in terms]
     terms, line = effects.selected(values, terms, inputs.splines(smooth=layout.held), outcome)
+    chosen = None
+    if bumps := [bump for place in layout.held for bump in fixed_splines(layout, place)]:
+        chosen, line = line, effects.fitted(values, terms := terms + bumps, outcome)
     by_unit = FixedEffects([units], masses) if factors[1:] else effects
     within = [by_unit.net(values[:, place]) for place in causes]
     sizes, squares = (np.bincount(units, w) for w in (masses, masses * sum(x * x for x in within)))
     changing: Mask = squares > LEAST_UNEXPLAINED**2 * sizes * squares.sum() / sizes.sum()
     unchanged = float(np.average(~changing, weights=sizes))
-    plain = _FixedEffectsFit(terms, line, held_out(line, masses, layout.clusters), unchanged)
+    plain = _FixedEffectsFit(
+        terms, line, held_out(line, masses, layout.clusters), unchanged, chosen=chosen
+    )
     if len(causes) != 1 or changing.sum() < FEW_CLUSTERS or layout.clusters is None:
         return plain
     # Hausman's test, by how far the units' own slopes would move the mean if each had its share.

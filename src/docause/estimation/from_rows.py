@@ -119,9 +119,7 @@ def _with_checks(answer: Answer, problem: EstimationProblem, estimator: str) -> 
     checked = partial(Sensitivity, comparison, answer.value, answer.interval)
     return replace(
         answer,
-        diagnostics=None
-        if within or causes & problem.sample.continuous
-        else Diagnostics(comparison),
+        diagnostics=None if causes & problem.sample.continuous else Diagnostics(comparison),
         sensitivity=None if randomised else checked(chances=chances, ratio=question.query.ratio),
     )
 

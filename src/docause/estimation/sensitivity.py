@@ -126,6 +126,7 @@ class Sensitivity:
         """The regression on ones, the treatment and the covariates, with each input's column."""
         rows = self._comparison()
         kept, inputs = ~np.isnan(rows.treatment), list(rows.adjustment.layout.named_inputs())
+        inputs = [one for one in inputs if rows.net(one[2]).any()]  # not what intercepts absorb
         columns = [
             np.ones(len(kept)),
             *map(rows.net, (rows.treatment, *(one[2] for one in inputs))),

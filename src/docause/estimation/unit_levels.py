@@ -15,7 +15,7 @@ from docause.base.errors import InputError
 from docause.base.names import in_order
 from docause.estimation.absorbing import FixedEffects
 from docause.estimation.asked import Asked
-from docause.estimation.clusters import varies_within
+from docause.estimation.clusters import moves_within
 from docause.estimation.fixed_effects import absorbed, adoptions
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import NodeSet, members, reach, step
@@ -91,7 +91,7 @@ def _stand_ins(
     complete, levels = ~np.any([table[n].missing for n in asked.query.variables], axis=0), []
     for node in members(inner if learned else inner & step(drawn, arrows.children)):
         name, after = graph.nodes[node], reach(1 << node, arrows.children)
-        if name not in table or (learned and not varies_within(table[name], units)):
+        if name not in table or (learned and not moves_within(table[name], units)):
             continue
         if not (seen := complete & ~table[name].missing).any():
             continue
