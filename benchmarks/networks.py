@@ -56,6 +56,29 @@ def random_network(kind, size, *, degree=3, seed=0):
     )
 
 
+def many_states(*, banded=False, seed=0):
+    """48 variables of 2 to 67 states, each with up to four parents among the seven before it.
+
+    In a banded table, as of a discretised formula, only the states near one value can occur.
+    """
+    generator, tables = np.random.default_rng([seed, 67]), []
+    sizes = np.exp(generator.normal(2.1, 0.75, 48)).clip(2, 67).astype(int)
+    sizes[generator.integers(len(sizes))] = 67
+    for node, size in enumerate(sizes.tolist()):
+        own = generator.permutation(np.arange(max(node - 7, 0), node))[: generator.integers(1, 5)]
+        own = own[size * np.cumprod(sizes[own]) <= 40_000]
+        lines = generator.dirichlet(np.ones(size), sizes[own])
+        if banded and len(own):
+            shares = np.mean(
+                np.meshgrid(*(np.linspace(0, 1, n) for n in sizes[own]), indexing="ij"), 0
+            )
+            lines *= np.abs(np.arange(size) - (size - 1) * shares[..., None]) < 1.5
+        states, parents = tuple(f"s{k}" for k in range(size)), tuple(f"X{k}" for k in own)
+        lines /= lines.sum(axis=-1, keepdims=True)
+        tables.append(ConditionalTable(f"X{node}", states, parents, lines))
+    return Network(tables)
+
+
 def with_functions(size, *, seed=0):
     """A hub of 11 states causes a third of the variables. Every eighth variable is a copy or a
     coarser form of an earlier one, half of them of the hub, and has effects of its own."""

@@ -4,6 +4,7 @@ Options: the kinds of question (`all`, `one`, `cold`, `mpe`, `rows`) and the nam
 question has five observed variables, taken from a sampled row. Except under `cold`, trees are built
 before the clock starts, on both sides. pyAgrum's tree for link has two billion cells, and that for
 munin1 180 million, so there it answers one variable at a time, which is far quicker.
+`dense-SEED` and `banded-SEED` are generated networks of 48 variables with up to 67 states.
 """
 
 import logging
@@ -16,12 +17,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import data_folder, geometric_mean, print_table, timed
+from benchmarks.networks import many_states
 from docause.formats import objects
 from docause.formats.files import load
 from docause.models.network import Network
 
 SLOW_FOR_PYAGRUM = {"link", "munin1"}
 SOME = ["asia", "alarm", "insurance", "hepar2", "andes", "pigs"]
+GENERATED = ["dense-0", "banded-0"]
 ROWS = 200
 TOLERANCE = 1e-6
 
@@ -43,11 +46,13 @@ def main(options):
 
 def network_names():
     paths = sorted((data_folder() / "networks").glob("*.bif.gz"), key=lambda p: p.stat().st_size)
-    return [path.name.split(".")[0] for path in paths]
+    return [*(path.name.split(".")[0] for path in paths), *GENERATED]
 
 
 def load_network(name):
     """One that the data folder lacks, such as barley, comes from pgmpy's examples."""
+    if (kind := name.partition("-")[0]) in ("dense", "banded"):
+        return many_states(banded=kind == "banded", seed=int(name.partition("-")[2] or 0))
     if not (path := data_folder() / "networks" / f"{name}.bif.gz").exists():
         path = Path(find_spec("pgmpy").origin).parent / "utils" / "example_models" / path.name
     return load(path)

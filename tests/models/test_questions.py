@@ -268,17 +268,28 @@ def test_threads_put_every_kind_of_question_to_one_fitted_network():
     assert found == list(map(asked, [alone] * 40, range(40)))
 
 
-def test_large_dense_cliques_give_the_marginals_of_elimination():
-    """All marginals then come from products of matrices, and single ones from the loops."""
-    generator, states = np.random.default_rng(0), tuple(map(str, range(24)))
-    parents = {"A": "", "B": "A", "C": "A", "D": "AB", "E": "BC", "F": "CD", "G": "DE", "H": "AE"}
+@pytest.mark.parametrize("seed", range(6))
+def test_large_cliques_give_the_marginals_of_a_plain_contraction(seed):
+    """They go by products of matrices, whose sides seldom fill whole vectors."""
+    generator = np.random.default_rng(seed)
+    parents = {"A": "", "B": "A", "C": "A", "D": "AB", "E": "BC", "F": "CD", "G": "DE", "H": "AF"}
+    parents |= {"I": "EH", "J": "GB", "K": "CI"}
+    sizes = dict(zip(parents, generator.integers(9, 21, len(parents)).tolist(), strict=True))
+    tables = {}
+    for v, own in parents.items():
+        cells = generator.random([sizes[u] for u in own + v])
+        cells[..., 1:] *= cells[..., 1:] > seed % 2 * 0.8
+        tables[v] = cells / cells.sum(axis=-1, keepdims=True)
     network = Network(
-        ConditionalTable(v, states, tuple(own), generator.dirichlet([1] * 24, [24] * len(own)))
+        ConditionalTable(v, tuple(map(str, range(sizes[v]))), tuple(own), tables[v])
         for v, own in parents.items()
     )
-    evidence, do = {"G": "3", "H": generator.random(24).tolist()}, {"B": "1"}
-    question = network._question(evidence, do, 2e9)
-    roles = question.engine.all_roles(question.case)
-    assert question.engine.by_matrices(question.case, roles) is not None
-    for name, found in network.marginals(evidence, do=do).items():
-        assert found == pytest.approx(network.marginal(name, evidence, do=do))
+    likelihood = generator.random(sizes["J"])
+    evidence = {"K": "0", "J": likelihood.tolist()}
+    assert network.inference_plan(evidence=evidence).room
+    operands = [*tables.values(), np.eye(sizes["K"])[0], likelihood]
+    axes = ",".join([*(own + v for v, own in parents.items()), "K", "J"])
+    for name, found in network.marginals(evidence).items():
+        true = np.einsum(f"{axes}->{name}", *operands, optimize=("greedy", 10**7))
+        assert list(found.values()) == pytest.approx(true / true.sum())
+        assert network.marginal(name, evidence) == pytest.approx(found)

@@ -9,9 +9,7 @@ from itertools import accumulate, pairwise, starmap
 import numpy as np
 
 from docause.base.arrays import Floats, Integers
-from docause.base.blas import one_blas_thread
 from docause.base.names import in_order
-from docause.models.junction_tree.matrices import derivatives
 from docause.models.junction_tree.plans import InferencePlan, Scopes, make_plan
 from docause.models.junction_tree.propagation import Tables, propagate
 from docause.models.mechanisms import ConditionalTable
@@ -23,10 +21,8 @@ NOTHING = np.zeros(0, np.int64)
 _ONE = np.ones(1)
 _EXPECTED_USES = 30
 _CELLS_FOR_A_QUESTION = 300_000
-_CELLS_FOR_A_PRODUCT = 50_000
-"""The compiled loops visit so many in the time that NumPy needs for one variable's products."""
-
-_MATRIX_GAIN = 5
+_CELLS_FOR_A_PLAN = 100_000
+"""For each variable, the work that makes it worth planning again."""
 
 
 @dataclass(eq=False)
@@ -153,48 +149,14 @@ class Engine:
         )
 
     def whole_plan(self, case: IndexedQuery, roles: Integers) -> InferencePlan:
-        """The shared tree, or where that is too large, one that the evidence makes smaller."""
-        if self.shared_plan.fits(case.memory_limit):
-            return self.shared_plan
-        return self.plan(case, roles, passes=2)
-
-    def by_matrices(self, case: IndexedQuery, roles: Integers) -> list[float] | None:
-        """All marginals, if the cliques are large and dense enough for products of matrices."""
-        count = len(self.names)
-        if self.logs or self.shared_plan.work < _CELLS_FOR_A_PRODUCT * count or not self._is_dense:
-            return None
-        plan = self.plan(case, roles, passes=2)
-        room = min(case.memory_limit / 16, _MATRIX_GAIN * _CELLS_FOR_A_QUESTION * count)
-        if not plan.complete or plan.work > room or case.log_scale == -math.inf:
-            return None
-        sizes, values = self.sizes.tolist(), self._weighed(case, None)
-        fixed = np.where(self.sizes > 1, case.fixed, 0).tolist()
-        singles = [self.alone + v for v in range(count) if fixed[v] < 0]
-        others = [
-            at
-            for at in np.flatnonzero(roles & MULTIPLY).tolist()
-            if at < count or fixed[at - count] >= 0
-        ]
-        tables = []
-        for table in singles + others:
-            scope = self.families[table] if table < count else [table - self.alone]
-            cells = values[self.offsets[table] : self.offsets[table + 1]]
-            index = tuple(slice(None) if fixed[v] < 0 else fixed[v] for v in scope)
-            free = tuple(v for v in scope if fixed[v] < 0)
-            tables.append((free, np.asarray(cells.reshape([sizes[v] for v in scope])[index])))
-        order = [v for v in plan.order(len(roles)) if fixed[v] < 0]
-        with one_blas_thread(), np.errstate(all="ignore"):
-            total, slopes = derivatives(tables, len(singles), order, sizes)
-        if not 1e-250 < total < 1e250:  # the compiled loops can turn to logarithms
-            return None
-        found = iter(own * slope / total for (_, own), slope in zip(tables, slopes, strict=False))
-        states = zip(fixed, sizes, strict=True)
-        parts = [next(found) if state < 0 else np.arange(size) == state for state, size in states]
-        return [*np.concatenate(parts, dtype=float).tolist()]
-
-    @cached_property
-    def _is_dense(self) -> bool:
-        return bool(np.count_nonzero(self.values) > 0.75 * len(self.values))
+        """The shared tree or, where that is large, one that the evidence makes much smaller."""
+        shared = self.shared_plan
+        fits = shared.fits(case.memory_limit)
+        if fits and shared.work < _CELLS_FOR_A_PLAN * len(self.names):
+            return shared
+        own = self.plan(case, roles, passes=2)
+        is_better = own.fits(case.memory_limit) and own.work < 0.75 * shared.work
+        return own if is_better or not fits else shared
 
     def posteriors(
         self, case: IndexedQuery, roles: Integers, plan: InferencePlan, values: Floats | None = None

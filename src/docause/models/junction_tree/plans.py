@@ -11,9 +11,7 @@ from docause.base.errors import LimitError
 from docause.native.junction_tree.triangulation import (
     FILL,
     FRONT,
-    ROWS,
     STEP_ROOM,
-    VARIABLE,
     WEIGHT,
     WEIGHTED_FILL,
     assemble,
@@ -24,6 +22,9 @@ _WORK_FOR_EACH_BYTE = 50
 """The cells that a question may visit for each byte of the limit: some minutes at the default."""
 
 _HOPELESS_WORK = 1e17
+_MOST_ROOM = 2**23
+_WORTH_COMPILING = 100_000
+"""A smaller tree takes a fraction of a millisecond without products of matrices."""
 _RULES = (WEIGHTED_FILL, FRONT, WEIGHT, FILL)
 _MOST_PLANNING = 1_000_000
 _CELLS_FOR_EACH_STEP = 1500
@@ -58,15 +59,13 @@ class InferencePlan:
     """The numbers held at once."""
     complete: bool = True
     """False if planning stopped at a hopeless size, which makes the figures lower limits."""
+    room: int = 0
+    """Those of the `cells` that are kept for products of matrices."""
 
     @property
     def memory(self) -> int:
         """The bytes needed."""
         return int(8 * self.cells)
-
-    def order(self, tables: int) -> list[int]:
-        """The variables as they are eliminated, in a plan for so many tables."""
-        return [*map(int, self.tree.reshape(ROWS, -1)[VARIABLE, tables:-2])]
 
     def fits(self, memory_limit: float) -> bool:
         """Whether the memory, and the work that goes with so much memory, are within the limit."""
@@ -116,8 +115,9 @@ def make_plan(
         if work < bound:
             least, steps = work, room[:length_found]
     tree, axes, work, stored, largest = assemble(*problem, steps)
-    cells = passes * (stored + table_cells)
-    return InferencePlan(tree, axes, passes * work, largest, cells, least <= _HOPELESS_WORK)
+    spare = int(min(largest, 2 * (stored + table_cells), _MOST_ROOM)) * (work > _WORTH_COMPILING)
+    cells = passes * (stored + table_cells) + spare
+    return InferencePlan(tree, axes, passes * work, largest, cells, least <= _HOPELESS_WORK, spare)
 
 
 def _count(cells: float) -> str:

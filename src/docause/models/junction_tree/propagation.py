@@ -6,6 +6,7 @@ import numpy as np
 
 from docause.base.arrays import Floats, Integers
 from docause.models.junction_tree.plans import InferencePlan
+from docause.native.junction_tree.products import multiply
 from docause.native.junction_tree.propagation import pass_messages
 from docause.native.junction_tree.sweeps import sweep
 
@@ -31,6 +32,8 @@ def propagate(
     must be one for each variable alone.
     """
     work = np.empty(int(plan.cells))
+    multiplier = multiply.address if plan.room else 0
+    tree = plan.tree, plan.scopes
     return pass_messages(
-        sweep.address, *tables, plan.tree, plan.scopes, rows, weights, mode, work, out
+        sweep.address, multiplier, plan.room, *tables, *tree, rows, weights, mode, work, out
     )

@@ -72,9 +72,7 @@ class NetworkQuery:
         roles = engine.all_roles(case)
         roles[engine.alone :] |= COLLECT
         plan = engine.polytree_plan if pearl else engine.whole_plan(case, roles)
-        flat = None if pearl else engine.by_matrices(case, roles)
-        if flat is None and engine.is_heavy(plan, case) and not pearl:
-            flat = self._one_by_one(plan)
+        flat = self._one_by_one(plan) if engine.is_heavy(plan, case) and not pearl else None
         if flat is None:
             total, posteriors = engine.posteriors(case, roles, plan)
             self._check_possible(total)

@@ -8,10 +8,9 @@ import numpy as np
 from docause.base.arrays import Floats, Integers
 from docause.native.dialect import ahead, as_floats, call
 from docause.native.junction_tree.pointers import hold, pointer, recorded
+from docause.native.junction_tree.products import GROUPS, NOTED
 from docause.native.junction_tree.sweeps import (
-    BASES,
     BLOCK,
-    COLUMN,
     DEEPEST,
     LOG_MAX,
     LOG_SUM,
@@ -20,6 +19,7 @@ from docause.native.junction_tree.sweeps import (
     SUM,
     WIDE_BLOCK,
     Pass,
+    listed,
     plus,
 )
 from docause.native.junction_tree.triangulation import FIRST, HOME, NEXT, ROWS, START, VARIABLE
@@ -43,11 +43,15 @@ class _Tree(NamedTuple):
     home: Integers
     variable: Integers
     downward: bool
+    sources: Integers  # where each column is read, counted from the start of `work`
 
 
 @routine
-def _lay_out(now: Pass, tree: _Tree, values: Floats, offsets: Integers, to_logs: bool) -> None:
-    """Give each table its place and its values. Messages have no axis for a fixed variable."""
+def _lay_out(now: Pass, tree: _Tree, values: int, offsets: Integers, to_logs: bool) -> None:
+    """Give each table its place. Messages have no axis for a fixed variable.
+
+    The given tables lie `values` cells from `work`, and are read there unless logarithms are taken.
+    """
     for variable in range(tree.variables):
         now.levels[variable] = -1
         if now.sizes[variable] == 1:
@@ -63,18 +67,17 @@ def _lay_out(now: Pass, tree: _Tree, values: Floats, offsets: Integers, to_logs:
                     now.strides[i] = cells
                     cells *= now.sizes[now.scopes[i]]
         now.addresses[column + 1] = now.addresses[column] + cells
-        for cell in range(cells if given else 0):
-            value = values[offsets[column] + cell]
-            now.work[now.addresses[column] + cell] = math.log(value) if to_logs else value
-    zero = -math.inf if now.mode >= LOG_SUM else 0.0
-    for at in range(now.addresses[tree.tables], now.addresses[tree.root + 1] << tree.downward):
+        start = now.addresses[column]
+        tree.sources[column] = values + offsets[column] if given and not to_logs else start
+        for cell in range(cells * (given & to_logs)):
+            now.work[start + cell] = math.log(now.work[values + offsets[column] + cell])
+    zero, half = -math.inf if now.mode >= LOG_SUM else 0.0, now.addresses[tree.root + 1]
+    for at in range(now.addresses[tree.tables], half):
         now.work[at] = zero
-
-
-@routine
-def _list(lines: Integers, width: int, count: int, column: int, address: int) -> int:
-    lines[count * width + COLUMN], lines[count * width + BASES] = column, address
-    return count + 1
+    for column in range((tree.root + 1) * tree.downward):
+        if column >= tree.tables or tree.roles[column] >= COLLECT:
+            for at in range(half + now.addresses[column], half + now.addresses[column + 1]):
+                now.work[at] = zero
 
 
 @routine
@@ -86,8 +89,8 @@ def _prepare(now: Pass, tree: _Tree, column: int, upward: bool) -> tuple[int, in
         table = tree.first[clique]
         while table >= 0:
             if table >= tree.tables or tree.roles[table] & (COLLECT if writing else MULTIPLY):
-                address = now.addresses[table] + half * writing
-                count = _list(now.lines, now.width, count, table, address)
+                address = now.addresses[table] + half if writing else tree.sources[table]
+                count = listed(now, count, table, address)
             table = tree.next[table]
         if outward and not writing and clique < tree.root:
             up, down = now.work, ahead(now.work, half)
@@ -96,13 +99,11 @@ def _prepare(now: Pass, tree: _Tree, column: int, upward: bool) -> tuple[int, in
                     down[at] /= up[at] + (up[at] == 0)
                 elif up[at] > -math.inf:
                     down[at] -= up[at]
-            count = _list(now.lines, now.width, count, clique, now.addresses[clique] + half)
+            count = listed(now, count, clique, now.addresses[clique] + half)
         reads = reads if writing else count
     if not outward:
         table = clique if upward else tree.tables - tree.variables + tree.variable[column]
-        count = _list(
-            now.lines, now.width, count, table, now.addresses[table] + half * (not upward)
-        )
+        count = listed(now, count, table, now.addresses[table] + half * (not upward))
     return reads, count
 
 
@@ -136,6 +137,8 @@ def _emit(now: Pass, tree: _Tree, weight: float, out: Floats) -> None:
 @kernel
 def pass_messages(
     sweeper: int,
+    multiplier: int,
+    room: int,
     values: Floats,
     offsets: Integers,
     roles: Integers,
@@ -162,18 +165,36 @@ def pass_messages(
     for variable in range(variables):
         needed = size[variable] * (BLOCK if size[variable] < 4 * BLOCK else 1)
         block = needed if needed > block else block
-    shape = _Tree(tables, root, variables, role, first, following, home, eliminated, downward)
-    width = OFFSETS + block
+    width, axes = OFFSETS + block, len(scopes) + GROUPS * DEEPEST
     scratch = np.empty(
-        len(scopes) + columns + variables + 2 * DEEPEST + (most + 1) * width, np.int64
+        2 * axes
+        + 3 * columns
+        + GROUPS
+        + variables
+        + 2 * DEEPEST
+        + (most + 2) * width
+        + (most + GROUPS) * NOTED,
+        np.int64,
     )
     totals = np.empty(len(rows), np.float64)
     addresses = pointer(scratch)
-    strides = ahead(addresses, columns)
-    levels = ahead(strides, len(scopes))
+    sources = ahead(addresses, columns)
+    strides = ahead(sources, columns)
+    scope = ahead(strides, axes)
+    starts = ahead(scope, axes)
+    noted = ahead(starts, columns + GROUPS)
+    levels = ahead(noted, (most + GROUPS) * NOTED)
+    for i in range(len(scopes)):
+        scope[i] = pointer(scopes)[i]
+    for column in range(columns):
+        starts[column] = cursor[START * columns + column]
     loop = ahead(levels, variables)
     states = ahead(loop, DEEPEST)
     products = ahead(states, DEEPEST)
+    shape = _Tree(
+        tables, root, variables, role, first, following, home, eliminated, downward, sources
+    )
+    given = int(np.int64(values.ctypes.data) - np.int64(work.ctypes.data)) >> 3
 
     row, current = 0, mode
     while row < len(rows):
@@ -181,8 +202,8 @@ def pass_messages(
         now = Pass(
             size,
             fixed,
-            ahead(cursor, START * columns),
-            pointer(scopes),
+            starts,
+            scope,
             strides,
             addresses,
             pointer(work),
@@ -193,9 +214,13 @@ def pass_messages(
             ahead(products, width),
             width,
             current,
+            root + 1,
+            noted,
+            len(work) - room,
+            room,
         )
         record = recorded(now)
-        _lay_out(now, shape, pointer(values), pointer(offsets), current != mode)
+        _lay_out(now, shape, given, pointer(offsets), current != mode)
         total, half, usable = 0.0, addresses[root + 1], True
         for turn in range(tables, 2 * root + 2 - tables if downward else root + 1):
             column = turn if turn <= root else 2 * root + 1 - turn
@@ -203,7 +228,9 @@ def pass_messages(
             if (column == root or fixed[variable] >= 0) if decoding else home[column] != column:
                 continue
             reads, count = _prepare(now, shape, column, turn <= root)
-            call(sweeper, (record, reads, count))
+            may_multiply = (room > 0) & (current == SUM) & (reads > 1)
+            if not (may_multiply and call(multiplier, (record, reads, count, sweeper))):
+                call(sweeper, (record, reads, count))
             if decoding:
                 scores, best = ahead(now.work, half + addresses[tables - variables + variable]), 0
                 for state in range(size[variable]):

@@ -44,9 +44,21 @@ class Pass(NamedTuple):
     lines: Integers
     width: int
     mode: int
+    spare: int  # the first of the columns that a product of matrices may define
+    noted: Integers  # its notes on the listed tables
+    room_at: int  # where its cells begin in `work`
+    room: int
 
 
-_read_pass = reader(Pass)
+read_pass = reader(Pass)
+
+
+@routine
+def listed(now: Pass, count: int, column: int, address: int) -> int:
+    """Put a table after the `count` that are listed for a sweep, and return their new number."""
+    line = ahead(now.lines, count * now.width)
+    line[COLUMN], line[BASES] = column, address
+    return count + 1
 
 
 @routine
@@ -154,33 +166,49 @@ def _visit_block(now: Pass, reads: int, count: int, outer: int, block: int, weig
             values[0] += total
 
 
+@routine
+def _next_state(now: Pass, reads: int, level: int, zero: float) -> float:
+    """Move a level to its next state that the tables ending there allow, and give the product."""
+    for state in range(now.states[level] + 1, now.sizes[now.loop[level]]):
+        weight = now.weights[level]
+        for table in range(reads):
+            line = ahead(now.lines, table * now.width)
+            if line[LEVEL] == level:
+                cell = now.work[line[BASES + level] + state * line[STEPS + level]]
+                weight = _times(weight, cell, now.mode)
+        if weight != zero:
+            now.states[level] = state
+            return float(weight)
+    return zero
+
+
 @Entry
 def sweep(record: int, reads: int, count: int) -> float:
     """Add the product of the first `reads` listed tables into each of the others, up to `count`."""
-    now = _read_pass(record)
+    now = read_pass(record)
     depth, outer, block = _nest(now, count)
     for table in range(count):
         _describe(now, ahead(now.lines, table * now.width), depth, outer)
     for level in range(depth):
         now.levels[now.loop[level]] = -1
     zero, weight = (-math.inf, 0.0) if now.mode >= LOG_SUM else (0.0, 1.0)
+    for table in range(reads):
+        line = ahead(now.lines, table * now.width)
+        if line[LEVEL] < 0:
+            weight = _times(weight, now.work[line[BASES]], now.mode)
     level = 0
-    while True:
-        for table in range(reads):
-            line = ahead(now.lines, table * now.width)
-            if line[LEVEL] == level - 1:
-                weight = _times(weight, now.work[line[BASES + level]], now.mode)
-        if weight != zero and level < outer:
+    while weight != zero:
+        if level < outer:
             now.weights[level], now.states[level] = weight, -1
             level += 1
-        elif weight != zero:
+        else:
             _visit_block(now, reads, count, outer, block, weight)
-        while level and now.states[level - 1] + 1 == now.sizes[now.loop[level - 1]]:
-            level -= 1
-        if not level:
-            return 0.0
-        now.states[level - 1] += 1
-        weight, state = now.weights[level - 1], now.states[level - 1]
-        for table in range(count):
+        weight = zero
+        while level and weight == zero:
+            weight = _next_state(now, reads, level - 1, zero)
+            level -= weight == zero
+        for table in range(count * (level > 0)):
             line = ahead(now.lines, table * now.width)
-            line[BASES + level] = line[BASES + level - 1] + state * line[STEPS + level - 1]
+            step = now.states[level - 1] * line[STEPS + level - 1]
+            line[BASES + level] = line[BASES + level - 1] + step
+    return 0.0
