@@ -84,6 +84,7 @@ FOR_DEPENDENT_ROWS = (
     Stage(temporal.add_lags, temporal.has_time),
     Stage(temporal.absorb),
     Stage(temporal.read_innovations),
+    Stage(lambda run: temporal.set_runs_apart(learn_table, run)),
     Stage(temporal.state_order),
     *STAGES[: len(GRAPH)],
     Stage(temporal.retest_edges, back_to=stages.prepare_score),

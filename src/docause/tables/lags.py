@@ -38,6 +38,14 @@ def earlier_rows(table: Table, lags: Iterable[int]) -> NDArray[np.intp]:
     return np.where(places[found] == wanted, found, -1)
 
 
+def undated_runs(table: Table) -> NDArray[np.bool_]:
+    """The rows of experiments that no clock places, such as those of a run sheet."""
+    runs = np.array([bool(regime.cut) for regime in table.regimes])[table.regime_codes]
+    if table.time is None:
+        return runs
+    return np.asarray(runs & (table.time in table and table[table.time].missing))
+
+
 def with_lags(table: Table, names: Iterable[str]) -> Table:
     """With each name such as `X:2` that it lacks as a column, in the rows whose past is there."""
     pairs = [split_lag(name) for name in dict.fromkeys(names) if name not in table]
@@ -50,9 +58,9 @@ def with_lags(table: Table, names: Iterable[str]) -> Table:
         )
     lags = sorted({lag for _, lag in pairs})
     earlier = earlier_rows(table, lags)
-    if table.time is None and table.units is None:
+    if table.units is None:
         # An experiment's runs are too dear to drop. Without a clock, each starts from rest.
-        runs = np.array([bool(regime.cut) for regime in table.regimes])[table.regime_codes]
+        runs = undated_runs(table)
         earlier = np.where((earlier < 0) & runs & ~runs.all(), np.arange(len(table)), earlier)
     whole = np.flatnonzero((earlier >= 0).all(axis=0))
     check_past(table, lags[-1], len(whole))

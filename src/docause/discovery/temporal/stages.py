@@ -4,7 +4,7 @@ Given its past, each step of a series is a fresh draw, so any learner can take t
 lags, whose nodes have no causes (Entner and Hoyer 2010; Malinsky and Spirtes 2018).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -22,6 +22,7 @@ from docause.discovery.missing_values.missingness import without_pairs
 from docause.discovery.preparing.problems import TableEvidence
 from docause.discovery.preparing.screening import check_size, screen
 from docause.discovery.relations import HiddenFactor
+from docause.discovery.result import Discovery
 from docause.discovery.settings import Settings
 from docause.discovery.temporal.absorbing import (
     SEASON,
@@ -44,6 +45,7 @@ from docause.stats.regression.columns import column_basis
 from docause.stats.shapes import suits_curves
 from docause.tables.clocks import is_calendar
 from docause.tables.lags import with_lags
+from docause.tables.separate_runs import separate_runs
 from docause.tables.table import Continuous, Table
 from docause.tables.units import demeaned, has_many_units, standard_numbers
 
@@ -51,6 +53,7 @@ _ONLY_GROUPS = (
     "Once the rows' groups, trend and seasons are allowed for, the two aren't clearly related."
 )
 _MOST_RETESTS = 3
+_SURE = 0.9
 
 
 @dataclass
@@ -61,6 +64,8 @@ class DependentRows(TableEvidence):
     """The rows with their lags, as they were measured."""
     rows: NDArray[np.intp] | slice = field(default_factory=lambda: slice(None))
     """The places in `measured` of the learner's rows."""
+    runs: NDArray[np.bool_] | None = None
+    """Those of `measured` that come from experiments beside the series."""
     rules: list[Rule] = field(default_factory=list)
     calendar: Sequence[str] = ()
     """The columns that time or the unit alone fixes, which have no past and no other causes."""
@@ -166,6 +171,7 @@ def add_lags(run: Learning) -> None:
     own.table = with_lags(table, [*wanted, *asked])
     own.past = own.table.names[len(table.names) :]
     if own.past:
+        own.runs = separate_runs(own.table)
         last = max(split_lag(name)[1] for name in own.past)
         own.note(
             f"causes may lie up to {last} step{'s' * (last > 1)} back, where X:{last} stands for X "
@@ -226,6 +232,28 @@ def read_innovations(run: Learning) -> None:
         name = "nonlinear" if found.curved and not count else None
         name = name if name or count else suits_curves(found.residuals, "score")[0]
         run.settings = _fitting(run.settings, name or "gaussian", name or "fisher")
+
+
+def set_runs_apart(learner: Callable[[Table, Settings], Discovery], run: Learning) -> None:
+    """Runs beside a series have no past, so they would only spoil the fit of its lags.
+
+    They say what comes first instead, through the arrows that they decide in a graph without lags.
+    """
+    own = _own(run)
+    table, runs = own.measured, own.runs
+    assert table is not None
+    if runs is None or table.units is not None or not runs.any() or runs.all():
+        return
+    present = table.select(n for n in table.names if n not in {*own.past, *own.calendar})
+    stated = [rule for rule in own.rules if {*rule.causes, *rule.effects} <= {*present.names}]
+    settings = Settings(knowledge=Knowledge(tuple(stated)), seed=run.settings.seed, jobs=1)
+    found = learner(replace(present, time=None, times=None, independent=True), settings)
+    for a, mark, b in found.graph.edges:
+        is_shown = mark == "->" and found.basis(a, b) == "experiment"
+        if is_shown and (found.confidence(a, b) or 0) > _SURE:
+            own.rules.append(Rule("before", (b,), (a,), "the runs"))
+    own.rows = np.flatnonzero(~runs)
+    own.note(f"{runs.sum():,} runs have no past, so they only say what comes first")
 
 
 def state_order(run: Learning) -> None:

@@ -22,8 +22,8 @@ from docause.estimation.temporal.response import Autoregression, Response, State
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members, reach
 from docause.identification.query import Query
-from docause.tables.lags import earlier_rows, with_lags
-from docause.tables.structure import dependence
+from docause.tables.lags import with_lags
+from docause.tables.separate_runs import separate_runs
 from docause.tables.table import Categorical, Continuous, Table
 
 _ASSUMED = (
@@ -88,13 +88,10 @@ def answer_over_time(
 
 def _separate_runs(table: Table, query: Query) -> Table | None:
     """The table without its time, if its runs are no series nor part of one, and so had settled."""
+    table = table if table.unlagged is None else table.unlagged
     cut = table.rows_where_cut(query.terms[0].do[0].variable)
-    if table.time is not None or not cut.any():
-        return None
-    last, runs = earlier_rows(table, [1])[0], table.take(cut)
-    runs = runs.select(name for name in runs.names if not split_lag(name)[1])
-    is_apart = cut[last[cut & (last >= 0)]].all() and not dependence(runs)
-    return replace(table, times=None) if is_apart else None
+    is_apart = cut.any() and separate_runs(table)[cut].all()
+    return replace(table, time=None, times=None) if is_apart else None
 
 
 def _as_drawn(dag: Graph, drawn: Graph, query: Query) -> Graph:
