@@ -131,7 +131,21 @@ def test_runs_over_a_narrow_range_dont_hide_a_factorial_over_a_wide_one():
     table = concat(
         [Table.of([Continuous(*own) for own in rows.items()], Regime(cut)) for rows, cut in parts]
     )
-    assert randomised_answer(table, EFFECT).value == pytest.approx(2, abs=0.7)
+    low, high = docause.ask(table, EFFECT, jobs=1).interval
+    assert 0 < low < 2 < high < 5  # the log has -0.9
+
+
+@pytest.mark.parametrize("question", [EFFECT, "max E(y | do(x, w))"])
+def test_undated_runs_count_beside_a_log_with_timestamps(question):
+    oven = Oven()
+    log = oven.rows(800, 0.8) | {"at": np.arange("2026-01-01", 800, dtype="datetime64[D]")}
+    done = docause.run_campaign(
+        log, oven, costs=COSTS, run_cost=10, budget=500, question=question, lags=2, jobs=1
+    )
+    assert len(done.found.table) == 798 + sum(step.experiment.rows for step in done.steps)
+    assert done.found.graph.children("y") == []
+    low, high = docause.ask(done.found, EFFECT).interval
+    assert -0.8 < low < 2 < high  # the log has -0.9
 
 
 def test_a_knob_that_never_moved_is_tried_and_set_points_are_numbers():
@@ -180,8 +194,12 @@ def test_runs_that_also_set_a_mediator_dont_give_the_total_effect():
         )
 
     runs = table(dose, m, Regime(("m", "x")))
-    assert randomised_answer(concat([table(x, x + m, Regime()), runs]), EFFECT) is None
-    assert abs(randomised_answer(concat([table(x, m, Regime()), runs]), EFFECT).value) < 0.5
+    for graph, log, truth in (("x -> m -> y", x + m, 2), ("x; m -> y", m, 0)):
+        rows = concat([table(x, log, Regime()), runs])
+        (learned,) = docause.ask(rows, EFFECT, jobs=1).rows
+        assert (learned.value is None) == bool(truth)  # no run shows whether x moves m
+        assert learned.interval[0] <= truth <= learned.interval[1]
+        assert abs(docause.ask(graph, EFFECT, data=rows).value - truth) < 0.5
 
 
 def test_a_plan_for_a_graph_names_its_runner_up():

@@ -93,6 +93,25 @@ def test_intervals_hold_on_pure_noise():
     assert covered >= 17
 
 
+def test_a_narrow_confounded_log_moves_the_setting_only_as_far_as_it_can_vouch():
+    def mean(a, b):
+        return 8 * np.exp(-((a - 0.6) ** 2 + (b + 0.4) ** 2) / 2)
+
+    costs, covered, reached, idle = {name: {"low": -2, "high": 2} for name in "abc"}, 0, [], []
+    for seed in range(8):
+        a, b, c, hidden, y = np.random.default_rng(seed).normal(size=(5, 500))
+        a, b = 0.2 * (a + hidden), 0.3 * b
+        log = {"a": a, "b": b, "c": 0.3 * c, "y": mean(a, b) + hidden + y}
+        answer = docause.ask(log, "max E(y | do(a, b, c))", costs=costs, jobs=1)
+        at = setting(answer)
+        reached.append(mean(at["a"], at["b"]))
+        covered += answer.interval[0] < reached[-1] < answer.interval[1]
+        idle.append(abs(at["c"]))
+    assert covered >= 7
+    assert np.mean(idle) < 0.7  # it does nothing, and its range ends at 2
+    assert np.mean(reached) > 5  # the best corner gives 0.8
+
+
 def test_a_setting_beyond_the_rows_says_so_and_its_interval_allows_for_a_turn():
     def mean(a):
         return 2 * a - 2.5 * np.logaddexp(0, 2 * (a - 3))
@@ -104,7 +123,9 @@ def test_a_setting_beyond_the_rows_says_so_and_its_interval_allows_for_a_turn():
         answer = docause.ask("a -> y; b -> y", BEST, data=rows, costs=costs)
         at = setting(answer)
         assert answer.interval[0] < mean(at["a"]) + mean(at["b"]) / 2 < answer.interval[1]
-        assert f"No row has a above {a.max():.4g}" in " ".join(answer.notes)
+        for name in "ab":
+            is_beyond = at[name] > rows[name].max() + 0.2  # one step of the range
+            assert (f"{name} above {rows[name].max():.4g}" in " ".join(answer.notes)) == is_beyond
 
 
 def test_without_runs_nothing_contradicts_the_log_and_plan_and_ask_agree():

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import TYPE_CHECKING
 
+from docause.api.goals import with_wider_runs
 from docause.base.errors import InputError
 from docause.base.names import lagged
 from docause.base.threads import tracked
@@ -71,6 +72,8 @@ def answer_model(
         found = answer(graph, query, table=rows, seed=seed, settings=settings)
         found = _across_repairs(found, Discovery(graph, table=rows), query, seed, settings)
         table = replace(table, notes=rows.notes)
+    if horizon is None and settings == AskSettings(settings.confidence):
+        found = with_wider_runs(found, known, query)
     if table is not None:
         alone = [INDEPENDENT_ROWS] * (table.times is None and table.units is None)
         assumed, notes = [*found.assumptions, *alone], [*table.notes, *found.notes]

@@ -42,6 +42,15 @@ def with_all_rows(model: Model, opened: Opened, costs: Any) -> tuple[Discovery, 
     return replace(found, table=table, blocks=found.blocks * (opened.data is None)), prices
 
 
+def with_wider_runs(found: Answer, known: Discovery, query: Query) -> Answer:
+    """The answer, as runs that set other factors beside its causes leave it."""
+    if known.table is None or found.own_trial or not any(own.cut for own in known.table.regimes):
+        return found
+    from docause.design.goals.effects import with_surface
+
+    return with_surface(found, known, query)
+
+
 def ask_best(
     opened: Opened, goal: Goal, costs: Any, options: Options, settings: AskSettings
 ) -> Answer:
@@ -70,7 +79,8 @@ def best_of(
         return _best_of_network(model, goal, prices, seed, confidence)
     if found.table is None:
         raise InputError("a best setting needs rows or a network; give the graph rows with --data")
-    return best_answer(FittedGoal(goal, found, prices, seed, trusting=True), confidence)
+    stated = not isinstance(model, Discovery) and not found.graph.has_hidden_causes
+    return best_answer(FittedGoal(goal, found, prices, seed, trusting=stated), confidence)
 
 
 def _best_of_network(

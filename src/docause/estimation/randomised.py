@@ -3,11 +3,9 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.names import in_order, split_lag
@@ -15,7 +13,7 @@ from docause.estimation.all_rows import over_all_rows
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.estimation.assumptions import graph_assumptions
 from docause.estimation.from_rows import answer_from_rows
-from docause.estimation.prognostic import PrognosticScore, follows, prognostic_score
+from docause.estimation.prognostic import PrognosticScore, prognostic_score
 from docause.estimation.settings import AskSettings
 from docause.graphs.graph import Graph
 from docause.identification.estimand import estimands_of
@@ -54,9 +52,8 @@ def randomised_answer(
 ) -> Answer | None:
     """The answer from the rows in which just the query's causes were set, if they give a value.
 
-    Variables that were set in every row are further factors of the design, as are those of a
-    factorial experiment, if no rows that set the causes alone give one. The `earlier` columns only
-    sharpen the comparison, as does a prognostic score. Any other column may be an effect.
+    Variables that were set in every row are further factors of the design. The `earlier` columns
+    only sharpen the comparison, as does a prognostic score. Any other column may be an effect.
     If the table has no other rows, `even_if_open` asks for their answer without a value too.
     """
     query = parse_query(query)
@@ -77,12 +74,7 @@ def randomised_answer(
         return None
     if query.terms[0].among and not causes <= always:
         return None
-    earlier = set(earlier)
-    from_runs = partial(_from_runs, table, query, earlier, seed, settings, even_if_open)
-    if found := from_runs(factors):
-        return found
-    wider = _factorial_around(table, query, factors, earlier)
-    return None if wider == factors else from_runs(wider)
+    return _from_runs(table, query, set(earlier), seed, settings, even_if_open, factors)
 
 
 def _from_runs(
@@ -133,37 +125,6 @@ def _from_runs(
         notes = [*found.notes, "the runs were made at just the values asked about"]
         found = replace(found, notes=notes, own_trial=True)
     return replace(found, query=str(query), formula=formula, assumptions=[assumed, *further])
-
-
-def _factorial_around(table: Table, query: Query, causes: set[str], earlier: set[str]) -> set[str]:
-    """The targets of the largest experiment that gives a difference in doses beside other factors.
-
-    They must be doses too that were varied around their usual values, and follow no cause.
-    """
-    log = np.array([own == Regime() for own in table.regimes])[table.regime_codes]
-    numbers = {c.name: c.values for c in table.columns if isinstance(c, Continuous)}
-    if (
-        len(query.terms) != 2
-        or query.ratio
-        or not log.any()
-        or not {*query.variables} <= {*numbers}
-    ):
-        return causes
-
-    def is_beside(name: str, runs: NDArray[np.bool_]) -> bool:
-        if name not in numbers or any(table[name].missing[own].all() for own in (log, runs)):
-            return False
-        low, high = np.nanmin(numbers[name][runs]), np.nanmax(numbers[name][runs])
-        if not abs(np.nanmean(numbers[name][log]) - (low + high) / 2) <= (high - low) / 4:
-            return False
-        moved = (follows(table[name], numbers[c], log & ~table[c].missing) for c in causes)
-        return name not in query.variables and (name in earlier or not any(moved))
-
-    for code in np.argsort(-np.bincount(table.regime_codes), kind="stable").tolist():
-        runs, cut = table.regime_codes == code, {*table.regimes[code].cut}
-        if causes < cut and runs.any() and all(is_beside(name, runs) for name in cut - causes):
-            return cut
-    return causes
 
 
 def _is_own_trial(trial: Table, query: Query) -> bool:

@@ -7,12 +7,12 @@ import numpy as np
 
 from docause.base.errors import InputError
 from docause.design.goals.fitted import FittedGoal
-from docause.design.levels import BLOCK
 from docause.design.plan import rough
 from docause.estimation.answer import Answer, Row, numbers_text
 from docause.stats.intervals import CONFIDENCE, critical_value
 
-_METHOD = (
+SMOOTH = "the outcome's mean changes smoothly between the settings seen"
+METHOD = (
     "A Bayesian response surface of main effects and interactions, fitted to observed rows and "
     "runs together, with an offset for each block of runs and a possible bias for each factor "
     "where it was only observed."
@@ -28,7 +28,7 @@ def best_answer(fitted: FittedGoal, confidence: float = CONFIDENCE) -> Answer:
             f"and there are {len(rows.is_run)}; `plan` proposes runs"
         )
     value, error, interval = best_value(fitted, confidence)
-    assumptions = ["the outcome's mean changes smoothly between the settings seen"]
+    assumptions = [SMOOTH]
     if fitted.never_set:
         assumptions.append(f"no hidden cause acts on {', '.join(fitted.never_set)} and the outcome")
     return Answer(
@@ -40,7 +40,7 @@ def best_answer(fitted: FittedGoal, confidence: float = CONFIDENCE) -> Answer:
         confidence=confidence,
         standard_error=error,
         rows_used=len(rows.is_run),
-        method=_METHOD,
+        method=METHOD,
     )
 
 
@@ -49,9 +49,7 @@ def best_value(
 ) -> tuple[float, float, tuple[float, float]]:
     """The mean at the best setting less its prices, its standard error and its interval."""
     terms = fitted.basis.at(fitted.best)[0]
-    # Away from the log, the prior variances rest on the few runs, however long the log is.
-    rows = min(len(fitted.rows.is_run), max(fitted.runs, BLOCK))
-    critical = critical_value(confidence, max(rows // 2, 1))
+    critical = fitted.critical(confidence)
     ends = (0, 1) if fitted.goal.outcome.value is not None else (-math.inf, math.inf)
     numbers = np.clip(fitted.surface.interval(terms, critical), *ends) + fitted.paid(fitted.best)
     value, low, high = numbers.tolist()

@@ -15,17 +15,19 @@ from docause.design.costs import Costs, SettingRange
 from docause.design.goals.goal import Goal
 from docause.design.goals.polynomials import Settings
 from docause.design.goals.surface import SurfacePosterior, SurfaceRows
-from docause.design.levels import DesignFactor, design_factor, level_text
+from docause.design.levels import BLOCK, DesignFactor, design_factor, level_text
 from docause.design.problem import known_settable
 from docause.discovery.confidence.support import FULL_TRUST
 from docause.discovery.result import Discovery
 from docause.graphs.nodesets import members, reach, reverse
 from docause.identification.query import Mention
+from docause.stats.intervals import critical_value
 from docause.tables.table import Continuous, Table
 
 _DRAWS = 200
 _STARTS = 1000
 _SWEEPS = 3
+_CLIMBS = 2
 _PENALTY = 1e3
 """What it costs to pass a limit by one standard deviation of a run, in those of the outcome."""
 
@@ -72,6 +74,7 @@ class FittedGoal:
         seed: int = 0,
         *,
         trusting: bool = False,
+        doubted: Sequence[str] = (),
     ) -> None:
         self.goal, self.factors = goal, goal_factors(goal, found, costs)
         names = [one.name for one in self.factors]
@@ -81,7 +84,7 @@ class FittedGoal:
         table = found.table
         if table is None:
             table = Table.of([Continuous(name, np.zeros(0)) for name in costs.variables])
-        later, earlier = _order(found, names)
+        later, earlier = known_order(found, names)
         beside = (own.cut for own in table.regimes if not set(names).isdisjoint(own.cut))
         others = {name for cut in beside for name in cut if name in table}
         others -= {*names, *later, *goal.variables}
@@ -93,7 +96,7 @@ class FittedGoal:
             found.blocks,
         )
         self.basis, self.generator = self.rows.basis, np.random.default_rng([seed, len(table)])
-        self.surface = self.rows.posterior(goal.outcome, trusting=trusting)
+        self.surface = self.rows.posterior(goal.outcome, trusting=trusting, doubted=doubted)
         self.limited = [
             self.rows.posterior(Mention(limit.variable), trusting=trusting) for limit in goal.limits
         ]
@@ -106,10 +109,18 @@ class FittedGoal:
 
     @cached_property
     def best(self) -> Settings:
-        """[1, factor]: the setting whose expected outcome is best."""
-        means = np.array([own.mean for own in self._surfaces])[:, None]
-        tries = self._maximisers(np.repeat(means, len(self.rivals), axis=1), self.rivals)
-        return tries[[int(self._score(means[:, 0] @ self.basis.at(tries).T, tries).argmax())]]
+        """[1, factor]: the setting whose posterior mean, less its standard deviation, is best.
+
+        The best mean alone would often lie where it is least known, at the end of a slope that
+        the rows never followed.
+        """
+        starts = np.vstack([self.usual, self.rivals])
+        starts = starts[np.argsort(-self._assured(starts), kind="stable")[:_CLIMBS]]
+        settings = np.vstack([self.usual, starts])
+        for j in list(range(len(self.factors))) * _SWEEPS:
+            tried = self._at_each_level(settings, j)
+            settings[:, j] = np.array([self._assured(own).argmax() for own in tried])
+        return settings[[int(self._assured(settings).argmax())]]
 
     @cached_property
     def rivals(self) -> Settings:
@@ -139,6 +150,11 @@ class FittedGoal:
             elif len(cells):
                 places[j] = int(np.bincount(cells.astype(np.intp)).argmax())
         return np.array([places])
+
+    def critical(self, confidence: float) -> float:
+        """Student's t. Away from the log, the prior variances rest on the few runs."""
+        rows = min(len(self.rows.is_run), max(self.runs, BLOCK))
+        return critical_value(confidence, max(rows // 2, 1))
 
     def random_settings(self, count: int, *, main: bool = False) -> Settings:
         """Settings in which each factor's levels, or its `main` ones, are equally common."""
@@ -180,19 +196,29 @@ class FittedGoal:
             score = score - over.clip(0) * _PENALTY * math.sqrt(self.surface.noise / surface.noise)
         return np.asarray(score)
 
+    def _assured(self, settings: Settings) -> Floats:
+        terms = self.basis.at(settings)
+        means = np.array([terms @ own.mean for own in self._surfaces])
+        return self._score(means, settings) - self.surface.spread(terms)
+
+    def _at_each_level(self, settings: Settings, j: int) -> Settings:
+        """[setting, level, factor]: the settings with one factor moved."""
+        count = len(self.basis.at_levels[j])
+        tried = np.repeat(settings[:, None], count, axis=1)
+        tried[..., j] = np.arange(count)
+        return tried
+
     def _maximisers(self, coefficients: Floats, starts: Settings) -> Settings:
         """Coordinate ascent, for each draw from its own start."""
         settings, basis = starts.copy(), self.basis
         for j in list(range(len(self.factors))) * _SWEEPS:
             own = basis.at_levels[j][:, basis.degrees[:, j]]
-            tried = np.repeat(settings[:, None], len(own), axis=1)
-            tried[..., j] = np.arange(len(own))
             means = (coefficients * basis.at(settings, but=j)) @ own.T
-            settings[:, j] = self._score(means, tried).argmax(axis=1)
+            settings[:, j] = self._score(means, self._at_each_level(settings, j)).argmax(axis=1)
         return settings
 
 
-def _order(found: Discovery, factors: Sequence[str]) -> tuple[set[str], set[str]]:
+def known_order(found: Discovery, factors: Sequence[str]) -> tuple[set[str], set[str]]:
     """The variables that surely come after some factor, and those that surely come after none.
 
     A learned graph's arrows count only if it is trusted. Otherwise just what is known does.

@@ -15,6 +15,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,8 +41,15 @@ _HYPERPRIOR = 0.5
 """How many well determined coefficients a group's expected variance counts for."""
 _HEREDITY = 0.04
 """An interaction's expected variance, against its main effects': a third their size at the ends."""
+_CURVATURE = 4
+"""Raises a factor's expected curvature, since ranges are chosen to hold the optimum."""
 _CONFOUNDED = (0.15, 0.03)
 """The prior chance that the log has a factor's slope wrong, and its curvature."""
+_UNSEEN = 1e-9
+"""The same for a factor that no run has varied, whose bias no row could show."""
+_MISSED = (0.3, 0.04)
+"""The variance of a bias that the fit has missed, as a share of the slab, in a factor that no run
+has varied and in any other. The covariance includes what it would do to the mean."""
 _OTHER_LEVEL = 0.5
 """The prior chance that the log's outcome stands at another level than the runs'."""
 _SPIKE = 1e-3
@@ -62,19 +70,11 @@ class SurfacePosterior:
     contradicted: frozenset[str]
     """The factors on which the runs overrule the log."""
     sensors: tuple[str, ...]
-    span: tuple[float, float]
-    """The least and the greatest mean at any row's setting."""
 
     def interval(self, terms: Floats, critical: float) -> tuple[float, float, float]:
-        """One setting's mean, and the ends of its interval.
-
-        What it has beyond the `span` comes from carrying slopes on, and these may flatten or turn.
-        So that part counts as a further standard error, on the side of the rows.
-        """
-        mean, error = float(terms @ self.mean), float(self.spread(terms))
-        below, above = max(self.span[0] - mean, 0), max(mean - self.span[1], 0)
-        down, up = (critical * math.hypot(error, beyond) for beyond in (above, below))
-        return mean, mean - down, mean + up
+        """One sum of coefficients, such as a setting's mean, and the ends of its interval."""
+        mean, margin = float(terms @ self.mean), critical * float(self.spread(terms))
+        return mean, mean - margin, mean + margin
 
     def spread(self, contrasts: Floats) -> Floats:
         """The standard deviation of each row's sum of coefficients."""
@@ -86,6 +86,15 @@ class SurfacePosterior:
         return generator.multivariate_normal(
             self.mean, self.covariance, count, method="eigh", check_valid="ignore"
         )
+
+
+class _Bias(NamedTuple):
+    factor: str
+    chance: float
+    shape: Floats
+    missed: float = 0.0
+    is_assumed: bool = False
+    """Whether its prior is the slab alone."""
 
 
 class SurfaceRows:
@@ -139,57 +148,48 @@ class SurfaceRows:
             if len(one.levels) > 1 and len(np.unique(cells[cut])) < 2
         ]
 
-    def posterior(self, outcome: Mention, *, trusting: bool = False) -> SurfacePosterior:
+    def posterior(
+        self, outcome: Mention, *, trusting: bool = False, doubted: Collection[str] = ()
+    ) -> SurfacePosterior:
         """No row can show a bias in a factor that no run has varied. If `trusting` it has none;
-        otherwise the log's word on its slope counts as one run, so that it gets tried."""
+        otherwise its slope is less sure. The `doubted` slopes are taken to be biased, since runs
+        that fail to show a bias seldom rule it out."""
         target = _outcome_values(self.table, outcome)
         seen = ~np.isnan(target)
-        biases = list(self._biases(untried := self.never_set(len(self.cells))))
+        untried = self.never_set(len(self.cells))
+        biases = list(self._biases(untried, doubted, trusting))
         offsets, covariates = self._offsets(), self._covariates
         matrix = np.column_stack(
-            [self.basis.product(self._columns), *(b for _, _, b in biases), offsets, covariates]
+            [self.basis.product(self._columns), *(b.shape for b in biases), offsets, covariates]
         )
         fitter = _EvidenceRidge(
-            self.basis,
-            matrix[seen],
-            self.is_run[seen],
-            np.array([chance for _, chance, _ in biases]),
-            offsets.shape[1],
+            self.basis, matrix[seen], self.is_run[seen], biases, offsets.shape[1]
         )
         sensors, parts = self._parts(outcome.variable, target[seen], seen)
         means, covariances, noises, days, chances = zip(*map(fitter.fit, parts), strict=True)
         wrong = np.max(chances, axis=0) > 0.95
-        contradicted = frozenset(
-            name for (name, _, _), is_wrong in zip(biases, wrong, strict=True) if is_wrong and name
-        )
+        contradicted = frozenset(biases[at].factor for at in np.flatnonzero(wrong)) - {"", *untried}
         mean, covariance, noise = np.sum(means, axis=0), np.sum(covariances, axis=0), sum(noises)
-        if not trusting:
-            own = [(j,) for j, one in enumerate(self.basis.factors) if one.name in untried]
-            slopes = np.array([one in own for one in self.basis.members]) & (
-                self.basis.weights == 1
-            )
-            covariance += np.diag(slopes * noise)
-        fitted = matrix[seen, : len(mean)] @ mean if seen.any() else mean[:1]
-        span = float(fitted.min()), float(fitted.max())
-        return SurfacePosterior(
-            mean, covariance, noise, sum(days), contradicted, tuple(sensors), span
-        )
+        return SurfacePosterior(mean, covariance, noise, sum(days), contradicted, tuple(sensors))
 
-    def _biases(self, untried: Collection[str]) -> Iterator[tuple[str, float, Floats]]:
-        """Each way that the rows in which a factor wasn't set may mislead, with its chance."""
+    def _biases(
+        self, untried: Collection[str], doubted: Collection[str], trusting: bool
+    ) -> Iterator[_Bias]:
+        """Each way that the rows in which a factor wasn't set may mislead."""
         if self.is_run.any() and not self.is_run.all():
-            yield "", _OTHER_LEVEL, 1.0 * ~self.is_run
+            yield _Bias("", _OTHER_LEVEL, 1.0 * ~self.is_run)
         for one, columns, cut in zip(self.basis.factors, self._columns, self.cut, strict=True):
-            if one.name in untried or cut.all():
+            is_tried = one.name not in untried
+            if cut.all() or (trusting and not is_tried):
                 continue
-            lines = columns[:, 1 : 2 if one.is_numeric else None].T
-            for line in (_standard(own, ~cut) for own in lines):
-                shapes = [line, _standard(line**2, ~cut)][
-                    : 1 + (one.is_numeric and columns.shape[1] > 2)
-                ]
-                for chance, shape in zip(_CONFOUNDED, shapes, strict=False):
-                    if shape.any():
-                        yield one.name, chance, shape
+            for line in columns[:, 1 : 2 if one.is_numeric else None].T:
+                if not (slope := _standard(line, ~cut)).any():
+                    continue
+                chance = _CONFOUNDED[0] if is_tried else _UNSEEN
+                yield _Bias(one.name, chance, slope, _MISSED[is_tried], one.name in doubted)
+                bend = _standard(slope**2, ~cut)
+                if is_tried and one.is_numeric and columns.shape[1] > 2 and bend.any():
+                    yield _Bias(one.name, _CONFOUNDED[1], bend)
 
     def _offsets(self) -> Floats:
         """An indicator for each block of runs, unless one block is all there is."""
@@ -258,13 +258,16 @@ class _EvidenceRidge:
     """The columns are the basis, the biases, the blocks' offsets and the covariates."""
 
     def __init__(
-        self, basis: FactorBasis, matrix: Floats, is_run: Mask, chances: Floats, blocks: int
+        self, basis: FactorBasis, matrix: Floats, is_run: Mask, biases: list[_Bias], blocks: int
     ) -> None:
-        self._basis, self._chances, self._is_run = basis, chances, is_run
+        self._basis, self._is_run = basis, is_run
+        self._chances = np.array([bias.chance for bias in biases])
+        self._missed = np.array([bias.missed for bias in biases])
+        self._assumed = np.array([bias.is_assumed for bias in biases], np.bool_)
         self._log, self._runs = matrix[~is_run], matrix[is_run]
         self._grams = self._log.T @ self._log, self._runs.T @ self._runs
         terms = len(basis.weights)
-        self._biases = slice(terms, terms + len(chances))
+        self._biases = slice(terms, terms + len(biases))
         self._offsets = slice(self._biases.stop, self._biases.stop + blocks)
         keys = [
             (members if len(members) < 3 else (), len(members) == 1 and weight < 1, len(members))
@@ -312,10 +315,13 @@ class _EvidenceRidge:
             chances, prior[own] = _spike_and_slab(
                 mean[own], variances[own], prior[own], self._chances, logged if len(log) else noise
             )
+            prior[own][self._assumed] = np.maximum(prior[own][self._assumed], logged)
             prior[1:terms] = self._term_variances(
                 mean[:terms], variances[:terms], determined[:terms]
             )[1:]
             prior[self._offsets] = day
+        shifts = covariance @ precisions[0][:, own]  # of the mean, for each unit of each bias
+        covariance += (shifts * self._missed * logged) @ shifts.T
         mean = mean[:terms] * scale
         mean[0] += centre
         return (
@@ -342,7 +348,7 @@ class _EvidenceRidge:
             if not members
             else _HEREDITY * math.sqrt(strengths[list(members)].prod())
             if order == 2
-            else (typical, strengths[members[0]])[bool(curved)]
+            else (typical, _CURVATURE * strengths[members[0]])[bool(curved)]
             for members, curved, order in self._kinds
         ]
         shown = np.bincount(groups, mean**2 / weights) + _HYPERPRIOR * np.array(expected)
