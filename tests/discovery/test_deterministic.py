@@ -326,3 +326,21 @@ def test_a_formula_is_found_among_columns_that_are_mostly_zero():
     rows["owed"] = rows["paid"] * rows["c0"] + rows["c1"]
     found = docause.learn(rows)
     assert [{one.variable, *one.by} for one in found.determined] == [{"paid", "owed", "c0", "c1"}]
+
+
+@pytest.mark.parametrize("digits", [2, 12])
+def test_a_rate_is_computed_from_the_counts_that_it_divides(digits):
+    chance = np.random.default_rng(0)
+    years = chance.integers(1, 25, 400)
+    rows = {"years": years} | {name: chance.poisson(60 * years) for name in ("games", "runs")}
+    rows |= {f"a{name}": (rows[name] / years).round(digits) for name in ("games", "runs")}
+    found = docause.learn(rows)
+    assert functions(found) == {("agames", "games", "years"), ("aruns", "runs", "years")}
+    assert not any(one.rivals for one in found.determined)
+
+
+def test_a_counter_with_gaps_is_no_cause_of_what_the_rows_were_sorted_by():
+    chance = np.random.default_rng(0)
+    rows = {"pid": np.sort(chance.choice(700, 600, replace=False)), "age": chance.normal(size=600)}
+    found = docause.learn(rows | {"relapsed": np.arange(600) > 250})
+    assert found.set_aside == {"pid": "a row identifier"}

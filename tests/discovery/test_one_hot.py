@@ -99,3 +99,9 @@ def test_a_query_may_name_the_columns():
     drawn = docause.Graph.parse("kind_k1 -> x; kind_k2 -> x; kind_k3 -> x")
     given = docause.ask(drawn, "E(x | do(kind_k1=1, kind_k2=0, kind_k3=0))", data=dummies)
     assert given.value == pytest.approx(means["k1"], abs=0.03)
+
+
+def test_the_finest_of_two_partitions_is_the_variable():
+    region = np.random.default_rng(0).integers(6, size=600)
+    rows = {f"reg{n}": 1 * (region == n) for n in range(6)} | {"south": 1 * (region > 3)}
+    assert set(docause.learn(rows).set_aside) == {f"reg{n}" for n in range(6)}

@@ -177,3 +177,16 @@ def test_batches_and_library_sizes_make_few_false_edges(library):
     grade = graded(docause.learn(rows, jobs=1), true)
     assert grade.false <= 10
     assert grade.right >= 0.6 * len(true)
+
+
+def test_noisy_sensors_are_noticed_where_all_effects_are_positive():
+    chance, true = np.random.default_rng(0), set()
+    levels = chance.normal(size=(24, 3000))
+    for node in range(1, 24):
+        levels[node] += 0.8 * levels[(node - 1) // 3]
+        true.add((f"v{(node - 1) // 3}", f"v{node}"))
+    noisy = levels + 0.7 * chance.normal(size=levels.shape)
+    assert not docause.learn({f"v{n}": own for n, own in enumerate(levels)}).true_levels
+    found = docause.learn({f"v{n}": own for n, own in enumerate(noisy)})
+    assert found.true_levels
+    assert graded(found, true).false <= 2

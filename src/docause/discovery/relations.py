@@ -22,7 +22,8 @@ class Determined:
     rivals: tuple[str, ...] = ()
     """The inputs that, for all the rows show, could be the one that is computed from the rest."""
     by_graph: bool = field(default=False, compare=False, repr=False)
-    """Whether the graph around it chose this form over a plainer one. It then shares that doubt."""
+    """Whether its arrows are as doubtful as the graph's: the graph chose this form over a plainer
+    one, or the input may only label a group."""
 
     def __str__(self) -> str:
         how = f": {self.formula}" if self.formula else ""

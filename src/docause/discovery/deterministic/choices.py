@@ -125,7 +125,7 @@ def choose_tables(
     singles = {(one.variable, one.by) for one in functions}
     groups: dict[frozenset[str], list[Function]] = {}
     for function in functions:
-        if function.kind == "table":
+        if function.kind in ("table", "steps"):
             groups.setdefault(function.members, []).append(function)
 
     def rank(group: list[Function]) -> tuple[object, ...]:
@@ -146,7 +146,9 @@ def _direction(solved: Sequence[Function], table: Table, graph: Graph | None) ->
     Of several, it is one that has no other cause, and then the last by name.
     """
     if len(solved) == 1:
-        return FunctionChoice(solved[0])
+        # A number whose values repeat may only label a group, such as a county, with its constants.
+        labels = all(not isinstance(table[name], Categorical) for name in solved[0].by)
+        return FunctionChoice(solved[0], by_graph=labels and solved[0].kind == "table")
     table = _complete(table, sorted(solved[0].members))
     bits = {one.variable: _bits(table, [one.variable]) for one in solved}
     tied = [one for one in solved if bits[one.variable] > max(bits.values()) - OPERATION]

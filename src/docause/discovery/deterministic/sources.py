@@ -5,7 +5,7 @@ search for a DAG. Their likelihoods compare once the change of variables is allo
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -64,10 +64,12 @@ class _Weight(NamedTuple):
 def choose_sources(
     rules: Rules, functions: Sequence[Function], table: Table, settings: Settings
 ) -> None:
-    """Add a formula for each variable that isn't a source. `log_x` is computed from `x`."""
+    """Add a formula for each variable that isn't a source. `log_x` is computed from `x`, and a
+    rate with all its digits from the counts that it divides."""
     usable = [one for one in functions if one.predict and one.kind != "copy" and rules.admit(one)]
-    named = {o.members for o in usable if len(o.by) == 1 and is_named_after(o.variable, o.by[0])}
-    usable = [o for o in usable if o.members not in named or is_named_after(o.variable, o.by[0])]
+    usable = _preferring(usable, lambda o: len(o.by) == 1 and is_named_after(o.variable, o.by[0]))
+    exact = {(name, one.members) for one in usable for name in one.exact}
+    usable = _preferring(usable, lambda one: (one.variable, one.members) not in exact)
     options = [(_derivations(cluster), cluster) for cluster in clusters(usable)]
     current = [own[0] for own, _ in options]
     scales = None
@@ -82,6 +84,12 @@ def choose_sources(
             current[place], choices = _decided(derivations, weights, is_curved(cluster))
         for choice in choices:
             rules.add(choice)
+
+
+def _preferring(functions: list[Function], wanted: Callable[[Function], bool]) -> list[Function]:
+    """Of each equation the solutions that are wanted, or all if none is."""
+    solved = {one.members for one in functions if wanted(one)}
+    return [one for one in functions if one.members not in solved or wanted(one)]
 
 
 def derive(sources: frozenset[str], functions: Sequence[Function]) -> Derivation:
@@ -200,11 +208,12 @@ class _Scales:
         bound = rules.binding(rules.choices)
         computed = rules.nodes(choice.function.variable for choice in rules.choices)
         score = Given(self._score, computed)
+        slow = isinstance(self._score, TermScore)
         parents = search_orders(
-            score if isinstance(self._score, TermScore) else self._score,
+            score if slow else self._score,
             allowed=bound.allowed,
             required=bound.required,
-            effort=1,
+            effort=0 if slow else 1,
             seed=self._settings.seed,
             jobs=1,
             samples=0,

@@ -63,7 +63,7 @@ def find_one_hot(table: Table, known: Knowledge | None = None) -> list[OneHot]:
     for stem in sorted(stems, key=len):
         if 2 < len(stems[stem]) == uses[stem] or _cover_all_rows(stems[stem]):
             take(stems[stem])
-    for group in list(_partitions(list(free.values()))):
+    for group in sorted(_partitions(list(free.values())), key=len, reverse=True):  # the finest
         take(group)
     return found
 

@@ -17,6 +17,7 @@ MAX_COLUMNS = 5000
 MIN_IDENTIFIER_ROWS = 12
 """With fewer rows, a value of its own in each is no sign of an identifier."""
 _FEWEST_REPEATS = 30
+_COUNTED_STEPS = 60
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|index|key|serial|timestamp))|.*[a-z](?:Id|ID)"
@@ -154,5 +155,7 @@ def _by_regime(
 
 
 def _is_counter(values: NDArray[np.generic]) -> bool:
-    numbers = values.astype(np.float64, copy=False)
-    return bool(np.ptp(numbers) == len(numbers) - 1 and (np.diff(np.sort(numbers)) == 1).all())
+    """It may have gaps. A measurement with so many values next to each other would repeat some."""
+    steps = np.diff(np.sort(values.astype(np.float64, copy=False)))
+    unbroken = np.count_nonzero(steps == 1) >= min(len(steps), _COUNTED_STEPS)
+    return bool(unbroken and steps.all() and not (steps % 1).any())

@@ -7,7 +7,7 @@ fitted. A linear equation may join any number of columns, and so may one among t
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import combinations, islice
+from itertools import combinations, compress, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ from docause.stats.deterministic.formula import (
     SPARE_ROWS,
     Numbers,
     allowance,
+    exact_inputs,
     slopes,
 )
 from docause.stats.deterministic.function import (
@@ -57,6 +58,7 @@ _MOST_SOLVED = 8
 _MISSING = _ONE_GROUP + 1
 """A missing cell counts for more than any set's cells at point masses."""
 _CLEARLY_CLOSER = 5
+_CONFIRMING = 4
 _ALL_DIGITS = 16
 """The characters of a number that was not rounded."""
 _FLOOR = 1e-4
@@ -86,6 +88,7 @@ def _among_continuous(table: Table, columns: list[Continuous], thorough: bool) -
         search.fit(search.linear_sets(search.sample))
         if thorough or np.count_nonzero(~(search.sample < 0).any(axis=1)) > 2:
             search.fit(search.linear_sets(np.log(np.abs(search.sample)), logged=True))
+        search.fit(search.shorter_sets())
         if thorough or search.found:
             search.fit_curved_sets()
     return search.found
@@ -161,6 +164,11 @@ class _EquationSearch:
             if own.shape[1] >= len(group) + SPARE_ROWS:
                 yield from self._linear_among(own, group, logged)
 
+    def shorter_sets(self) -> list[Members]:
+        """What is left of two equations once the columns that they share are eliminated."""
+        pairs = ((a ^ b, max(len(a), len(b))) for a, b in combinations(self._solved, 2))
+        return sorted({tuple(sorted(own)) for own, longer in pairs if 1 < len(own) < longer})
+
     def _linear_among(self, values: Floats, columns: Sets, logged: bool) -> Iterator[Members]:
         values = standardised(values[:, : len(values) + 4 * SPARE_ROWS])
         left = left_of(products := products_of(values)) + (products.diagonal() < 0.5)
@@ -199,21 +207,29 @@ class _EquationSearch:
         rows = math.comb(size + degree, degree) + size * (degree < 3) + SPARE_ROWS
         if rows > self.sample.shape[1]:
             return sets[:0]
+        values, complete = self._telling_rows(sets, rows)
+        sets, values = sets[complete], values[complete]
+        usable = (left := least_left(values, degree)) < COARSEST / 2
+        if not usable.any():
+            return sets[:0]
+        usable &= left < (bars := _FLOOR + 10 * self._coarseness[sets].max(axis=1))
+        for place in range(size if whole else 0):
+            without = least_left(np.delete(values[usable], place, axis=1), degree)
+            usable[usable] = left[usable] < without / _CLEARLY_CLOSER
+        sets, bars = sets[usable], bars[usable].clip(max=COARSEST)
+        if whole:  # skewed columns nearly satisfy some polynomial in so few rows
+            values, complete = self._telling_rows(sets, _CONFIRMING * rows)
+            complete[complete] = least_left(values[complete], degree) >= bars[complete]
+            sets = sets[~complete]
+        return sets
+
+    def _telling_rows(self, sets: Sets, rows: int) -> tuple[Floats, Mask]:
+        """[set, column, row], standardised, and whether each set has so many complete rows."""
         values = self.sample[:, :rows][sets]
         if self._idle.any():
             chosen = self._idle[sets].sum(axis=1, dtype=np.int8).argsort(axis=1, kind="stable")
             values = self.sample[sets[:, :, None], chosen[:, None, :rows]]
-            whole_rows = ~np.isnan(values).any(axis=(1, 2))
-            sets, values = sets[whole_rows], values[whole_rows]
-        values = standardised(values)
-        usable = (left := least_left(values, degree)) < COARSEST / 2
-        if not usable.any():
-            return sets[:0]
-        usable &= left < _FLOOR + 10 * self._coarseness[sets].max(axis=1)
-        for place in range(size if whole else 0):
-            without = least_left(np.delete(values[usable], place, axis=1), degree)
-            usable[usable] = left[usable] < without / _CLEARLY_CLOSER
-        return sets.compress(usable, axis=0)
+        return standardised(values), np.asarray(~np.isnan(values).any(axis=(1, 2)))
 
     def _partners(self, size: int) -> Sets:
         """Each column with those that it goes with most, given the others if they are few."""
@@ -289,4 +305,7 @@ def _function(
         agrees = np.abs(form.predict(when_set.inputs) - when_set.target) <= slack
     rising = bool((slopes(form.predict, usual.inputs).mean(axis=1) > 0).all())
     facts = form.kind, f"{name} = {form.text}", form.bits, rows, verdict_if_set(agrees), rising
-    return Function(name, tuple(by), *facts, None if form.kind == "table" else form.predict)
+    if form.kind == "steps":
+        return Function(name, tuple(by), *facts)
+    exact = tuple(compress(by, exact_inputs(form, usual)))
+    return Function(name, tuple(by), *facts, exact, form.predict)

@@ -18,6 +18,8 @@ from docause.stats.deterministic.smooth import smooth_map
 
 _MOST_CURVED_INPUTS = 4
 _TRIAL_ROWS = 150
+_SETTLED = 1e-5
+"""A product that misses by so little of the spread has no shorter rival."""
 
 Monomial = tuple[int, ...]
 
@@ -32,6 +34,10 @@ def simplest_form(numbers: Numbers, names: Sequence[str]) -> Form | None:
             return total
         if (line := _polynomial(numbers, names, 1)) and holds(line, numbers):
             return line
+        if (product := _power_product(numbers, names)) and holds(product, numbers):
+            miss = size(product.predict(numbers.inputs) - numbers.target)
+            if miss < _SETTLED * numbers.target.std():
+                return product
         if len(names) > 1 and (rows := len(numbers.target)) > 2 * _TRIAL_ROWS:
             trial = numbers.take(spread(rows, _TRIAL_ROWS))
             if not ((curve := _closest([*_curves(trial, names)], trial)) and holds(curve, trial)):

@@ -21,6 +21,8 @@ SPARE_ROWS = 10
 _FINEST = 1e-9
 _FLOATING = 3e-7
 """A smaller share of a number may be lost in floating point, which need not fill its bounds."""
+_EXPECTED_PAST = 15
+"""The rows expected past a bound, of which none then has a chance of e^-15."""
 
 
 class Numbers(NamedTuple):
@@ -63,6 +65,16 @@ def holds(form: Form, numbers: Numbers, *, plain: bool = False) -> bool:
 def allowance(form: Form, numbers: Numbers) -> Floats:
     """How far rounding alone can put each row off the formula."""
     return np.asarray(_carried(form, numbers).sum(axis=0) + _FINEST * np.abs(numbers.target).mean())
+
+
+def exact_inputs(form: Form, numbers: Numbers) -> Mask:
+    """The inputs that can't have been rounded: their errors would have pushed some of the misses
+    past the result's own last digit. What falls on its digits so exactly wasn't computed."""
+    misses, errors = np.abs(form.predict(numbers.inputs) - numbers.target), _carried(form, numbers)
+    own = 1.02 * errors[0] + _FLOATING * np.abs(numbers.target) + _FINEST * numbers.target.std()
+    if (misses > own).any():
+        return np.zeros(len(numbers.inputs), np.bool_)
+    return np.asarray((1 - own / np.maximum(errors[1:], own)).sum(axis=1) > _EXPECTED_PAST)
 
 
 def slopes(predict: Callable[[Floats], Floats], inputs: Floats) -> Floats:

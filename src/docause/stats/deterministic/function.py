@@ -14,8 +14,8 @@ from docause.tables.table import Categorical, Column, Table
 OPERATION = 8.0
 """The bits that a variable or an operation adds to a formula. A smaller lead is a tie."""
 
-Kind = Literal["copy", "line", "curve", "table"]
-"""A copy is a relabelling or a change of units. A table is a look-up or a set of thresholds."""
+Kind = Literal["copy", "line", "curve", "table", "steps"]
+"""A copy is a relabelling or a change of units. A table is a look-up. Steps are thresholds."""
 
 Mask = NDArray[np.bool_]
 
@@ -37,6 +37,8 @@ class Function:
     """If it holds although the variable was set, it is the others that follow the variable."""
     rising: bool = False
     """Whether it grows with every input, as a total does."""
+    exact: tuple[str, ...] = ()
+    """The inputs whose digits show that they were not computed from the rest."""
     predict: Callable[[Floats], Floats] | None = field(default=None, compare=False, repr=False)
     """For a formula, its values at inputs given as [input, row]."""
 

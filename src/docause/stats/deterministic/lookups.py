@@ -178,7 +178,7 @@ def _step(table: Table, name: str, number: Continuous, given: Sequence[str]) -> 
     formula = f"steps where {number.name} reaches {places}"
     by = in_order([number.name, *given])
     bits = OPERATION * (len(by) + 0.5)
-    return Function(name, by, "table", formula, bits, rows, verdict_if_set(agrees))
+    return Function(name, by, "steps", formula, bits, rows, verdict_if_set(agrees))
 
 
 def _thresholds(values: Floats, states: Codes, cells: NDArray[np.intp]) -> list[float] | None:

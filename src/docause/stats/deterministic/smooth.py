@@ -54,7 +54,7 @@ def smooth_map(numbers: Numbers, name: str) -> Form | None:
         return None
     if (levels := len(np.unique(low))) <= _MOST_STAIRS:
         stairs = (low == high).all() and 0 < np.count_nonzero(rises) <= min(3 * levels, len(x) / 5)
-        return Form("table", f"steps in {name}", OPERATION, between) if stairs else None
+        return Form("steps", f"steps in {name}", OPERATION, between) if stairs else None
     points = _Points(x, y, repeats, *_errors(numbers.take(order[first]), np.gradient(y, x)))
     if not _is_smooth(points, high - low):
         return None
