@@ -8,7 +8,7 @@ from numbers import Real
 from docause.analysis.background import background_of
 from docause.analysis.implications import Implications
 from docause.analysis.local_tests import FailedTest, LocalTests
-from docause.analysis.verdict import GraphCheck, Repair, Violation
+from docause.analysis.verdict import GraphCheck, Repair, Violation, some_of
 from docause.base.blas import one_blas_thread
 from docause.base.errors import InputError, LimitError, suggestion
 from docause.base.names import split_lag
@@ -31,8 +31,6 @@ _ERRORS_IN_TOLERANCE = 7.0
 
 _SEARCHED_REPAIRS = 10
 """Past so many, each violation's repair is its own edge."""
-
-_NAMES_SHOWN = 8
 
 
 @one_blas_thread()
@@ -98,13 +96,13 @@ def _remarks(
     graph: Graph, tests: LocalTests, selected: Sequence[FailedTest], weak: Sequence[FailedTest]
 ) -> Iterator[str]:
     if unmeasured := graph.names(tests.implications.hidden):
-        yield f"taken as unmeasured, having no values in the table: {_some(unmeasured)}"
+        yield f"taken as unmeasured, having no values in the table: {some_of(unmeasured)}"
     for lead, failures in (
         ("dependent, but within the tolerance", weak),
         ("dependent in complete rows, which the pattern of missing values may explain", selected),
     ):
         if pairs := [f"{tests.names[one.other]} and {tests.names[one.node]}" for one in failures]:
-            yield f"{lead}: {_some(pairs)}"
+            yield f"{lead}: {some_of(pairs)}"
 
 
 def _check_input(graph: Graph, table: Table, level: float, tolerance: float) -> None:
@@ -122,13 +120,8 @@ def _check_input(graph: Graph, table: Table, level: float, tolerance: float) -> 
         spare = [name for name in table.names if name not in graph.index]
         raise InputError(
             f"{table.source}: a check needs values of at least two of the graph's variables, and "
-            f"there are none of {_some(absent)}{suggestion(absent[0], spare)}"
+            f"there are none of {some_of(absent)}{suggestion(absent[0], spare)}"
         )
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _worst_of_each_pair(failures: Sequence[FailedTest]) -> list[FailedTest]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from docause.analysis.implications import Implications
-from docause.analysis.verdict import edge_text
+from docause.analysis.verdict import edge_text, some_of
 from docause.base.blas import one_blas_thread
 from docause.graphs.graph import Graph
 from docause.graphs.marks import Edge
@@ -63,9 +63,7 @@ def repaired_graphs(graph: Graph, query: Query, table: Table) -> list[tuple[str,
     repaired = _as_graph(graph.nodes, after)
     if all(_still_holds(member, after, repaired.order, goal, now.hidden) for goal in goals):
         return []
-    more = f" and {len(added) - _MOST_NAMED} more" * (len(added) > _MOST_NAMED)
-    edges = ", ".join(map(edge_text, added[:_MOST_NAMED]))
-    return [(f"if also {edges}{more}", repaired)]
+    return [(f"if also {some_of([*map(edge_text, added)], _MOST_NAMED)}", repaired)]
 
 
 def _repaired(

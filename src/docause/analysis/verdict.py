@@ -1,5 +1,6 @@
 """What `check` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -124,3 +125,8 @@ class GraphCheck:
 def edge_text(edge: Edge) -> str:
     """An edge as a graph's text has it."""
     return f"{quoted(edge[0])} {edge[1]} {quoted(edge[2])}"
+
+
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -17,7 +17,7 @@ from docause.stats.regression.columns import column_basis
 from docause.stats.regression.least_squares import WeightedLeastSquares, solve_gram
 from docause.tables.codes import count_of as count_of
 from docause.tables.codes import numbered as numbered
-from docause.tables.table import Categorical, Column, Table
+from docause.tables.table import Column, Table
 from docause.tables.units import demeaned
 
 FEW_CLUSTERS = 8
@@ -75,8 +75,8 @@ def is_constant_within(values: NDArray[Any], clusters: Clusters) -> bool:
 
 def varies_within(column: Column, clusters: Clusters) -> bool:
     """Whether the recorded cells of some cluster differ."""
-    seen, values = ~column.missing, column.codes if isinstance(column, Categorical) else column
-    return not is_constant_within(np.asarray(values)[seen], clusters[seen])
+    seen = ~column.missing
+    return not is_constant_within(column.cells[seen], clusters[seen])
 
 
 def moves_within(column: Column, clusters: Clusters) -> bool:

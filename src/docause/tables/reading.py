@@ -48,7 +48,10 @@ def read_table(
 
 def read_structured(source: Any, options: TableOptions, known: Collection[str] = ()) -> Table:
     """`read_table`, spelling each column as it is in `known` if only its letter case differs."""
-    parts, tables, options = _read_parts(source, options, known)
+    return _structured(*_read_parts(source, options, known))
+
+
+def _structured(parts: list[Cells | Table], tables: list[Table], options: TableOptions) -> Table:
     kept = [0] if len(tables) == 1 else _distinct_parts(tables, options)
     whole = _joined([tables[place] for place in kept], options, several=len(tables) > 1)
     twice = [table.source for place, table in enumerate(tables) if place not in kept]
@@ -76,10 +79,8 @@ def read_independent(source: Any, options: TableOptions, taker: str) -> Table:
     if options.time or options.unit:
         raise InputError(f"{taker} takes independent rows only, so no time or unit")
     parts, tables, options = _read_parts(source, options, ())
-    whole = _joined(tables, options, several=len(tables) > 1)
-    files = np.repeat(range(len(tables)), list(map(len, tables)))
-    check_independent(with_structure(whole, options, _wide_text(whole, parts), files), taker)
-    return whole
+    check_independent(_structured(parts, tables, options), taker)
+    return _joined(tables, options, several=len(tables) > 1)
 
 
 def _read_parts(

@@ -110,8 +110,8 @@ def middle(order: NDArray[np.intp]) -> NDArray[np.intp]:
 def scaled_cells(table: Table, names: Sequence[str], rows: NDArray[np.intp]) -> Floats:
     """[column, row] of numbers and codes, none beyond 1."""
     values = np.empty((len(names), len(rows)))
-    for own, column in zip(values, (table[name] for name in names), strict=True):
-        own[:] = (column.codes if isinstance(column, Categorical) else column.values).take(rows)
+    for own, name in zip(values, names, strict=True):
+        own[:] = table[name].cells.take(rows)
     ends = (f.reduce(values, axis=1, keepdims=True, initial=0) for f in (np.fmin, np.fmax))
     values /= np.abs([*ends]).max(axis=0, initial=1e-300)
     return values

@@ -44,6 +44,11 @@ class Categorical:
         """For each row, whether the cell is missing."""
         return self.codes < 0
 
+    @property
+    def cells(self) -> NDArray[Any]:
+        """The codes, for what takes either kind of column."""
+        return self.codes
+
     def take(self, rows: Rows) -> "Categorical":
         """The column for these rows, with the same states."""
         return replace(self, codes=self.codes[rows])
@@ -69,6 +74,11 @@ class Continuous:
     def missing(self) -> NDArray[np.bool_]:
         """For each row, whether the cell is missing."""
         return np.isnan(self.values)
+
+    @property
+    def cells(self) -> NDArray[Any]:
+        """The values, for what takes either kind of column."""
+        return self.values
 
     def take(self, rows: Rows) -> "Continuous":
         """The column for these rows."""

@@ -66,7 +66,7 @@ def grouping(name: str, values: NDArray[np.generic], missing: NDArray[np.bool_])
 
 def grouping_of(column: Column) -> Grouping:
     """A typed column's groups."""
-    return grouping(column.name, _cells(column), column.missing)
+    return grouping(column.name, column.cells, column.missing)
 
 
 def panel_units(table: Table, wide: Mapping[str, Grouping], steps: Steps) -> list[Grouping]:
@@ -77,12 +77,12 @@ def panel_units(table: Table, wide: Mapping[str, Grouping], steps: Steps) -> lis
     together = np.flatnonzero(steps == np.bincount(steps).argmax())[:_ENOUGH_ROWS]
 
     def differs(column: Column) -> bool:
-        cells = _cells(column)
+        cells = column.cells
         return len(np.unique(cells[together])) > 0.7 * len(together) and _are_whole(cells)
 
     def rank(one: Grouping) -> tuple[bool, int, float]:
         numeric = one.name in table and isinstance(table[one.name], Continuous)
-        return not one.named, one.levels, float(np.ptp(_cells(table[one.name]))) if numeric else 0
+        return not one.named, one.levels, float(np.ptp(table[one.name].cells)) if numeric else 0
 
     return sorted(_groupings(table, wide, differs), key=rank)
 
@@ -143,22 +143,22 @@ def assigned_by(table: Table, cause: str, but: Collection[str]) -> Grouping | No
     first = slice(_ENOUGH_ROWS)
 
     def may_fix_it(column: Column) -> bool:
-        cells = _cells(column)
-        return _is_fixed(_cells(table[cause])[first], cells[first]) and _are_whole(cells)
+        cells = column.cells
+        return _is_fixed(table[cause].cells[first], cells[first]) and _are_whole(cells)
 
     def are_arms(one: Grouping) -> bool:
-        if one.name == cause or one.name in but or not _is_fixed(_cells(table[cause]), one.codes):
+        if one.name == cause or one.name in but or not _is_fixed(table[cause].cells, one.codes):
             return False
         if one.named:
             return one.levels >= _NAMED_ARMS
         rows = np.unique(one.codes, return_index=True)[1]
-        doses = _cells(table[cause])[rows].astype(np.float64)
+        doses = table[cause].cells[rows].astype(np.float64)
         if one.levels < max(_UNNAMED_ARMS, 2 * len(np.unique(doses))):
             return False
         moves = np.diff(doses)
         if isinstance(table[one.name], Continuous) and ((moves >= 0).all() or (moves <= 0).all()):
             return False
-        fixed = [own[rows] for own in map(_cells, table.columns) if _is_fixed(own, one.codes)]
+        fixed = [c.cells[rows] for c in table.columns if _is_fixed(c.cells, one.codes)]
         factors = [own for own in fixed if len(np.unique(own)) < one.levels]
         cells = math.prod(len(np.unique(own)) for own in factors)
         return not cells == one.levels == np.unique(factors, axis=1).shape[1]
@@ -208,7 +208,7 @@ def standard_numbers(table: Table, but: list[str], most: int = 48) -> Floats:
     values = np.zeros((len(names), len(table)))
     for own, name in zip(values, names, strict=True):
         if (seen := ~table[name].missing).any():
-            cells = _cells(table[name])[seen].astype(np.float64)
+            cells = table[name].cells[seen].astype(np.float64)
             cells /= np.abs(cells).max() or 1
             own[seen] = np.clip((cells - cells.mean()) / (cells.std() or 1), -3, 3)
     return values
@@ -235,10 +235,6 @@ def likeness(values: Floats, codes: NDArray[np.integer]) -> Floats:
     first, second = max(groups - 1, 1), max(len(codes) - groups, 1)
     root, a, b = np.cbrt(between / first / (within / second)), 2 / (9 * first), 2 / (9 * second)
     return np.asarray(((1 - b) * root - (1 - a)) / np.sqrt(b * root**2 + a))
-
-
-def _cells(column: Column) -> NDArray[np.generic]:
-    return column.codes if isinstance(column, Categorical) else column.values
 
 
 def _are_whole(cells: NDArray[Any]) -> bool:

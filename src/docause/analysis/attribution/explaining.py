@@ -14,6 +14,7 @@ from docause.analysis.attribution.shapley import System
 from docause.analysis.attribution.shares import Shares, estimated_shares
 from docause.analysis.attribution.systems import FEWEST_ROWS, likely_systems
 from docause.analysis.autocorrelation import in_sequence
+from docause.analysis.verdict import some_of
 from docause.base.errors import InputError, unknown_name
 from docause.base.names import in_order, matching, split_lag
 from docause.discovery.result import Discovery, as_discovery
@@ -29,7 +30,6 @@ from docause.tables.dates import date_readings
 from docause.tables.table import Categorical, Column, Continuous, Table
 
 _DRAWS = 200_000
-_MOST_NAMED = 8
 
 
 def of_outcome(
@@ -56,7 +56,7 @@ def of_outcome(
         column = outcome.of(drawn[outcome.variable])
     else:
         own = table[outcome.variable]
-        column = np.where(own.missing, np.nan, outcome.of(values_of([own])[own.name]))
+        column = np.where(own.missing, np.nan, outcome.of(own.cells))
         condition = None if periods is None else periods.condition
         _check_seen(column, table, outcome, periods)
         systems = likely_systems(found, table, outcome, condition, seed, unrolled=row is None)
@@ -91,10 +91,10 @@ def of_outcome(
             if share and (states := kinds.get(name)) and spelled_numbers(states) is None
             if len(states) == 2 and name not in parts.unsigned
         ]
-        notes += [f"Signs are those of the effect of {_named(raised)}."] * bool(raised)
+        notes += [f"Signs are those of the effect of {some_of(raised)}."] * bool(raised)
         if both := [n for n in parts.unsigned if n in parts.values and parts.intervals[n][0] > 0]:
             notes.append(
-                f"No one sign holds for {_named(both)}; such shares are given as positive."
+                f"No one sign holds for {some_of(both)}; such shares are given as positive."
             )
     assumed = ["no hidden common causes" + " but the factors" * bool(found.factors)]
     assumed += ["under other causes, each variable would keep the rank of its noise"] * (
@@ -128,7 +128,7 @@ def of_system(model: Any, periods: Periods, confidence: float, independent: bool
     )
     assumed = ["the baseline shows how far each variable usually wanders"]
     left_out = [n for n in table.names if n not in causes and not split_lag(n)[1]]
-    notes = [*table.notes, *[f"not compared: {_named(left_out)}"] * bool(left_out)]
+    notes = [*table.notes, *[f"not compared: {some_of(left_out)}"] * bool(left_out)]
     if len(found.significant) >= root_causes.MANY:
         notes.append(
             "So many changes suggest that the baseline is too short, or that something unmeasured "
@@ -144,7 +144,7 @@ def with_factors(model: Any, table: Table | None) -> Table | None:
         return table
     places = np.full(len(table), -1)
     if model.table is not None and (names := [n for n in model.table.names if n in table]):
-        both = [[*values_of(own[n] for n in names).values()] for own in (model.table, table)]
+        both = [[own[n].cells for n in names] for own in (model.table, table)]
         keys = np.unique(np.nan_to_num(np.hstack(both)), axis=1, return_inverse=True)[1].ravel()
         learned = np.full(len(keys), -1)
         learned[keys[: len(model.table)]] = np.arange(len(model.table))
@@ -201,7 +201,7 @@ def _outcome(
     elif row is not None and name in row and next(iter(row[name])) in states:
         state = str(next(iter(row[name])))
     elif len(states) > 2 and table is not None:
-        state = states[np.bincount(values_of([table[name]])[name] + 1)[1:].argmax()]
+        state = states[np.bincount(table[name].cells + 1)[1:].argmax()]
     else:
         state = states[-1]
     return ScoredOutcome(name, f"{name}={state}", np.array([one == state for one in states], float))
@@ -246,7 +246,7 @@ def _row_values(
     needed = [name for name in needed if name not in factors]
     needed += [name for columns in factors.values() for name in columns]
     if lacking := [n for n in in_order(needed) if n not in row or row[n].missing[0]]:
-        raise InputError(f"{row.source} has no value for {_named(lacking)}, which the shares need")
+        raise InputError(f"{row.source} has no value for {some_of(lacking)}, which the shares need")
     values = values_of(row[name] for name in needed)
     for name in (name for name in needed if kinds[name] and values[name][0] >= len(kinds[name])):
         state = str(next(iter(row[name])))
@@ -262,7 +262,7 @@ def _row_values(
 
 def _numbers(column: Column) -> Any:
     numbers = numbers_of(column)
-    return values_of([column])[column.name] if numbers is None else numbers
+    return column.cells if numbers is None else numbers
 
 
 def _row_notes(row: Values, systems: Sequence[tuple[System, float]]) -> list[str]:
@@ -272,11 +272,11 @@ def _row_notes(row: Values, systems: Sequence[tuple[System, float]]) -> list[str
             raise InputError(
                 f"the row has probability 0: {own.variable} can't be "
                 f"{own.states[row[own.variable][0]]}"
-                + f" with its values of {_named(own.parents)}"
+                + f" with its values of {some_of(own.parents)}"
                 * bool(own.parents)
             )
     far = in_order(own.variable for own in mechanisms if own.extrapolates(row).any())
-    note = f"No fitted row had such causes of {_named(far)}, so their shares are extrapolated."
+    note = f"No fitted row had such causes of {some_of(far)}, so their shares are extrapolated."
     return [note] * bool(far)
 
 
@@ -329,8 +329,3 @@ def _is_sorted(table: Table, later: Any) -> bool:
         for values in numbers
         for sign in (1, -1)
     )
-
-
-def _named(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)

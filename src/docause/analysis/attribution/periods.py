@@ -54,22 +54,16 @@ def two_periods(table: Table, condition: str, baseline: object, against: object)
 def as_conditions(periods: Periods, *, everywhere: bool = False) -> Table:
     """The rows as learning takes them: the later ones under a condition with unknown targets, or
     as a soft intervention `everywhere`."""
-    table = periods.table
-    pairs, codes = np.unique(2 * table.regime_codes + periods.later, return_inverse=True)
-    named = [
-        replace(table.regimes[p // 2], condition=periods.labels[1] * (p % 2))
-        for p in pairs.tolist()
+    table, label = periods.table, periods.labels[1]
+    before = [replace(own, condition="") for own in table.regimes]
+    after = [
+        replace(own, shifted=in_order({*table.names} - {*own.cut}))
+        if everywhere
+        else replace(own, condition=label)
+        for own in before
     ]
-    if everywhere:
-        named = [
-            replace(own, condition="", shifted=in_order({*table.names} - {*own.cut}))
-            if own.condition
-            else own
-            for own in named
-        ]
-    regimes = tuple(sorted(set(named)))
-    places = np.array([regimes.index(regime) for regime in named], np.int32)
-    return replace(table, regimes=regimes, regime_codes=places[codes])
+    codes = (table.regime_codes + len(before) * periods.later).astype(np.int32)
+    return replace(table, regime_codes=codes).with_regimes(before + after).take(slice(None))
 
 
 def rejoined(table: Table) -> Table:

@@ -110,7 +110,7 @@ def likely_systems(
     ) -> tuple[Mechanism, Mechanism]:
         """A parent that never varied in the longer period shows its effect only in both."""
         longer = rows & (period == np.bincount(period[rows]).argmax())
-        varied = (np.ptp(own[longer]) for own in values_of(filled[n] for n in parents).values())
+        varied = (np.ptp(filled[n].cells[longer]) for n in parents)
         used = longer if short and all(varied) else rows
         family = [n for n in kept if n in (name, *parents, PERIOD)]
         return _fitted(
@@ -130,7 +130,7 @@ def likely_systems(
 def _is_one_series(table: Table) -> bool:
     if table.times is None or table.units is not None:
         return False
-    return is_serial(table, np.argsort(table.times), values_of(table.columns)[PERIOD])
+    return is_serial(table, np.argsort(table.times), table[PERIOD].cells)
 
 
 def _with_inertia(families: Families) -> Families:
@@ -281,7 +281,7 @@ def _resting_on(own: Mechanism, share: float) -> Mechanism:
 def _mechanism(family: Table, loop: tuple[str, ...]) -> Mechanism:
     """A table or a line for each combination of states, if the rows suffice; else a regression."""
     child, *parents = family.columns
-    parents = [one for one in parents if np.ptp(values_of([one])[one.name])]
+    parents = [one for one in parents if np.ptp(one.cells)]
     coded = [one for one in parents if isinstance(one, Categorical)]
     shape = tuple(len(one.states) for one in coded)
     parameters = math.prod(shape) * (1 + len(parents) - len(coded))

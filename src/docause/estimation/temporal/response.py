@@ -53,7 +53,7 @@ class StateEncoding(NamedTuple):
 
     def of(self, column: Column) -> Floats:
         """[term, row] for the variable or one of its lags."""
-        return self.at(column.codes if isinstance(column, Categorical) else column.values)
+        return self.at(column.cells)
 
 
 class _Equation(NamedTuple):
