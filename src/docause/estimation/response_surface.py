@@ -39,7 +39,7 @@ class _DesignFactor:
 
     def __init__(self, column: Column, rows: Mask) -> None:
         self.graded = not isinstance(column, Categorical)
-        own = (column.codes if isinstance(column, Categorical) else column.values)[rows]
+        own = column.cells[rows]
         self.levels = self.knots = np.unique(own).astype(np.float64)
         if self.graded and len(self.levels) > FEWEST_VALUES:
             self.knots = np.quantile(self.levels, np.linspace(0, 1, FEWEST_VALUES))

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError, suggestion
-from docause.tables.table import Categorical, Column
+from docause.tables.table import Column
 
 MAX_STATES = 32_767
 
@@ -354,7 +354,7 @@ def normal_log_density(numbers: Floats, means: Floats, variances: Floats) -> Flo
 
 def values_of(columns: Iterable[Column]) -> dict[str, NDArray[Any]]:
     """A table's columns as mechanisms read them."""
-    return {c.name: c.codes if isinstance(c, Categorical) else c.values for c in columns}
+    return {c.name: c.cells for c in columns}
 
 
 def flat_index(codes: Sequence[NDArray[np.integer]], sizes: Sequence[int]) -> NDArray[np.int32]:

@@ -16,7 +16,7 @@ def in_canonical_order(table: Table) -> Table:
     regimes = sorted(table.regimes)
     codes = np.array([regimes.index(regime) for regime in table.regimes], np.int32)
     table = replace(table, regimes=tuple(regimes), regime_codes=codes[table.regime_codes])
-    keys = [c.codes if isinstance(c, Categorical) else c.values for c in table.columns]
+    keys = [c.cells for c in table.columns]
     return table.take(np.lexsort([*keys, table.regime_codes]))
 
 

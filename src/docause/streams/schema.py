@@ -211,7 +211,7 @@ def _typed(
         return None
     if isinstance(column, Continuous) and summary.numeric:
         return _numbers(dataset, name, summary, reader.options)
-    values = column.codes if isinstance(column, Categorical) else column.values
+    values = column.cells
     meanings = dict(zip(text.labels, values.tolist(), strict=False))
     states = column.states if isinstance(column, Categorical) else None
     unit, gaps = float(np.nanmax(np.abs(values))) or 1.0, bool(column.missing.any())

@@ -35,7 +35,7 @@ def kernel_density(table: Table) -> Statistic:
 def _tested(table: Table, question: Sequence[int]) -> Sequence[float]:
     columns = [table.columns[one] for one in (*sorted(question[:2]), *sorted(question[2:]))]
     states = [isinstance(column, Categorical) for column in columns]
-    values = np.array([c.codes if isinstance(c, Categorical) else c.values for c in columns], float)
+    values = np.array([c.cells for c in columns], float)
     values = values[:, ~np.any([column.missing for column in columns], axis=0)]
     generator = np.random.default_rng(0)
     values = values[:, np.lexsort(values)[generator.permutation(values.shape[1])[:MOST_ROWS]]]
