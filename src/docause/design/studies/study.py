@@ -101,7 +101,7 @@ class Study:
             storage.commit(folder, record, content)
         study = cls(folder)
         if not ignored and not record.numeric:
-            study._last = _basis(record), replace(found, blocks=record.blocks)
+            study._remember(record, found)
         return study
 
     def status(self) -> StudyRecord:
@@ -120,8 +120,7 @@ class Study:
         record, last = self.status(), self._last
         record = replace(record, settings=replace(record.settings, **settings))
         if last is None or last[0] != _basis(record):
-            found = _learned(self._rows(record), record, progress)
-            self._last = last = _basis(record), replace(found, blocks=record.blocks)
+            return self._remember(record, _learned(self._rows(record), record, progress))
         return last[1]
 
     def add(
@@ -159,7 +158,7 @@ class Study:
             undone = tuple(one for one in record.undone if one.file != entry.file)
             record = replace(record, entries=(*record.entries, entry), undone=undone)
             storage.commit(self.folder, record, content)
-        self._last = _basis(record), replace(found, blocks=record.blocks)
+        self._remember(record, found)
         if rows.regimes == (Regime(),):
             notes.append("no target was named, so the rows count as observed; see --do")
         if record.budget is not None and record.spent > record.budget:
@@ -192,6 +191,11 @@ class Study:
             record = self.status()
             amended = _amended(record, self._rows(record), costs, run_cost, question, budget)
             storage.commit(self.folder, amended)
+
+    def _remember(self, record: StudyRecord, found: Discovery) -> Discovery:
+        """The result with the record's blocks, kept so that `learn` needn't repeat it."""
+        self._last = last = _basis(record), replace(found, blocks=record.blocks)
+        return last[1]
 
     def _rows(self, record: StudyRecord) -> Table:
         first, *others = record.entries
