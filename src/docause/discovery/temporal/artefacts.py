@@ -95,7 +95,7 @@ def _evidence(
 
 def _fit(terms: Floats) -> WeightedLeastSquares:
     """Of the last [term, row] on the others."""
-    return WeightedLeastSquares(terms[:-1].T, terms[-1], ridge=1e-6)
+    return WeightedLeastSquares(terms[:-1].T, terms[-1])
 
 
 def _errors(line: WeightedLeastSquares) -> Floats:

@@ -9,6 +9,8 @@ Floats = NDArray[np.float64]
 
 COLLINEAR = 1e-11
 """A direction whose eigenvalue in the correlation matrix is below this holds rounding alone."""
+_LEAST_RIDGE = 1e-14
+"""As a share of the diagonal. A ridge below it would be lost in rounding."""
 
 
 def gram_inverse(gram: Floats, ridge: Floats | float | None = None) -> Floats:
@@ -17,7 +19,8 @@ def gram_inverse(gram: Floats, ridge: Floats | float | None = None) -> Floats:
     With no ridge it is a generalised inverse that doesn't depend on the columns' scales.
     """
     if ridge is not None:
-        return np.asarray(np.linalg.inv(gram + ridge * np.eye(gram.shape[-1])), np.float64)
+        diagonal = (ridge + _LEAST_RIDGE * gram) * np.eye(gram.shape[-1])
+        return np.asarray(np.linalg.inv(gram + diagonal), np.float64)
     scales = np.sqrt(np.diagonal(gram, axis1=-2, axis2=-1))[..., None]
     scales = np.where(scales > 0, scales, 1)
     values, vectors = np.linalg.eigh(gram / scales / scales.mT)
