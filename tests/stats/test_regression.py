@@ -109,3 +109,9 @@ def test_selection_finds_curves_and_interactions_and_nothing_in_noise():
     assert np.abs(chances[:, 1] - expit(truth(new))).mean() < 0.05
     states = np.eye(3)[generator.integers(3, size=3000)]
     assert len(select_glm_terms("multinomial", *offered, states)[0]) == 4
+
+
+def test_a_small_ridge_still_parts_large_columns_that_repeat_each_other():
+    x = 1e8 * np.random.default_rng(0).normal(size=200)
+    fit = WeightedLeastSquares(np.column_stack([x, x]), 3 * x, ridge=1e-6)
+    assert fit.coefficients.sum() == pytest.approx(3, rel=0.02)

@@ -134,7 +134,7 @@ class Sweeper:
             memo=self._local.memo.address,
             memo_state=memo.state,
             arena=memo.arena,
-            positions=np.empty(self.size),
+            positions=memo.positions,
             **spare,
         )
         self._local.record = Record(self._local.walk)
@@ -164,5 +164,5 @@ def _empty_memo(
     return Memo(
         *(shared.address, score.address, score.context, score.scratch(), state),
         *(arena, size, slots, len(slots) - 1),
-        *(np.empty(2 * variables + 2, np.int64), np.empty(variables + 1)),
+        *(np.empty(variables), np.empty(2 * variables + 2, np.int64), np.empty(variables + 1)),
     )

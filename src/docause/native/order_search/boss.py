@@ -26,6 +26,7 @@ from docause.native.order_search.families import (
     SIZE,
     STATUS,
     VERSION,
+    WAITING,
 )
 
 TIE = 1e-3
@@ -105,7 +106,11 @@ def _score(walk: Walk, family: int) -> float:
 @routine
 def _moves(walk: Walk, family: int, losing: int) -> range:
     own = ahead(walk.arena, family)
-    if family and own[VERSION] < 2 * walk.versions[own[CHILD]] + losing:
+    due = family > 0 and own[VERSION] < 2 * walk.versions[own[CHILD]] + losing
+    for move in range(own[MOVES], own[MOVES] + 3 * own[MOVE_COUNT] * (own[WAITING] > 0), 3):
+        if math.isnan(as_floats(walk.arena)[move + 1]):
+            due |= walk.positions[walk.arena[move]] < walk.positions[own[CHILD]]
+    if due:
         call(walk.consult, (walk.memo, family, own, ~losing))
     return range(own[MOVES], own[MOVES] + 3 * own[MOVE_COUNT], 3)
 

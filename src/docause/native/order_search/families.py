@@ -5,13 +5,16 @@ seldom asks the score. A memo holds only what could be worked out again: whichev
 is used, and whatever it holds, the search takes the same steps.
 
 A family is an offset into the arena, where its words lie: SCORE, CHILD, KEY, VERSION, MOVES,
-MOVE_COUNT, SIZE, and then its sorted parents. A move is three words: the variable (complemented
-if it is removed), the score after it, and the family that it leads to, or 0 until that is needed.
+MOVE_COUNT, WAITING, SIZE, and then its sorted parents. A move is three words: the variable
+(complemented if it is removed), the score after it, and the family that it leads to, or 0 until
+that is needed. Family 0 stands for one that can't be had.
+
 Most families are only climbed through, so additions that lose are listed only once they are asked
-for. VERSION is twice that of the eligible parents, plus 1 if they are. Family 0 stands for one that
-can't be had.
+for: VERSION is twice that of the eligible parents, plus 1 if they are. With a slow score, an
+addition waits with a score of NaN until the variable stands before the child, which many never do.
 """
 
+import math
 from typing import NamedTuple
 
 from docause.base.arrays import Floats, Integers
@@ -20,7 +23,7 @@ from docause.native.entries import Entry
 from docause.native.kernel import routine
 from docause.native.scores.toggling import UNCHANGED
 
-SCORE, CHILD, KEY, VERSION, MOVES, MOVE_COUNT, SIZE, PARENTS = range(8)
+SCORE, CHILD, KEY, VERSION, MOVES, MOVE_COUNT, WAITING, SIZE, PARENTS = range(9)
 STATUS, END, FILLED = range(3)
 RUNNING, FULL, STOPPED = range(3)
 IMPOSSIBLE = -1e12
@@ -56,6 +59,7 @@ class Memo(NamedTuple):
     arena_size: int
     slots: Integers  # families by key, with open addressing
     slot_mask: int
+    positions: Floats  # the walk's
     asked: Integers
     answers: Floats
 
@@ -78,12 +82,15 @@ def _place_in_cache(shared: Shared, key: int) -> int:
 
 @routine
 def _fill_scores(context: int, family: int, moves: Integers, count: int) -> None:
-    """Give each of `moves` its score, from the cache or else from one call for all the rest."""
+    """Give each of `moves` its score, from the cache or else from one call for all the rest.
+
+    One whose last word is 0 can wait.
+    """
     memo = _read_memo(context)
     shared, own = _read_shared(memo.shared), ahead(memo.arena, family)
     waiting, missing = ahead(memo.asked, shared.variables + 1), 0
     for move in range(count):
-        other = moves[3 * move]
+        other, due = moves[3 * move], moves[3 * move + 2]
         key = own[KEY] if other == UNCHANGED else own[KEY] ^ shared.keys[other]
         moves[3 * move + 2] = key
         place = _place_in_cache(shared, key) if shared.cache_mask else -1
@@ -91,7 +98,7 @@ def _fill_scores(context: int, family: int, moves: Integers, count: int) -> None
             moves[3 * move + 1] = shared.cache[2 * place + 1]
         if place < 0 or moves[3 * move + 1] ^ shared.cache[2 * place] != key:
             memo.asked[missing], waiting[missing] = other, move
-            missing += 1
+            as_floats(moves)[3 * move + 1], missing = math.nan, missing + due
     if missing == 0:
         return
     question = own[CHILD], ahead(own, PARENTS), own[SIZE], memo.asked, missing, memo.answers
@@ -131,13 +138,14 @@ def _find(context: int, child: int, parents: Integers, size: int) -> int:
     family = memo.state[END]
     own = ahead(memo.arena, family)
     own[CHILD], own[KEY], own[VERSION], own[MOVE_COUNT], own[SIZE] = child, key, -1, 0, size
+    own[WAITING] = 0
     for place in range(size):
         rank = 0
         for other in range(size):
             rank += parents[other] < parents[place]
         own[PARENTS + rank] = parents[place]
     itself = ahead(own, PARENTS + size)
-    itself[0] = UNCHANGED
+    itself[0], itself[2] = UNCHANGED, 1
     _fill_scores(context, family, itself, 1)
     own[SCORE], memo.slots[slot] = itself[1], family
     memo.state[END] += PARENTS + size
@@ -152,29 +160,30 @@ def _list_moves(context: int, family: int, losing: int) -> None:
     child, moves, count = own[CHILD], ahead(memo.arena, memo.state[END]), 0
     if not _has_room(memo, 3 * shared.versions[child]):
         return
+    limit = memo.positions[child] if shared.cache_mask else math.inf
     for word in range(shared.words):
         place = child * shared.words + word
         left = shared.eligible[place] & ~shared.required[place]
         while left:
-            moves[3 * count] = 64 * word + popcount(~left & (left - 1))
+            moves[3 * count] = other = 64 * word + popcount(~left & (left - 1))
+            moves[3 * count + 2] = memo.positions[other] < limit
+            for parent in range(own[SIZE] if shared.cache_mask else 0):
+                moves[3 * count + 2] |= own[PARENTS + parent] == other
             count, left = count + 1, left & (left - 1)
     _fill_scores(context, family, moves, count)
-    kept, floor = 0, as_floats(own)[SCORE] + losing * _WORST_ADDITION
+    floor = max(as_floats(own)[SCORE] + losing * _WORST_ADDITION, IMPOSSIBLE)
+    kept = waiting = 0
     for move in range(count):
-        other = moves[3 * move]
+        other, score = moves[3 * move], as_floats(moves)[3 * move + 1]
         for place in range(own[SIZE]):
             if own[PARENTS + place] == other:
                 other = ~other
-        if other < 0 or as_floats(moves)[3 * move + 1] > max(floor, IMPOSSIBLE):
-            moves[3 * kept], moves[3 * kept + 1], moves[3 * kept + 2] = (
-                other,
-                moves[3 * move + 1],
-                0,
-            )
-            kept += 1
+        if other < 0 or not score <= floor:
+            moves[3 * kept], as_floats(moves)[3 * kept + 1], moves[3 * kept + 2] = other, score, 0
+            kept, waiting = kept + 1, waiting + math.isnan(score)
     if memo.state[STATUS] == RUNNING:
         own[VERSION] = 2 * shared.versions[child] + losing
-        own[MOVES], own[MOVE_COUNT] = memo.state[END], kept
+        own[MOVES], own[MOVE_COUNT], own[WAITING] = memo.state[END], kept, waiting
         memo.state[END] += 3 * kept
 
 
