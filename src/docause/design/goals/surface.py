@@ -48,8 +48,8 @@ _CONFOUNDED = (0.15, 0.03)
 _UNSEEN = 1e-9
 """The same for a factor that no run has varied, whose bias no row could show."""
 _MISSED = (0.3, 0.04)
-"""The variance of a bias that the fit has missed, as a share of the slab, in a factor that no run
-has varied and in any other. The covariance includes what it would do to the mean."""
+"""The variance of a bias that the fit has missed, as a share of the slab, in a factor that is
+untried or doubted, and in any other. The covariance includes what it would do to the mean."""
 _OTHER_LEVEL = 0.5
 """The prior chance that the log's outcome stands at another level than the runs'."""
 _SPIKE = 1e-3
@@ -186,7 +186,8 @@ class SurfaceRows:
                 if not (slope := _standard(line, ~cut)).any():
                     continue
                 chance = _CONFOUNDED[0] if is_tried else _UNSEEN
-                yield _Bias(one.name, chance, slope, _MISSED[is_tried], one.name in doubted)
+                missed = _MISSED[is_tried and one.name not in doubted]
+                yield _Bias(one.name, chance, slope, missed, one.name in doubted)
                 bend = _standard(slope**2, ~cut)
                 if is_tried and one.is_numeric and columns.shape[1] > 2 and bend.any():
                     yield _Bias(one.name, _CONFOUNDED[1], bend)

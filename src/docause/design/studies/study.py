@@ -286,7 +286,7 @@ def _read(
             f"is {record.mark}). If its runs belong here, delete its column `study`"
         )
     if sheet:  # its own column names the targets
-        first = replace(first, intervened=None)
+        options = replace(options, intervened=options.intervened or held.header[-1])
     like = with_levels(like, record.costs)
     options = inherited(held, options, first, like, record.ignored)
     if not _is_path(source):
