@@ -4,7 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
+from docause.tables.codes import count_of
 from docause.tables.table import Table
+from docause.tables.units import group_means
 
 
 def in_sequence(table: Table) -> NDArray[np.intp] | None:
@@ -67,14 +69,21 @@ def design_effect(series: Floats) -> float:
     return max(len(series) * mean_variance(persistence(series), len(series)), 1.0)
 
 
-def product_effects(these: Floats, those: Floats) -> Floats:
-    """[one of these, one of those]: the design effect of their product, for unrelated series.
+def product_effects(these: Floats, those: Floats, units: NDArray[np.integer] | None) -> Floats:
+    """[one of these, one of those]: the design effect of their product, were they unrelated.
 
-    This is Bartlett's (1935) sum of the products of their autocorrelations, from the periodograms.
+    This is Bartlett's (1935) sum of the products of their autocorrelations, from the periodograms,
+    or Moulton's (1986) factor from their shares of variance between units, if that is more.
     """
     first, second = (np.abs(np.fft.fft(own)) ** 2 + 1e-150 for own in (these, those))
-    overlap = first @ second.T / np.outer(first.sum(axis=1), second.sum(axis=1))
-    return np.asarray(np.maximum(these.shape[1] * overlap, 1))
+    rows = these.shape[1]
+    effects = rows * first @ second.T / np.outer(first.sum(axis=1), second.sum(axis=1))
+    if units is not None and (count := count_of(units)) < rows:
+        sizes = np.bincount(units)
+        a, b = (group_means(x, units) ** 2 @ sizes / (x * x).sum(axis=1) for x in (these, those))
+        inside = np.outer(1 - a, 1 - b) * rows / (rows - count)
+        effects = np.maximum(effects, np.outer(a, b) * (sizes @ sizes) / rows + inside)
+    return np.asarray(np.maximum(effects, 1))
 
 
 def mean_variance(coefficient: float, rows: int) -> float:

@@ -48,9 +48,9 @@ class Dependence(NamedTuple):
 class CovarianceMeasure:
     """Tests among a table's columns, by place. Each uses the rows that have all its variables."""
 
-    def __init__(self, table: Table, *, related: bool = False) -> None:
-        """Rows that are `related` come unit by unit and in time."""
-        self.table, self.columns, self.related = table, Columns(table), related
+    def __init__(self, table: Table) -> None:
+        """Rows with a time or a unit must come unit by unit and in time."""
+        self.table, self.columns = table, Columns(table)
         features = [self._features(place) for place in range(len(table.columns))]
         self.trends, self.curves = [own for own, _ in features], [own for _, own in features]
 
@@ -67,6 +67,13 @@ class CovarianceMeasure:
                 one_row[own] = np.arange(len(own))
                 found[place] = own, self.trends[place][:, one_row]
         return found
+
+    def effects(self, these: Floats, those: Floats, rows: Rows) -> Floats | float:
+        """The design effect of each product of two terms in these rows."""
+        units, times = self.table.units, self.table.times
+        if units is None and times is None:
+            return 1.0
+        return product_effects(these, those, None if units is None else units[rows]).ravel()
 
     def _features(self, place: int) -> tuple[Floats, Floats]:
         """A column's trend or states, and its curves. They are centred, and 0 where missing."""
@@ -186,7 +193,7 @@ class LocalRegression:
         trends = orthonormal(fit.residuals(measure.trends[other][:, rows]))
         curves = orthonormal(close.residuals(measure.curves[other][:, rows]))
         pairs = (trends, left), (curves, left), (trends, orthonormal(self._weighted(left, kept)))
-        found = [_score_test(*pair, shrunk, spare, measure.related) for pair in pairs]
+        found = [_score_test(*pair, shrunk, spare, measure.effects(*pair, rows)) for pair in pairs]
         p_value = min(1.0, *(one.p_value / s for one, s in zip(found, _SHARES, strict=True)))
         return Dependence(float(p_value), max(found, key=lambda one: (-one.p_value, one.size)).size)
 
@@ -254,12 +261,12 @@ def _squared_ratio(sums: Floats, variances: Floats, rows: int) -> Floats:
 
 
 def _score_test(
-    these: Floats, those: Floats, shrunk: Floats, spare: int, related: bool
+    these: Floats, those: Floats, shrunk: Floats, spare: int, effects: Floats | float
 ) -> Dependence:
     """Whether all products have mean 0. Their variance is the sandwich estimate where that exceeds
     what equal variances give: each alone is far too small for some rare states or tails.
 
-    `related` rows are worth as many independent ones as their autocorrelation leaves.
+    Each product's variance is multiplied by its design effect.
     """
     from scipy.special import chdtrc
 
@@ -269,7 +276,7 @@ def _score_test(
     means = products.mean(axis=1)
     products -= means[:, None]
     ratios, axes = np.linalg.eigh(products * shrunk @ products.T * spare / rows**2)
-    worth = means / np.sqrt(product_effects(these, those).ravel()) if related else means
+    worth = means / np.sqrt(effects)
     statistic = spare * (np.square(worth @ axes) / np.where(ratios > _UNEQUAL, ratios, 1)).sum()
     size = np.sqrt(np.clip(means @ means - (len(means) - 1) / spare, 0, 1))
     return Dependence(float(chdtrc(len(means), statistic)), float(size))

@@ -27,6 +27,8 @@ _SCREEN = 10.0
 """How many times its threshold a rough p-value may be and still earn the closer test."""
 
 _SELECTION_LEVEL = 0.001
+_LEVELS_SHARE = 0.1
+"""Of a test's level, for a series as it is, which shows curves. The rest is for its innovations."""
 
 
 class FailedTest(NamedTuple):
@@ -78,7 +80,7 @@ class LocalTests:
         self._fresh = {node: at for at, node in enumerate(numeric, len(columns))}
         columns += [_innovations(columns[node], columns[self._lasts[node]]) for node in numeric]
         numbered = [replace(column, name=str(at)) for at, column in enumerate(columns)]
-        self._measure = CovarianceMeasure(Table.of(numbered), related=order is not None)
+        self._measure = CovarianceMeasure(replace(table, columns=tuple(numbered)))
         self._known: dict[tuple[int, int, NodeSet], Dependence | None] = {}
 
     def count(self, nodes: NodeSet) -> int:
@@ -148,9 +150,14 @@ class LocalTests:
             if not np.isnan(rough)
         }
         for other in others:
-            own = [found[at] for at in (other, self._fresh.get(other)) if at in found]
-            best = min(own, default=None)
-            self._known[node, other, given] = best and Dependence(len(own) * best[0], best.size)
+            fresh = self._fresh.get(other)
+            shares = {other: _LEVELS_SHARE, fresh: 1 - _LEVELS_SHARE} if fresh else {other: 1.0}
+            own = (
+                Dependence(found[at].p_value / share, found[at].size)
+                for at, share in shares.items()
+                if at in found
+            )
+            self._known[node, other, given] = min(own, default=None)
 
 
 def _innovations(now: Column, last: Column) -> Continuous:
