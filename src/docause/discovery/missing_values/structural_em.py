@@ -27,9 +27,10 @@ from docause.stats.shapes import is_gaussian
 from docause.stats.subsampling import sampled, sampled_rows
 from docause.tables.table import Categorical, Regime, Table
 
-_EFFORTS = (0, 1, 0)
-_ROUNDS = 3
+_EFFORTS: tuple[int, ...] = (0, 1, 0)
 _SWEEPS = 4
+_FEW_GAPS = 0.2
+"""EM converges at the rate of the missing share. Below this in every column, half the steps do."""
 _ROWS, _CURVED_ROWS = 8000, 1500
 """The rows that find the DAG from which cells are drawn, if no column is mostly missing."""
 _LEAST_WHOLE_ROWS = 30
@@ -64,8 +65,13 @@ def fill_missing_cells(
     if sample is not table:
         progress("filling missing cells", 0, 0)
         imputer = Imputer(table, generator, curved=curved)
-        imputer.run(dag, 3 * _SWEEPS, fit_on=sampled_rows(table, 8 * most))
+        imputer.run(dag, 3 * _sweeps(table), fit_on=sampled_rows(table, 8 * most))
     return imputer.filled(), dag
+
+
+def _sweeps(table: Table) -> int:
+    lacking = max(column.missing.mean() for column in table.columns)
+    return _SWEEPS // 2 if lacking < _FEW_GAPS else _SWEEPS
 
 
 def _settle(
@@ -81,25 +87,26 @@ def _settle(
     The first DAG must not come from filled cells, whose noise would call for edges that then
     support themselves. It comes from the regimes that measured every column, or else from PC.
     """
-    measuring = measuring_regimes(table)
+    measuring, sweeps = measuring_regimes(table), _sweeps(table)
     whole = np.flatnonzero(np.logical_and.reduce(measuring)[table.regime_codes])
     if _LEAST_WHOLE_ROWS <= len(whole) < len(table):
         dag = _from_whole_rows(table.take(whole), constraints, scorer, settings)
         dag = _turned_by_responses(dag, table, constraints, scorer)
-        constraints, rounds = _open_to_news(constraints, dag, measuring), 1
+        constraints, efforts = _open_to_news(constraints, dag, measuring), _EFFORTS[-1:]
         imputer.run(dag, 4 * _SWEEPS, fit_on=whole)
     else:
         rough = _search(scorer(imputer.filled()), constraints, settings, None, 0)
-        dag, rounds = _tested_dag(table, constraints, rough), _ROUNDS
-        imputer.run(dag, 2 * _SWEEPS)
-    for done in range(1, rounds + 1):
+        dag = _tested_dag(table, constraints, rough)
+        efforts = _EFFORTS if sweeps == _SWEEPS else _EFFORTS[:-1]
+        imputer.run(dag, 2 * sweeps)
+    for done, effort in enumerate(efforts, start=1):
         filled = imputer.filled()
         measured = Measured(table, filled, scorer)
         seeded = replace(settings, seed=settings.seed + done)
-        dag = _search(scorer(filled), constraints, seeded, dag, _EFFORTS[-rounds:][done - 1])
-        dag = measured.mended(dag, constraints, adds=done < _ROUNDS)
-        imputer.run(dag, 2 * _SWEEPS if measured.incomplete else _SWEEPS)
-        progress("filling missing cells", done, rounds)
+        dag = _search(scorer(filled), constraints, seeded, dag, effort)
+        dag = measured.mended(dag, constraints, adds=done < len(_EFFORTS))
+        imputer.run(dag, 2 * sweeps if measured.incomplete else sweeps)
+        progress("filling missing cells", done, len(efforts))
     return dag
 
 

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from docause.base.threads import Progress
 from docause.discovery.confidence.decisive import evidence_in_rows
 from docause.discovery.evidence import Evidence, Learning, Prepared
 from docause.discovery.knowledge.rules import Constraints
@@ -42,6 +41,8 @@ class TableEvidence(Evidence):
     table: Table
     gone: Mapping[str, str] = field(default_factory=dict)
     """The columns that were set aside before, which the knowledge may still name."""
+    _filling: tuple[Table, bool, Table] | None = field(default=None, init=False)
+    """The last rows that had cells drawn, whether responses were heeded by then, and the result."""
 
     def screened(self, settings: Settings) -> Screened:
         """The sorted table without its unusable columns."""
@@ -60,7 +61,12 @@ class TableEvidence(Evidence):
             settings.method == "order" and not run.contexts and not (functions and functions.bound)
         )
         core, narrow = split_off_partial(table) if plain else (table, [])
-        problem, filled, measured = _problem(core, constraints, scorer, settings, run.progress)
+        rows, heeded, filled = self._filling or (None, None, None)
+        # A search that is sent back keeps its draws, unless they echo arrows since turned.
+        if rows is not run.given_factors or heeded != bool(run.unheeded) or narrow:
+            filled = None
+        problem, filled, measured = _problem(core, filled, constraints, scorer, settings, run)
+        self._filling = None if narrow else (run.given_factors, bool(run.unheeded), filled)
         problem = functions.scoring(problem, filled) if functions else problem
         if narrow:
             problem = with_partial_experiments(
@@ -119,18 +125,20 @@ def _unset(table: Table, constraints: Constraints) -> Table:
 
 def _problem(
     table: Table,
+    filled: Table | None,
     constraints: Constraints,
     scorer: Scorer,
     settings: Settings,
-    progress: Progress,
+    run: Learning,
 ) -> tuple[Problem, Table, Measured | None]:
-    """With the rows that the score sees."""
+    """With the rows that the score sees, which may have been `filled` before."""
     if not has_missing_cells(table):
         problem = Problem(scorer(table), constraints, *experiments_shown(table, incomplete=False))
         problem = replace(problem, recipe=partial(scorer, table))
         return problem, table, None
-    table = in_canonical_order(table)
-    filled, start = fill_missing_cells(table, constraints, scorer, settings, progress)
+    table, start = in_canonical_order(table), None
+    if filled is None:
+        filled, start = fill_missing_cells(table, constraints, scorer, settings, run.progress)
     targets, shown = experiments_shown(table, incomplete=True)
     all_targets, _ = experiments_shown(filled, incomplete=False)
     problem = Problem(scorer(filled), constraints, targets, shown, start, all_targets)
