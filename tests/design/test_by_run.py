@@ -144,6 +144,8 @@ def test_undated_runs_count_beside_a_log_with_timestamps(question):
     )
     assert len(done.found.table) == 798 + sum(step.experiment.rows for step in done.steps)
     assert done.found.graph.children("y") == []
+    alone = docause.learn(log, lags=2, jobs=1).graph
+    assert {edge for edge in alone.edges if edge[0] == edge[2] + ":1"} <= {*done.found.graph.edges}
     low, high = docause.ask(done.found, EFFECT).interval
     assert -0.8 < low < 2 < high  # the log has -0.9
 
@@ -158,6 +160,13 @@ def test_a_knob_that_never_moved_is_tried_and_set_points_are_numbers():
     assert {*beyond[0].runs["w"]} == {0.5, 2.5}
     with pytest.raises(InputError, match="below one run"):
         docause.plan(oven.rows(300), budget=9, **options)
+
+
+def test_a_knob_that_never_moved_in_a_series_gets_its_edge_from_the_runs():
+    oven = Oven(hidden=0)
+    log = oven.rows(400, 0.8, w=np.zeros(400))
+    done = docause.run_campaign(log, oven, costs=COSTS, run_cost=10, budget=250, jobs=1)
+    assert done.found.graph.edges_between("w", "y") == [("w", "->", "y")]
 
 
 def test_a_prognostic_score_saves_runs():

@@ -81,10 +81,10 @@ STAGES = (*GRAPH, Stage(_resample, lambda run: run.settings.bootstrap), Stage(st
 
 FOR_DEPENDENT_ROWS = (
     Stage(temporal.find_variables),
+    Stage(lambda run: temporal.set_runs_apart(learn_table, run)),
     Stage(temporal.add_lags, temporal.has_time),
     Stage(temporal.absorb),
     Stage(temporal.read_innovations),
-    Stage(lambda run: temporal.set_runs_apart(learn_table, run)),
     Stage(temporal.state_order),
     *STAGES[: len(GRAPH)],
     Stage(temporal.retest_edges, back_to=stages.prepare_score),

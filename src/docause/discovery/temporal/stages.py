@@ -44,8 +44,9 @@ from docause.stats.copula import TiedResiduals
 from docause.stats.regression.columns import column_basis
 from docause.stats.shapes import suits_curves
 from docause.tables.clocks import is_calendar
-from docause.tables.lags import with_lags
+from docause.tables.lags import undated_runs, with_lags
 from docause.tables.separate_runs import separate_runs
+from docause.tables.structure import dependence
 from docause.tables.table import Continuous, Table
 from docause.tables.units import demeaned, has_many_units, standard_numbers
 
@@ -64,8 +65,8 @@ class DependentRows(TableEvidence):
     """The rows with their lags, as they were measured."""
     rows: NDArray[np.intp] | slice = field(default_factory=lambda: slice(None))
     """The places in `measured` of the learner's rows."""
-    runs: NDArray[np.bool_] | None = None
-    """Those of `measured` that come from experiments beside the series."""
+    with_runs: Table | None = None
+    """All rows, if runs beside the series have been set apart."""
     rules: list[Rule] = field(default_factory=list)
     calendar: Sequence[str] = ()
     """The columns that time or the unit alone fixes, which have no past and no other causes."""
@@ -139,6 +140,32 @@ def find_variables(run: Learning) -> None:
             own.set_aside(str(table.unit), "the unit")
 
 
+def set_runs_apart(learner: Callable[[Table, Settings], Discovery], run: Learning) -> None:
+    """Runs beside a series have no past, so they would only spoil the fit of its trend and lags.
+
+    They say what comes first instead, through the arrows that they decide in a graph without lags.
+    They stay if they alone show a variable move.
+    """
+    own = _own(run)
+    runs = separate_runs(table := own.table)
+    if table.units is not None or not runs.any() or runs.all():
+        return
+    series = table.take(~runs)
+    if not dependence(series) or any(len({*one.take(~one.missing)}) < 2 for one in series.columns):
+        return
+    present = table.select(name for name in table.names if name not in own.calendar)
+    stated = [rule for rule in own.rules if {*rule.causes, *rule.effects} <= {*present.names}]
+    settings = Settings(knowledge=Knowledge(tuple(stated)), seed=run.settings.seed, jobs=1)
+    found = learner(replace(present, time=None, times=None, independent=True), settings)
+    for a, mark, b in found.graph.edges:
+        is_tried = any(a in regime.cut or b in regime.cut for regime in table.regimes)
+        is_shown = mark == "->" and is_tried and found.basis(a, b) == "experiment"
+        if is_shown and (found.confidence(a, b) or 0) > _SURE:
+            own.rules.append(Rule("before", (b,), (a,), "the runs"))
+    own.with_runs, own.table = table, series
+    own.note(f"{runs.sum():,} runs have no past, so they only say what comes first")
+
+
 @one_blas_thread()
 def add_lags(run: Learning) -> None:
     """Find the trend, the seasons and the lags, and put the earlier values beside each row."""
@@ -171,7 +198,6 @@ def add_lags(run: Learning) -> None:
     own.table = with_lags(table, [*wanted, *asked])
     own.past = own.table.names[len(table.names) :]
     if own.past:
-        own.runs = separate_runs(own.table)
         last = max(split_lag(name)[1] for name in own.past)
         own.note(
             f"causes may lie up to {last} step{'s' * (last > 1)} back, where X:{last} stands for X "
@@ -234,28 +260,6 @@ def read_innovations(run: Learning) -> None:
         run.settings = _fitting(run.settings, name or "gaussian", name or "fisher")
 
 
-def set_runs_apart(learner: Callable[[Table, Settings], Discovery], run: Learning) -> None:
-    """Runs beside a series have no past, so they would only spoil the fit of its lags.
-
-    They say what comes first instead, through the arrows that they decide in a graph without lags.
-    """
-    own = _own(run)
-    table, runs = own.measured, own.runs
-    assert table is not None
-    if runs is None or table.units is not None or not runs.any() or runs.all():
-        return
-    present = table.select(n for n in table.names if n not in {*own.past, *own.calendar})
-    stated = [rule for rule in own.rules if {*rule.causes, *rule.effects} <= {*present.names}]
-    settings = Settings(knowledge=Knowledge(tuple(stated)), seed=run.settings.seed, jobs=1)
-    found = learner(replace(present, time=None, times=None, independent=True), settings)
-    for a, mark, b in found.graph.edges:
-        is_shown = mark == "->" and found.basis(a, b) == "experiment"
-        if is_shown and (found.confidence(a, b) or 0) > _SURE:
-            own.rules.append(Rule("before", (b,), (a,), "the runs"))
-    own.rows = np.flatnonzero(~runs)
-    own.note(f"{runs.sum():,} runs have no past, so they only say what comes first")
-
-
 def state_order(run: Learning) -> None:
     """Time's own order joins the knowledge. An edge that is forbidden is so at every lag."""
     own = _own(run)
@@ -316,10 +320,18 @@ def restore_rows(run: Learning) -> None:
         scores = np.zeros(len(own.measured))
         scores[own.rows] = factor.scores
         factors.append(replace(factor, scores=scores))
+    rows = own.measured
+    if own.with_runs is not None:
+        whole = with_lags(own.with_runs, own.past)
+        rows, observed = replace(whole, notes=rows.notes), ~undated_runs(whole)
+        for at, factor in enumerate(factors):
+            scores = np.zeros(len(rows))
+            scores[observed] = factor.scores
+            factors[at] = replace(factor, scores=scores)
     index = found.graph.index
     pairs = [pair for pair in own.apart if pair[0] in index and pair[1] in index]
     pairs = [(a, b) if index[a] < index[b] else (b, a) for a, b in pairs]
-    found = replace(found, table=own.measured.select(found.graph.nodes), factors=tuple(factors))
+    found = replace(found, table=rows.select(found.graph.nodes), factors=tuple(factors))
     instead, unknown = dict.fromkeys(pairs, _ONLY_GROUPS), dict.fromkeys(pairs)
     run.found = amended(found, instead=instead, confidences=unknown)
 
