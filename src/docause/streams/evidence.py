@@ -47,6 +47,8 @@ class Summed(ABC):
     sample_score: Score
     near_miss = 10.0
     """The nats that a further parent may lose, and still be tried in other families."""
+    effort = 1
+    """Of the order search on all rows, unless one is stated. The sample had the usual one."""
     sampled: NodeSet = 0
     """The variables whose families are left to the sample."""
 
@@ -124,6 +126,8 @@ class StreamedRegressions(Summed):
 
     _ledger: Regressions
     near_miss = SURE_LOSS
+    effort = 2
+    """Straight and logistic regressions tell directions apart, which leaves more local optima."""
 
     def __init__(
         self, schema: Schema, passes: Passes, settings: Settings, sample: Table, limits: Constraints

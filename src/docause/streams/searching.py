@@ -42,8 +42,6 @@ from docause.tables.table import Table
 
 CURVED = "the numbers depart from straight lines with Gaussian noise"
 
-_EFFORT_ON_ALL_ROWS = 1
-"""Unless an effort is stated. The usual one has been spent on the sample by then."""
 _PLAUSIBLE_DAGS = 48
 _IDLE_PASSES = 1
 """The passes in a row that may change nothing before the order search ends."""
@@ -166,12 +164,13 @@ def _refined(evidence: Summed, problem: Problem, settings: Settings) -> Searched
     dag = best_dag(replace(problem, score=evidence.sample_score), settings, silent)
     allowed, samples = problem.constraints.allowed, None
     if settings.effort is None:
-        settings, samples = replace(settings, effort=_EFFORT_ON_ALL_ROWS), _PLAUSIBLE_DAGS
+        settings, samples = replace(settings, effort=evidence.effort), _PLAUSIBLE_DAGS
     before = _before_sampled(dag, evidence.sampled, problem.constraints.order)
     near, idle = (
         evidence.settled(partial(_near, evidence.near_miss, problem.score, allowed, dag)),
         0,
     )
+    most = sum(map(int.bit_count, dag))
     while True:
         narrow = replace(problem.constraints, allowed=list(map(and_, allowed, near)), order=before)
         searched = search_of(
@@ -180,6 +179,12 @@ def _refined(evidence: Summed, problem: Problem, settings: Settings) -> Searched
         shown = partial(
             _near, evidence.near_miss, searched.score or problem.score, allowed, searched.parents
         )
+        if sum(map(int.bit_count, searched.parents)) > most:
+            # What the search asked for on the way to these further edges is of no more use.
+            evidence.forget_wants()
+            dag, near = searched.parents, list(map(or_, near, evidence.settled(shown)))
+            most, idle = sum(map(int.bit_count, dag)), 0
+            continue
         wider = list(map(or_, near, shown()))
         idle = idle + 1 if (tuple(dag), near) == (searched.parents, wider) else 0
         if idle > _IDLE_PASSES or (wider == near and not evidence.wants):
