@@ -345,3 +345,12 @@ def test_an_unlogged_load_is_not_taken_for_an_effect(hidden):
     query = "E(cpu | do(disk=1)) - E(cpu | do(disk=0))"
     answer = docause.ask(rows, query, hidden_causes=True)
     assert answer.value is None if hidden else answer.interval[0] < 1 < answer.interval[1]
+
+
+def test_two_columns_that_are_never_recorded_together():
+    random, row = np.random.default_rng(0), np.arange(600)
+    weight = random.uniform(1, 4, 600)
+    dose, level = weight * [[3], [2]] + random.uniform(size=(2, 600))
+    rows = {"dose": np.where(row % 3, dose, np.nan), "level": np.where(row % 3, np.nan, level)}
+    found = docause.learn({**rows, "weight": weight}, knowledge="dose -> level")
+    assert {"weight", "dose"} in [{a, b} for a, _, b in found.graph.edges]

@@ -53,7 +53,7 @@ def sampled_rows(table: Table, most: int) -> NDArray[np.intp]:
         keys ^= levels.view(np.uint64)
         keys *= _MIXER
     order, sizes = np.argsort(keys), np.sort(np.bincount(table.regime_codes))
-    share = max(((most - sizes.cumsum() + sizes) // np.arange(len(sizes), 0, -1)).max(), 1)
+    share = ((most - sizes.cumsum() + sizes) // np.arange(len(sizes), 0, -1)).max(initial=1)
     parts, codes = [], table.regime_codes[order]
     for code in sorted(range(len(table.regimes)), key=table.regimes.__getitem__):
         own = order[codes == code]
