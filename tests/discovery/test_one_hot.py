@@ -105,3 +105,14 @@ def test_the_finest_of_two_partitions_is_the_variable():
     region = np.random.default_rng(0).integers(6, size=600)
     rows = {f"reg{n}": 1 * (region == n) for n in range(6)} | {"south": 1 * (region > 3)}
     assert set(docause.learn(rows).set_aside) == {f"reg{n}" for n in range(6)}
+
+
+def test_two_levels_of_one_variable_make_no_sure_collider():
+    """The second level's mean is that of the other two together."""
+    chance = np.random.default_rng(0)
+    level = chance.integers(3, size=3000)
+    rows = {"urban": 1 * (level == 0), "suburban": 1 * (level == 1)}
+    rows |= {"rent": 0.4 * level + chance.normal(size=3000)}
+    chain = np.cumsum(chance.normal(size=(12, 3000)), axis=0)
+    found = docause.learn(rows | {f"other{n}": own for n, own in enumerate(chain)})
+    assert found.graph.edges_between("rent", "urban") == [("rent", "--", "urban")]

@@ -42,6 +42,7 @@ from docause.discovery.confidence.support import (
 from docause.discovery.confidence.triangles import spurious_edges
 from docause.discovery.knowledge.order import closure, is_acyclic, joined
 from docause.discovery.knowledge.rules import Constraints
+from docause.discovery.preparing.one_hot import has_collider_of_levels
 from docause.discovery.result import Discovery
 from docause.discovery.temporal.artefacts import artefacts
 from docause.discovery.temporal.memory import chance_of_clean_lags, lagged_links
@@ -169,6 +170,9 @@ def _faithfulness(
     edges = np.array([[(dag[a] >> b | dag[b] >> a) & 1 for a in nodes] for b in nodes], bool)
     whole = graph.kind == "cpdag" and not graph.has_hidden_causes and not any(graph.links.unsure)
     verdict = faithfulness(dependences, apart, edges if whole else None)
+    drawn = members(graph.node_set(graph.nodes) & ~through)
+    if found.table and has_collider_of_levels(found.table.select(graph.nodes), dag, drawn):
+        return verdict._replace(chance=0.0)
     # Each regression was chosen and fitted in these rows, so few of them leave too little over.
     most = 1.0 if found.table is None else 1 / (1 + 2 * len(nodes) / len(found.table))
     return verdict._replace(chance=min(verdict.chance, most))

@@ -2,17 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os.path import commonprefix
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
 from docause.base.names import in_order
 from docause.discovery.knowledge.rules import Knowledge
+from docause.graphs.nodesets import Relation, members
 from docause.tables.states import ordered_states
-from docause.tables.table import MISSING, Categorical, Table
+from docause.tables.table import MISSING, Categorical, Column, Table
 
 _TWO_STATES = (("0", "1"), ("false", "true"))
 _SEPARATORS = "_ .:=-[/"
@@ -41,9 +42,7 @@ def find_one_hot(table: Table, known: Knowledge | None = None) -> list[OneHot]:
     free = {
         name: column
         for name in in_order(table.names)
-        if isinstance(column := table[name], Categorical)
-        and tuple(state.lower() for state in column.states) in _TWO_STATES
-        and name not in targets
+        if _is_indicator(column := table[name]) and name not in targets
     }
     stems, found = defaultdict(list), list[OneHot]()
     for name, column in free.items():
@@ -103,6 +102,28 @@ def indicators(set_aside: Mapping[str, str], table: Table) -> dict[str, tuple[Ca
         for state in column.states
         if (reason := _described(column.name, state)) in names
     }
+
+
+def has_collider_of_levels(table: Table, dag: Relation, nodes: Iterable[int]) -> bool:
+    """Whether one of the nodes is a collider of an indicator that excludes it and a third column.
+
+    Two such indicators are mostly levels of one variable. A column that differs between the levels
+    is then independent of one indicator only because the other levels average out.
+    """
+
+    def collides(node: int, parent: int) -> bool:
+        own, other = table.columns[node], table.columns[parent]
+        if not (_is_indicator(own) and _is_indicator(other)):
+            return False
+        apart = dag[node] & ~dag[parent] & ~(1 << parent)
+        unshielded = any(not dag[third] >> parent & 1 for third in members(apart))
+        return unshielded and _are_exclusive([own, other])
+
+    return any(collides(node, parent) for node in nodes for parent in members(dag[node]))
+
+
+def _is_indicator(column: Column) -> TypeGuard[Categorical]:
+    return isinstance(column, Categorical) and tuple(map(str.lower, column.states)) in _TWO_STATES
 
 
 def _described(variable: str, state: str) -> str:
