@@ -23,7 +23,7 @@ from docause.discovery.deterministic.equivalences import (
     weigh_equivalences,
 )
 from docause.discovery.deterministic.reporting import augmented
-from docause.discovery.deterministic.scoring import is_curved, scored
+from docause.discovery.deterministic.scoring import has_curved_laws, scored
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.methods import Problem
 from docause.discovery.result import Discovery
@@ -65,7 +65,7 @@ class Functions:
     @property
     def test_name(self) -> str | None:
         """The test asked for, or else one that sees curves if a formula has one."""
-        return self.settings.test or ("nonlinear" if is_curved(self.found) else None)
+        return self.settings.test or ("nonlinear" if has_curved_laws(self.found) else None)
 
     @property
     def constraints(self) -> Constraints:

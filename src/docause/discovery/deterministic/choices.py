@@ -6,7 +6,6 @@ from functools import reduce
 from operator import or_
 
 import numpy as np
-from numpy.typing import NDArray
 
 from docause.base.names import natural_key
 from docause.discovery.knowledge.order import joined
@@ -103,7 +102,7 @@ def choose_copies(rules: Rules, functions: Sequence[Function], table: Table) -> 
         original = table[function.by[0]]
         mirrored = (original.name, function.variable) in solved
         extended = any(other in original.name for other, own in solved if own == original.name)
-        levels = len(np.unique(_values(table, original.name)))
+        levels = len(np.unique(original.cells))
         use = original.missing.sum(), not named & rules.nodes(function.by)
         form = not isinstance(original, Categorical), -levels, extended
         return mirrored, *use, *form, natural_key(original.name), natural_key(function.variable)
@@ -165,7 +164,7 @@ def _direction(solved: Sequence[Function], table: Table, graph: Graph | None) ->
 def _unrelated(table: Table, names: Sequence[str]) -> bool:
     """Whether a table for each column describes the rows more briefly than one for all."""
     table = _complete(table, names)
-    states = [len(np.unique(_values(table, name))) for name in names]
+    states = [len(np.unique(table[name].cells)) for name in names]
     saved = np.prod(states, dtype=float) - 1 - sum(states) + len(states)
     shared = sum(_bits(table, [name]) for name in names) - _bits(table, names)
     return bool(shared < min(saved, 10) * np.log2(len(table)) / 2)
@@ -177,11 +176,6 @@ def _complete(table: Table, names: Sequence[str]) -> Table:
 
 
 def _bits(table: Table, names: Sequence[str]) -> float:
-    codes = [np.unique(_values(table, name), return_inverse=True)[1] for name in names]
+    codes = [np.unique(table[name].cells, return_inverse=True)[1] for name in names]
     counts = np.bincount(cells_of(np.array(codes, np.int16)))
     return float(-counts[counts > 0] @ np.log2(counts[counts > 0] / len(table)))
-
-
-def _values(table: Table, name: str) -> NDArray[np.generic]:
-    column = table[name]
-    return column.codes if isinstance(column, Categorical) else column.values

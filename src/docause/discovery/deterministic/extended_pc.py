@@ -86,8 +86,6 @@ class _Extended(Relay):
         self.joined = joined
         self.skeletons: dict[object, Skeleton] = {}
         self.met: Met = {}
-        self.losers: dict[NodeSet, NodeSet] = {}
-        """For each pair whose edge lost, the winning set, which separates it."""
         self._closure = cache(partial(closure, dependencies=dependencies))
         self._bits = np.array([1 << n for n in range(size)], np.int64 if size < 64 else object)
         self._originals = np.zeros_like(self._bits)
@@ -95,6 +93,7 @@ class _Extended(Relay):
         self._originals[list(originals)] = self._bits[list(originals.values())]
         self._duplicates = self._originals != 0
         self._winners = np.zeros((size, size), self._bits.dtype)
+        """For each pair whose edge lost, the winning set, which separates it."""
         self._joined, self._apart, self._grouped = np.zeros((3, size, size), np.bool_)
         """The pairs that a function joins, those that a real test separated, and [target, node]:
         whether the node is in any of the target's groups."""
@@ -124,11 +123,11 @@ class _Extended(Relay):
 
     def separations(self) -> Iterator[list[int]]:
         """Each pair whose edge lost, followed by the winning set."""
-        return ([*members(pair), *members(winner)] for pair, winner in self.losers.items())
+        lost = np.argwhere(np.triu(self._winners != 0)).tolist()
+        return ([a, b, *members(self._winners.item(a, b))] for a, b in lost)
 
     def drop(self, loser: int, target: int, winner: NodeSet) -> None:
         """From now on the winning set, and no other, separates the pair."""
-        self.losers[1 << loser | 1 << target] = winner
         self._winners[loser, target] = self._winners[target, loser] = winner
 
     def _verdicts(self, questions: Questions) -> Findings:
@@ -277,7 +276,7 @@ def _select(test: _Extended, graph: Graph, table: Table, *, last: bool) -> bool:
                 best, second = sorted(bits.values())[:2]
                 contests.append((second - best, target, bits))
     clear = [contest for contest in contests if contest[0] >= OPERATION]
-    before = len(test.losers)
+    dropped = False
     for _, target, bits in sorted(clear if clear and not last else contests, key=lambda c: -c[0]):
         left = {own: length for own, length in bits.items() if not own & ~adjacent[target]}
         tied = [own for own in left if left[own] < min(left.values()) + OPERATION]
@@ -285,11 +284,12 @@ def _select(test: _Extended, graph: Graph, table: Table, *, last: bool) -> bool:
         for loser in members(reduce(or_, left, 0) & ~winner):
             if not test.joined[target] >> loser & 1:
                 test.drop(loser, target, winner)
+                dropped = True
                 adjacent[target] &= ~(1 << loser)
                 adjacent[loser] &= ~(1 << target)
-    if len(test.losers) == before and clear and not last:
+    if not dropped and clear and not last:
         return _select(test, graph, table, last=True)
-    return len(test.losers) > before
+    return dropped
 
 
 def _complexities(graph: Graph, table: Table, target: int, sets: Sequence[NodeSet]) -> list[float]:

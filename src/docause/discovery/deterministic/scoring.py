@@ -51,17 +51,14 @@ class _Provisional(Constraints):
         return list(self.settled)
 
 
-def is_curved(functions: Iterable[Function]) -> bool:
-    """Whether any of the formulas is."""
-    return any(function.kind == "curve" for function in functions)
-
-
 def has_curved_laws(functions: Iterable[Function]) -> bool:
-    """Whether the formulas show that the system is not linear. An analyst's logarithm doesn't."""
-    return is_curved(
-        one
+    """Whether the formulas show that the system is not linear. An analyst's logarithm doesn't, nor
+    a ratio that was worked out from the recorded digits."""
+    return any(
+        one.kind == "curve"
+        and not one.exact
+        and (len(one.by) > 1 or not is_named_after(*sorted(one.members, key=len, reverse=True)))
         for one in functions
-        if len(one.by) > 1 or not is_named_after(*sorted(one.members, key=len, reverse=True))
     )
 
 

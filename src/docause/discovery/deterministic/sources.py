@@ -14,7 +14,7 @@ import numpy as np
 from docause.base.arrays import Floats
 from docause.base.names import in_order, is_named_after, natural_key
 from docause.discovery.deterministic.choices import FunctionChoice, Rules
-from docause.discovery.deterministic.scoring import Given, has_curved_laws, is_curved
+from docause.discovery.deterministic.scoring import Given, has_curved_laws
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.order_search.search import search_orders
 from docause.discovery.settings import Settings
@@ -26,7 +26,7 @@ from docause.stats.deterministic.terms import CURVE, MOST_COLUMNS, TermScore, fi
 from docause.stats.protocols import Score
 from docause.stats.scores.scores import make_score
 from docause.stats.subsampling import in_canonical_order
-from docause.tables.table import Categorical, Table
+from docause.tables.table import Table
 
 _MOST_LISTED = 200
 _MOST_WEIGHED = 12
@@ -48,6 +48,11 @@ class Derivation(NamedTuple):
     def bits(self) -> float:
         """The length of all its formulas."""
         return sum(step.bits for step in self.steps)
+
+    @property
+    def curved(self) -> bool:
+        """Whether any of them is."""
+        return any(step.kind == "curve" for step in self.steps)
 
     def rank(self) -> tuple[object, ...]:
         """Lower is plainer: short formulas, then totals before differences, then names."""
@@ -81,7 +86,7 @@ def choose_sources(
                 scales = _Scales(table, cluster, rules, settings, curved=has_curved_laws(usable))
             others = [step for own in current if own is not current[place] for step in own.steps]
             weights = [scales.weigh(own, derivations[0], others) for own in derivations]
-            current[place], choices = _decided(derivations, weights, is_curved(cluster))
+            current[place], choices = _decided(derivations, weights)
         for choice in choices:
             rules.add(choice)
 
@@ -135,8 +140,10 @@ def _exchanges(derivation: Derivation) -> Iterator[frozenset[str]]:
 
 
 def _decided(
-    derivations: Sequence[Derivation], weights: Sequence[_Weight], curved: bool
+    derivations: Sequence[Derivation], weights: Sequence[_Weight]
 ) -> tuple[Derivation, list[FunctionChoice]]:
+    curved = any(own.curved for own in derivations)
+
     def lead(ours: int, theirs: int) -> float:
         """Without a parent to explain, a likelihood only says which column looks more Gaussian."""
         a, b = weights[ours], weights[theirs]
@@ -232,7 +239,7 @@ class _Scales:
         """The log Jacobian from the standardised sources of `base` to those of `own`."""
         names = [*in_order(base.sources), *(step.variable for step in base.steps)]
         values = {name: as_numbers(self._table[name]) for name in names}
-        rows = len(self._table) if is_curved(base.steps) else 2
+        rows = len(self._table) if base.curved else 2
         units = np.eye(len(base.sources))[:, :, None] * np.ones(rows)
         rates = {name: unit * values[name].std() for name, unit in zip(names, units, strict=False)}
         for step in base.steps:
@@ -255,9 +262,7 @@ def _around(table: Table, cluster: set[str]) -> list[str]:
     if len(table.columns) > MOST_COLUMNS:
 
         def scaled(name: str) -> Floats:
-            column = table[name]
-            values = column.codes if isinstance(column, Categorical) else column.values
-            return np.nan_to_num(standardised(values.astype(np.float64)))
+            return np.nan_to_num(standardised(table[name].cells.astype(np.float64)))
 
         inside = np.array([scaled(name) for name in sorted(cluster)])
         others.sort(key=lambda column: -np.abs(inside @ scaled(column.name)).max().round(3))

@@ -146,7 +146,7 @@ def with_measurement_error(
     known, size = problem.constraints, len(table.columns)
     start = member_of(found.graph, known)
     numbers = node_set(n for n, own in enumerate(table.columns) if isinstance(own, Continuous))
-    flags = [n for n in range(size - contexts, size) if np.max(_codes(table, n)) == 1]
+    flags = [n for n in range(size - contexts, size) if table.columns[n].cells.max() == 1]
     levels = _Levels(start, list(members(numbers & ~computed)), flags)
     if len(levels.noisy) < 3 or len(levels.nodes) > min(MOST_COLUMNS, len(table) / 3):
         return found, None
@@ -199,19 +199,10 @@ def _pairs(dag: Relation) -> set[tuple[int, int]]:
     return {(min(a, b), max(a, b)) for b, own in enumerate(dag) for a in members(own)}
 
 
-def _codes(table: Table, node: int) -> Floats:
-    column = table.columns[node]
-    return (
-        column.codes.astype(float)
-        if isinstance(column, Categorical)
-        else normal_scores(column.values)
-    )
-
-
 def _responds(table: Table, node: int, flags: list[int]) -> bool:
     """Whether any of these contexts goes with the column beyond chance."""
     own = standardised(_terms(table.columns[node]))
-    contexts = standardised(np.array([_codes(table, flag) for flag in flags]))
+    contexts = standardised(np.array([table.columns[flag].cells for flag in flags], float))
     return bool(np.nanmax(abs(own @ contexts.T)) > _CLEAR * len(table) ** 0.5)
 
 
@@ -223,7 +214,8 @@ def _terms(column: Column) -> Floats:
 
 def _correlations(table: Table, nodes: list[int], given: list[int], *, ranked: bool) -> Floats:
     """Of normal scores if `ranked`, less what the `given` columns explain."""
-    values = [_codes(table, node) if ranked else table.columns[node] for node in nodes]
+    values = [1.0 * table.columns[node].cells for node in nodes]
+    values = list(map(normal_scores, values)) if ranked else values
     cells = np.nan_to_num(standardised(np.array(values)), copy=False)
     if given:
         terms = np.vstack([_terms(table.columns[node]) for node in given])

@@ -115,7 +115,7 @@ def with_targets(table: Table, targets: Mapping[str, Sequence[str]]) -> Table:
         replace(r, shifted=in_order({*r.shifted, *targets.get(r.condition, ())} - set(r.cut)))
         for r in table.regimes
     ]
-    return replace(table, regimes=tuple(regimes))
+    return table.with_regimes(regimes)
 
 
 def without_contexts(

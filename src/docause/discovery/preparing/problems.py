@@ -120,7 +120,7 @@ def _unset(table: Table, constraints: Constraints) -> Table:
     """To a test, what was set in every row is one more variable, though it has no causes."""
     always = {table.names[node] for node in members(constraints.randomised)}
     regimes = [replace(r, cut=tuple(n for n in r.cut if n not in always)) for r in table.regimes]
-    return replace(table, regimes=tuple(regimes))
+    return table.with_regimes(regimes)
 
 
 def _problem(

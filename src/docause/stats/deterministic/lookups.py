@@ -90,7 +90,7 @@ class Lookups:
         """A number for each row, which only equal rows share."""
         keys = np.zeros(len(self._table))
         for column in self._table.columns:
-            values = 1.0 * column.codes if isinstance(column, Categorical) else column.values
+            values = 1.0 * column.cells
             keys = np.sin(keys * 997 + np.nan_to_num(values) / (np.nanmax(np.abs(values)) or 1))
         return keys
 
