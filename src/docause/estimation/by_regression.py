@@ -83,7 +83,7 @@ def _estimate(
         notes.append(
             f"overlap fails: for {uncovered.max():.0%} of the units, no row like them has the "
             "values asked about"
-            + ". They differ little in what predicts the outcome, so the regression speaks for them"
+            + ". The regression is extrapolated to them, and the interval allows for that"
             * estimate.settled
         )
         estimate = estimate.traced(subpopulation=_with_overlap(question, terms, estimators))

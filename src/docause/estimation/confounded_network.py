@@ -132,7 +132,8 @@ def fit_confounded(graph: Graph, table: Table, *, prior: float = 0.0) -> Confoun
 
     Nodes that the table lacks are hidden. An experiment's rows serve the tables it doesn't change.
     """
-    from docause.estimation.sample import PooledRows, Sample
+    from docause.estimation.pooled_rows import PooledRows
+    from docause.estimation.sample import Sample
 
     if graph.kind not in ("dag", "admg"):
         raise InputError(

@@ -72,13 +72,10 @@ def bounds(problem: EstimationProblem) -> Iterator[EffectEstimate]:
     if (counted := _counted(problem)) is None:
         return
     question, member, sources = counted.question, counted.member, counted.counted_sources
-    formulas = _complete(
-        [
-            effect_formula(member.arrows, member.order, estimand, sources[:1])
-            or natural_bound(member.arrows, member.order, estimand, sources)
-            for estimand in question.estimands
-        ]
-    )
+    formulas = _bounding(counted, -1)
+    if formulas and _is_thin(counted, formulas):
+        named = question.estimands[0].variables | question.estimands[-1].variables
+        formulas = _bounding(counted, named) or formulas
     identifying = list(_identifying(counted))
     if formulas and not identifying:
         seed = counted.sample.seed
@@ -86,6 +83,19 @@ def bounds(problem: EstimationProblem) -> Iterator[EffectEstimate]:
         yield _evaluated(counted, formulas, None).remarked(notes=["the bounds are Manski's"])
     elif formulas and formulas not in identifying:
         yield _evaluated(counted, formulas, problem.best)
+
+
+def _bounding(problem: EstimationProblem, kept: NodeSet) -> Formulas:
+    """Each term's formula, or else Manski's bound in the model of the `kept` variables."""
+    member, sources = problem.member, problem.counted_sources
+    arrows, left = without(member.arrows, sources, (1 << len(member.order)) - 1 & ~kept)
+    return _complete(
+        [
+            effect_formula(member.arrows, member.order, estimand, sources[:1])
+            or natural_bound(arrows, member.order, estimand, left)
+            for estimand in problem.question.estimands
+        ]
+    )
 
 
 def _is_counted(problem: EstimationProblem) -> bool:
@@ -127,11 +137,8 @@ def _identifying(problem: EstimationProblem) -> Iterator[Formulas]:
     for sources in dict.fromkeys(map(tuple, attempts)):
         if whole := _formulas(problem, sources, -1):
             brief = _formulas(problem, sources, _in_simple_formulas(problem, sources)) or whole
-            widest = _widest(problem, whole)
-            thin = widest * _ROWS_FOR_EACH_STRATUM > len(sample.table)
-            yield from (
-                (brief, whole) if thin and _widest(problem, brief) < widest else (whole, brief)
-            )
+            better = _is_thin(problem, whole) and _widest(problem, brief) < _widest(problem, whole)
+            yield from (brief, whole) if better else (whole, brief)
 
 
 def _standardised(problem: EstimationProblem, estimand: Estimand) -> Expression | None:
@@ -173,6 +180,10 @@ def _in_simple_formulas(problem: EstimationProblem, sources: Sequence[Source]) -
         effect = simple_effect(member.arrows, member.order, estimand, sources)
         kept |= -1 if isinstance(effect, Hedge) else variables_in(effect) | estimand.variables
     return kept
+
+
+def _is_thin(problem: EstimationProblem, formulas: Formulas) -> bool:
+    return _widest(problem, formulas) * _ROWS_FOR_EACH_STRATUM > len(problem.sample.table)
 
 
 def _widest(problem: EstimationProblem, formulas: Formulas) -> int:

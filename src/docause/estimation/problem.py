@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from docause.estimation.pooled_rows import PooledRows
 from docause.estimation.question import EffectEstimate, Question
-from docause.estimation.sample import PooledRows, Sample
+from docause.estimation.sample import Sample
 from docause.identification.id_algorithm import Source
 from docause.identification.ida import Member
 from docause.identification.identify import usable

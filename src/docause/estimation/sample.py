@@ -1,9 +1,8 @@
-"""A table seen from a graph: which rows speak of which probability, and their counts."""
+"""A table seen from a graph: its columns by node, its regimes, and their counts."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,23 +11,14 @@ from numpy.typing import NDArray
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError, suggestion
 from docause.estimation.clusters import clusters_of, is_constant_within, numbered
-from docause.estimation.evaluation import BoundedCells
 from docause.estimation.numeric_states import cell_numbers, first_word
 from docause.estimation.settings import AskSettings
-from docause.graphs.ancestral import projected
 from docause.graphs.graph import Graph
-from docause.graphs.markov_equivalence import essential
-from docause.graphs.nodesets import NodeSet, Relation, members, node_set, reach, step
-from docause.graphs.separation import Adjacency, connected
-from docause.identification.estimand import cut
-from docause.identification.expressions import Probability, probability
+from docause.graphs.nodesets import NodeSet, members, node_set
 from docause.identification.id_algorithm import Source
-from docause.identification.ida import Member
-from docause.identification.markov_pillows import cheapest_order, pillow_parents
-from docause.models.factors import Factor, contract
 from docause.models.network import Network
 from docause.stats.intervals import Clusters
-from docause.tables.table import MISSING, Categorical, Continuous, Regime, Table
+from docause.tables.table import MISSING, Categorical, Continuous, Table
 
 Mask = NDArray[np.bool_]
 Result = TypeVar("Result")
@@ -202,108 +192,6 @@ class Sample:
             if size and not shifted:
                 rows[Source(setting, absent)] = rows.get(Source(setting, absent), 0) + size
         return sorted(rows, key=lambda source: (bool(source.setting), -rows[source], source))
-
-
-class PooledRows:
-    """Estimates of probabilities, each from all the rows that one member says it holds in."""
-
-    def __init__(self, sample: Sample, member: Member) -> None:
-        self.sample, self.member = sample, member
-        self.assumptions: list[str] = []
-        self._cells: dict[Probability, BoundedCells] = {}
-        self._switched: dict[NodeSet, Adjacency] = {}
-
-    def __call__(self, leaf: Probability) -> BoundedCells:
-        if leaf not in self._cells:
-            nodes = (*members(leaf.given), *members(leaf.random))
-            counts = self.sample.counts(nodes, self.regimes(leaf))
-            outcomes = tuple(range(leaf.given.bit_count(), len(nodes)))
-            support = np.asarray(counts.sum(axis=outcomes))
-            if leaf.free & self.sample.incomplete:
-                counts = self._completed(leaf, nodes, counts)
-            totals = counts.sum(axis=outcomes, keepdims=True)
-            shares = counts / np.where(totals > 0, totals, 1)
-            self._cells[leaf] = BoundedCells(nodes, len(outcomes), shares, support)
-        return self._cells[leaf]
-
-    def regimes(self, leaf: Probability) -> Mask:
-        """The regimes that differ from the leaf's own only in what its outcomes can't feel."""
-        felt: dict[NodeSet, NodeSet] = {}
-        size, loose, holds = len(self.sample.graph.nodes), self.member.loose, []
-        for setting, shifted in self.sample.targets:
-            changed, shared = setting ^ leaf.setting | shifted, setting & leaf.setting
-            if changed and shared not in felt:
-                felt[shared] = connected(self._with_switches(shared), leaf.random, leaf.given)
-            doubtful = loose and step(changed, loose) & ~(setting | shifted)
-            holds.append(not changed or not (doubtful or felt[shared] >> size & changed))
-        return np.array(holds)
-
-    def _with_switches(self, setting: NodeSet) -> Adjacency:
-        """The graph with a new parent for each node, which stands for changing its mechanism."""
-        if setting not in self._switched:
-            parents, children, spouses = cut(self.member.envelope, into=setting)
-            size = len(parents)
-            self._switched[setting] = Adjacency(
-                [own | 1 << size + node for node, own in enumerate(parents)] + [0] * size,
-                [*children, *[0] * size],
-                [*spouses, *[0] * size],
-            )
-        return self._switched[setting]
-
-    def _completed(self, leaf: Probability, nodes: tuple[int, ...], counts: Floats) -> Floats:
-        """The distribution that EM finds, which holds if cells are missing at random."""
-        network = None if leaf.setting else self._network
-        if network is None:
-            self.assumptions.append("whether a cell is missing has nothing to do with the row")
-            return counts
-        kind = "categorical " * bool(self.sample.continuous)
-        self.assumptions.append(f"whether a cell is missing depends only on recorded {kind}cells")
-        names = [self.sample.graph.nodes[node] for node in nodes]
-        own = network.tables[names[-1]]
-        if leaf.random.bit_count() == 1 and own.parents == tuple(names[:-1]):
-            return own.normalised
-        above = reach(network.graph.node_set(names), network.graph.links.parents)
-        tables = [network.tables[name] for name in network.graph.names(above)]
-        factors = [Factor((*table.parents, table.variable), table.normalised) for table in tables]
-        return contract(factors, names).values
-
-    def fitted(self, prior: float = 0.0) -> Network:
-        """The PR-representation of all categorical columns."""
-        sample = self.sample
-        nodes = node_set(sample.states) & self.member.nodes
-        arrows = projected(self.member.arrows, (1 << len(sample.graph.nodes)) - 1 & ~nodes)
-        order = cheapest_order(arrows, {node: len(sample.states[node]) for node in members(nodes)})
-        parents = pillow_parents(arrows, order)
-        # Equivalent DAGs fit alike, unless experiments tell them apart.
-        pattern = essential(parents)
-        changed = any(setting | shifted for setting, shifted in sample.targets)
-        key = (nodes, *pattern.parents, *pattern.neighbours, *parents * changed)
-        if key not in sample.fitted:
-            sample.fitted[key] = self.network_on(parents, order, prior)
-        return sample.fitted[key]
-
-    def network_on(
-        self, parents: Relation, order: Sequence[int], prior: float = 0.0, setting: NodeSet = 0
-    ) -> Network:
-        """A DAG over the nodes in `order`, with each mechanism fitted to its own regimes."""
-        from docause.models.fitting.fitting import fit
-
-        names, table = self.sample.graph.nodes, self.sample.table
-        edges = [(names[up], "->", names[n]) for n in order for up in members(parents[n])]
-        held = {names[n]: self.regimes(probability(1 << n, parents[n], setting)) for n in order}
-        regimes = tuple(
-            Regime(tuple(name for name in held if not held[name][at]))
-            for at in range(len(table.regimes))
-        )
-        rows = replace(table.select(held), regimes=regimes)
-        return fit(Graph(edges, nodes=held), rows, prior=prior, linear=False)
-
-    @cached_property
-    def _network(self) -> Network | None:
-        try:
-            return self.fitted()
-        except LimitError:
-            return None
 
 
 def _with_unit(table: Table, graph: Graph) -> Table:

@@ -17,10 +17,11 @@ from docause.base.arrays import Floats
 from docause.base.threads import tracked
 from docause.estimation.network_inference import drawn_mechanism
 from docause.estimation.plug_in import effect_formula
+from docause.estimation.pooled_rows import PooledRows
 from docause.estimation.positivity import FEW_UNITS
 from docause.estimation.problem import EstimationProblem
 from docause.estimation.question import MAX_MODELLED_ROWS, EffectEstimate, QueryPart, Question
-from docause.estimation.sample import PooledRows, Sample
+from docause.estimation.sample import Sample
 from docause.estimation.term_rows import beyond_the_rows, extremes
 from docause.graphs.nodesets import NodeSet, members, node_set, reach
 from docause.identification.expressions import (

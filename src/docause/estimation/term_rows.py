@@ -16,9 +16,10 @@ from docause.estimation.double_selection import selected_covariates
 from docause.estimation.influence import Mean
 from docause.estimation.missingness_ipw import MissingnessWeights
 from docause.estimation.outcome_regression import Learners
+from docause.estimation.pooled_rows import PooledRows
 from docause.estimation.positivity import EDGE
 from docause.estimation.question import QueryPart, Question
-from docause.estimation.sample import PooledRows, Sample
+from docause.estimation.sample import Sample
 from docause.graphs.nodesets import NodeSet, members, reach
 from docause.identification.estimand import cut, with_causes_watched, with_effective_causes
 from docause.identification.expressions import Probability, probability

@@ -23,10 +23,11 @@ from docause.estimation.fieller import fieller
 from docause.estimation.heterogeneity.conditional import ConditionalMeans, Treatment
 from docause.estimation.heterogeneity.stacking import Drawn
 from docause.estimation.heterogeneity.summary import Heterogeneity
+from docause.estimation.pooled_rows import PooledRows
 from docause.estimation.positivity import FEW_UNITS, is_surrounded
 from docause.estimation.preparing import posed
 from docause.estimation.question import Question, combined
-from docause.estimation.sample import PooledRows, Sample
+from docause.estimation.sample import Sample
 from docause.estimation.term_rows import TermRows
 from docause.graphs.nodesets import NodeSet, members
 from docause.identification.id_algorithm import needed_nodes
