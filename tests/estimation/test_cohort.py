@@ -150,3 +150,32 @@ def test_a_ratio_among_the_treated_is_as_robust_as_its_difference():
     ratio, difference = (ask(CONFOUNDED, f"{one} among x=1", data=rows) for one in (RATIO, EFFECT))
     robust = difference.sensitivity.robustness_value
     assert ratio.sensitivity.robustness_value == pytest.approx(robust, rel=0.03)
+
+
+@pytest.mark.parametrize("others", [0, 12])
+def test_bounds_fill_a_censored_outcome_from_the_rows_that_record_it(others):
+    generator = np.random.default_rng(0)
+    z, u = generator.normal(size=(2, 4000))
+    x, old = 1 * (z + u > 0), 1 * (generator.random(4000) < 0.5)
+    y = 1 * (generator.random(4000) < 0.05 + 0.3 * old)
+    lost = generator.random(4000) < 0.1 + 0.6 * old
+    more = {f"c{i}": generator.integers(0, 3, 4000) for i in range(others)}
+    rows = {"z": z, "x": x, "old": old, "lost": 1 * lost, "y": np.where(lost, np.nan, y)} | more
+    graph = f"{CONFOUNDED}; x <-> y; old -> y; old -> lost; z -> lost"
+    graph += "".join(f"; {name} -> y" for name in more)
+    found = ask(graph, "P(y=1 | do(x=1))", data=rows)
+    assert found.bounds == pytest.approx(np.mean(x * y) + np.array([0, 1 - x.mean()]), abs=0.015)
+
+
+def test_a_subgroup_may_be_a_range_of_dates():
+    day, x = np.arange(400), np.arange(400) % 2
+    rows = {"z": (np.datetime64("2020-01-01") + day).astype(str), "x": x, "y": x * (day >= 182)}
+    found = ask(CONFOUNDED, EFFECT.replace("))", "), z>=2020-07-01)"), data=rows)
+    assert found.value == pytest.approx(1)
+
+
+def test_a_query_on_a_column_that_was_set_aside_says_why():
+    a, b = np.random.default_rng(0).normal(size=(2, 400))
+    rows = {"clinic": np.arange(400) % 20, "x": a, "y": a + b + np.arange(400) % 20}
+    with pytest.raises(docause.InputError, match="clinic was set aside, since it is the unit"):
+        docause.ask(rows, EFFECT.replace("))", "), clinic=3)"), unit="clinic")

@@ -48,6 +48,7 @@ def answer_model(
         from docause.api.indicators import in_states
 
         query = in_states(query, known.set_aside, table)
+        _check_kept(query, known)
     if table is not None and known.determined:
         from docause.api.recodings import with_recodings_joined
 
@@ -89,6 +90,17 @@ def answer_model(
     plan = plan_for_answer(known, query, costs, reason=found.reason or "graph", seed=seed)
     notes = [*found.notes, *plan.notes]
     return replace(found, settled_by=list(plan), notes=notes, plan_notes=list(plan.notes))
+
+
+def _check_kept(query: Query, known: Discovery) -> None:
+    """Refuse a column that the table had and the graph lacks, with the reason."""
+    for name in query.variables:
+        if name in known.set_aside and name not in known.graph.index:
+            is_unit = known.table is not None and name == known.table.unit
+            raise InputError(
+                f"{name} was set aside, since it is {known.set_aside[name]}"
+                + "; to ask about one of its levels, learn with --independent-rows" * is_unit
+            )
 
 
 def _over_time(

@@ -86,6 +86,19 @@ def _check_mediation(query: Query) -> None:
         raise InputError(f"{named[0]} can't be a mediator and have another part in the query")
 
 
+def _days_since_1970(variable: str, threshold: str) -> str:
+    """A date as tables hold it."""
+    from datetime import date
+
+    try:
+        return str((date.fromisoformat(threshold) - date(1970, 1, 1)).days)
+    except ValueError:
+        raise InputError(
+            f"the threshold for {variable} must be a number, not {threshold!r}; a date is written "
+            "as 2024-03-31"
+        ) from None
+
+
 def _as_shift(mention: Mention) -> Mention:
     """`X+=1` was read as the variable `X+` with the value 1."""
     name, sign = mention.variable[:-1].rstrip(), mention.variable[-1:] + mention.sign
@@ -230,7 +243,7 @@ class _Reader:
             return Mention(variable)
         value = self.word(closing, f"a value for {variable}", "[<>]")
         if sign != "=" and as_number(value) is None:
-            raise InputError(f"the threshold for {variable} must be a number, not {value!r}")
+            value = _days_since_1970(variable, value)
         return Mention(variable, value, sign)
 
     def word(self, closing: str, wanted: str, angle: str, stops: str = "") -> str:
