@@ -1,6 +1,7 @@
 """Perturbation screens: imperfect knock-downs of genes that are measured as noisy counts."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 import docause
@@ -190,3 +191,19 @@ def test_noisy_sensors_are_noticed_where_all_effects_are_positive():
     found = docause.learn({f"v{n}": own for n, own in enumerate(noisy)})
     assert found.true_levels
     assert graded(found, true).false <= 2
+
+
+def test_a_study_reads_a_later_plate_of_guides_as_it_did_the_first(tmp_path):
+    chance = np.random.default_rng(0)
+
+    def plate(name, *genes):
+        gene = chance.choice(genes, 400)
+        rows = {own: chance.normal(size=400) - 2 * (gene == own) for own in ("MYC", "JUN")}
+        pl.DataFrame(rows | {"guide": [f"{own}_g1" for own in gene]}).write_csv(tmp_path / name)
+        return tmp_path / name
+
+    first = plate("1.csv", "NTC", "MYC")
+    study = docause.Study.init(tmp_path / "study", first, shifted="guide", control="NTC")
+    study.add(plate("2.csv", "NTC", "JUN"))
+    study.add(plate("3.csv", "MYC", "JUN"))
+    assert {own.shifted for own in study.table().regimes} == {(), ("JUN",), ("MYC",)}

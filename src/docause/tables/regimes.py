@@ -75,10 +75,15 @@ def read_regimes(
     for text in texts.values():
         keys = np.unique(keys * len(text.labels) + text.codes, return_inverse=True)[1]
     positions = {name: _positions(cells, text, variables) for name, text in texts.items()}
-    guided = {name: _guided(text, options.control, variables) for name, text in texts.items()}
+    genes = {name: _genes(text, options.control, variables) for name, text in texts.items()}
+    controlled = {n for n, own in genes.items() if any(options.control in g for g in own.values())}
+    guided = {
+        name: {label: ";".join(n for n in g if n != options.control) for label, g in own.items()}
+        for name, own in genes.items()
+    }
     screen = roles.shifted or (roles.intervened if options.soft else None)
     unmeasured = set[str]()
-    if screen and not roles.condition and guided[screen]:
+    if screen and screen in controlled and not roles.condition and not positions[screen]:
         unmeasured = {own for own in guided[screen].values() if not _names_only(own, variables)}
 
     def cell(name: str | None, row: int) -> str:
@@ -109,7 +114,7 @@ def read_regimes(
             f"no column measures {', '.join(map(repr, in_order(unmeasured)))}, so the rows with "
             "such a target are a condition, whose targets are inferred"
         )
-    if options.control is not None and options.control not in labels and not any(guided.values()):
+    if options.control is not None and options.control not in labels and not controlled:
         hint = suggestion(options.control, filter(None, labels)) if labels else ""
         notes.append(f"no row of {cells.source} has the control's label {options.control!r}{hint}")
     stated = {*roles.names, *options.categorical, *options.exclude}
@@ -120,8 +125,8 @@ def _text(cells: Cells, name: str) -> Labelled:
     return as_text(cells.columns[cells.header.index(name)])
 
 
-def _guided(text: Labelled, control: str | None, variables: Collection[str]) -> dict[str, str]:
-    """In a screen, which is known by its control rows, each label's targets as `a;b`.
+def _genes(text: Labelled, control: str | None, variables: Collection[str]) -> dict[str, list[str]]:
+    """In a screen, which is known by having a control, what each label names.
 
     A label may name guides, as `sgMYC-2`, `MYC_g2` and `MYC+TP53` do.
     """
@@ -136,10 +141,7 @@ def _guided(text: Labelled, control: str | None, variables: Collection[str]) -> 
         parts = [label] if gene(label) in (control, *variables) else re.split("[;+]", label)
         return [gene(part.strip()) for part in parts]
 
-    read = {label: genes(label) for label in text.labels} if control is not None else {}
-    if not any(control in own for own in read.values()):
-        return {}
-    return {label: ";".join(n for n in own if n != control) for label, own in read.items()}
+    return {label: genes(label) for label in text.labels} if control is not None else {}
 
 
 def _names_only(cell: str, variables: Collection[str]) -> bool:

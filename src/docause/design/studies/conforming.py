@@ -44,6 +44,7 @@ def inherited(
         exclude=[*options.exclude, *present(*first.exclude, *ignored)],
         missing=list(dict.fromkeys([*first.missing, *options.missing])),
         dates=options.dates or first.dates,
+        control=options.control or (first.control if any(roles.values()) else None),
     )
 
 
