@@ -41,6 +41,9 @@ from docause.tables.table import Categorical, Column, Continuous, Table
 REFUTING = 0.99
 """The confidence with which the rows must speak against an assumption."""
 
+_SPANNING = 0.1
+"""The least share of a dose's variance within units, for splines that the rows didn't ask for. With
+less, each stretch of the curve would rest on a few units."""
 _AMPLE_ROWS = 100
 """From so many in each unit, a treatment's propensity can be fitted there. The unit is then a
 covariate like any other, and each row counts the same however its unit's treatment varies."""
@@ -269,7 +272,8 @@ def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) 
         terms += [one for one in found if one not in terms]
     terms, line = effects.selected(values, terms, inputs.splines(smooth=layout.held), outcome)
     chosen = None
-    if bumps := [bump for place in layout.held for bump in fixed_splines(layout, place)]:
+    spanned = [at for at in layout.held if effects.net(values[:, at]).var() > _SPANNING]
+    if bumps := [bump for place in spanned for bump in fixed_splines(layout, place)]:
         chosen, line = line, effects.fitted(values, terms := terms + bumps, outcome)
     by_unit = FixedEffects([units], masses) if factors[1:] else effects
     within = [by_unit.net(values[:, place]) for place in causes]
