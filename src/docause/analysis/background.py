@@ -52,6 +52,9 @@ def background_of(graph: Graph, table: Table, *, learned: bool) -> Background:
             added.append(_levels("\0unit", groups))
         else:
             table = within(table, groups)[0]
+            fixed = table.time if groups is table.times else table.unit
+            columns = (_levels(c.name, 0 * groups) if c.name == fixed else c for c in table.columns)
+            table = replace(table, columns=tuple(columns))
     if table.times is not None and not has_many_units(table):
         values = standard_numbers(table.select(moving), but=[])
         if {*names} - {*moving} <= {table.time, table.unit} and (
