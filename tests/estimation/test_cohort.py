@@ -179,3 +179,13 @@ def test_a_query_on_a_column_that_was_set_aside_says_why():
     rows = {"clinic": np.arange(400) % 20, "x": a, "y": a + b + np.arange(400) % 20}
     with pytest.raises(docause.InputError, match="clinic was set aside, since it is the unit"):
         docause.ask(rows, EFFECT.replace("))", "), clinic=3)"), unit="clinic")
+
+
+def test_a_column_of_names_does_not_stop_each_units_effect():
+    generator = np.random.default_rng(0)
+    z, a, b = generator.normal(size=(3, 2500))
+    names = [f"doctor {one}" for one in generator.integers(0, 2000, 2500)]
+    x = 1 * (z + a > 0)
+    rows = {"seen by": names, "z": z, "x": x, "y": x * z + b}
+    found = ask(rows, EFFECT, knowledge="tier *; tier x; tier y", each={"z": [-0.5, 0.5]})
+    assert [row.value for row in found.rows] == pytest.approx([-0.5, 0.5], abs=0.2)

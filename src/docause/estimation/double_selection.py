@@ -61,6 +61,12 @@ def outcome_predictors(
     return _predictive(list(candidates), given, (outcome - outcome.mean())[:, None], rows, _PLAINLY)
 
 
+def is_too_fine(column: Column) -> bool:
+    """Whether it has more states than its rows can afford terms, as names and titles do."""
+    states = len(column.states) if isinstance(column, Categorical) else 1
+    return states > max(len(column) // _ROWS_FOR_EACH_INPUT, _MOST_INPUTS)
+
+
 def restates(column: Column, cause: Column) -> bool:
     """Whether a column is the cause over again, such as its bands or its value in other units.
 

@@ -19,6 +19,7 @@ from docause.estimation.assumptions import graph_assumptions
 from docause.estimation.back_door import adjustment_set, with_offered
 from docause.estimation.clusters import count_of
 from docause.estimation.cross_fitting import FOLDS
+from docause.estimation.double_selection import is_too_fine
 from docause.estimation.fieller import fieller
 from docause.estimation.heterogeneity.conditional import ConditionalMeans, Treatment
 from docause.estimation.heterogeneity.stacking import Drawn
@@ -72,7 +73,7 @@ def conditional_effects(asked: Asked) -> Answer | None:
     terms, required = found
     _check(asked)
     term = terms[0]
-    columns = {one.name: one for one in term.offered}
+    columns = {one.name: one for one in term.offered if not is_too_fine(one)}
     columns |= {one.name: one for one in map(sample.columns.__getitem__, members(required | known))}
     if outside and asked.offered is None:
         if len(outside) == len(names):
