@@ -27,6 +27,7 @@ def test_json_keeps_all_of_a_learned_result(tmp_path):
         "pag": Graph.parse("B o-> A; C o-> A"),
         "tolerance": 0.05,
         "lags": 2,
+        "true_levels": True,
         "strengths": {("A", "C"): Strength(-0.4, signed=True)},
         "factors": (HiddenFactor("factor 1", {"A": 0.5, "C": -0.25}),),
     }
