@@ -22,6 +22,7 @@ from docause.native.order_search.families import (
     MOVE_COUNT,
     MOVES,
     PARENTS,
+    PAYING,
     SCORE,
     SIZE,
     STATUS,
@@ -107,12 +108,12 @@ def _score(walk: Walk, family: int) -> float:
 def _moves(walk: Walk, family: int, losing: int) -> range:
     own = ahead(walk.arena, family)
     due = family > 0 and own[VERSION] < 2 * walk.versions[own[CHILD]] + losing
-    for move in range(own[MOVES], own[MOVES] + 3 * own[MOVE_COUNT] * (own[WAITING] > 0), 3):
+    for move in range(own[MOVES], own[MOVES] + 3 * own[PAYING] * (own[WAITING] > 0), 3):
         if math.isnan(as_floats(walk.arena)[move + 1]):
             due |= walk.positions[walk.arena[move]] < walk.positions[own[CHILD]]
     if due:
         call(walk.consult, (walk.memo, family, own, ~losing))
-    return range(own[MOVES], own[MOVES] + 3 * own[MOVE_COUNT], 3)
+    return range(own[MOVES], own[MOVES] + 3 * own[MOVE_COUNT if losing else PAYING], 3)
 
 
 @routine

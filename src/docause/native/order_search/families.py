@@ -5,13 +5,14 @@ seldom asks the score. A memo holds only what could be worked out again: whichev
 is used, and whatever it holds, the search takes the same steps.
 
 A family is an offset into the arena, where its words lie: SCORE, CHILD, KEY, VERSION, MOVES,
-MOVE_COUNT, WAITING, SIZE, and then its sorted parents. A move is three words: the variable
+PAYING, MOVE_COUNT, WAITING, SIZE, and then its sorted parents. A move is three words: the variable
 (complemented if it is removed), the score after it, and the family that it leads to, or 0 until
 that is needed. Family 0 stands for one that can't be had.
 
-Most families are only climbed through, so additions that lose are listed only once they are asked
-for: VERSION is twice that of the eligible parents, plus 1 if they are. With a slow score, an
-addition waits with a score of NaN until the variable stands before the child, which many never do.
+Most families are only climbed through, so the PAYING moves come first, and additions that lose are
+listed only once they are asked for: VERSION is twice that of the eligible parents, plus 1 if they
+are. With a slow score, an addition waits with a score of NaN until the variable stands before the
+child, which many never do.
 """
 
 import math
@@ -23,7 +24,7 @@ from docause.native.entries import Entry
 from docause.native.kernel import routine
 from docause.native.scores.toggling import UNCHANGED
 
-SCORE, CHILD, KEY, VERSION, MOVES, MOVE_COUNT, WAITING, SIZE, PARENTS = range(9)
+SCORE, CHILD, KEY, VERSION, MOVES, PAYING, MOVE_COUNT, WAITING, SIZE, PARENTS = range(10)
 STATUS, END, FILLED = range(3)
 RUNNING, FULL, STOPPED = range(3)
 IMPOSSIBLE = -1e12
@@ -138,7 +139,7 @@ def _find(context: int, child: int, parents: Integers, size: int) -> int:
     family = memo.state[END]
     own = ahead(memo.arena, family)
     own[CHILD], own[KEY], own[VERSION], own[MOVE_COUNT], own[SIZE] = child, key, -1, 0, size
-    own[WAITING] = 0
+    own[PAYING] = own[WAITING] = 0
     for place in range(size):
         rank = 0
         for other in range(size):
@@ -172,19 +173,25 @@ def _list_moves(context: int, family: int, losing: int) -> None:
             count, left = count + 1, left & (left - 1)
     _fill_scores(context, family, moves, count)
     floor = max(as_floats(own)[SCORE] + losing * _WORST_ADDITION, IMPOSSIBLE)
-    kept = waiting = 0
+    kept = waiting = later = 0
     for move in range(count):
         other, score = moves[3 * move], as_floats(moves)[3 * move + 1]
         for place in range(own[SIZE]):
             if own[PARENTS + place] == other:
                 other = ~other
-        if other < 0 or not score <= floor:
+        if other < 0 or not score <= as_floats(own)[SCORE]:
             moves[3 * kept], as_floats(moves)[3 * kept + 1], moves[3 * kept + 2] = other, score, 0
             kept, waiting = kept + 1, waiting + math.isnan(score)
+        elif score > floor:
+            memo.asked[later], memo.answers[later], later = other, score, later + 1
+    for move in range(kept, kept + later):
+        moves[3 * move], moves[3 * move + 2] = memo.asked[move - kept], 0
+        as_floats(moves)[3 * move + 1] = memo.answers[move - kept]
     if memo.state[STATUS] == RUNNING:
         own[VERSION] = 2 * shared.versions[child] + losing
-        own[MOVES], own[MOVE_COUNT], own[WAITING] = memo.state[END], kept, waiting
-        memo.state[END] += 3 * kept
+        own[MOVES], own[PAYING], own[MOVE_COUNT] = memo.state[END], kept, kept + later
+        own[WAITING] = waiting
+        memo.state[END] += 3 * (kept + later)
 
 
 @Entry
