@@ -189,3 +189,13 @@ def test_a_column_of_names_does_not_stop_each_units_effect():
     rows = {"seen by": names, "z": z, "x": x, "y": x * z + b}
     found = ask(rows, EFFECT, knowledge="tier *; tier x; tier y", each={"z": [-0.5, 0.5]})
     assert [row.value for row in found.rows] == pytest.approx([-0.5, 0.5], abs=0.2)
+
+
+def test_units_that_never_change_steady_the_covariates_slopes():
+    generator, unit = np.random.default_rng(0), np.arange(3000) // 15
+    changes, (w, a, b, c) = unit < 60, generator.normal(size=(4, 3000))
+    x, z = 1 * (changes & (w + a > 0.5)), np.where(changes, c / 1000, w)
+    rows = {"firm": unit, "w": w, "z": z, "x": x, "y": x + w + b}
+    graph = f"{CONFOUNDED}; w -> x; w -> y; firm -> x; firm -> y"
+    low, high = docause.ask(graph, EFFECT, data=rows, unit="firm").interval
+    assert 0.5 < low < 1 < high < 1.5

@@ -294,5 +294,7 @@ def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) 
     )
     if not layout.arm_terms and abs(gap) <= margin + 1e-9 * float(line.target.std()):
         return plain
-    even = FixedEffects(factors, weights := masses * evens[units]).fitted(values, terms, outcome)
+    # Units that never change have no say in the effect, but they steady the covariates' slopes.
+    weights = masses * np.where(changing, evens, evens[changing].min())[units]
+    even = FixedEffects(factors, weights).fitted(values, terms, outcome)
     return _FixedEffectsFit(terms, even, held_out(even, weights, layout.clusters), unchanged, True)
