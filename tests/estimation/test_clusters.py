@@ -1,6 +1,5 @@
 """Rows that belong together: intervals that count clusters, absorbed units and roll-outs."""
 
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,7 +13,6 @@ from docause.estimation.clusters import held_out
 from docause.estimation.cross_fitting import CrossFit
 from docause.estimation.settings import AskSettings
 from docause.stats.regression.least_squares import WeightedLeastSquares
-from docause.tables.table import Continuous
 from tests.oracles.clustered import (
     EFFECT,
     ONE_WAY,
@@ -93,10 +91,9 @@ def test_absorbing_is_the_same_where_few_units_share_each_period():
 def test_more_units_than_a_column_can_hold_get_the_cluster_robust_interval():
     random, units = np.random.default_rng(0), np.arange(120_000) // 3
     level = random.normal(size=40_000)[units]
-    x = (level + random.normal(size=len(units))).round().clip(-4, 4)  # too few for a spline
+    x = level + random.normal(size=len(units))
     y = -1.5 * x + 2 * level + random.normal(size=len(units))
-    rows = table(units, x=x, y=y)
-    found = ask(ONE_WAY, replace(rows, columns=(Continuous("x", x), rows["y"])))
+    found = ask(ONE_WAY, table(units, x=x, y=y))
     x, y = (own - np.bincount(units, own)[units] / 3 for own in (x, y))
     slope = x @ y / (x @ x)
     error = np.linalg.norm(np.bincount(units, x * (y - slope * x))) / (x @ x)
@@ -212,17 +209,6 @@ def test_a_threshold_and_a_factorial_cell_are_no_clusters():
     factors = {"x": cell % 2, "b": cell // 2 % 2, "c": cell // 4}
     for rows in ({"age": age, "x": 1 * (age >= 65)}, {"cell": cell, **factors}):
         assert "clusters" not in str(ask_any("x -> y", EFFECT, data={**rows, "y": y}).assumptions)
-
-
-def test_a_bend_too_slight_to_select_stays_within_the_interval():
-    held, units = 0, np.arange(1500) // 10
-    for random in map(np.random.default_rng, range(15)):
-        level = random.normal(size=150)[units]
-        x = level / 2 + random.normal(size=1500)
-        y = x + np.tanh(2 * x) / 5 + level + random.normal(size=1500)
-        low, high = ask(ONE_WAY, table(units, x=x, y=y)).interval
-        held += low < 1 + np.tanh(2) / 5 < high
-    assert held >= 13
 
 
 def test_a_cause_that_hardly_changes_within_units_is_compared_between_them():

@@ -28,7 +28,7 @@ from docause.estimation.clusters import (
 )
 from docause.estimation.diagnostics import Comparison
 from docause.estimation.influence import Mean, with_rare_rows
-from docause.estimation.outcome_regression import Learners, fixed_splines
+from docause.estimation.outcome_regression import Learners
 from docause.estimation.positivity import FEW_UNITS, LEAST_UNEXPLAINED, Mask, is_surrounded
 from docause.estimation.settings import AskSettings
 from docause.estimation.term_rows import ONE_CLUSTER, Ranging, TermEstimator, TermRows
@@ -41,9 +41,6 @@ from docause.tables.table import Categorical, Column, Continuous, Table
 REFUTING = 0.99
 """The confidence with which the rows must speak against an assumption."""
 
-_SPANNING = 0.1
-"""The least share of a dose's variance within units, for splines that the rows didn't ask for. With
-less, each stretch of the curve would rest on a few units."""
 _AMPLE_ROWS = 100
 """From so many in each unit, a treatment's propensity can be fitted there. The unit is then a
 covariate like any other, and each row counts the same however its unit's treatment varies."""
@@ -77,8 +74,6 @@ class _FixedEffectsFit(NamedTuple):
     unchanged: float
     """The share of rows in units whose causes never change."""
     reweighted: bool = False
-    chosen: WeightedLeastSquares | None = None
-    """The fit on the leading terms alone, if the rest are splines that the rows didn't ask for."""
 
 
 def absorbed(
@@ -222,11 +217,7 @@ def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
         value += float(ratios @ fit.line.residuals)
         leaning += ratios - fit.line.row_weights(ratios @ fit.line.matrix)
     _remark(term, fit, panel.described(term, layout))
-    mean = Mean.exact(value, influence + leaning * errors)
-    if fit.chosen is not None:
-        plain = direction[: len(fit.chosen.coefficients)] @ fit.chosen.coefficients
-        mean = mean._replace(to_plain=float(plain - direction @ fit.line.coefficients))
-    return mean.spread_over(rows)
+    return Mean.exact(value, influence + leaning * errors).spread_over(rows)
 
 
 def _given_levels(
@@ -271,18 +262,12 @@ def _fitted(layout: AdjustmentDesign, factors: list[Clusters], outcome: Floats) 
         found = effects.selected(values, others, splines, values[:, place])[0]
         terms += [one for one in found if one not in terms]
     terms, line = effects.selected(values, terms, inputs.splines(smooth=layout.held), outcome)
-    chosen = None
-    spanned = [at for at in layout.held if effects.net(values[:, at]).var() > _SPANNING]
-    if bumps := [bump for place in spanned for bump in fixed_splines(layout, place)]:
-        chosen, line = line, effects.fitted(values, terms := terms + bumps, outcome)
     by_unit = FixedEffects([units], masses) if factors[1:] else effects
     within = [by_unit.net(values[:, place]) for place in causes]
     sizes, squares = (np.bincount(units, w) for w in (masses, masses * sum(x * x for x in within)))
     changing: Mask = squares > LEAST_UNEXPLAINED**2 * sizes * squares.sum() / sizes.sum()
     unchanged = float(np.average(~changing, weights=sizes))
-    plain = _FixedEffectsFit(
-        terms, line, held_out(line, masses, layout.clusters), unchanged, chosen=chosen
-    )
+    plain = _FixedEffectsFit(terms, line, held_out(line, masses, layout.clusters), unchanged)
     if len(causes) != 1 or changing.sum() < FEW_CLUSTERS or layout.clusters is None:
         return plain
     # Hausman's test, by how far the units' own slopes would move the mean if each had its share.

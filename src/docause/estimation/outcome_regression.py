@@ -102,7 +102,7 @@ def selected_fit(
 
     splines = layout.inputs.splines(smooth=held) + layout.level_terms
     chosen = layout.selected(base, splines, outcome, held)
-    terms = chosen + [bump for place in held for bump in fixed_splines(layout, place)]
+    terms = chosen + [bump for place in held for bump in _fixed_splines(layout, place)]
     bends = [own for own in chosen[len(base) :] if not randomised or {*read_by(own)} & {*held}]
     bent, plain = counted or bool(bends), None
     if layout.extrapolates:
@@ -141,7 +141,7 @@ def _with_trees(
     return fit._replace(line=line, offset=lambda values: share * trees(values[:, read]))
 
 
-def fixed_splines(layout: AdjustmentDesign, place: int) -> list[BasisTerm]:
+def _fixed_splines(layout: AdjustmentDesign, place: int) -> list[BasisTerm]:
     """Splines for the regression to have in any case: a bend too slight to find still biases it."""
     levels = np.unique(layout.values[:, place])
     if len(levels) < FEWEST_VALUES or layout.draws(place) < ROWS_FOR_EACH_INPUT:
