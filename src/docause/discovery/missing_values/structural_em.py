@@ -31,6 +31,8 @@ _EFFORTS: tuple[int, ...] = (0, 1, 0)
 _SWEEPS = 4
 _FEW_GAPS = 0.2
 """EM converges at the rate of the missing share. Below this in every column, half the steps do."""
+_AMPLE_ROWS = 2000
+"""Among fewer, the draws are noisy and the steps are cheap."""
 _ROWS, _CURVED_ROWS = 8000, 1500
 """The rows that find the DAG from which cells are drawn, if no column is mostly missing."""
 _LEAST_WHOLE_ROWS = 30
@@ -71,7 +73,7 @@ def fill_missing_cells(
 
 def _sweeps(table: Table) -> int:
     lacking = max(column.missing.mean() for column in table.columns)
-    return _SWEEPS // 2 if lacking < _FEW_GAPS else _SWEEPS
+    return _SWEEPS // 2 if lacking < _FEW_GAPS and len(table) >= _AMPLE_ROWS else _SWEEPS
 
 
 def _settle(
