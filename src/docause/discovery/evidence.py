@@ -12,7 +12,7 @@ from docause.discovery.deterministic.augmenting import Functions
 from docause.discovery.factors.adjusting import Adjusted
 from docause.discovery.knowledge.rules import Constraints
 from docause.discovery.measurement_error.relearning import DependencesAmong
-from docause.discovery.methods import Problem, best_dag, learn_by_score
+from docause.discovery.methods import Problem, learn_by_score
 from docause.discovery.missing_values.measured import Measured
 from docause.discovery.preparing.jci import Context
 from docause.discovery.preparing.screening import Screened
@@ -60,12 +60,8 @@ class Evidence(ABC):
         """The result of work that asks the score or the test."""
         return work()
 
-    def best_dag(self, problem: Problem, settings: Settings, progress: Progress) -> Relation:
-        """The best DAG that the method finds."""
-        return best_dag(problem, settings, progress)
-
     def best_class(self, problem: Problem, settings: Settings, progress: Progress) -> Discovery:
-        """Its class, with confidences and reasons."""
+        """The class of the best DAG that the method finds, with confidences and reasons."""
         return learn_by_score(problem, settings, progress)
 
     def as_measured(self, table: Table) -> Table:
