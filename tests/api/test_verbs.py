@@ -54,5 +54,5 @@ def test_functions_on_graphs_take_whatever_holds_one(tmp_path):
 
 
 def test_no_effect_against_a_learned_arrow_says_what_it_rests_on():
-    answer = docause.ask(greenhouse().sample(5000), "P(Price | do(Income))")
+    answer = docause.ask(greenhouse().sample(5000, seed=1), "P(Price | do(Income))")
     assert any("among the cause's own causes" in note for note in answer.notes)

@@ -222,7 +222,7 @@ def _sensitivity(answer: Answer) -> Chart:
             label = f"{left:.3g}" if abs(left) < 100 else f"{left:,.0f}"
             canvas.write(canvas.x(middle) + 4, canvas.y(middle) - 4, label, "start", colour)
             labelled.append(middle)
-    for name, x, y, _ in marks:
+    for name, x, y, *_ in marks:
         canvas.dot(x, y, _FIRST)
         canvas.write(canvas.x(x) + 7, canvas.y(y) - 4, name[:_MOST_LETTERS], "start", _FIRST)
     title = "The effect left by a hidden cause, by its partial R² with the outcome (up)"
