@@ -169,7 +169,8 @@ def comparison(
 def _adjusted(term: TermRows, covariates: NodeSet, at: Ranging) -> Mean:
     rows, masses = term.weighed_rows(term.estimand.outcomes, covariates, at)
     mean, _ = term.adjusted_mean(term.outcome(at)[rows], covariates, rows, at, masses)
-    if names := term.adjusted_for(covariates):
+    term.covariates = term.adjusted_for(covariates)
+    if names := ", ".join(term.covariates):
         robust = "doubly robust " * (term.sample.settings.estimator in (None, "aipw"))
         term.notes.append(f"by {robust}adjustment for {names}")
     return mean.spread_over(rows)

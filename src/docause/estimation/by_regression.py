@@ -9,6 +9,7 @@ import numpy as np
 
 from docause.base.arrays import Floats
 from docause.base.errors import InputError
+from docause.base.names import in_order
 from docause.base.threads import tracked
 from docause.estimation import back_door
 from docause.estimation.influence import Mean
@@ -69,6 +70,7 @@ def _estimate(
         compliers=any(term.compliers for term in terms),
         treated=terms[0].treated,
         diagnostics=terms[0].diagnostics,
+        covariates=_covariates(terms),
     )
     notes = [note for term in terms for note in term.notes]
     assumptions = [text for term in terms for text in term.assumptions]
@@ -89,6 +91,12 @@ def _estimate(
         estimate = estimate.traced(subpopulation=_with_overlap(question, terms, estimators))
     estimate = estimate.remarked(assumptions, notes)
     return estimate if estimate.settled else estimate.because(reason or "overlap")
+
+
+def _covariates(terms: Sequence[TermRows]) -> Sequence[str]:
+    if any(term.covariates is None or term.source.setting for term in terms):
+        return ()
+    return in_order({name for term in terms for name in term.covariates or ()})
 
 
 def _numbers(

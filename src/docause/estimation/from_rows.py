@@ -1,8 +1,9 @@
 """An answer from rows: the estimate in one member of a class, or the span of all members'."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import combinations
 
 import numpy as np
 
@@ -51,6 +52,8 @@ def answer_from_rows(
     if treated := estimate.provenance.treated:
         query, asked = (_among(one, treated) for one in (query, asked))
         found = identify(graph, asked, sample.sources)
+    if sample.offered is not None and found.formula and estimate.provenance.covariates:
+        found = _by_adjustment(asked, estimate.provenance.covariates)
     answer = with_numbers(question, found, estimate, query)
     if problem is None or answer.value is None:
         return answer
@@ -65,6 +68,16 @@ def answer_from_rows(
 
     doses = np.asarray(sample.table[term.do[0].variable])
     return replace(answer, diagnostics=DoseDiagnostics(doses, mean_at))
+
+
+def _by_adjustment(query: Query, covariates: Sequence[str]) -> Identification:
+    """The formula that was estimated. It may hold more covariates than a learned graph asks for."""
+    sides = [(term.given, term.do, term.outcomes) for term in query.terms]
+    given, causes, outcomes = (
+        [m.variable for own in side for m in own] for side in zip(*sides, strict=True)
+    )
+    order = list(dict.fromkeys([*given, *covariates, *causes, *outcomes, *query.variables]))
+    return identify(Graph([(a, "->", b) for a, b in combinations(order, 2)], nodes=order), query)
 
 
 def _among(query: Query, treated: Mention) -> Query:

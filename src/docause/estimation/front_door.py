@@ -72,6 +72,8 @@ def two_sided_mean(
     rows: Mask,
     masses: Floats,
     at: Ranging,
+    *,
+    needs_overlap: bool = True,
 ) -> Mean:
     """The mean with the mediators as the term leaves them, and the other inputs drawn apart.
 
@@ -95,7 +97,7 @@ def two_sided_mean(
     overlaps = (
         _overlap(one, rest, averaged, np.transpose(left), weights) for one in inputs[0].values.T
     )
-    overlap = min(overlaps, default=0)
+    overlap = min(overlaps, default=0) if needs_overlap else 1.0
     if overlap < least or not np.allclose(leaning @ line.matrix, weights @ matrix, 1e-4, 1e-4):
         return Mean.unknown(term.limits, len(outcome), 1 - overlap if overlap < least else 1.0)
     clusters = term.sample.clusters_in(rows)

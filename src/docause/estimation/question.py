@@ -79,6 +79,8 @@ class Provenance(NamedTuple):
     diagnostics: object = None
     estimator: str = ""
     """Its name in the table of estimators."""
+    covariates: Sequence[str] = ()
+    """If every term is a mean by adjustment, the columns that were held fixed."""
 
 
 @dataclass(frozen=True, eq=False)

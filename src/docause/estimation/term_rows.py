@@ -1,7 +1,7 @@
 """One term of a question, as the rows of one source show it."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -81,6 +81,8 @@ class TermRows:
         """The rows of the population that is asked about."""
         self.used = np.zeros(len(self.sample.table), bool)
         self.adjusted: Adjustment | None = None
+        self.covariates: Sequence[str] | None = None
+        """If the mean is by adjustment, the columns that were held fixed."""
         self.compliers, self.share_of_compliers = "", 0.0
         """If the mean is that of an instrument's compliers, who they are and how many."""
         self.treated: Mention | None = None
@@ -262,10 +264,10 @@ class TermRows:
         """The names, for a note."""
         return ", ".join(self.graph.names(nodes))
 
-    def adjusted_for(self, covariates: NodeSet) -> str:
-        """The same with the offered columns that were taken too."""
+    def adjusted_for(self, covariates: NodeSet) -> Sequence[str]:
+        """The names with the offered columns that were taken too."""
         optional = self.adjusted.layout.optional if self.adjusted else []
-        return ", ".join(in_order({*self.graph.names(covariates), *(c.name for c in optional)}))
+        return in_order({*self.graph.names(covariates), *(c.name for c in optional)})
 
     def value(self, node: int, at: Ranging) -> float | None:
         """The state or the number that the term gives a node, in one row of the answer."""

@@ -166,7 +166,7 @@ def _mean(
         value += correction @ line.residuals
         influence += leaning * held_out(line, masses, layout.clusters)
         term.assumptions.append("the regression of the outcome or the density ratio is right")
-        if names := term.adjusted_for(covariates):
+        if names := ", ".join(term.adjusted_for(covariates)):
             term.notes.append(f"by doubly robust adjustment for {names}")
     if uncovered > FEW_UNITS:
         return term.unknown(uncovered)

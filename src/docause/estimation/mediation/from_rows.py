@@ -11,7 +11,7 @@ from docause.estimation.by_regression import by_regression
 from docause.estimation.from_rows import with_numbers
 from docause.estimation.mediation import nested_means
 from docause.estimation.mediation.nested_means import Worlds
-from docause.estimation.mediation.paths import Adjusting, Paths, adjusting
+from docause.estimation.mediation.paths import Adjusting, Paths, adjusting, with_weak_effects
 from docause.estimation.preparing import posed
 from docause.estimation.problem import EstimationProblem
 from docause.identification.estimand import cut
@@ -49,12 +49,15 @@ def effects_from_rows(
         if source.setting & (paths.mediators | paths.witnesses | goal.outcomes):
             continue
         barred = source.unmeasured | sample.incomplete & ~paths.mediators, source.unmeasured
-        if (
-            held := adjusting(cut(member.arrows, into=source.setting), goal, paths, barred)
-        ) is None:
+        arrows = cut(member.arrows, into=source.setting)
+        if (held := adjusting(arrows, goal, paths, barred)) is None:
             continue
-        problem.sources = [source]
-        methods = (partial(nested_means.estimator, paths.mediators, held, own) for own in contrasts)
+        problem.sources, used = [source], held
+        if asked.offered is not None:
+            earlier = graph.node_set(graph.index.keys() & asked.offered)
+            used = with_weak_effects(held, arrows, goal, paths.mediators, barred, earlier)
+            held = held if used.confounders else used
+        methods = (partial(nested_means.estimator, paths.mediators, used, own) for own in contrasts)
         estimates = [next(by_regression(method, problem), None) for method in methods]
         remarked = [
             one.remarked(sample.independence, sample.notes).traced(

@@ -49,7 +49,7 @@ def _mean(
     held: Adjusting,
     at: Ranging,
 ) -> Mean:
-    covariates, confounders = held
+    covariates, confounders, _ = held
     rows, masses = term.weighed_rows(
         term.estimand.outcomes | mediators | confounders, covariates, at
     )
@@ -62,7 +62,7 @@ def _mean(
     else:
         mean = _natural(outer, inner, mediators, covariates, rows, masses, at)
     term.failure = inner.failure
-    if names := inner.adjusted_for(covariates | confounders):
+    if names := ", ".join(inner.adjusted_for(covariates | confounders)):
         term.notes.append(f"by adjustment for {names}")
     return mean.spread_over(rows)
 
@@ -130,7 +130,10 @@ def _interventional(
     columns = [*layout.covariates, *layout.optional, *(outer.sample.columns[n] for n in others)]
     inputs = outer.inputs(mediators, rows), layout.inputs_of(columns)
     outer.assumptions.append("the regression of the outcome on the mediators is right")
-    return two_sided_mean(inner, inputs, predictors, held.covariates, rows, masses, at)
+    # Confounders that the arms share cancel in a contrast, however closely they fix the mediators.
+    return two_sided_mean(
+        inner, inputs, predictors, held.covariates, rows, masses, at, needs_overlap=not held.weak
+    )
 
 
 def _interactions(layout: AdjustmentDesign, mediators: list[str]) -> list[BasisTerm]:

@@ -8,7 +8,7 @@ VanderWeele 2011).
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from docause.graphs.nodesets import NodeSet, reach
+from docause.graphs.nodesets import NodeSet, members, reach, reverse
 from docause.graphs.separation import Adjacency
 from docause.identification.adjustment import BackDoors
 from docause.identification.estimand import Estimand
@@ -41,6 +41,8 @@ class Adjusting(NamedTuple):
     covariates: NodeSet
     confounders: NodeSet = 0
     """Those that the cause moves. With any, only the interventional effects follow."""
+    weak: bool = False
+    """Whether it moves them too weakly for an edge, if at all."""
 
 
 def adjusting(
@@ -69,3 +71,27 @@ def adjusting(
                 if all(one.blocks(covariates) for one in steps):
                     return Adjusting(covariates, own)
     return None
+
+
+def with_weak_effects(
+    held: Adjusting,
+    arrows: Adjacency,
+    goal: Estimand,
+    mediators: NodeSet,
+    barred: Sequence[NodeSet],
+    earlier: NodeSet,
+) -> Adjusting:
+    """The same if the cause moves each covariate that isn't `earlier`, too weakly for an edge.
+
+    Holding such a covariate fixed would block that path.
+    """
+    parents, earlier = list(arrows.parents), earlier | reach(goal.causes, arrows.parents)
+    while late := held.covariates & ~earlier:
+        for node in members(late):
+            parents[node] |= goal.causes
+        arrows = Adjacency(parents, reverse(parents), arrows.spouses)
+        paths = Paths.of(arrows, goal, mediators)._replace(mediators=mediators)
+        if (found := adjusting(arrows, goal, paths, barred)) is None:
+            break
+        held = found._replace(weak=held.weak or not held.confounders)
+    return held
