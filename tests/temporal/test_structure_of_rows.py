@@ -410,3 +410,18 @@ def test_a_row_for_each_reading_gives_a_column_for_each_metric():
     wide.iloc[7, 0], table = np.nan, table.take(np.lexsort([table.times, table.units]))
     for name in wide.columns[:-2]:
         np.testing.assert_array_equal(table[name].values, wide[name])
+
+
+def test_fractions_are_no_units_whatever_their_name():
+    a, b, c = np.random.default_rng(0).integers(0, 12, (3, 400))
+    rows = {"FemaleID": a * 8.3, "MaleID": b * 7.7, "score": a + b + c / 7}
+    assert read_table(rows).unit is None
+
+
+def test_parts_of_the_calendar_do_not_cause_each_other():
+    dates = pd.date_range("2021-01-01", periods=365).repeat(2)
+    rows = {"date": dates.astype(str), "month": dates.month_name(), "day_of_month": dates.day}
+    rows |= {"day_of_week": dates.day_name(), "store": ["a", "b"] * 365}
+    rows["y"] = 2 * (dates.day_of_week > 4) + np.random.default_rng(0).normal(size=730)
+    edges = learn(pd.DataFrame(rows)).graph.edges
+    assert {(a, b) for a, _, b in edges if a != "date"} == {("day_of_week", "y")}

@@ -23,10 +23,10 @@ _RUNNING = "t|time|time_?stamp|date|date_?time|(?:time_?)?step|tick|period|wave|
 _CLOCK = re.compile(
     rf"(?:(?P<cyclic>{_CYCLIC})|{_RUNNING})(?:[ _.]?(?:id|index|no|number|s|ms))?", re.IGNORECASE
 )
-_CALENDAR = re.compile(
-    r"(?:is_?)?(?:season|holiday|week_?(?:day|end)|work(?:ing)?_?day|dow|day_?of_?\w+)",
-    re.IGNORECASE,
+_KIND_OF_DAY = re.compile(
+    r"(?:is_?)?(?:season|holiday|week_?end|work(?:ing)?_?day|(?<=[s_])week_?day)", re.IGNORECASE
 )
+_DAY_OF = re.compile(r"week_?day|dow|day_?of_?\w+", re.IGNORECASE)
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -72,9 +72,14 @@ def is_cyclic(table: Table, name: str) -> bool:
     return not is_dated(table, name) and found is not None and found["cyclic"] is not None
 
 
+def is_kind_of_day(name: str) -> bool:
+    """Whether a column sorts days into kinds, which may follow from the calendar's other parts."""
+    return _KIND_OF_DAY.fullmatch(name) is not None
+
+
 def is_calendar(table: Table, name: str) -> bool:
     """Whether time alone fixes a column: a clock with whole readings, or such as `weekday`."""
-    if name == table.time or _CALENDAR.fullmatch(name):
+    if name == table.time or is_kind_of_day(name) or _DAY_OF.fullmatch(name):
         return True
     values = readings(table, name) if is_clock(table, name) and len(name) > 1 else None
     if values is None or is_dated(table, name):

@@ -101,7 +101,7 @@ def _groupings(
     `wide` holds the text with too many levels for a column of states.
     """
     targets = {name for regime in table.regimes for name in regime.cut + regime.shifted}
-    named = {name for name in table.names if _UNIT_NAME.fullmatch(name)}
+    named = {c.name for c in table.columns if _UNIT_NAME.fullmatch(c.name) and _are_codes(c)}
     coded = [c.name for c in table.columns if c.name in named or holds_codes(c)]
     coded = [name for name in coded if table[name].missing.mean() < _MOST_MISSING]
     for name in in_order({*coded, *wide} - targets):
@@ -239,6 +239,11 @@ def likeness(values: Floats, codes: NDArray[np.integer]) -> Floats:
 
 def _are_whole(cells: NDArray[Any]) -> bool:
     return not (cells % 1).any()
+
+
+def _are_codes(column: Column) -> bool:
+    """Fractions are measurements, whatever the column's name."""
+    return _are_whole(column.cells[~column.missing])
 
 
 def _is_fixed(cells: NDArray[Any], by: NDArray[Any]) -> bool:

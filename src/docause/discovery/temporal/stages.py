@@ -43,7 +43,7 @@ from docause.graphs.nodesets import members
 from docause.stats.copula import TiedResiduals
 from docause.stats.regression.columns import column_basis
 from docause.stats.shapes import suits_curves
-from docause.tables.clocks import is_calendar
+from docause.tables.clocks import is_calendar, is_kind_of_day
 from docause.tables.lags import undated_runs, with_lags
 from docause.tables.separate_runs import separate_runs
 from docause.tables.structure import dependence
@@ -276,6 +276,10 @@ def state_order(run: Learning) -> None:
     rules.append(Rule("before", rest, calendar, place))
     rules.append(Rule("forbidden", names, past, place))
     rules.append(Rule("forbidden", past, calendar + fixed, place))
+    parts = tuple(name for name in calendar if name not in (own.table.time, own.table.unit))
+    rules.append(
+        Rule("forbidden", parts, tuple(n for n in calendar if not is_kind_of_day(n)), place)
+    )
     required = {(a, b) for r in rules if r.kind == "required" for a in r.causes for b in r.effects}
     own.apart = [(a, b) for a, b in own.apart if not {(a, b), (b, a)} & required]
     if (unit := own.table.unit) in names and has_many_units(own.table):
