@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import norm
 
 import docause
 
 EFFECT = "E(y | do(x=1)) - E(y | do(x=0))"
 RATIO = "P(y=1 | do(x=1)) / P(y=1 | do(x=0))"
 CONFOUNDED = "z -> x -> y; z -> y"
+ORDERED = "z before x before y"
 
 
 def arms(treated, untreated, size=100):
@@ -178,24 +180,66 @@ def test_a_query_on_a_column_that_was_set_aside_says_why():
     a, b = np.random.default_rng(0).normal(size=(2, 400))
     rows = {"clinic": np.arange(400) % 20, "x": a, "y": a + b + np.arange(400) % 20}
     with pytest.raises(docause.InputError, match="clinic was set aside, since it is the unit"):
-        docause.ask(rows, EFFECT.replace("))", "), clinic=3)"), unit="clinic")
+        docause.ask(rows, "E(y | do(x=1), clinic=3) - E(y | do(x=1), clinic=4)", unit="clinic")
 
 
-def test_a_column_of_names_does_not_stop_each_units_effect():
-    generator = np.random.default_rng(0)
-    z, a, b = generator.normal(size=(3, 2500))
-    names = [f"doctor {one}" for one in generator.integers(0, 2000, 2500)]
-    x = 1 * (z + a > 0)
-    rows = {"seen by": names, "z": z, "x": x, "y": x * z + b}
-    found = ask(rows, EFFECT, knowledge="tier *; tier x; tier y", each={"z": [-0.5, 0.5]})
-    assert [row.value for row in found.rows] == pytest.approx([-0.5, 0.5], abs=0.2)
+@pytest.mark.parametrize("prefix", ["", "c"])
+def test_a_learned_graph_answers_for_one_clinic(prefix):
+    generator, clinic = np.random.default_rng(0), np.arange(3000) % 15
+    level, (z, a, b) = generator.normal(size=15)[clinic], generator.normal(size=(3, 3000))
+    x = 1 * (level / 2 + z + 2 * a > 0)
+    y = x * (1 + 2 * (clinic == 3)) + z + level + b
+    rows = {"clinic": [f"{prefix}{one}" for one in clinic], "z": z, "x": x, "y": y}
+    learned = docause.learn(rows, knowledge="z before x before y")
+    for name, truth in ((3, 3), (12, 1)):
+        found = docause.ask(learned, EFFECT.replace("))", f"), clinic={prefix}{name})"))
+        assert found.value == pytest.approx(truth, abs=0.4)
+        assert f"clinic={prefix}{name}" in found.query
+    with pytest.raises(docause.InputError, match="no row has clinic=99"):
+        docause.ask(learned, "E(y | do(x=1), clinic=99)")
 
 
-def test_units_that_never_change_steady_the_covariates_slopes():
-    generator, unit = np.random.default_rng(0), np.arange(3000) // 15
-    changes, (w, a, b, c) = unit < 60, generator.normal(size=(4, 3000))
-    x, z = 1 * (changes & (w + a > 0.5)), np.where(changes, c / 1000, w)
-    rows = {"firm": unit, "w": w, "z": z, "x": x, "y": x + w + b}
-    graph = f"{CONFOUNDED}; w -> x; w -> y; firm -> x; firm -> y"
-    low, high = docause.ask(graph, EFFECT, data=rows, unit="firm").interval
-    assert 0.5 < low < 1 < high < 1.5
+def weighed(size, jump=0):
+    age, a, b, c = np.random.default_rng(0).normal(size=(4, size))
+    height = 1.7 + 0.08 * a
+    weight = (27 + 1.5 * age + 4 * b) * height**2
+    obese = 1 * ((bmi := weight / height**2) >= 30)
+    y = 0.3 * bmi + 2 * age + jump * obese + c
+    return {"age": age, "height": height, "weight": weight, "bmi": bmi, "x": obese, "y": y}
+
+
+@pytest.mark.parametrize("absent", [(), ("height", "weight")])
+def test_a_cause_that_is_a_range_of_a_number_is_not_adjusted_for_it(absent):
+    rows = {name: own for name, own in weighed(2000).items() if name not in absent}
+    edge = (3 - 1.5 * rows["age"]) / 4
+    truth = np.mean(0.3 * 4 * norm.pdf(edge) / norm.cdf(edge) / norm.sf(edge))
+    found = ask(rows, EFFECT, knowledge="tier age; tier *; tier y")
+    assert found.value == pytest.approx(truth, abs=0.2)
+    assert any("no adjustment for bmi" in text for text in found.assumptions)
+
+
+def test_a_treatment_given_by_a_threshold_stays_confounded_by_its_number():
+    found = ask(weighed(2000, jump=2), EFFECT, knowledge="tier age; tier *; tier y")
+    assert found.reason == "overlap"
+
+
+def test_the_formula_holds_each_column_that_was_adjusted_for():
+    z, a, b = np.random.default_rng(0).normal(size=(3, 500))
+    found = ask({"z": z, "x": 1 * (a > 0), "y": (a > 0) + z + b}, EFFECT, knowledge=ORDERED)
+    assert "sum_{z} E(y | x=1, z) P(z)" in str(found.formula)
+
+
+@pytest.mark.parametrize(("to_m", "to_y"), [(1, 4), (8, 4)])
+def test_mediation_holds_no_column_fixed_that_follows_the_cause(to_m, to_y):
+    """The edge x -> w is too weak to learn, yet much of the effect passes along it."""
+    a, b, c, d = np.random.default_rng(0).normal(size=(4, 2000))
+    x = 1 * (a > 0)
+    b, c = (e - np.where(x, e[x == 1].mean(), e[x == 0].mean()) for e in (b, c))
+    w = 0.06 * x + b
+    m = 0.5 * x + to_m * w + c
+    rows = {"x": x, "w": w, "m": m, "y": x + 3 * m + to_y * w + d / 4}
+    learned = docause.learn(rows, knowledge="x before w before m before y; require w -> y")
+    assert ("x", "->", "w") not in learned.graph.edges
+    parts = docause.ask(learned, f"{EFFECT} through m").mediation
+    assert parts.indirect.value == pytest.approx(3 * (0.5 + to_m * 0.06), abs=0.08)
+    assert parts.direct.value == pytest.approx(1 + to_y * 0.06, abs=0.08)

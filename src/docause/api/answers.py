@@ -46,13 +46,18 @@ def answer_model(
     query = query.with_names(known.graph.index)
     if table is not None and not known.set_aside.keys().isdisjoint(query.variables):
         from docause.api.indicators import in_states
+        from docause.api.one_unit import in_one_unit
 
         query = in_states(query, known.set_aside, table)
+        if table.unit not in known.graph.index and (own := in_one_unit(known, query, table)):
+            found = answer_model(*own, own[0].table, costs, seed, settings, horizon)
+            return replace(found, query=str(query))
         _check_kept(query, known)
+    bands: list[str] = []
     if table is not None and known.determined:
-        from docause.api.recodings import with_recodings_joined
+        from docause.api.recodings import with_bands_joined, with_recodings_joined
 
-        known = with_recodings_joined(known, query)
+        known, bands = with_bands_joined(with_recodings_joined(known, query), query)
     if table is not None and known.table is not None:
         from docause.tables.structure import with_assigned_unit
 
@@ -77,7 +82,7 @@ def answer_model(
         found = with_wider_runs(found, known, query)
     if table is not None:
         alone = [INDEPENDENT_ROWS] * (table.times is None and table.units is None)
-        assumed, notes = [*found.assumptions, *alone], [*table.notes, *found.notes]
+        assumed, notes = [*found.assumptions, *bands, *alone], [*table.notes, *found.notes]
         term = query.terms[0]
         if timed is None and horizon is None and table.times is not None and term.do:
             if takes_time(known.graph, query):
@@ -99,7 +104,7 @@ def _check_kept(query: Query, known: Discovery) -> None:
             is_unit = known.table is not None and name == known.table.unit
             raise InputError(
                 f"{name} was set aside, since it is {known.set_aside[name]}"
-                + "; to ask about one of its levels, learn with --independent-rows" * is_unit
+                + "; ask about one level at a time, or learn with --independent-rows" * is_unit
             )
 
 

@@ -327,4 +327,6 @@ def _with_unit(table: Table, unit: Grouping | None) -> Table:
             columns.insert(table.names.index(name), Categorical(name, states, codes))
         table = replace(table, columns=tuple(columns))
     aside = table.set_aside if name in table else {**table.set_aside, name: "the unit"}
-    return replace(table, unit=name, units=unit.codes, set_aside=aside)
+    firsts = np.unique(unit.codes, return_index=True)[1]
+    names = table[name].take(firsts) if name in table else None
+    return replace(table, unit=name, units=unit.codes, unit_names=names, set_aside=aside)

@@ -138,6 +138,8 @@ class Table:
     """If lags were added, the table before that, which still has the rows that lack a past."""
     independent: bool = False
     """Whether the rows were stated to be independent draws."""
+    unit_names: Column | None = field(default=None, repr=False)
+    """The unit column's cell for each code in `units`, which outlasts setting the column aside."""
 
     def __post_init__(self) -> None:
         if repeated := [name for name, times in Counter(self.names).items() if times > 1]:
