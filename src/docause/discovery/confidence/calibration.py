@@ -265,7 +265,7 @@ def _grounds(
         a, b = graph.index[first], graph.index[second]
         if mark not in ("->", "o->"):
             continue
-        if rules.randomised >> a & 1:
+        if (rules.randomised | rules.shown[b]) >> a & 1:
             yield (a, b), "experiment"
         elif known[b] >> a & 1 or rules.required[b] >> a & 1 or not rules.allowed[a] >> b & 1:
             yield (a, b), "knowledge"

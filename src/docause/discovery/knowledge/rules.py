@@ -33,6 +33,8 @@ class Rule:
     effects: tuple[str, ...]
     place: str = "the knowledge"
     """Where it was stated: a file and a line, if it was read from one."""
+    by_experiment: bool = False
+    """Whether experiments showed it, and nobody stated it."""
 
     @property
     def orders(self) -> bool:
@@ -99,6 +101,17 @@ class Constraints:
         """
         order = self.order or closure(self.required)
         return [(own | self.randomised) & ~(1 << node) for node, own in enumerate(order)]
+
+    @cached_property
+    def shown(self) -> list[NodeSet]:
+        """For each node, those that come before it only by the rules that experiments gave."""
+        size, stated = len(self.allowed), [s for s in self.sources if not s[0].by_experiment]
+        if len(stated) == len(self.sources) or not self.order:
+            return [0] * size
+        turned = [(rule, b, a) for rule, a, b in stated if rule.kind != "required"]
+        order = closure(joined(_parents((s for s in turned if s[0].orders), size), self.required))
+        directed = joined(order, _parents(turned, size))
+        return [own & ~rest for own, rest in zip(self.order, directed, strict=True)]
 
     def with_randomised(self, nodes: NodeSet) -> "Constraints":
         """With no causes for these variables but those that are required."""

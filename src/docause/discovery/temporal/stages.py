@@ -161,7 +161,7 @@ def set_runs_apart(learner: Callable[[Table, Settings], Discovery], run: Learnin
         is_tried = any(a in regime.cut or b in regime.cut for regime in table.regimes)
         is_shown = mark == "->" and is_tried and found.basis(a, b) == "experiment"
         if is_shown and (found.confidence(a, b) or 0) > _SURE:
-            own.rules.append(Rule("before", (b,), (a,), "the runs"))
+            own.rules.append(Rule("before", (b,), (a,), "the runs", by_experiment=True))
     own.with_runs, own.table = table, series
     own.note(f"{runs.sum():,} runs have no past, so they only say what comes first")
 

@@ -32,5 +32,6 @@ def with_experiments(visit: Visit, known: Knowledge) -> tuple[Knowledge, Sequenc
             notes.append(f"left out {cause} -> {effect} from {site}: it is contradicted")
         else:
             earlier[b] |= 1 << a
-            rules.append(Rule("before", (effect,), (cause,), f"the experiments at site {site}"))
+            place = f"the experiments at site {site}"
+            rules.append(Rule("before", (effect,), (cause,), place, by_experiment=True))
     return Knowledge((*known.rules, *rules)), notes
