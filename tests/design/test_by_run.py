@@ -16,6 +16,7 @@ from docause.tables.table import Continuous, Regime, Table
 from tests.oracles.labs import binary
 
 EFFECT = "E(y | do(x=1)) - E(y | do(x=-1))"
+BEST = "max E(y | do(x, w))"
 KNOBS = {name: {"intervene": 5, "measure": 0, "low": -3, "high": 3} for name in "xw"}
 COSTS = KNOBS | {"y": (math.inf, 0)}
 
@@ -34,6 +35,12 @@ class Oven:
 
     def run(self, experiment):
         return self.rows(experiment.rows, **experiment.runs)
+
+
+def table_of(*parts):
+    return concat(
+        [Table.of([Continuous(*own) for own in rows.items()], Regime(cut)) for rows, cut in parts]
+    )
 
 
 def test_runs_that_set_several_targets_orient_separate_parts_at_once():
@@ -128,14 +135,11 @@ def test_runs_over_a_narrow_range_dont_hide_a_factorial_over_a_wide_one():
     wide = oven.rows(27, x=np.resize([-3.0, 0, 3], 27), w=np.resize(np.repeat([-3.0, 0, 3], 3), 27))
     narrow = oven.rows(12, x=np.resize([-0.2, 0, 0.2], 12))
     parts = zip((oven.rows(800), wide, narrow), ((), ("w", "x"), ("x",)), strict=True)
-    table = concat(
-        [Table.of([Continuous(*own) for own in rows.items()], Regime(cut)) for rows, cut in parts]
-    )
-    low, high = docause.ask(table, EFFECT, jobs=1).interval
+    low, high = docause.ask(table_of(*parts), EFFECT, jobs=1).interval
     assert 0 < low < 2 < high < 5  # the log has -0.9
 
 
-@pytest.mark.parametrize("question", [EFFECT, "max E(y | do(x, w))"])
+@pytest.mark.parametrize("question", [EFFECT, BEST])
 def test_undated_runs_count_beside_a_log_with_timestamps(question):
     oven = Oven()
     log = oven.rows(800, 0.8) | {"at": np.arange("2026-01-01", 800, dtype="datetime64[D]")}
@@ -148,6 +152,56 @@ def test_undated_runs_count_beside_a_log_with_timestamps(question):
     assert {edge for edge in alone.edges if edge[0] == edge[2] + ":1"} <= {*done.found.graph.edges}
     low, high = docause.ask(done.found, EFFECT).interval
     assert -0.8 < low < 2 < high  # the log has -0.9
+
+
+@pytest.mark.parametrize("knowledge", [None, "x before y"])
+def test_an_arrow_that_runs_give_a_lagged_graph_rests_on_the_experiment(knowledge):
+    oven = Oven(hidden=0)
+    log = oven.rows(600, 0.8) | {"at": np.arange("2026-01-01", 600, dtype="datetime64[D]")}
+    options = {"lags": 1, "knowledge": knowledge, "jobs": 1}
+    found = docause.run_campaign(
+        log, oven, costs=COSTS, run_cost=1, rows=100, question=BEST, most_experiments=1, **options
+    ).found
+    assert found.basis("w", "y") == "experiment"
+    assert found.basis("x", "y") == ("knowledge" if knowledge else "experiment")
+    assert found.basis("x:1", "x") == "knowledge"
+
+
+@pytest.mark.parametrize("hidden", [0, 2])
+def test_a_factorial_beside_a_log_is_about_as_precise_as_a_regression_on_its_runs(hidden):
+    x, w, held, ratios = np.resize([-3.0, 0, 3], 27), np.repeat([-3.0, 0, 3], 9), 0, []
+    for oven in (Oven(seed, hidden) for seed in range(100, 112)):
+        runs = oven.rows(27, x=x, w=w)
+        table = table_of((oven.rows(800), ()), (runs, ("w", "x")))
+        low, high = docause.ask(table, EFFECT, knowledge="x, w before y", jobs=1).rows[0].interval
+        (squares,) = np.linalg.lstsq(np.c_[np.ones(27), x, w], runs["y"])[1]
+        ratios.append((high - low) / (4 * 2.064 * math.sqrt(squares / 24 / (x @ x))))
+        held += low < 2 < high
+    assert held >= 10
+    assert np.median(ratios) < 1.35
+
+
+def test_an_effect_far_from_runs_around_a_peak_allows_for_what_they_dont_cover():
+    def holds(generator):
+        top, (a, b) = generator.uniform(0.1, 0.5, (2, 1)), generator.uniform(0.5, 1.5, 2)
+        twist = generator.uniform(-1, 1) * math.sqrt(a * b)
+
+        def mean(x, w):
+            x, w = x - top[0], w - top[1]
+            return 15 * np.exp(-a * x**2 - b * w**2 - twist * x * w)
+
+        x, w, u, noise = generator.normal(size=(4, 500))
+        x, w = 0.1 * x - 0.13 * u - 0.2, 0.15 * w - 0.2
+        log = {"x": x, "w": w, "y": mean(x, w) + 2.5 * u + noise}
+        truth = (mean(0.33, w) - mean(-0.33, w)).mean()
+        x, w = generator.normal(top, 0.2, (2, 30))
+        runs = {"x": x, "w": w, "y": mean(x, w) + 2.7 * generator.normal(size=30)}
+        table = table_of((log, ()), (runs, ("w", "x")))
+        question = "E(y | do(x=0.33)) - E(y | do(x=-0.33))"
+        low, high = docause.ask(table, question, knowledge="w before x, y", jobs=1).rows[0].interval
+        return low < truth < high
+
+    assert sum(holds(np.random.default_rng(seed)) for seed in range(20)) >= 17
 
 
 def test_a_knob_that_never_moved_is_tried_and_set_points_are_numbers():

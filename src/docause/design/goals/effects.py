@@ -77,7 +77,7 @@ def surface_answer(found: Discovery, query: Query, confidence: float) -> Answer 
     goal = Goal(str(query), first.outcomes[0], 1, tuple(map(Mention, causes)))
     costs = read_costs(None, table.names)
     try:
-        fitted = FittedGoal(goal, replace(found, table=table), costs, doubted=causes)
+        fitted = FittedGoal(goal, replace(found, table=table), costs, causes=causes)
     except LimitError:  # too many factors for a surface
         return None
     settings = [

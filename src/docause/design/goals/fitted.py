@@ -74,7 +74,7 @@ class FittedGoal:
         seed: int = 0,
         *,
         trusting: bool = False,
-        doubted: Sequence[str] = (),
+        causes: Sequence[str] = (),
     ) -> None:
         self.goal, self.factors = goal, goal_factors(goal, found, costs)
         names = [one.name for one in self.factors]
@@ -96,7 +96,7 @@ class FittedGoal:
             found.blocks,
         )
         self.basis, self.generator = self.rows.basis, np.random.default_rng([seed, len(table)])
-        self.surface = self.rows.posterior(goal.outcome, trusting=trusting, doubted=doubted)
+        self.surface = self.rows.posterior(goal.outcome, trusting=trusting, causes=causes)
         self.limited = [
             self.rows.posterior(Mention(limit.variable), trusting=trusting) for limit in goal.limits
         ]

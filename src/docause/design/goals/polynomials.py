@@ -23,6 +23,8 @@ _SMOOTHNESS = 4
 _MOST_INTERACTIONS = 320
 _THREE_WAY = 0.1
 """A three-way interaction's prior variance, against that of a two-way one."""
+_DECAY = 0.25
+"""How a term's square falls with each order past the second, on the flanks of a peak."""
 
 
 class FactorBasis:
@@ -60,6 +62,9 @@ class FactorBasis:
         self.degrees = np.zeros((len(terms), len(own)), np.intp)
         for row, (members, degrees, _) in zip(self.degrees, terms, strict=True):
             row[list(members)] = degrees
+        numeric = [one.is_numeric for one in factors]
+        self.orders = np.where(numeric, self.degrees, self.degrees > 0).sum(axis=1)
+        """Each term's total degree. A contrast of states counts as a line."""
 
     def columns(self, j: int, cells: Floats) -> Floats:
         """[row, degree] for one factor. Degree 0 is a column of ones."""
@@ -85,6 +90,21 @@ class FactorBasis:
         """[setting, term]."""
         both = zip(self.at_levels, settings.T, strict=True)
         return self.product([table[places] for table, places in both], but)
+
+    def inherited(self, squares: Floats) -> Floats:
+        """The squares to expect of terms past the second order, given these for all terms.
+
+        Each takes after the second-order terms that divide it. Around a peak the factors multiply,
+        so a further factor joins in by its strength, against the strongest's.
+        """
+        second, has = self.orders == 2, self.degrees > 0
+        strengths = squares @ has + 1e-300
+        shares = np.exp((has * np.log(strengths / strengths.max())) @ ~has[second].T)
+        for own, one in zip(self.degrees.T, self.factors, strict=True):
+            lower, upper = own[second], own[:, None]
+            shares *= lower <= upper if one.is_numeric else (lower == 0) | (lower == upper)
+        decay = (self.orders > 2) * _DECAY ** (self.orders - 2.0)
+        return np.asarray(decay * (shares @ squares[second]))
 
     def main_effect(self, j: int) -> Floats:
         """[level, term]: one factor's levels, with the others averaged over theirs."""

@@ -15,18 +15,18 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from docause.base.arrays import Floats
 from docause.base.errors import InputError, LimitError
+from docause.design.goals.evidence_ridge import Bias, EvidenceRidge, Mask
 from docause.design.goals.polynomials import FactorBasis
 from docause.design.levels import DesignFactor
 from docause.identification.query import Mention, state_index, state_number
 from docause.stats.regression.bases import Inputs
-from docause.stats.regression.least_squares import WeightedLeastSquares, gram_inverse
+from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.table import Categorical, Continuous, Table
 
 MAX_FACTORS = 30
@@ -36,26 +36,15 @@ _MOST_ROWS = 20_000
 """Of the log, and of the runs. More would hardly move the surface."""
 _MOST_BLOCKS = 60
 _MOST_PARTS = 4
-_ROUNDS = 12
-_HYPERPRIOR = 0.5
-"""How many well determined coefficients a group's expected variance counts for."""
-_HEREDITY = 0.04
-"""An interaction's expected variance, against its main effects': a third their size at the ends."""
-_CURVATURE = 4
-"""Raises a factor's expected curvature, since ranges are chosen to hold the optimum."""
 _CONFOUNDED = (0.15, 0.03)
 """The prior chance that the log has a factor's slope wrong, and its curvature."""
 _UNSEEN = 1e-9
 """The same for a factor that no run has varied, whose bias no row could show."""
 _MISSED = (0.3, 0.04)
 """The variance of a bias that the fit has missed, as a share of the slab, in a factor that is
-untried or doubted, and in any other. The covariance includes what it would do to the mean."""
+untried or asked about, and in any other. The covariance includes what it would do to the mean."""
 _OTHER_LEVEL = 0.5
 """The prior chance that the log's outcome stands at another level than the runs'."""
-_SPIKE = 1e-3
-_LAGS = 50
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,15 +75,6 @@ class SurfacePosterior:
         return generator.multivariate_normal(
             self.mean, self.covariance, count, method="eigh", check_valid="ignore"
         )
-
-
-class _Bias(NamedTuple):
-    factor: str
-    chance: float
-    shape: Floats
-    missed: float = 0.0
-    is_assumed: bool = False
-    """Whether its prior is the slab alone."""
 
 
 class SurfaceRows:
@@ -149,21 +129,25 @@ class SurfaceRows:
         ]
 
     def posterior(
-        self, outcome: Mention, *, trusting: bool = False, doubted: Collection[str] = ()
+        self, outcome: Mention, *, trusting: bool = False, causes: Collection[str] = ()
     ) -> SurfacePosterior:
         """No row can show a bias in a factor that no run has varied. If `trusting` it has none;
-        otherwise its slope is less sure. The `doubted` slopes are taken to be biased, since runs
-        that fail to show a bias seldom rule it out."""
+        otherwise its slope is less sure.
+
+        The `causes` are the factors whose effect is asked for, perhaps far from the runs. Their
+        slopes are taken to be biased, since runs that fail to show a bias seldom rule it out, and
+        the covariance allows for the bends of higher order that no row has ruled out.
+        """
         target = _outcome_values(self.table, outcome)
         seen = ~np.isnan(target)
         untried = self.never_set(len(self.cells))
-        biases = list(self._biases(untried, doubted, trusting))
+        biases = list(self._biases(untried, causes, trusting))
         offsets, covariates = self._offsets(), self._covariates
         matrix = np.column_stack(
             [self.basis.product(self._columns), *(b.shape for b in biases), offsets, covariates]
         )
-        fitter = _EvidenceRidge(
-            self.basis, matrix[seen], self.is_run[seen], biases, offsets.shape[1]
+        fitter = EvidenceRidge(
+            self.basis, matrix[seen], self.is_run[seen], biases, offsets.shape[1], causes
         )
         sensors, parts = self._parts(outcome.variable, target[seen], seen)
         means, covariances, noises, days, chances = zip(*map(fitter.fit, parts), strict=True)
@@ -173,11 +157,11 @@ class SurfaceRows:
         return SurfacePosterior(mean, covariance, noise, sum(days), contradicted, tuple(sensors))
 
     def _biases(
-        self, untried: Collection[str], doubted: Collection[str], trusting: bool
-    ) -> Iterator[_Bias]:
+        self, untried: Collection[str], causes: Collection[str], trusting: bool
+    ) -> Iterator[Bias]:
         """Each way that the rows in which a factor wasn't set may mislead."""
         if self.is_run.any() and not self.is_run.all():
-            yield _Bias("", _OTHER_LEVEL, 1.0 * ~self.is_run)
+            yield Bias("", _OTHER_LEVEL, 1.0 * ~self.is_run)
         for one, columns, cut in zip(self.basis.factors, self._columns, self.cut, strict=True):
             is_tried = one.name not in untried
             if cut.all() or (trusting and not is_tried):
@@ -186,11 +170,11 @@ class SurfaceRows:
                 if not (slope := _standard(line, ~cut)).any():
                     continue
                 chance = _CONFOUNDED[0] if is_tried else _UNSEEN
-                missed = _MISSED[is_tried and one.name not in doubted]
-                yield _Bias(one.name, chance, slope, missed, one.name in doubted)
+                missed = _MISSED[is_tried and one.name not in causes]
+                yield Bias(one.name, chance, slope, missed, one.name in causes)
                 bend = _standard(slope**2, ~cut)
                 if is_tried and one.is_numeric and columns.shape[1] > 2 and bend.any():
-                    yield _Bias(one.name, _CONFOUNDED[1], bend)
+                    yield Bias(one.name, _CONFOUNDED[1], bend)
 
     def _offsets(self) -> Floats:
         """An indicator for each block of runs, unless one block is all there is."""
@@ -253,134 +237,6 @@ class SurfaceRows:
             parts.append(slopes[-1] * raw[:, best])
             raw, left = raw - np.outer(raw[:, best], slopes), left - np.outer(left[:, best], slopes)
         return names, [*parts, raw[:, -1]]
-
-
-class _EvidenceRidge:
-    """The columns are the basis, the biases, the blocks' offsets and the covariates."""
-
-    def __init__(
-        self, basis: FactorBasis, matrix: Floats, is_run: Mask, biases: list[_Bias], blocks: int
-    ) -> None:
-        self._basis, self._is_run = basis, is_run
-        self._chances = np.array([bias.chance for bias in biases])
-        self._missed = np.array([bias.missed for bias in biases])
-        self._assumed = np.array([bias.is_assumed for bias in biases], np.bool_)
-        self._log, self._runs = matrix[~is_run], matrix[is_run]
-        self._grams = self._log.T @ self._log, self._runs.T @ self._runs
-        terms = len(basis.weights)
-        self._biases = slice(terms, terms + len(biases))
-        self._offsets = slice(self._biases.stop, self._biases.stop + blocks)
-        keys = [
-            (members if len(members) < 3 else (), len(members) == 1 and weight < 1, len(members))
-            for members, weight in zip(basis.members, basis.weights, strict=True)
-        ]
-        self._kinds = list(dict.fromkeys(keys))
-        """Each group's factors, whether it is their curvature, and its order."""
-        self._groups = np.array([self._kinds.index(key) for key in keys])
-        lines = [t for t, (_, curved, order) in enumerate(keys) if order == 1 and not curved]
-        each = [_autocorrelations(self._log[:, t]) for t in lines]
-        self._persistence = np.mean([own for own in each if own.any()] or [np.zeros(_LAGS)], axis=0)
-
-    def fit(self, target: Floats) -> tuple[Floats, Floats, float, float, Floats]:
-        """The terms' mean and covariance, the variances of a run and of a block, and the chance of
-        each bias."""
-        centre, scale = (target.mean(), target.std() or 1.0) if len(target) > 1 else (0.0, 1.0)
-        log, runs = ((target[rows] - centre) / scale for rows in (~self._is_run, self._is_run))
-        terms, moments = len(self._groups), (log @ self._log, runs @ self._runs)
-        prior = np.ones(self._log.shape[1])
-        prior[:terms] = self._basis.weights * [
-            _HEREDITY ** (len(m) > 1) for m in self._basis.members
-        ]
-        prior[0], prior[self._offsets], prior[self._biases] = 1e4, 0.1, 0.25 * self._chances
-        logged, noise, share = 0.25, 0.25, 1.0
-        for _ in range(_ROUNDS):
-            precisions = self._grams[0] * (share / logged), self._grams[1] / noise
-            covariance = gram_inverse(precisions[0] + precisions[1], 1 / prior)
-            mean = covariance @ (moments[0] * (share / logged) + moments[1] / noise)
-            variances = np.maximum(covariance.diagonal(), 1e-300)
-            determined = (1 - variances / prior).clip(0, 1)
-            used = [float((covariance * own).sum()) for own in precisions]
-            errors, misses = log - self._log @ mean, runs - self._runs @ mean
-            share = 1 / max(1 + 2 * float(_autocorrelations(errors) @ self._persistence), 1)
-            free = max(share * len(log) - used[0], 0)
-            logged = max((share * float(errors @ errors) + 0.025) / (free + 0.1), 1e-7)
-            borrowed = min(free, 4) + 0.5  # the runs' noise is about the log's, until they say more
-            noise = (float(misses @ misses) + borrowed * logged) / (
-                max(len(runs) - used[1], 0) + borrowed
-            )
-            days = mean[self._offsets]
-            day = (days @ days + _HYPERPRIOR * noise / 4) / (
-                determined[self._offsets].sum() + _HYPERPRIOR
-            )
-            own = self._biases
-            chances, prior[own] = _spike_and_slab(
-                mean[own], variances[own], prior[own], self._chances, logged if len(log) else noise
-            )
-            prior[own][self._assumed] = np.maximum(prior[own][self._assumed], logged)
-            prior[1:terms] = self._term_variances(
-                mean[:terms], variances[:terms], determined[:terms]
-            )[1:]
-            prior[self._offsets] = day
-        shifts = covariance @ precisions[0][:, own]  # of the mean, for each unit of each bias
-        covariance += (shifts * self._missed * logged) @ shifts.T
-        mean = mean[:terms] * scale
-        mean[0] += centre
-        return (
-            mean,
-            covariance[:terms, :terms] * scale**2,
-            noise * scale**2,
-            day * scale**2,
-            chances,
-        )
-
-    def _term_variances(self, mean: Floats, variances: Floats, determined: Floats) -> Floats:
-        """MacKay's update for each group, drawn toward what the factors' main effects suggest."""
-        groups, weights = self._groups, self._basis.weights
-        squares = np.bincount(groups, mean**2 + variances)
-        strengths, lines = np.zeros(len(self._basis.factors)), []
-        for group, (members, curved, order) in enumerate(self._kinds):
-            if order == 1:
-                strengths[members[0]] += squares[group]
-                lines += [squares[group] / weights[groups == group].sum()] * (not curved)
-        typical = float(np.mean(lines or [1.0]))
-        strengths += 0.02 * typical
-        expected = [
-            typical * _HEREDITY
-            if not members
-            else _HEREDITY * math.sqrt(strengths[list(members)].prod())
-            if order == 2
-            else (typical, _CURVATURE * strengths[members[0]])[bool(curved)]
-            for members, curved, order in self._kinds
-        ]
-        shown = np.bincount(groups, mean**2 / weights) + _HYPERPRIOR * np.array(expected)
-        each = shown / (np.bincount(groups, determined) + _HYPERPRIOR)
-        return np.asarray(np.maximum(each, 1e-12)[groups] * weights)
-
-
-def _spike_and_slab(
-    mean: Floats, variance: Floats, prior: Floats, chances: Floats, slab: float
-) -> tuple[Floats, Floats]:
-    """Each coefficient's chance of being in the slab, and its expected square.
-
-    A hidden cause's bias is at most about the residual's spread for each of the factor's standard
-    deviations (Cinelli and Hazlett 2020), which sets the slab.
-    """
-    precision, pull = np.maximum(1 / variance - 1 / prior, 0), mean / variance
-    widths = np.array([[slab * _SPIKE], [slab]])
-    left = 1 / (precision + 1 / widths)
-    evidence = (np.log(left / widths) + pull**2 * left) / 2
-    odds = evidence[1] - evidence[0] + np.log(chances / (1 - chances))
-    inside = (1 + np.tanh(odds / 2)) / 2
-    squares = (pull * left) ** 2 + left
-    return inside, (1 - inside) * squares[0] + inside * squares[1]
-
-
-def _autocorrelations(values: Floats) -> Floats:
-    """From lag 1. A log's neighbouring rows repeat each other, and so count for less."""
-    values = values - values.mean() if len(values) else values
-    if len(values) < 2 * _LAGS or (total := values @ values) < 1e-20:
-        return np.zeros(_LAGS)
-    return np.array([values[lag:] @ values[:-lag] / total for lag in range(1, _LAGS + 1)])
 
 
 def _outcome_values(table: Table, outcome: Mention) -> Floats:
