@@ -240,6 +240,17 @@ def test_quoted_names_stay_whole():
     assert parse_goal("grade=good").outcome[:2] == ("grade", "good")
 
 
+def test_a_campaign_in_a_study_finds_the_setting_of_one_in_memory(tmp_path):
+    options = {"costs": COSTS, "question": BEST, "jobs": 1}
+    limits = {"run_cost": 1, "rows": 12, "most_experiments": 1}
+    study = docause.Study.init(tmp_path / "s", Reactor().log(0), **options)
+    kept = docause.run_campaign(study, Reactor(), **limits)
+    plain = docause.run_campaign(Reactor().log(0), Reactor(), **options, **limits)
+    assert kept.steps[0].experiment.runs == plain.steps[0].experiment.runs
+    assert len(study.table()) == len(plain.found.table)
+    assert setting(docause.ask(study, BEST)) == setting(docause.ask(plain.found, BEST, costs=COSTS))
+
+
 def test_a_report_carries_the_best_setting(tmp_path):
     study = docause.Study.init(tmp_path / "s", Reactor().log(0), costs=COSTS, question=BEST, jobs=1)
     docause.write_report(study, tmp_path / "page.html")

@@ -212,3 +212,26 @@ def test_a_real_table_is_drawn_closer_to_itself_than_lines_draw_it():
             stats.ks_2samp(r[name].values, table[name].values)[0] for r in (curved, straight)
         )
         assert ours < min(theirs, 0.05), name
+
+
+def test_an_inference_plan_is_given_only_where_the_answer_is_exact(network):
+    assert network.inference_plan(["G"]).work < 10
+    with pytest.raises(InputError, match="an inference plan"):
+        network.inference_plan(["C"])
+
+
+def test_a_count_stands_for_a_range_of_noise_so_its_counterfactual_is_drawn(network):
+    cells = values_of(simulated(50).columns)
+    assert [network.mechanisms[name].inverts(cells) for name in "NZY"] == [False, False, True]
+
+
+def test_a_class_of_networks_sets_and_predicts_past_an_open_edge():
+    a, b, c, y = np.random.default_rng(0).normal(size=(4, 4000))
+    rows = {"A": a, "B": a + b, "C": c, "Y": a + b + 2 * c + y}
+    model = fit(Graph.parse("A -- B; B -> Y; C -> Y"), rows)
+    assert model.marginals({"A": 1}, do={"C": 1})["Y"].mean == pytest.approx(3, abs=0.15)
+    assert model.predict({"A": [-1.0, 2.0]}, "Y", do={"C": 1}) == pytest.approx([1, 4], abs=0.2)
+    with pytest.raises(InputError, match="whether it comes before"):
+        model.predict({"C": [0.0]}, "Y", do={"B": 1})
+    with pytest.raises(InputError, match="whether it comes before"):
+        model.marginals(do={"A": 1})
