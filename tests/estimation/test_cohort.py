@@ -191,6 +191,7 @@ def test_a_learned_graph_answers_for_one_clinic(prefix):
     y = x * (1 + 2 * (clinic == 3)) + z + level + b
     rows = {"clinic": [f"{prefix}{one}" for one in clinic], "z": z, "x": x, "y": y}
     learned = docause.learn(rows, knowledge="z before x before y")
+    assert "sum_{clinic, z}" in str(docause.ask(learned, EFFECT).formula)
     for name, truth in ((3, 3), (12, 1)):
         found = docause.ask(learned, EFFECT.replace("))", f"), clinic={prefix}{name})"))
         assert found.value == pytest.approx(truth, abs=0.4)

@@ -217,6 +217,8 @@ def _mean(term: TermRows, panel: Panel, at: Ranging) -> Mean:
         value += float(ratios @ fit.line.residuals)
         leaning += ratios - fit.line.row_weights(ratios @ fit.line.matrix)
     _remark(term, fit, panel.described(term, layout))
+    optional = (column.name for column in layout.optional)
+    term.covariates = [*panel.factors, *term.graph.names(panel.covariates), *optional]
     return Mean.exact(value, influence + leaning * errors).spread_over(rows)
 
 
