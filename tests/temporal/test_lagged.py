@@ -354,3 +354,13 @@ def test_two_columns_that_are_never_recorded_together():
     rows = {"dose": np.where(row % 3, dose, np.nan), "level": np.where(row % 3, np.nan, level)}
     found = docause.learn({**rows, "weight": weight}, knowledge="dose -> level")
     assert {"weight", "dose"} in [{a, b} for a, _, b in found.graph.edges]
+
+
+def test_the_drivers_of_a_random_walk_are_those_of_its_steps():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 500))
+    rows = {"step": np.arange(500), "x": a.cumsum(), "z": c.cumsum(), "y": (2 * a + b).cumsum()}
+    found = docause.explain(rows, "y", knowledge="x, z before y")
+    low, high = found.intervals["x"]
+    assert 0.65 < low < 4 / 5 < high < 0.95
+    assert np.abs(found.intervals["z"]).max() < 0.1
+    assert any("from one step to the next" in note for note in found.notes)

@@ -29,6 +29,7 @@ from docause.models.mechanisms import (
 )
 from docause.models.regressions import Regression
 from docause.native.adjoint import pull_back
+from docause.stats.regression.least_squares import WeightedLeastSquares
 from docause.tables.lags import earlier_rows
 from docause.tables.table import Categorical, Table
 
@@ -39,6 +40,9 @@ _BY_INTERACTION = 0.01
 """The prior odds that a link's slope was changed by the child's other causes."""
 _DAMPINGS = (1, 0.999, 0.99, 0.9, 0.5, 0)
 _MOST_ROUNDS, _BATCHES = 30, 16
+_UNIT_ROOT, _MOST_DECAY = 30, 0.15
+"""About its trend, a random walk of n steps seldom seems to lose over 30 / n of its level a step.
+A short series must also persist in fact."""
 
 
 class _Links(NamedTuple):
@@ -95,7 +99,9 @@ class RowDecomposition:
         read = np.zeros(len(owned))
         read[system.owners == names.index(outcome.variable)] = scores
         target = system.centred @ read
-        rows = np.diff(self._means, axis=0)[0] if self._change else target / (target @ target)
+        in_steps = self.wanders(outcome)
+        rows, sizes = self._variance_weights(target, in_steps=in_steps)
+        rows = np.diff(self._means, axis=0)[0] if self._change else rows
         secants = np.hstack([self._secants(own, slice(None)) for own in mechanisms])
         slopes = (self._means @ secants)[self._period] if self._change else secants
         usual = np.hstack([*map(self._mean_slopes, mechanisms)])
@@ -129,14 +135,45 @@ class RowDecomposition:
             chance += self._restart(system, weights) + (strays.sum(axis=0) / 2) ** 2
             errors = np.sqrt(chance @ owned + fitting + doubt)
             return np.array([values + curved, errors, 0 * values, 0 * values])
-        influence = parts - np.outer(rows * target, values)
+        influence = parts - np.outer(sizes, values)
         batches = [own.sum(axis=0) for own in np.array_split(influence, _BATCHES)]
         chance = _BATCHES * np.var(batches, axis=0, ddof=1)
         # As in a squared correlation, the same chance moves a slope and the covariance.
         errors = np.sqrt(chance + fitting * np.maximum(3 - 4 * shares, 1) + (shares - values) ** 2)
+        if in_steps:  # the signs are those of the first few steps
+            slopes = slopes * 0.5 ** system.links[:, 2]
         pushes = weighed(mechanisms, self._means[0])[0] * fresh**2 @ owned
         pushes *= [states_rise(getattr(own, "states", ())) for own in mechanisms]
         return np.array([shares, errors, pushes.sum(axis=0), np.abs(pushes).sum(axis=0)])
+
+    def wanders(self, outcome: ScoredOutcome) -> bool:
+        """Whether one series persists about its trend as a random walk may (Dickey and Fuller
+        1979). Its level then has no variance to share out, but its steps have."""
+        if (
+            self._change
+            or not self._lags
+            or self._table.units is not None
+            or outcome.scores is not None
+        ):
+            return False
+        levels, last = self._values[outcome.variable], self._earlier[1]
+        line = np.vander(np.linspace(-1, 1, len(levels)), 2)
+        left = WeightedLeastSquares(line, levels).residuals
+        now, before = left[last >= 0], left[last[last >= 0]]
+        decay = 1 - now @ before / (before @ before + 1e-300)
+        return bool(decay < min(_UNIT_ROOT / len(now), _MOST_DECAY))
+
+    def _variance_weights(self, target: Floats, *, in_steps: bool) -> tuple[Floats, Floats]:
+        """[row]: the weights that give a covariance with the outcome, or between steps, as a
+        share of its variance; and each row's part in that variance."""
+        rows = moves = target
+        if in_steps:
+            last = self._earlier[1]
+            moves = target - target[last]
+            moves = (moves - moves[last >= 0].mean()) * (last >= 0)
+            rows = moves - np.bincount(last.clip(0), moves, len(moves))
+        total = moves @ moves + 1e-300
+        return rows / total, moves**2 / total
 
     def _weights(self, system: _Links, slopes: Floats, start: Floats, most: Floats) -> Floats:
         """A fit near a unit root may explode, which the rows didn't. Then its lags are damped."""

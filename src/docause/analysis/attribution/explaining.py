@@ -85,6 +85,11 @@ def of_outcome(
             raise InputError(f"{outcome.label} never varies, so nothing drives it")
         parts = shares(shapley.other_noise)
         result = replace(result, unexplained=abs(parts.values.pop(outcome.variable)))
+        if (series := systems[0][0].rows) is not None and series.wanders(outcome):
+            notes.append(
+                f"{outcome.label} wanders like a random walk, whose level has no fixed variance. "
+                "The shares are of the variance of its changes from one step to the next."
+            )
         raised = [
             f"{name}={states[1]}"
             for name, share in parts.values.items()
