@@ -135,7 +135,9 @@ def test_runs_over_a_narrow_range_dont_hide_a_factorial_over_a_wide_one():
     wide = oven.rows(27, x=np.resize([-3.0, 0, 3], 27), w=np.resize(np.repeat([-3.0, 0, 3], 3), 27))
     narrow = oven.rows(12, x=np.resize([-0.2, 0, 0.2], 12))
     parts = zip((oven.rows(800), wide, narrow), ((), ("w", "x"), ("x",)), strict=True)
-    low, high = docause.ask(table_of(*parts), EFFECT, jobs=1).interval
+    answer = docause.ask(table_of(*parts), EFFECT, jobs=1)
+    assert answer.value == pytest.approx(2, abs=0.7)
+    low, high = answer.interval
     assert 0 < low < 2 < high < 5  # the log has -0.9
 
 
