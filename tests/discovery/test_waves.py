@@ -7,7 +7,7 @@ import docause
 from docause.discovery.knowledge.rules import Knowledge
 from docause.discovery.knowledge.waves import with_waves
 
-NAMES = ["size_1999", "size_2004", "size_2010"]
+NAMES = ["year_1999", "year_2004", "year_2010"]
 
 
 def walk():
@@ -19,18 +19,19 @@ def test_a_later_wave_causes_no_earlier_one():
     found = docause.learn(walk())
     assert found.graph.edges == [(NAMES[0], "->", NAMES[1]), (NAMES[1], "->", NAMES[2])]
     assert "the years in their names" in found.why(*NAMES[:2])
-    effect = docause.ask(found, "E(size_2010 | do(size_2004=1)) - E(size_2010 | do(size_2004=0))")
+    effect = docause.ask(found, "E(year_2010 | do(year_2004=1)) - E(year_2010 | do(year_2004=0))")
     assert effect.interval[0] < 1 < effect.interval[1]
     assert effect.value == pytest.approx(1, abs=0.15)
 
 
 def test_stated_knowledge_overrules_the_names():
-    found = docause.learn(walk(), knowledge="size_2010 before size_2004")
+    found = docause.learn(walk(), knowledge="year_2010 before year_2004")
     assert (NAMES[2], "->", NAMES[1]) in found.graph.edges
 
 
 @pytest.mark.parametrize(
-    "names", [["TI_2001", "TI_2002"], ["g1999", "g2000", "g7"], ["a_2001", "b_2002"], ["x1", "x2"]]
+    "names",
+    [["sensor_2001", "sensor_2002"], ["X1999", "X2000", "X7"], ["1800m", "2000m"], ["x1", "x2"]],
 )
 def test_other_numbers_give_no_order(names):
     assert with_waves(Knowledge(), names) == Knowledge()
