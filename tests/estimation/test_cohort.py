@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from scipy.special import expit
-from scipy.stats import norm
 
 import docause
 
@@ -209,18 +208,9 @@ def weighed(size, jump=0):
     return {"age": age, "height": height, "weight": weight, "bmi": bmi, "x": obese, "y": y}
 
 
-@pytest.mark.parametrize("absent", [(), ("height", "weight")])
-def test_a_cause_that_is_a_range_of_a_number_is_not_adjusted_for_it(absent):
-    rows = {name: own for name, own in weighed(2000).items() if name not in absent}
-    edge = (3 - 1.5 * rows["age"]) / 4
-    truth = np.mean(0.3 * 4 * norm.pdf(edge) / norm.cdf(edge) / norm.sf(edge))
-    found = ask(rows, EFFECT, knowledge="tier age; tier *; tier y")
-    assert found.value == pytest.approx(truth, abs=0.2)
-    assert any("no adjustment for bmi" in text for text in found.assumptions)
-
-
-def test_a_treatment_given_by_a_threshold_stays_confounded_by_its_number():
-    found = ask(weighed(2000, jump=2), EFFECT, knowledge="tier age; tier *; tier y")
+@pytest.mark.parametrize("jump", [0, 2])
+def test_a_treatment_given_by_a_threshold_stays_confounded_by_its_number(jump):
+    found = ask(weighed(2000, jump), EFFECT, knowledge="tier age; tier *; tier y")
     assert found.reason == "overlap"
 
 
@@ -244,3 +234,23 @@ def test_mediation_holds_no_column_fixed_that_follows_the_cause(to_m, to_y):
     parts = docause.ask(learned, f"{EFFECT} through m").mediation
     assert parts.indirect.value == pytest.approx(3 * (0.5 + to_m * 0.06), abs=0.08)
     assert parts.direct.value == pytest.approx(1 + to_y * 0.06, abs=0.08)
+
+
+def test_a_column_of_names_does_not_stop_each_units_effect():
+    generator = np.random.default_rng(0)
+    z, a, b = generator.normal(size=(3, 2500))
+    names = [f"doctor {one}" for one in generator.integers(0, 2000, 2500)]
+    x = 1 * (z + a > 0)
+    rows = {"seen by": names, "z": z, "x": x, "y": x * z + b}
+    found = ask(rows, EFFECT, knowledge="tier *; tier x; tier y", each={"z": [-0.5, 0.5]})
+    assert [row.value for row in found.rows] == pytest.approx([-0.5, 0.5], abs=0.2)
+
+
+def test_units_that_never_change_steady_the_covariates_slopes():
+    generator, unit = np.random.default_rng(0), np.arange(3000) // 15
+    changes, (w, a, b, c) = unit < 60, generator.normal(size=(4, 3000))
+    x, z = 1 * (changes & (w + a > 0.5)), np.where(changes, c / 1000, w)
+    rows = {"firm": unit, "w": w, "z": z, "x": x, "y": x + w + b}
+    graph = f"{CONFOUNDED}; w -> x; w -> y; firm -> x; firm -> y"
+    low, high = docause.ask(graph, EFFECT, data=rows, unit="firm").interval
+    assert 0.5 < low < 1 < high < 1.5

@@ -53,11 +53,10 @@ def answer_model(
             found = answer_model(*own, own[0].table, costs, seed, settings, horizon)
             return replace(found, query=str(query))
         _check_kept(query, known)
-    bands: list[str] = []
     if table is not None and known.determined:
-        from docause.api.recodings import with_bands_joined, with_recodings_joined
+        from docause.api.recodings import with_recodings_joined
 
-        known, bands = with_bands_joined(with_recodings_joined(known, query), query)
+        known = with_recodings_joined(known, query)
     if table is not None and known.table is not None:
         from docause.tables.structure import with_assigned_unit
 
@@ -82,7 +81,7 @@ def answer_model(
         found = with_wider_runs(found, known, query)
     if table is not None:
         alone = [INDEPENDENT_ROWS] * (table.times is None and table.units is None)
-        assumed, notes = [*found.assumptions, *bands, *alone], [*table.notes, *found.notes]
+        assumed, notes = [*found.assumptions, *alone], [*table.notes, *found.notes]
         term = query.terms[0]
         if timed is None and horizon is None and table.times is not None and term.do:
             if takes_time(known.graph, query):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -14,13 +13,11 @@ from docause.discovery.relations import Determined
 from docause.discovery.result import Discovery
 from docause.estimation.readings.ties import with_tied_graph
 from docause.graphs.graph import Graph
-from docause.graphs.nodesets import NodeSet, Relation, reach
+from docause.graphs.nodesets import NodeSet, Relation
 from docause.graphs.pdag import Pdag
 from docause.graphs.separation import representative
-from docause.identification.ida import envelope
 from docause.identification.query import Query, state_number
 from docause.tables.table import Categorical, Continuous, Table
-from docause.tables.units import standard_numbers
 
 
 def without_duplicates(table: Table, query: Query, knowledge: Knowledge) -> Table:
@@ -57,55 +54,6 @@ def with_recodings_joined(found: Discovery, query: Query) -> Discovery:
             formulas = (instead if own is one else own for own in found.determined)
             found = replace(found, determined=tuple(formulas))
     return found
-
-
-def with_bands_joined(found: Discovery, query: Query) -> tuple[Discovery, list[str]]:
-    """The result in which a cause such as `obese` stands for the number that it is a range of,
-    and what that assumes. Holding the number fixed would leave the cause no room to change."""
-    assumed: list[str] = []
-    for cause in in_order({mention.variable for term in query.terms for mention in term.do}):
-        numbers, joined = _banded(found, cause, query), found
-        for name in numbers:
-            if (merged := _merged(joined, cause, name)) is None:
-                return found, assumed
-            joined = merged
-        if gone := {*numbers}:
-            formulas = (one for one in found.determined if gone.isdisjoint((one.variable, *one.by)))
-            ties = (one for one in found.equivalences if gone.isdisjoint(chain(*one.sets)))
-            found = replace(joined, determined=tuple(formulas), equivalences=tuple(ties))
-            assumed.append(
-                f"{cause} stands for a range of {numbers[0]}, and is no treatment given by that "
-                f"rule, so there is no adjustment for {' or '.join(numbers)}"
-            )
-    return found, assumed
-
-
-def _banded(found: Discovery, cause: str, query: Query) -> list[str]:
-    """The number that the cause is a range of, then the main input of that number's formula.
-
-    A cause with effects beyond the number's is a treatment given by a rule, and the number
-    confounds it.
-    """
-    table, inputs = found.table, {one.variable: one.by for one in found.determined}
-    if table is None or found.support is None or len(inputs.get(cause, ())) != 1:
-        return []
-    numeric = {one.name for one in table.columns if isinstance(one, Continuous)}
-    if cause in numeric or inputs[cause][0] not in numeric - {table.time}:
-        return []
-    graph, numbers = found.support.best, [*inputs[cause]]
-    past = ~graph.node_set(numbers)
-    moved = graph.names(reach(graph.node_set([cause]), envelope(graph).children, past))
-    if any(one.variable in moved for term in query.terms for one in term.outcomes):
-        return []
-
-    def likeness(name: str) -> float:
-        pair = standard_numbers(table.select([name, numbers[-1]]), but=[])
-        return abs(float(pair[0] @ pair[1]))
-
-    while parts := in_order(numeric.intersection(inputs.get(numbers[-1], ())) - {*numbers}):
-        numbers.append(max(parts, key=likeness))
-    tried = {name for regime in table.regimes for name in (*regime.cut, *regime.shifted)}
-    return [] if cause in tried or {*numbers} & {*tried, *query.variables} else numbers
 
 
 def _spellings(found: Discovery, cause: str, query: Query) -> Iterator[tuple[Determined, str]]:
