@@ -233,3 +233,11 @@ rows = np.random.default_rng(0).normal(size=({columns}, 200))
 docause.learn({{f"V{{i}}": own for i, own in enumerate(rows)}}, method="{method}")
 """
     assert limit in refusal(code)
+
+
+def test_labels_that_seldom_repeat_are_no_variable():
+    random = np.random.default_rng(0)
+    x, noise = random.normal(size=(2, 400))
+    names = [f"model {code}" for code in random.permutation(np.arange(400) % 300)]
+    found = learn(read_table({"model": names, "x": x, "y": x + noise}))
+    assert found.graph.nodes == ("x", "y")

@@ -36,6 +36,10 @@ _CLEAR_FROM = 4.5
 _REFUTING = 10
 """The Bayes factor of any such pair without an edge, which the score of a faithful table draws."""
 
+_TEMPERING = (21, 66), (1.0, 0.38)
+"""For so many pairs, the power to which odds in favour are raised. A faithful table with many pairs
+leaves hardly any doubt, while many real ones with wrong arrows reach a chance of 0.9."""
+
 _ALL_RELATED = 0.3
 """The prior chance that every pair has some dependence."""
 
@@ -73,6 +77,8 @@ def faithfulness(
     weights /= weights.sum()
     freedom = np.median(found.freedom[pairs]) if pairs.any() else 1
     chance = float(weights[missed < np.interp(freedom, (1, 2), _TOLERATED)].sum())
+    power = float(np.interp(pairs.sum(), *_TEMPERING))
+    chance = min(chance, chance**power / (chance**power + max(1 - chance, 0) ** power))
     if joined is not None and (edges := joined[pairs].sum()):
         refuted = (_is_clear(found)[pairs] & ~joined[pairs] & ~apart).sum()
         chance /= chance + (1 - chance) * (_REFUTING if refuted else 1)

@@ -55,7 +55,7 @@ def screen(table: Table, known: Knowledge, gone: Mapping[str, str] | None = None
             raise InputError(f"{table.source}: every column is constant, empty or a row identifier")
         constraints = known.constraints(table.names, gone | set_aside)
     notes = [f"set aside {name!r}, which is {fault}" for name, fault in set_aside.items()]
-    notes += ["columns whose names differ by a year are taken in that order"] * (known != stated)
+    notes += ["the columns that are named by years are taken in that order"] * (known != stated)
     randomised = _always_set(table)
     notes += [
         f"{table.names[node]!r} was set in every row, so the rows say nothing of its own causes"
@@ -117,7 +117,7 @@ def _is_identifier(column: Column, table: Table) -> bool:
             return False
         parts = _by_regime(column.codes, column, table)
         distinct = sum(len(np.unique(part)) for part in parts)
-        return distinct >= max(0.9 * sum(map(len, parts)), MIN_IDENTIFIER_ROWS * len(parts))
+        return distinct >= max(2 / 3 * sum(map(len, parts)), MIN_IDENTIFIER_ROWS * len(parts))
     named = _IDENTIFIER_NAME.fullmatch(column.name) is not None
     if not named and (column.values[:8] % 1 > 0).any():
         return False
