@@ -207,3 +207,11 @@ def test_a_study_reads_a_later_plate_of_guides_as_it_did_the_first(tmp_path):
     study.add(plate("2.csv", "NTC", "JUN"))
     study.add(plate("3.csv", "MYC", "JUN"))
     assert {own.shifted for own in study.table().regimes} == {(), ("JUN",), ("MYC",)}
+
+
+def test_a_targets_name_is_cut_only_where_it_plainly_names_a_guide():
+    labels = ["NTC", "IL-6", "IL-10", "NKX2-1_g1", "NKX2-1_g2", "sgMYC-2", "CD4+;CD8+", "CD4+"]
+    rows = {"CD4+": range(8), "CD8+": [3, 1, 4, 1, 5, 9, 2, 6], "guide": labels}
+    regimes = docause.read_table(rows, shifted="guide", control="NTC").regimes
+    assert {own.condition for own in regimes} == {"", "IL-6", "IL-10", "NKX2-1", "MYC"}
+    assert {own.shifted for own in regimes} == {(), ("CD4+",), ("CD4+", "CD8+")}

@@ -19,7 +19,9 @@ _CONTROL = re.compile(
     r"|^(nt|ntc|wt|none)(?![a-z])"
 )
 _GUIDE_PREFIX = re.compile(r"^(sg|sh|si)(RNA)?([-_]|(?=[A-Z]))")
-_GUIDE_SUFFIX = re.compile(r"[-_.|:]((sg|g|sh|si)(RNA)?|guide)?[-_]?\d+$|[-_.|:][ACGT]{18,}$")
+_GUIDE_SUFFIX = re.compile(
+    r"[-_.|:](?:(?:(?:sg|g|sh|si)(?:RNA)?|guide)[-_]?\d+|[ACGT]{18,}|(?P<number>[-_]?\d+))$"
+)
 
 
 @dataclass(frozen=True)
@@ -128,20 +130,37 @@ def _text(cells: Cells, name: str) -> Labelled:
 def _genes(text: Labelled, control: str | None, variables: Collection[str]) -> dict[str, list[str]]:
     """In a screen, which is known by having a control, what each label names.
 
-    A label may name guides, as `sgMYC-2`, `MYC_g2` and `MYC+TP53` do.
+    A label may name guides, as `sgMYC-2`, `MYC_g2` and `MYC+TP53` do. A number alone may be part of
+    a gene's name, as in `IL-6`. So an unmeasured target keeps it, unless it has a guide's prefix or
+    every measured target is numbered.
     """
+    if control is None:
+        return {}
+
+    def is_known(name: str) -> bool:
+        return name == control or matching(name, variables) is not None
+
+    def is_numbered(label: str) -> bool:
+        return bool((suffix := _GUIDE_SUFFIX.search(label)) and suffix["number"])
+
+    def readings(label: str) -> list[str]:
+        bare = _GUIDE_SUFFIX.sub("", label)
+        return [label, bare, _GUIDE_PREFIX.sub("", label), _GUIDE_PREFIX.sub("", bare)]
+
+    measured = [x for x in text.labels if any(matching(own, variables) for own in readings(x))]
+    all_numbered = bool(measured) and all(is_numbered(x) and not is_known(x) for x in measured)
 
     def gene(label: str) -> str:
-        bare = _GUIDE_SUFFIX.sub("", label)
-        readings = [label, bare, _GUIDE_PREFIX.sub("", label), _GUIDE_PREFIX.sub("", bare)]
-        known = (own for own in readings if own == control or matching(own, variables))
-        return next(known, readings[-1])
+        whole = is_numbered(label) and not (all_numbered or _GUIDE_PREFIX.match(label))
+        return next(filter(is_known, readings(label)), label if whole else readings(label)[-1])
 
-    def genes(label: str) -> list[str]:
-        parts = [label] if gene(label) in (control, *variables) else re.split("[;+]", label)
-        return [gene(part.strip()) for part in parts]
+    def genes(label: str, separators: str = ";+") -> list[str]:
+        if not separators or is_known(gene(label)):
+            return [gene(label)]
+        parts = label.split(separators[0])
+        return [own for part in parts for own in genes(part.strip(), separators[1:])]
 
-    return {label: genes(label) for label in text.labels} if control is not None else {}
+    return {label: genes(label) for label in text.labels}
 
 
 def _names_only(cell: str, variables: Collection[str]) -> bool:
