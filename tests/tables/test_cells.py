@@ -91,6 +91,19 @@ def test_numbers_may_carry_a_unit_and_its_multiples(usual, odd, value):
     assert column.values == pytest.approx([*range(20), value])
 
 
+def test_only_zero_may_lack_its_unit():
+    molar = read_table({"x": ["0.0", *map("{} M".format, range(1, 20))]})["x"]
+    assert molar.values.tolist() == list(range(20))
+    assert "306 K" in read_table({"x": ["290", *map("{} K".format, range(300, 320))]})["x"].states
+
+
+def test_a_word_among_amounts_is_a_state_unless_it_is_rare():
+    doses = [*map("{} mg".format, range(1, 20))]
+    assert "placebo" in read_table({"x": [*doses, "placebo"]})["x"].states
+    with pytest.raises(InputError, match="'lost' is not a number"):
+        read_table({"x": [*doses * 10, "lost"]})
+
+
 @pytest.mark.parametrize("spelling", ["{}A", "{}th", "{} Main Street"])
 def test_codes_that_start_with_a_number_are_no_amounts(spelling):
     assert len(read_table({"x": [*map(spelling.format, range(4, 20))]})["x"].states) == 16

@@ -175,10 +175,15 @@ class ColumnReader:
         if few or (found := without_unit(text.labels)) is None:
             return None
         labels, unit, multiples = found
+        words = text.where(lambda x: x[:1].isalpha() and not is_missing_number(x)) & ~blank
+        # Such as `placebo` among doses. A rare word is a slip, and gets a message.
+        is_state = unit[-1].isalpha() and 100 * words[text.codes].sum() > len(text)
+        if is_state and name not in self.options.continuous:
+            return None
         values = self._numbers(name, replace(text, labels=labels), blank, verbatim=False)
         if values is None or (_are_few(values) and name not in self.options.continuous):
             return None
-        self.notes.append(f"read {name!r} as numbers" + f" in {unit}" * bool(unit))
+        self.notes.append(f"read {name!r} as numbers in {unit}")
         return values * multiples
 
     def _numbers(

@@ -25,6 +25,8 @@ _MEASURED = re.compile(
     r"(?P<unit>(?:[KM] ?)?(?:°|[^\W\d_])(?:[^\W\d_]|/)*)"
 )
 """`12B` is rather a seat, and `3rd` a rank."""
+_NOT_ZERO = re.compile(r"[+\-]?[0.,]*[1-9]")
+"""Only zero needs no unit: beside `290`, `306 K` may be kelvins or thousands."""
 _SECONDS = {"ns": 1e-9, "µs": 1e-6, "\u03bcs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1.0} | {
     word + plural: length
     for word, length in (("min", 60), ("hour", 3600), ("day", 86_400), ("week", 604_800))
@@ -80,11 +82,10 @@ def without_unit(labels: Sequence[str]) -> tuple[list[str], str, list[float]] | 
     words = Counter(one["unit"] for one in found if one)
     if 2 * words.total() <= len(labels):
         return None
-    if any(x[:1].isdigit() and x != "0" and not _MEASURED.fullmatch(x) for x in labels):
-        words[""] = 0  # as in 950 and 1.2 K
-    if (sizes := _multiples(set(words))) is None:
+    plain = (x for x, one in zip(labels, found, strict=True) if not one and _NOT_ZERO.match(x))
+    if any(plain) or (sizes := _multiples(set(words))) is None:
         return None
-    usual = "" if "" in words else max(sorted(words), key=words.__getitem__)
+    usual = max(sorted(words), key=words.__getitem__)
     bare = [one["number"] if one else label for one, label in zip(found, labels, strict=True)]
     return bare, usual, [sizes[one["unit"] if one else usual] / sizes[usual] for one in found]
 
