@@ -361,9 +361,8 @@ def test_a_day_counts_within_its_month():
     assert read_table(rows).times.tolist() == list(range(150))
 
 
-@pytest.mark.parametrize("name", ['requests_total{job="web"}', "served"])
-def test_a_counter_is_its_increase_through_gaps_and_restarts(name):
-    random = np.random.default_rng(0)
+def test_a_counter_is_its_increase_through_gaps_and_restarts():
+    name, random = 'requests_total{job="web"}', np.random.default_rng(0)
     rate = random.poisson(100 + 8 * autoregressions(random, 600).to_numpy()[:, 0].clip(-9))
     total = np.append(10**6 + rate[:300].cumsum(), rate[300:].cumsum())
     rows = {"step": range(600), name: total, "cpu": rate / 10 + random.normal(size=600)}
@@ -379,6 +378,61 @@ def test_wear_that_acts_by_its_level_is_no_counter():
     wear = random.uniform(1, 5, (6, 100)).cumsum(axis=1).ravel()
     rows = {"step": range(600), "wear": wear, "roughness": wear / 10 + random.normal(size=600)}
     assert (read_table(rows)["wear"].values == wear).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "acts", "converted"),
+    [
+        ("requests_total", "by rate", True),
+        ("requests_total", "on a counter", True),
+        ("subscriber_count", "by level", False),
+        ("subscriber_count", "a step later", False),
+        ("subscriber_count", "on nothing", False),
+        ("cumulative_dose", "by level", False),
+        ("weight", "by rate", False),
+    ],
+)
+def test_a_total_without_restarts_needs_a_counters_name_and_behaviour(name, acts, converted):
+    rate, noise = np.random.default_rng(0).gamma(2, [[5], [1]], (2, 300))
+    total = rate.cumsum()
+    other = {
+        "by rate": {"y": rate + noise},
+        "on a counter": {"errors_total": (rate + noise).cumsum()},
+        "by level": {"y": total + noise},
+        "a step later": {"y": total - rate + noise},
+        "on nothing": {"y": noise},
+    }
+    table = read_table({"step": range(300), name: total, **other[acts]})
+    np.testing.assert_allclose(table[name].values[1:], (rate if converted else total)[1:])
+
+
+def test_text_columns_do_not_make_a_series_a_listing():
+    random = np.random.default_rng(0)
+    rows = autoregressions(random, 900).assign(
+        phase=np.repeat(["start", "steady", "end"], 300),
+        operator=random.choice(["ann", "bob", "cy"], 18).repeat(50),
+        status=random.choice(["ok", "warn"], 900),
+    )
+    assert read_table(rows).times is not None
+
+
+def test_rows_that_dates_put_in_order_are_no_listing():
+    random = np.random.default_rng(0)
+    product = random.integers(3, size=30).repeat(30)
+    rows = autoregressions(random, 900).add(10 * product, axis=0)
+    rows = rows.assign(product=np.take(["p", "q", "r"], product), setpoint=product**2)
+    rows = rows.assign(valve=product > 0, crew=random.choice(["ann", "bob"], 900))
+    seconds = pd.to_timedelta(random.integers(1, 900, 900).cumsum(), unit="s")
+    assert read_table(rows.assign(taken=pd.Timestamp("2024-01-01") + seconds)).time == "taken"
+
+
+def test_pairs_that_are_listed_by_species_are_no_series():
+    random, male = np.random.default_rng(0), np.arange(360) % 2
+    male ^= (random.random(180) < 0.15).repeat(2)
+    rows = pd.DataFrame(random.normal(size=(360, 4)) + 2 * male[:, None]).add_prefix("size")
+    rows += 4 * random.normal(size=(3, 4)).repeat(120, axis=0)
+    rows = rows.assign(species=np.repeat(["p", "q", "r"], 120), sex=np.take(["f", "m"], male))
+    assert read_table(rows).times is None
 
 
 def test_faint_drift_is_seen_in_long_stretches():
@@ -410,6 +464,21 @@ def test_a_row_for_each_reading_gives_a_column_for_each_metric():
     wide.iloc[7, 0], table = np.nan, table.take(np.lexsort([table.times, table.units]))
     for name in wide.columns[:-2]:
         np.testing.assert_array_equal(table[name].values, wide[name])
+
+
+def test_only_a_column_of_metrics_that_no_option_names_is_widened():
+    total = np.random.default_rng(0).poisson(50, (8, 100)).cumsum(axis=1).reshape(4, 200)
+    rows = pd.DataFrame({"step": np.tile(np.arange(200), 4), "value": total.ravel()})
+    rows = rows.assign(series=np.repeat(["p", "q"] * 2, 200))
+    rows = rows.assign(metric=np.repeat(["req_total", "cpu"], 400))
+    for order in (rows, rows.iloc[:, ::-1]):
+        table = read_table(order, continuous=["req_total"])
+        assert table.unit == "series"
+        assert (table["req_total"].values == total[:2].ravel()).all()
+    assert "series" in read_table(rows[:400].drop(columns="metric"))
+    one = rows[rows.series == "p"].drop(columns="series")
+    assert read_table(one, unit="metric").unit == "metric"
+    assert "metric" in read_table(one, categorical=["metric"])
 
 
 def test_fractions_are_no_units_whatever_their_name():

@@ -1,7 +1,8 @@
 """Counters: running totals, such as a server's requests since it started.
 
 What acts on other columns, and is acted on, is a counter's increase in each step. The total is a
-trend that hides it. A tool's wear only rises too, but acts by its level, and so it is left alone.
+trend that hides it. A weight, a cumulative dose or a count of subscribers only rises too, but its
+level matters. So a counter must both be named as one and behave as one.
 """
 
 import re
@@ -17,7 +18,7 @@ from docause.tables.clocks import is_calendar, is_clock
 from docause.tables.lags import earlier_rows
 from docause.tables.table import Continuous, Table
 
-_NAME = re.compile(r".*_(total|count|sum|bucket)(\{.*\})?|.*cumulative.*", re.IGNORECASE)
+_NAME = re.compile(r".*_(total|count|sum|bucket)(\{.*\})?", re.IGNORECASE)
 """Prometheus's endings, with any labels."""
 _FEWEST_STEPS = 100
 """A yearly total that only rises, such as a population, has fewer."""
@@ -36,22 +37,26 @@ def with_increases(table: Table, but: Collection[str]) -> Table:
     if 2 * len(rows := np.flatnonzero(last >= 0)) < len(table):
         return table
     numbers = {c.name: c.values for c in table.columns if isinstance(c, Continuous)}
-    rising = [
-        name
+    rising = {
+        name: _increases(own, last)
         for name, own in numbers.items()
-        if all(_counts_up(own[some], own[last[some]]) for some in (rows[:_FIRST_ROWS], rows))
-    ]
-    others = [own for name, own in numbers.items() if name not in rising]
+        if _NAME.fullmatch(name)
+        and all(_counts_up(own[some], own[last[some]]) for some in (rows[:_FIRST_ROWS], rows))
+    }
+    if not rising:
+        return table
+    changes = np.array([_direction(_changes(own, last)) for own in (numbers | rising).values()])
     found = {}
     for name in in_order(rising):
         if name in but or is_clock(table, name) or is_calendar(table, name):
             continue
-        increases = np.where((moves := _changes(numbers[name], last)) < 0, np.nan, moves)
-        seen = increases[~np.isnan(increases)]
+        seen = rising[name][~np.isnan(rising[name])]
         if not seen.any() or not np.ptp(seen) > 0.01 * seen.mean():
             continue  # an age
-        if _NAME.fullmatch(name) or _acts_by_rate(moves, increases, others, last):
-            found[name] = Continuous(name, increases)
+        others = np.array([own != name for own in numbers])
+        resets = (_changes(numbers[name], last) < 0).any()
+        if resets or _acts_by_rate(rising[name], changes, others, last):
+            found[name] = Continuous(name, rising[name])
     notes = [
         f"read the counter {name!r} as its increase in each step (--continuous keeps the total)"
         for name in found
@@ -70,16 +75,21 @@ def _changes(values: Floats, last: NDArray[np.intp]) -> Floats:
     return np.where(last < 0, np.nan, values - values[last])
 
 
+def _increases(values: Floats, last: NDArray[np.intp]) -> Floats:
+    return np.where((moves := _changes(values, last)) < 0, np.nan, moves)
+
+
 def _acts_by_rate(
-    moves: Floats, increases: Floats, others: list[Floats], last: NDArray[np.intp]
+    increases: Floats, changes: Floats, others: NDArray[np.bool_], last: NDArray[np.intp]
 ) -> bool:
-    """Whether other columns change along with its increase, and more than with its level."""
-    if not others or np.mean(increases > 0) < 0.5:
-        return False
-    changes = np.array([_direction(_changes(own, last)) for own in others])
-    rivals = moves, _changes(increases, last)
-    level, rate = (np.abs(changes @ _direction(own)).max() for own in rivals)
-    return bool(rate > max(level, _SURE / np.sqrt(len(last))))
+    """Whether the `others` change along with its increase, and more than with its level in this
+    step or the last."""
+    moves = _changes(increases, last)
+    rate, *levels = (
+        np.abs(changes @ _direction(own))[others].max(initial=0)
+        for own in (moves, increases, increases - moves)
+    )
+    return bool(rate > max(*levels, _SURE / np.sqrt(len(last))))
 
 
 def _direction(values: Floats) -> Floats:

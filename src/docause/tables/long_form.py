@@ -1,23 +1,35 @@
-"""A table with a row for each reading, as time-series databases and pandas' `melt` give it."""
+"""A table with a row for each reading, as time-series databases give it."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from docause.tables.clocks import is_clock
-from docause.tables.raw import check_size
+from docause.tables.raw import Cells, as_text, check_size
 from docause.tables.repeats import are_distinct, row_keys
 from docause.tables.table import Categorical, Continuous, Table
 
 _VALUES = ("value", "_value")
-_NAMES = ("metric", "metric_name", "__name__", "_field", "series", "variable")
+_NAMES = ("metric", "metric_name", "__name__", "_field")
+"""In order of precedence. A `series` or a `variable` may as well be the arm of a trial."""
 
 
-def widened(table: Table) -> Table:
+def metric_names(cells: Cells) -> Collection[str]:
+    """The columns that widening may add."""
+    name = _called(_NAMES, cells.header)
+    return as_text(cells.columns[cells.header.index(name)]).labels if name else ()
+
+
+def _called(spellings: Iterable[str], names: Collection[str]) -> str | None:
+    return next((name for own in spellings for name in names if name.lower() == own), None)
+
+
+def widened(table: Table, but: Collection[str | None]) -> Table:
     """With a column for each metric, if the other columns give each of its readings a time."""
     values, names = (
-        next((own for own in table.columns if own.name.lower() in spelled), None)
-        for spelled in (_VALUES, _NAMES)
+        table[name] if (name := _called(spellings, table.names)) and name not in but else None
+        for spellings in (_VALUES, _NAMES)
     )
     if not isinstance(values, Continuous) or not isinstance(names, Categorical):
         return table

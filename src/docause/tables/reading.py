@@ -17,7 +17,7 @@ from docause.tables.columns import TOO_MANY_STATES, ColumnReader
 from docause.tables.combining import concat
 from docause.tables.counters import with_increases
 from docause.tables.frames import array_columns, is_records
-from docause.tables.long_form import widened
+from docause.tables.long_form import metric_names, widened
 from docause.tables.missing_marks import ALWAYS_MISSING
 from docause.tables.options import TableKeywords, TableOptions
 from docause.tables.raw import Cells, Labelled, Numerals, as_text
@@ -58,7 +58,8 @@ def _structured(parts: list[Cells | Table], tables: list[Table], options: TableO
     notes = [f"set aside {name}, whose rows were given before" for name in twice]
     whole = replace(whole, notes=(*whole.notes, *notes))
     files = np.repeat(kept, [len(tables[place]) for place in kept])
-    if not options.independent_rows and len(whole := widened(whole)) < len(files):
+    named = [options.time, options.unit, *options.categorical]
+    if not options.independent_rows and len(whole := widened(whole, but=named)) < len(files):
         files = np.zeros(len(whole), np.intp)
     wide = _wide_text(whole, [parts[place] for place in kept])
     table = with_structure(whole, options, wide, files)
@@ -98,7 +99,8 @@ def _read_parts(
         typing = replace(options, time=None, unit=None, independent_rows=None)
         if not found and typing != TableOptions():
             raise InputError("it has been read already, so options for reading can't apply")
-        options = matched_options(options, names)
+        metrics = [name for part in found if options.continuous for name in metric_names(part)]
+        options = matched_options(options, names, metrics)
     tables = [_typed(part, options, names) if isinstance(part, Cells) else part for part in parts]
     if len(tables) == 1:
         return parts, tables, options
@@ -190,10 +192,13 @@ def _but_last(column: Labelled) -> Labelled:
     return replace(column, labels=labels, codes=codes, numbers=numbers)
 
 
-def matched_options(options: TableOptions, names: Collection[str]) -> TableOptions:
-    """The options with every column spelled as the tables spell it."""
+def matched_options(
+    options: TableOptions, names: Collection[str], metrics: Collection[str] = ()
+) -> TableOptions:
+    """The options with every column spelled as the tables spell it. `continuous` may also name the
+    `metrics`, which become columns later."""
 
-    def column(name: str) -> str:
+    def column(name: str, names: Collection[str] = names) -> str:
         if (spelled := matching(name, names)) is None:
             raise unknown_name("column", name, names)
         return spelled
@@ -201,8 +206,9 @@ def matched_options(options: TableOptions, names: Collection[str]) -> TableOptio
     changes: dict[str, Any] = {}
     for field in ("intervened", "shifted", "condition", "time", "unit"):
         changes[field] = None if (name := getattr(options, field)) is None else column(name)
-    for field in ("categorical", "continuous", "exclude"):
+    for field in ("categorical", "exclude"):
         changes[field] = [column(name) for name in getattr(options, field)]
+    changes["continuous"] = [column(name, [*names, *metrics]) for name in options.continuous]
     if both := [name for name in changes["categorical"] if name in changes["continuous"]]:
         raise InputError(f"the column {both[0]!r} can't be both categorical and continuous")
     return replace(options, **changes)

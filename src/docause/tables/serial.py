@@ -74,7 +74,7 @@ def is_serial(table: Table, order: NDArray[np.intp], runs: NDArray[np.integer]) 
     if len(values) < 2:
         return False
     free = values[_moves_freely(values, sorting, inner)]
-    leads = len(free) > 1 and not keys.any() and _leads(standardised(free), inner)
+    leads = len(free) > 1 and not keys.any() and one_leads(standardised(free), inner)
     if leads or _fades_twice(free, inner):
         return True
     # Noise, or a value that seldom changes, hides the fading until rows are taken together.
@@ -173,7 +173,7 @@ def _is_worth_a_look(values: Floats, joined: Mask) -> bool:
     stretch = np.arange(values.shape[1]) * _FEWEST_MEANS // values.shape[1]
     sums = np.add.reduceat(values, np.flatnonzero(np.diff(stretch, prepend=-1)), axis=1)
     alike |= np.vecdot(sums, sums) > _APART * values.shape[1]
-    return bool(alike.sum() > 1) or _leads(values, joined)
+    return bool(alike.sum() > 1) or one_leads(values, joined)
 
 
 def _are_smooth(values: Floats, joined: Mask) -> Mask:
@@ -289,7 +289,7 @@ def standardised(values: Floats) -> Floats:
     return np.asarray(values.clip(-4, 4, out=values))
 
 
-def _leads(values: Floats, joined: Mask) -> bool:
+def one_leads(values: Floats, joined: Mask) -> bool:
     """Whether a standardised column is more like another's next row than its last."""
     count = max(int(joined.sum()), 1)
     lagged = _if_joined(values, joined) @ values[:, 1:].T / count

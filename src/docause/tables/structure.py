@@ -249,7 +249,7 @@ def _in_order(table: Table, time: str | None, files: NDArray[np.integer]) -> Tab
     elif (
         _share_dates(values, order, runs)
         or not is_serial(table, order, runs)
-        or is_listing(table, order, runs)
+        or (values is None and is_listing(table, order, runs))
     ):
         return table
     along = runs[order]
