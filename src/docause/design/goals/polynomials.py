@@ -95,10 +95,10 @@ class FactorBasis:
         """The squares to expect of terms past the second order, given these for all terms.
 
         Each takes after the second-order terms that divide it. Around a peak the factors multiply,
-        so a further factor joins in by its strength, against the strongest's.
+        so a further factor joins in by the spread that it causes, against the largest such spread.
         """
         second, has = self.orders == 2, self.degrees > 0
-        strengths = squares @ has + 1e-300
+        strengths = np.sqrt(squares @ has + 1e-300)
         shares = np.exp((has * np.log(strengths / strengths.max())) @ ~has[second].T)
         for own, one in zip(self.degrees.T, self.factors, strict=True):
             lower, upper = own[second], own[:, None]
