@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 import docause
 from docause.cli.main import run
+from docause.discovery.confidence import calibration
 from docause.graphs.markov_equivalence import cpdag
 from docause.streams import blocks, dataset, learning, ledger, samples, spool
 from docause.streams.passes import Passes
@@ -62,7 +63,9 @@ def test_all_rows_find_the_edge_that_the_sample_misses(tmp_path):
     ],
     ids=lambda options: options["method"],
 )
-def test_other_methods_give_exactly_what_they_give_in_memory(tmp_path, options):
+def test_other_methods_give_exactly_what_they_give_in_memory(tmp_path, monkeypatch, options):
+    """But for the trust, which a stream judges on its sample."""
+    monkeypatch.setattr(calibration, "faithfulness", lambda *_: calibration.Faithfulness(1.0, 0.0))
     streamed, whole = both(saved(tmp_path, rows(6000), rows(3000, seed=1)), **options)
     assert streamed.graph == whole.graph
     assert reasons(streamed) == reasons(whole)
