@@ -107,3 +107,8 @@ def test_a_word_among_amounts_is_a_state_unless_it_is_rare():
 @pytest.mark.parametrize("spelling", ["{}A", "{}th", "{} Main Street"])
 def test_codes_that_start_with_a_number_are_no_amounts(spelling):
     assert len(read_table({"x": [*map(spelling.format, range(4, 20))]})["x"].states) == 16
+
+
+def test_negatives_as_accounts_write_them():
+    values = parse_numbers(["(1,200.5)", "0.25-", "(1)", "65-"], ".")
+    assert np.array_equal(values, [-1200.5, -0.25, np.nan, np.nan], equal_nan=True)

@@ -20,6 +20,8 @@ _NARROW = {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"}
 _WHOLE = rf"0|[1-9][0-9]{{0,{LONGEST_WHOLE - 1}}}"
 _EXPONENT = r"[eE][+-]?[0-9]{1,3}"
 LONG_WHOLE = re.compile(rf"[+-]?[1-9][0-9]{{{LONGEST_WHOLE},}}")
+_NEGATIVE = re.compile(r"^(?:\((\d+[.,][\d.,]+)\)|(\d+[.,][\d.,]+)-)$")
+"""As accounts write one. Without a mark, `(1)` and `65-` are rather states."""
 _MEASURED = re.compile(
     r"(?P<number>[+\-]?[0-9][0-9.,]*)(?:\s|(?![A-Z]$|st$|nd$|rd$|th$))"
     r"(?P<unit>(?:[KM] ?)?(?:°|[^\W\d_])(?:[^\W\d_]|/)*)"
@@ -63,6 +65,7 @@ def parse_numbers(labels: Sequence[str], decimal: DecimalMark) -> NDArray[np.flo
     """Each label's value, or NaN where it isn't a number written with this decimal mark."""
     fits, plain = _STYLES[decimal]
     texts = (x if x.isascii() else x.translate(_NARROW) for x in labels)
+    texts = (_NEGATIVE.sub(r"-\1\2", x) if x.endswith((")", "-")) else x for x in texts)
     return np.array([float(x.translate(plain)) if fits(x) else np.nan for x in texts], np.float64)
 
 
