@@ -72,7 +72,7 @@ def _with_factors(found: Discovery, table: Table) -> tuple[Graph, Table]:
 
 def _agree(learned: Column, given: Column) -> bool:
     """Learning may have dropped a column's outliers."""
-    a, b = (c.values if isinstance(c, Continuous) else c.codes for c in (learned, given))
+    a, b = learned.cells, given.cells
     return len(a) == len(b) and bool(((a == b) | learned.missing).all())
 
 

@@ -18,7 +18,7 @@ from docause.graphs.nodesets import node_set
 from docause.models.imputation import measuring_regimes
 from docause.stats.subsampling import in_canonical_order
 from docause.tables.options import TableOptions
-from docause.tables.table import Categorical, Column, Table
+from docause.tables.table import Categorical, Table
 
 _FEWEST_TELLING_ROWS = 30
 """Two tables can begin with fewer equal rows by chance."""
@@ -53,7 +53,7 @@ def _content(rows: Table) -> str:
     summary = hashlib.sha256(ascii(ordered.regimes).encode() + ordered.regime_codes.tobytes())
     for column in ordered.columns:
         summary.update(ascii((column.name, getattr(column, "states", None))).encode())
-        summary.update(np.nan_to_num(_cells(column)).tobytes() + column.missing.tobytes())
+        summary.update(np.nan_to_num(column.cells).tobytes() + column.missing.tobytes())
     return summary.hexdigest()
 
 
@@ -94,7 +94,7 @@ def check_no_overlap(record: StudyRecord, earlier: Table, rows: Table) -> None:
             )
         if shared >= _FEWEST_TELLING_ROWS and all(
             np.array_equal(
-                _cells(earlier[own.name])[start : start + shared], _cells(own)[:shared], True
+                earlier[own.name].cells[start : start + shared], own.cells[:shared], True
             )
             for own in rows.columns
         ):
@@ -113,14 +113,10 @@ def _holds(rows: Table, runs: Table) -> bool:
     if all(isinstance(column, Categorical) for column in results):
         return False
     new, old = (
-        {*zip(*(np.nan_to_num(_cells(own[name])).tolist() for name in names), strict=True)}
+        {*zip(*(np.nan_to_num(own[name].cells).tolist() for name in names), strict=True)}
         for own in (rows, runs)
     )
     return old <= new
-
-
-def _cells(column: Column) -> np.ndarray:
-    return column.codes if isinstance(column, Categorical) else column.values
 
 
 def price_of(rows: Table, costs: Costs) -> tuple[float, list[str]]:
