@@ -90,6 +90,15 @@ Columns = Mapping[str, Column | Sequence[str | float | None]]
 """What a frame is made from: by name, typed columns or lists of cells."""
 
 
+def varies(column: Column) -> bool:
+    """Whether the cells that are not missing hold more than one value."""
+    first = set(column.cells[:64].tolist()) - {MISSING}
+    if len([value for value in first if value == value]) > 1:
+        return True
+    present = column.cells[~column.missing]
+    return bool((present != present[:1]).any())
+
+
 @dataclass(frozen=True, order=True)
 class Regime:
     """How some rows were produced. The default is plain observation."""

@@ -22,7 +22,7 @@ from docause.estimation.readings.spanning import Case, spanned
 from docause.graphs.nodesets import reach
 from docause.identification.query import Mention, Query, as_number, state_index
 from docause.stats.regression.least_squares import WeightedLeastSquares
-from docause.tables.table import Continuous, Table
+from docause.tables.table import Continuous, Table, varies
 
 
 def with_surface(observed: Answer, found: Discovery, query: Query) -> Answer:
@@ -72,7 +72,7 @@ def surface_answer(found: Discovery, query: Query, confidence: float) -> Answer 
     assert found.table is not None
     first, table = query.terms[0], found.table.unlagged or found.table
     causes = in_order(one.variable for one in first.do)
-    if not _has_wider_runs(table, query) or not all(_varies(table, name) for name in causes):
+    if not _has_wider_runs(table, query) or not all(varies(table[name]) for name in causes):
         return None
     goal = Goal(str(query), first.outcomes[0], 1, tuple(map(Mention, causes)))
     costs = read_costs(None, table.names)
@@ -111,10 +111,6 @@ def surface_answer(found: Discovery, query: Query, confidence: float) -> Answer 
     named = f"{', '.join(causes)} leaves {', '.join(free)} alone"
     moving = f"if {', '.join(causes)} moves {', '.join(free)}, as in the observed rows"
     return spanned([Case(f"if {named}", 1.0, answer(())), Case(moving, 1.0, answer(free))], query)
-
-
-def _varies(table: Table, name: str) -> bool:
-    return len({*table[name].take(~table[name].missing)}) > 1
 
 
 def _point(factor: DesignFactor, mention: Mention) -> float:

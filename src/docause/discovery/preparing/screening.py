@@ -11,7 +11,7 @@ from docause.base.errors import InputError, LimitError
 from docause.discovery.knowledge.rules import Constraints, Knowledge
 from docause.discovery.knowledge.waves import with_waves
 from docause.graphs.nodesets import NodeSet, members, node_set, step
-from docause.tables.table import MISSING, Categorical, Column, Table
+from docause.tables.table import Categorical, Column, Table, varies
 
 MAX_COLUMNS = 5000
 MIN_IDENTIFIER_ROWS = 12
@@ -73,7 +73,7 @@ def unusable_columns(table: Table, wanted: Mapping[str, bool]) -> dict[str, str]
     """
     found = {}
     for column in table.columns:
-        if _has_one_value(column):
+        if not varies(column):
             if column.missing.all():
                 found[column.name] = "empty"
             elif not wanted.get(column.name):
@@ -99,15 +99,6 @@ def _wanted(table: Table, constraints: Constraints) -> dict[str, bool]:
 def _always_set(table: Table) -> NodeSet:
     names = set.intersection(*(set(regime.cut) for regime in table.regimes))
     return node_set(node for node, name in enumerate(table.names) if name in names)
-
-
-def _has_one_value(column: Column) -> bool:
-    values = column.codes if isinstance(column, Categorical) else column.values
-    first = set(values[:64].tolist()) - {MISSING}
-    if len([value for value in first if value == value]) > 1:
-        return False
-    present = values[~column.missing]
-    return bool((present == present[:1]).all())
 
 
 def _is_identifier(column: Column, table: Table) -> bool:

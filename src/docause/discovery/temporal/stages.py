@@ -47,7 +47,7 @@ from docause.tables.clocks import is_calendar, is_kind_of_day
 from docause.tables.lags import undated_runs, with_lags
 from docause.tables.separate_runs import separate_runs
 from docause.tables.structure import dependence
-from docause.tables.table import Continuous, Table
+from docause.tables.table import Continuous, Table, varies
 from docause.tables.units import demeaned, has_many_units, standard_numbers
 
 _ONLY_GROUPS = (
@@ -151,7 +151,7 @@ def set_runs_apart(learner: Callable[[Table, Settings], Discovery], run: Learnin
     if table.units is not None or not runs.any() or runs.all():
         return
     series = table.take(~runs)
-    if not dependence(series) or any(len({*one.take(~one.missing)}) < 2 for one in series.columns):
+    if not dependence(series) or not all(map(varies, series.columns)):
         return
     present = table.select(name for name in table.names if name not in own.calendar)
     stated = [rule for rule in own.rules if {*rule.causes, *rule.effects} <= {*present.names}]
