@@ -66,8 +66,12 @@ def with_lags(table: Table, names: Iterable[str]) -> Table:
     check_past(table, lags[-1], len(whole))
     rows, kept = dict(zip(lags, earlier[:, whole], strict=True)), table.take(whole)
     past = [replace(table[name].take(rows[lag]), name=lagged(name, lag)) for name, lag in pairs]
-    unlagged = table if table.unlagged is None else table.unlagged
-    return replace(kept, columns=(*kept.columns, *past), unlagged=unlagged)
+    return replace(kept, columns=(*kept.columns, *past), unlagged=without_lags(table))
+
+
+def without_lags(table: Table) -> Table:
+    """The table as it was before any lags were added, with the rows that lack a past."""
+    return table if table.unlagged is None else table.unlagged
 
 
 def check_past(table: Table, lag: int, rows: int) -> None:

@@ -22,6 +22,7 @@ from docause.estimation.readings.spanning import Case, spanned
 from docause.graphs.nodesets import reach
 from docause.identification.query import Mention, Query, as_number, state_index
 from docause.stats.regression.least_squares import WeightedLeastSquares
+from docause.tables.lags import without_lags
 from docause.tables.table import Continuous, Table, varies
 
 
@@ -70,7 +71,7 @@ def surface_answer(found: Discovery, query: Query, confidence: float) -> Answer 
     give a second reading, in which they move with the causes as they do there.
     """
     assert found.table is not None
-    first, table = query.terms[0], found.table.unlagged or found.table
+    first, table = query.terms[0], without_lags(found.table)
     causes = in_order(one.variable for one in first.do)
     if not _has_wider_runs(table, query) or not all(varies(table[name]) for name in causes):
         return None

@@ -22,7 +22,7 @@ from docause.estimation.temporal.response import Autoregression, Response, State
 from docause.graphs.graph import Graph
 from docause.graphs.nodesets import members, reach
 from docause.identification.query import Query
-from docause.tables.lags import with_lags
+from docause.tables.lags import with_lags, without_lags
 from docause.tables.separate_runs import separate_runs
 from docause.tables.table import Categorical, Continuous, Table
 
@@ -88,7 +88,7 @@ def answer_over_time(
 
 def _separate_runs(table: Table, query: Query) -> Table | None:
     """The table without its time, if its runs are no series nor part of one, and so had settled."""
-    table = table if table.unlagged is None else table.unlagged
+    table = without_lags(table)
     cut = table.rows_where_cut(query.terms[0].do[0].variable)
     is_apart = cut.any() and separate_runs(table)[cut].all()
     return replace(table, time=None, times=None) if is_apart else None

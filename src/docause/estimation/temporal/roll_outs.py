@@ -19,6 +19,7 @@ from docause.estimation.temporal.paths import on_the_way
 from docause.graphs.graph import Graph
 from docause.identification.query import Query, state_index
 from docause.tables.clocks import is_calendar
+from docause.tables.lags import without_lags
 from docause.tables.table import Categorical, Table
 from docause.tables.units import has_many_units
 
@@ -31,7 +32,7 @@ def roll_out_answer(
     causes = {mention.variable for term in query.terms for mention in term.do}
     if table is None or len(causes) != 1 or not has_many_units(table):
         return None
-    table, (cause,) = table if table.unlagged is None else table.unlagged, causes
+    table, (cause,) = without_lags(table), causes
     outcome = query.terms[0].outcomes[0].variable
     if cause == outcome or not {*query.variables} <= {*table.names} & {*graph.nodes}:
         return None
