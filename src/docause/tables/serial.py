@@ -214,9 +214,14 @@ def _fades_twice(values: Floats, joined: Mask) -> bool:
         return False
     seen = values[fading] == values[fading]
     own = standardised(carried(values[fading]))
-    first = np.linalg.eigh(own @ own.T)[1][:, -1]
-    rest = np.where(seen, own - np.outer(first, first @ own), np.nan)
+    rest = np.where(seen, _beside_first_component(own), np.nan)
     return bool(_fading(rest, joined, most=True).any())
+
+
+def _beside_first_component(values: Floats) -> Floats:
+    """What the first principal component leaves of [column, row]."""
+    first = np.linalg.eigh(values @ values.T)[1][:, -1]
+    return np.asarray(values - np.outer(first, first @ values))
 
 
 def _drift_apart(values: Floats, joined: Mask, size: int) -> bool:
@@ -241,8 +246,7 @@ def _drift_apart(values: Floats, joined: Mask, size: int) -> bool:
         jumps = (moves > _JUMP * np.median(moves, axis=1, keepdims=True)).sum(axis=0)
         if 2 * jumps.max() > len(own):
             return False
-        first = np.linalg.eigh(own @ own.T)[1][:, -1]
-        rest = standardised(own - np.outer(first, first @ own))
+        rest = standardised(_beside_first_component(own))
         found |= bool(2 * (_memories(rest, whole) > least).sum() > len(own))
     return found
 
