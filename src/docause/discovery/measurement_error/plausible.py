@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
 import numpy as np
-from scipy.special import expit
 
 from docause.base.arrays import Floats
 from docause.discovery.knowledge.order import honours
@@ -27,6 +26,8 @@ def _near(
 ) -> Iterator[Relation]:
     """Each edge is left out or turned as often as the likelihood calls for. An edge that the
     search kept pays its way, even where Wald's test says less."""
+    from scipy.special import expit  # slow to import, and most tables never get here
+
     missing = expit((model.rows.cost - model.gains()).clip(max=0))
     against = expit(reversal_gains(model))
     rivals = list(_rival_hubs(model))
